@@ -1,0 +1,23 @@
+"""Errors that a user can act on. The command line prints them as one line, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class TokenpulseError(Exception):
+    """The message names the cause and, where there is one, the fix."""
+
+    exit_code = 1
+
+
+class ConfigError(TokenpulseError):
+    """A bad flag, config file or input file."""
+
+    exit_code = 2
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, or else all of them."""
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(word.lower(), choices, n=1)
+    return f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(choices)}"

@@ -1,0 +1,33 @@
+"""Size limits on everything that comes from outside. docs/configuration.md lists them for users."""
+
+MIB = 1 << 20
+
+REPLY_BYTES = 64 * MIB
+EVENT_BYTES = 4 * MIB
+REPLY_EVENTS = 500_000
+HEADER_BYTES = 256 * 1024
+METRICS_PAGE_BYTES = 16 * MIB
+METRICS_SERIES = 20_000
+HISTOGRAM_BUCKETS = 200
+DISCOVERY_BYTES = 4 * MIB
+CONFIG_BYTES = 1 * MIB
+PROMPT_FILE_BYTES = 16 * MIB
+DATASET_ROW_BYTES = 16 * MIB
+NESTING = 64
+LABEL_CHARS = 200
+ERROR_CHARS = 600
+
+
+def describe(size: int) -> str:
+    return f"{size // MIB} MiB" if size >= MIB else f"{size // 1024} KiB"
+
+
+def too_deep(value: object) -> bool:
+    """Whether parsed JSON nests more than `NESTING` levels."""
+    level = [value]
+    for _ in range(NESTING + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return False
+        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
+    return True

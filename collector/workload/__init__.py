@@ -1,0 +1,1 @@
+"""What to send: prompts, datasets and conversations."""

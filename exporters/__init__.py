@@ -1,0 +1,1 @@
+"""Turn records, snapshots and summaries into output."""
