@@ -1,0 +1,71 @@
+"""A real Prometheus on loopback, for the length of a test."""
+
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import yaml
+
+from tests.support.programs import free_port, program, running, wait_for
+
+
+@dataclass(frozen=True)
+class Prometheus:
+    url: str
+
+    def api(self, path, **parameters):
+        """The `data` of a GET under /api/v1/. A query that Prometheus refuses fails the test."""
+        reply = httpx.get(f"{self.url}/api/v1/{path}", params=parameters, timeout=60, trust_env=False)
+        assert reply.status_code == 200, f"{parameters}: {reply.text}"
+        return reply.json()["data"]
+
+    def query(self, expr):
+        """A list of (labels, value)."""
+        data = self.api("query", query=expr)
+        if data["resultType"] == "scalar":
+            return [({}, float(data["result"][1]))]
+        return [(series["metric"], float(series["value"][1])) for series in data["result"]]
+
+    def query_range(self, expr, start, end, step):
+        """A list of (labels, [(time, value), ...]). Times are Unix seconds."""
+        data = self.api("query_range", query=expr, start=start, end=end, step=step)
+        return [(series["metric"], [(float(t), float(v)) for t, v in series["values"]]) for series in data["result"]]
+
+
+def is_ready(url):
+    """Whether Prometheus or Alertmanager at this address takes requests yet."""
+    try:
+        return httpx.get(f"{url}/-/ready", trust_env=False).status_code == 200
+    except httpx.TransportError:
+        return False
+
+
+@contextmanager
+def prometheus(tmp_path, targets, rule_files=(), alertmanager=None, interval="1s"):
+    """Scrape `targets` as the job `tokenpulse`. They and `alertmanager` are `host:port` strings.
+
+    Prometheus takes about 5 seconds to start scraping, so wait for the data that the test needs.
+    """
+    binary = program("prometheus")
+    folder = Path(tempfile.mkdtemp(prefix="prometheus-", dir=tmp_path))
+    config = {
+        "global": {"scrape_interval": interval, "evaluation_interval": interval},
+        "rule_files": [str(Path(path).resolve()) for path in rule_files],
+        "scrape_configs": [{"job_name": "tokenpulse", "static_configs": [{"targets": list(targets)}]}],
+    }
+    if alertmanager:
+        config["alerting"] = {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]}
+    (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+    address = f"127.0.0.1:{free_port()}"
+    command = [
+        binary,
+        f"--config.file={folder / 'prometheus.yml'}",
+        f"--storage.tsdb.path={folder / 'data'}",
+        f"--web.listen-address={address}",
+    ]
+    with running(command, folder / "log") as process:
+        wait_for(lambda: process.poll() is not None or is_ready(f"http://{address}"), interval=0.1)
+        assert process.poll() is None, (folder / "log").read_text()
+        yield Prometheus(f"http://{address}")
