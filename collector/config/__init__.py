@@ -1,0 +1,1 @@
+"""Settings: what can be set, and how flags, environment variables and files combine."""

@@ -1,0 +1,135 @@
+"""Parse one setting from the text that a user wrote. Each parser raises ValueError with what was expected."""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+from collector import limits
+from collector.errors import suggest
+
+UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
+_DURATION = re.compile(r"(\d+\.?\d*|\.\d+) *(ns|us|ms|s|m|h)?")
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_YEAR = 366 * 86400
+
+
+def duration(text: str) -> float:
+    match = _DURATION.fullmatch(text.strip().lower())
+    if not match or (seconds := float(match[1]) * UNITS[match[2] or "s"]) > _YEAR:
+        raise ValueError(f"'{text}' is not a duration; write it like 500ms, 10s or 2m")
+    return seconds
+
+
+def positive_duration(text: str) -> float:
+    if (seconds := duration(text)) <= 0:
+        raise ValueError("must be longer than 0")
+    return seconds
+
+
+def whole(lowest: int, highest: int = 10**9) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"-?[0-9]{1,20}", text.strip()) or not lowest <= int(text) <= highest:
+            raise ValueError(f"'{text}' is not a whole number from {lowest} to {highest:,}")
+        return int(text)
+
+    return parse
+
+
+def number(lowest: float, highest: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not lowest <= value <= highest:
+            raise ValueError(f"'{text}' is not a number from {lowest:g} to {highest:g}")
+        return value
+
+    return parse
+
+
+def ratio(text: str) -> float:
+    """A share from 0 to 1, or a percentage with its sign."""
+    text = text.strip()
+    return number(0, 100)(text[:-1]) / 100 if text.endswith("%") else number(0, 1)(text)
+
+
+def several(parse: Callable[[str], Any]) -> Callable[[str], tuple[Any, ...]]:
+    return lambda text: tuple(parse(part.strip()) for part in text.split(","))
+
+
+def choice(*known: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.strip().lower() not in known:
+            raise ValueError(f"'{text}' is not known; {suggest(text, known)}")
+        return text.strip().lower()
+
+    return parse
+
+
+def switch(text: str) -> bool:
+    return choice("true", "false", "yes", "no", "on", "off", "1", "0")(text) in ("true", "yes", "on", "1")
+
+
+def nonempty(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise ValueError("is not valid UTF-8 text") from None
+    return text
+
+
+def label(text: str) -> str:
+    if not text.strip() or len(text) > limits.LABEL_CHARS or not text.isprintable() or "://" in text:
+        raise ValueError(f"must be a plain name of at most {limits.LABEL_CHARS} characters, not a URL")
+    return text.strip()
+
+
+def listen(text: str) -> tuple[str, int]:
+    """`HOST:PORT`, a bare port for loopback, or `:PORT` for every interface."""
+    host, colon, port = text.strip().rpartition(":")
+    if not re.fullmatch(r"[0-9]{1,5}", port) or int(port) > 65535 or "/" in host:
+        raise ValueError(f"'{text}' is not an address to listen on; write it like 127.0.0.1:10108")
+    return host.strip("[]") or ("0.0.0.0" if colon else "127.0.0.1"), int(port)
+
+
+def header_name(text: str) -> str:
+    if not _HEADER_NAME.fullmatch(text):
+        raise ValueError("is not a valid header name")
+    return text
+
+
+def header_value(text: str) -> str:
+    """The message never repeats the value, which may be a secret."""
+    value = text.strip()
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError("holds a line break or a character that a header cannot carry")
+    return value
+
+
+def header(text: str) -> tuple[str, str]:
+    name, colon, value = text.partition(":")
+    if not colon or not _HEADER_NAME.fullmatch(name.strip()):
+        raise ValueError("is not a header; write it like 'Name: value'")
+    if name.strip().lower() in ("content-length", "transfer-encoding"):
+        raise ValueError(f"{name.strip()} is worked out for each request; leave it out")
+    return name.strip(), header_value(value)
+
+
+def json_object(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"is not valid JSON: {error}") from None
+    if not isinstance(value, dict) or limits.too_deep(value):
+        raise ValueError(f'must be a JSON object such as {{"seed": 1}}, at most {limits.NESTING} levels deep')
+    return value
+
+
+def count_or_duration(text: str) -> int | float:
+    """A bare whole number counts requests; with a unit it is seconds, as a float."""
+    return whole(0)(text) if text.strip().isdigit() else duration(text)
