@@ -1,0 +1,1 @@
+"""A TGI-compatible server with known true timings, for the demo and the tests."""
