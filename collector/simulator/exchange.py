@@ -83,6 +83,7 @@ async def _stream(request: web.Request, engine: Engine, jobs: list[Job], shape: 
                 return response
             elif job.failure and (event := shape.failure(job.failure)):
                 await response.write(event)
+        comments.cancel()
         await response.write_eof(shape.ending())
     except ConnectionError:
         pass

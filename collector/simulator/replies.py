@@ -178,8 +178,8 @@ class Chat(_OpenAI):
     def whole(self, jobs: list[Job]) -> object:
         (job,) = jobs
         message = {"role": "assistant", "content": job.text}
-        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": self._reason(job)}
-        return self._envelope("chat.completion", [dict(choice)], _usage(jobs))
+        choice: Json = {"index": 0, "message": message, "logprobs": None, "finish_reason": self._reason(job)}
+        return self._envelope("chat.completion", [choice], _usage(jobs))
 
     def _chunk(self, choices: list[Json], usage: Json | None = None) -> bytes:
         return _event(self.dialect, self._envelope("chat.completion.chunk", choices, usage))
@@ -190,9 +190,9 @@ class Chat(_OpenAI):
         body: Json = {"index": choice, "delta": delta, "logprobs": None, "finish_reason": None}
         if not _is_last(job, position):
             return self._chunk([body])
-        body["finish_reason"] = self._reason(job)
         if self.dialect.empty_last_delta:
-            body["delta"] = {}
+            return self._chunk([body]) + self._chunk([body | {"delta": {}, "finish_reason": self._reason(job)}])
+        body["finish_reason"] = self._reason(job)
         usage = _usage([job]) if self.include_usage and self.dialect.since_2_3 else None
         if usage and self.dialect.usage_chunk:
             return self._chunk([body]) + self._chunk([], usage)

@@ -4,24 +4,30 @@ import json
 import select
 import subprocess
 import tempfile
-import urllib.request
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import httpx
+
 from tests.support.programs import ROOT, TOKENPULSE, wait_for
 
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+FAST = ("--prefill-base", "1ms", "--prefill-per-token", "0", "--decode-base", "1ms", "--decode-per-request", "0")
 
 
 @dataclass
 class Simulator:
     url: str
     process: subprocess.Popen
+    http: httpx.Client
 
     def _call(self, path, body=None):
-        data = None if body is None else json.dumps(body).encode()
-        with _DIRECT.open(self.url + path, data, timeout=30) as reply:
-            return json.load(reply)
+        """Raises OSError while the port is closed, which `wait_for` takes as "not yet"."""
+        try:
+            reply = self.http.get(path) if body is None else self.http.post(path, json=body)
+        except httpx.TransportError as error:
+            raise ConnectionError(str(error)) from error
+        assert reply.status_code == 200, reply.text
+        return reply.json()
 
     def faults(self, **keys):
         """Replace the whole fault set; with no keys, clear it."""
@@ -34,8 +40,33 @@ class Simulator:
     def wait_until_up(self):
         wait_for(lambda: self._call("/info"))
 
+    def reset(self):
+        """Back to no faults, no metrics and an empty cache, for tests that share a process. The timings stay."""
+        self.faults()
+        self.restart(0)
+        return self
+
     def timings(self):
         return self._call("/sim/timings")
+
+    def generate(self, inputs="Say a few words", path="/generate", **parameters):
+        """A native request, by default for three tokens."""
+        return self.http.post(path, json={"inputs": inputs, "parameters": {"max_new_tokens": 3, **parameters}})
+
+    def chat(self, **fields):
+        body = {"messages": [{"role": "user", "content": "Say a few words"}], "max_tokens": 3, **fields}
+        return self.http.post("/v1/chat/completions", json=body)
+
+    def metrics(self):
+        """Each sample on the page, by its name and labels as written there."""
+        lines = self.http.get("/metrics").text.splitlines()
+        return {name: float(value) for name, value in (line.split() for line in lines if line.startswith("tgi_"))}
+
+
+def events(reply):
+    """The data of each event in a finished stream: parsed JSON, or the string `[DONE]`."""
+    found = [line.removeprefix("data:").strip() for line in reply.text.splitlines() if line.startswith("data:")]
+    return [data if data == "[DONE]" else json.loads(data) for data in found]
 
 
 @contextmanager
@@ -53,7 +84,10 @@ def simulator(*flags):
             try:
                 line = process.stdout.readline() if select.select([process.stdout], [], [], 60)[0] else ""
                 assert "http://" in line, f"the simulator did not start: {complaints()}"
-                yield Simulator(line.split()[-1], process)
+                url = line.split()[-1]
+                limits = httpx.Limits(max_keepalive_connections=0)
+                with httpx.Client(base_url=url, timeout=30, limits=limits, trust_env=False) as http:
+                    yield Simulator(url, process, http)
             finally:
                 process.terminate()
                 try:
