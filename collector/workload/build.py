@@ -1,8 +1,10 @@
 """Turn workload settings into a workload."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from collector.workload import vocabulary
+from collector.workload.datasets.load import dataset_workload
 from collector.workload.multiturn import multiturn_workload
 from collector.workload.prompt import Workload
 from collector.workload.scripted import Script, Turn, scripted_workload
@@ -27,6 +29,10 @@ def build_workload(spec: WorkloadSpec, server_count: Callable[[str], int] | None
     """
     validate(spec)
     tokenizer = load_tokenizer(spec.tokenizer) if spec.tokenizer else None
+    if spec.dataset is not None:
+        return dataset_workload(
+            Path(spec.dataset), spec, tokenizer, lambda: _writer(spec.seed, tokenizer, server_count)
+        )
     if spec.prompt is not None:
         return scripted_workload(spec, [Script([Turn(spec.prompt)] * spec.turns)], tokenizer)
     generate = multiturn_workload if is_conversation(spec) else synthetic_workload
