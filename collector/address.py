@@ -16,7 +16,9 @@ _PAID_HOSTS = (
     "cerebras.ai", "sambanova.ai", "router.huggingface.co", "api-inference.huggingface.co",
 )  # fmt: skip
 _PAID_AWS = re.compile(r"(^|\.)(runtime(-fips)?\.sagemaker|bedrock[a-z-]*)\..*(amazonaws\.com(\.cn)?|api\.aws)$")
-_TRITON = re.compile(r"(?P<root>.*)/v2/models/(?P<model>[^/]+)(/versions/[^/]+)?(/(?P<route>infer|generate|generate_stream))?")  # fmt: skip  # noqa: E501
+_TRITON = re.compile(
+    r"(?P<root>.*)/v2/models/(?P<model>[^/]+)(/versions/[^/]+)?(/(?P<route>infer|generate|generate_stream))?"
+)
 _ROUTE = re.compile(
     r"(?P<base>.*?)/(?P<route>chat/completions|completions|generate|generate_stream|invocations(-response-stream)?)"
 )
@@ -59,6 +61,10 @@ class Address(Struct, frozen=True):
     @property
     def azure(self) -> bool:
         return "api-version=" in self.query or "/openai/deployments/" in self.path or self.host.endswith(".azure.com")
+
+    def is_origin_of(self, url: str) -> bool:
+        usual = f":{443 if self.scheme == 'https' else 80}"
+        return url.startswith((f"{self.origin}/", f"{self.origin.removesuffix(usual)}/"))
 
     def url(self, path: str) -> str:
         """Another path on this server, with the same query."""

@@ -22,6 +22,8 @@ class Link:
         self.scraping = (target.metrics_url or "").lower() != "none"
         self.metrics = self._metrics_address(target.metrics_url) if target.metrics_url and self.scraping else None
         self.proxy = parse_address(target.proxy, "--proxy") if target.proxy else None
+        if self.proxy and not (target.proxy or "").startswith("http://"):
+            raise ConfigError("--proxy must start with http://; requests to https servers are tunnelled through it")
         self.credentials = Credentials(target, self.address)
         secure = "https" in (self.address.scheme, self.metrics and self.metrics.scheme)
         self.tls = _tls_context(target) if secure or target.ca_file or target.cert_file else None

@@ -56,5 +56,23 @@ class Snapshot(Struct, frozen=True, kw_only=True):
         return any(now.get(name, 0) < value for name, value in before.totals().items())
 
 
+class Scrape(Struct, frozen=True):
+    at: float  # when it ended, on time.perf_counter's clock
+    seconds: float
+    snapshot: Snapshot | None
+    error: str | None = None
+
+
+class ServerView(Struct, frozen=True):
+    """What may be shown of a server at one moment."""
+
+    last: Scrape | None
+    age: float | None  # of the last good scrape
+    snapshot: Snapshot | None  # None if stale; without its counters while they are in doubt
+    running_seconds: float | None
+    restarts: int
+    several_processes: bool
+
+
 def known(figures: Mapping[str, T | None]) -> dict[str, T]:
     return {name: value for name, value in figures.items() if value is not None}

@@ -21,7 +21,7 @@ def _encoding(start: bytes) -> str:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[io.TextIOWrapper]:
+def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
     try:
         with path.open("rb") as raw:
             yield io.TextIOWrapper(raw, _encoding(raw.peek(4)[:4]), errors="surrogateescape")
@@ -33,7 +33,7 @@ def _opened(path: Path) -> Iterator[io.TextIOWrapper]:
 
 def read_lines(path: Path, line_limit: int) -> Iterator[tuple[int, str]]:
     """Each line with its number, ending in a newline if it had any ending. A longer line than the limit is an error."""
-    with _opened(path) as file:
+    with open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(line_limit + 1), ""), start=1):
             if len(line) > line_limit:
                 raise ConfigError(f"{path}:{number}: the line is over the limit of {limits.describe(line_limit)}")

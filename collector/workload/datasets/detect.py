@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from collector.errors import ConfigError
-from collector.textfile import _opened
+from collector.textfile import open_text
 from collector.workload.datasets.bodies import request_settings
 from collector.workload.datasets.chats import chat_items
 from collector.workload.datasets.json_rows import json_rows
@@ -45,7 +45,7 @@ def detect_format(path: Path, spec: WorkloadSpec, report: Report) -> str:
         return "bodies"
     if suffix in _BINARY_SUFFIXES:
         raise ConfigError(f"{path}: a {suffix} file cannot be read; unpack it, or export it as JSONL or CSV")
-    with _opened(path) as file:
+    with open_text(path) as file:
         start = file.read(_SAMPLE_CHARS)
     if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(start):
         rows = list(itertools.islice(json_rows(path), _SAMPLE_ROWS))

@@ -9,7 +9,7 @@ from typing import Any
 
 from collector import limits
 from collector.errors import ConfigError
-from collector.textfile import _opened
+from collector.textfile import open_text
 from collector.workload.datasets.rows import ROW_TOO_LARGE, Row, fields_of, shown
 
 _CHUNK = 1 << 18
@@ -141,7 +141,7 @@ def _array_rows(scanner: _Scanner) -> Iterator[Row]:
 
 
 def json_rows(path: Path) -> Iterator[Row]:
-    with _opened(path) as file:
+    with open_text(path) as file:
         scanner = _Scanner(path, file.read)
         while first := scanner.peek():
             if first == "[":

@@ -1,0 +1,87 @@
+"""`tokenpulse demo`: the simulator, the sidecar and a live view."""
+
+import click
+
+from collector.cli.run import DEFAULT_LISTEN
+from collector.cli.types import DURATION, LISTEN
+
+
+@click.command()
+@click.option("--listen", type=LISTEN, envvar="TOKENPULSE_LISTEN", help="Where to serve /metrics. [127.0.0.1:10108]")
+@click.option(
+    "--duration", type=DURATION, envvar="TOKENPULSE_DURATION", default="45s", help="Length of the tour. [45s]"
+)
+def demo(listen: tuple[str, int] | None, duration: float) -> None:
+    """Watch a simulated server go through some faults.
+
+    It needs no network, model or GPU.
+    """
+    import asyncio
+    import logging
+    from collections import deque
+    from contextlib import ExitStack
+
+    from rich.console import Console
+    from rich.live import Live
+
+    from collector import demo as stage
+    from collector import logs
+    from collector.cli.signals import until_stopped
+    from collector.errors import ConfigError
+    from collector.history import token_rates
+    from collector.load.runtime import run_loop
+    from collector.record import Record
+    from collector.sidecar.supervisor import Supervisor, prepare
+    from collector.snapshot import Snapshot
+    from exporters.prometheus.page import MetricsPage
+    from exporters.prometheus.server import serving
+    from exporters.terminal.demo import TITLE, DemoView
+
+    logs.configure(logging.ERROR)
+    console, page = Console(highlight=False), MetricsPage()
+    lines: deque[str] = deque()
+    scene = 0
+
+    def on_record(target: str, probe: str, record: Record, trusted: bool) -> None:
+        page.observe(target, probe, record, trusted)
+        if trusted and (line := view.add(record, healthy=scene == 0)):
+            lines.append(line)
+
+    def on_scene(index: int) -> None:
+        nonlocal scene
+        scene, view.scene = index, f"{index + 1}/{len(stage.SCENES)} {stage.SCENES[index].title}"
+        lines.append(view.scene)
+
+    async def show() -> None:
+        scrapes: deque[tuple[float, Snapshot]] = deque(maxlen=8)
+        while True:
+            server = supervisor.statuses()[0].server
+            if server and server.last and server.snapshot:
+                scrapes.append((server.last.at, server.snapshot))
+                view.snapshot = server.snapshot
+                view.tokens_per_second = next((rate for *_, rate in token_rates([scrapes[0], scrapes[-1]])), None)
+            if live:
+                live.update(view.render(console.width))
+                lines.clear()
+            while lines:
+                click.echo(lines.popleft())
+            await asyncio.sleep(0.2)
+
+    async def tour() -> None:
+        await until_stopped(supervisor.run(), show(), stage.play(url, duration, on_scene))
+
+    with ExitStack() as stack:
+        try:
+            metrics_url = stack.enter_context(serving(listen or DEFAULT_LISTEN, page.registry))
+        except ConfigError:
+            if listen:
+                raise
+            metrics_url = stack.enter_context(serving(("127.0.0.1", 0), page.registry))
+        url = stack.enter_context(stage.simulator())
+        view, supervisor = DemoView(metrics_url), Supervisor(prepare([stage.watch(url)]), on_record)
+        page.statuses = supervisor.statuses
+        live = stack.enter_context(Live(console=console)) if console.is_terminal else None
+        if not live:
+            click.echo(f"{TITLE}\nmetrics at {metrics_url}")
+        run_loop(tour())
+    click.echo("That server was simulated. For one of your own: tokenpulse probe http://localhost:8080")

@@ -1,0 +1,1 @@
+"""When to send, and the HTTP exchange with its timestamps."""

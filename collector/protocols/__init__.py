@@ -1,0 +1,1 @@
+"""Build a request and decode a reply, for each API. No I/O."""

@@ -1,0 +1,89 @@
+"""Cut a reply's bytes into events. The result does not depend on where the network cut them."""
+
+from collections.abc import Callable
+
+from collector import limits
+from collector.protocols.failures import ReplyError
+
+Handler = Callable[[bytes, float], None]
+"""Takes an event's data and the time at which its last byte arrived."""
+
+BOM = b"\xef\xbb\xbf"
+_IDLE_EVENTS = (b"ping", b"keepalive", b"keep-alive", b"heartbeat")
+
+
+def _check_size(size: int) -> None:
+    if size > limits.EVENT_BYTES:
+        raise ReplyError("bad_reply", f"a stream event is over the limit of {limits.describe(limits.EVENT_BYTES)}")
+
+
+class Lines:
+    """One event a line, as in JSON lines. Lines end in LF, CRLF or CR."""
+
+    def __init__(self, handle: Handler) -> None:
+        self._handle = handle
+        self._partial = bytearray()
+        self._after_cr = False
+
+    def feed(self, data: bytes, now: float) -> None:
+        if self._after_cr and data:
+            self._after_cr = False
+            data = data.removeprefix(b"\n")
+        for piece in data.splitlines(keepends=True):
+            self._partial += piece
+            _check_size(len(self._partial))
+            if piece.endswith((b"\n", b"\r")):
+                self._after_cr = piece.endswith(b"\r")
+                self._end_line(now)
+            else:
+                self._after_cr = False
+
+    def close(self, now: float) -> None:
+        """The body has ended properly. A last event may lack its terminator."""
+        self._end_line(now)
+
+    def _end_line(self, now: float) -> None:
+        line = bytes(self._partial.rstrip(b"\r\n")).removeprefix(BOM)
+        self._partial.clear()
+        self._line(line, now)
+
+    def _line(self, line: bytes, now: float) -> None:
+        if line := line.strip():
+            self._handle(line, now)
+
+
+class ServerSentEvents(Lines):
+    def __init__(self, handle: Handler) -> None:
+        super().__init__(handle)
+        self._data = bytearray()
+        self._name = b""
+        self._between_events = True
+
+    def feed(self, data: bytes, now: float) -> None:
+        # Nearly every read is one whole event of one line. This test is the cost of framing it.
+        if self._between_events and data[:7] == b"data: {" and data.find(b"\n") == len(data) - 2:  # noqa: SIM102
+            if data[-1] == 10 and 13 not in data and len(data) < limits.EVENT_BYTES:
+                self._handle(data[6:-2], now)
+                return
+        super().feed(data, now)
+        self._between_events = not (self._partial or self._data or self._name or self._after_cr)
+
+    def close(self, now: float) -> None:
+        super().close(now)
+        self._line(b"", now)
+
+    def _line(self, line: bytes, now: float) -> None:
+        field, _, value = line.partition(b":")
+        if field == b"data":
+            self._data += value + b"\n"
+            _check_size(len(self._data))
+        elif field == b"event":
+            self._name = value.strip()
+        elif not line:
+            data, name = bytes(self._data.strip()), self._name
+            self._data.clear()
+            self._name = b""
+            if name == b"error" and b'"error"' not in data:
+                raise ReplyError("server_error", data.decode(errors="replace") or "the server sent an error event")
+            if data and name not in _IDLE_EVENTS:
+                self._handle(data, now)

@@ -1,0 +1,31 @@
+"""Any other server: an OpenAI-compatible endpoint, or one read with `--api custom`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from collector.lineup import Timing
+from collector.servers import llamacpp, sglang, tgi, vllm
+from collector.servers.profile import Lookup, Profile, Server, listed_models
+from collector.snapshot import Snapshot
+
+
+def identify(get: Lookup, model: str | None) -> Server:
+    models = () if model else listed_models(get)
+    return Server(kind="openai", model=models[0] if len(models) == 1 else model, models=models, has_metrics=False)
+
+
+def timing(headers: Mapping[str, str], report: Mapping[str, Any]) -> Timing | None:
+    """A gateway can hide what the server is and still pass its timings on."""
+    return next(filter(None, (kind.timing(headers, report) for kind in (tgi, vllm, llamacpp, sglang))), None)
+
+
+PROFILE = Profile(
+    title="OpenAI-compatible",
+    identify=identify,
+    timing=timing,
+    snapshot=lambda page, model: Snapshot(),
+    prefix="",
+    series=(),
+    metrics_advice="if TGI, vLLM, SGLang, llama.cpp or Triton is behind it, give --metrics-url",
+    phases_advice="if the server reports timings in a header or field, map them with --phase",
+)

@@ -1,0 +1,1 @@
+"""Records and snapshots as Prometheus metrics. docs/metrics.md lists them."""
