@@ -12,6 +12,12 @@ ROUNDING = 0.002  # whole-millisecond figures, rounded either way
 _CLOCK_DRIFT = 0.001  # two machines' clocks may tick this differently
 _NEGLIGIBLE = 0.05  # a gap this small does not make a server's figure implausible
 
+INCONSISTENCIES = {
+    "exceeds_client": "it claims more time than the request took, as when a cache replays old replies.",
+    "malformed": "they are not numbers, or contradict one another.",
+    "implausible": "they are implausibly short, as with a Triton model that answers from a thread.",
+}
+
 
 class Timing(Struct, frozen=True, kw_only=True):
     """A server's account of one request, or the mean of several, in seconds. NaN marks an unreadable figure."""

@@ -12,6 +12,10 @@ class Identity(Struct, frozen=True):
     model: str | None
     version: str | None
 
+    @property
+    def description(self) -> str:
+        return f"{self.title} {self.version or ''}".strip() + f", model {self.model or 'unknown'}"
+
 
 class ProbeStatus(Struct, frozen=True):
     name: str

@@ -41,3 +41,9 @@ def bucket_quantile(histogram: Histogram, quantile: float) -> str:
         return UNKNOWN
     lower, upper = bounds
     return f"over {lower:.3g} s" if upper is None else f"under {seconds(upper)}"
+
+
+def in_unit(value: float | None, unit: str) -> str:
+    if unit == "ratio":
+        return UNKNOWN if value is None else f"{value:.1%}"
+    return seconds(value) if unit == "seconds" else number(value)

@@ -87,9 +87,9 @@ def _require_unique(names: list[str], what: str) -> None:
         seen.add(name)
 
 
-def _at_most_one(values: Values, *keys: str) -> None:
+def at_most_one(values: Values, *keys: str, hint: str = "keep one") -> None:
     if len(given := [options.ALL[key].flag for key in keys if key in values]) > 1:
-        raise ConfigError(f"{' and '.join(given)} cannot be used together; keep one")
+        raise ConfigError(f"{' and '.join(given)} cannot be used together; {hint}")
 
 
 def _probe_sections(target: Values) -> list[Values]:
@@ -114,7 +114,7 @@ def _watch(section: Values, overrides: Values) -> Watch:
 def _target(values: Values) -> Target:
     if "url" not in values:
         raise ConfigError("no server was named; give its URL, such as http://localhost:8080")
-    _at_most_one(values, "api_key", "api_key_file", "api_key_env")
+    at_most_one(values, "api_key", "api_key_file", "api_key_env")
     if variable := values.get("api_key_env"):
         try:
             values = {**values, "api_key": header_value(os.environ.get(variable, ""))}
@@ -130,7 +130,7 @@ def _target(values: Values) -> Target:
 def _probe(name: str, values: Values) -> Probe:
     if name == "bench":
         raise ConfigError("the probe name 'bench' is kept for load tests, which alerts ignore; choose another")
-    _at_most_one(values, "prompt", "prompt_file", "input_tokens")
+    at_most_one(values, "prompt", "prompt_file", "input_tokens")
     if "prompt_file" in values:
         values["prompt"] = read_text(Path(values["prompt_file"]), limits.PROMPT_FILE_BYTES).removesuffix("\n")
         if not values["prompt"].strip():

@@ -24,10 +24,15 @@ def raise_descriptor_limit() -> int:
     return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
-def run_loop(main: Coroutine[Any, Any, T]) -> T:
+def new_loop() -> asyncio.AbstractEventLoop:
     # Another thread may hold the interpreter this long while a timestamp waits to be taken. The default is 5 ms.
     sys.setswitchinterval(0.0002)
-    return uvloop.run(main)
+    return uvloop.new_event_loop()
+
+
+def run_loop(main: Coroutine[Any, Any, T]) -> T:
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        return runner.run(main)
 
 
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:

@@ -12,7 +12,7 @@ from collector.errors import ConfigError
 from collector.load.lag import LagWatch
 from collector.logs import Faults, log
 from collector.record import Record
-from collector.servers import PROFILES
+from collector.servers import PROFILES, identity
 from collector.sidecar.watcher import Watcher
 from collector.status import ProbeStatus
 
@@ -63,11 +63,9 @@ class Loops:
 
     def _announce(self) -> None:
         watcher, server = self._watcher, self._watcher.server
-        profile = PROFILES[server.kind]
-        title = f"{profile.title} {server.version or ''}".strip()
-        log.info("%s: %s, model %s", watcher.name, title, server.model or "unknown")
+        log.info("%s: %s", watcher.name, identity(server).description)
         if watcher.metrics is None and watcher.link.scraping:
-            log.info("%s: no server metrics: %s", watcher.name, profile.metrics_advice)
+            log.info("%s: no server metrics: %s", watcher.name, PROFILES[server.kind].metrics_advice)
 
     async def _detect_loop(self) -> None:
         interval = self._watcher.watch.target.scrape_interval

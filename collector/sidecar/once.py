@@ -1,17 +1,12 @@
 """Look at a target once, and say how to get whatever stayed unknown."""
 
 from collector.config.settings import Watch
+from collector.lineup import INCONSISTENCIES
 from collector.load.lag import LagWatch
 from collector.load.measure import Exchange
 from collector.servers import PROFILES
 from collector.sidecar.watcher import Watcher
 from collector.status import Look, Probed
-
-_INCONSISTENCIES = {
-    "exceeds_client": "the server claims more time than the request took; is a cache replaying old replies?",
-    "malformed": "the server's timings are not numbers, or contradict one another",
-    "implausible": "the server's own time is implausibly short, as with Triton models that answer from a thread",
-}
 
 
 async def look(watch: Watch) -> Look:
@@ -47,7 +42,7 @@ def _request_advice(watcher: Watcher, exchange: Exchange) -> list[str]:
     record, decoder, profile = exchange.record, exchange.receiver.decoder, PROFILES[watcher.server.kind]
     advice = []
     if record.inconsistency:
-        advice.append(f"Phases: {_INCONSISTENCIES[record.inconsistency]}.".replace("?.", "?"))
+        advice.append(f"Phases: the server's timings are in doubt: {INCONSISTENCIES[record.inconsistency]}")
     elif record.phases is None and any(probe.ask.phase for probe in watcher.watch.probes):
         advice.append("Phases: the reply lacks a header or field that --phase names.")
     elif record.phases is None:

@@ -77,13 +77,9 @@ def _request(item: Probed) -> Iterator[RenderableType]:
 
 
 def _heading(status: TargetStatus) -> Iterator[RenderableType]:
-    found = status.identity
-    what = (
-        f"{found.title} {found.version or ''}".strip() + f", model {found.model or 'unknown'}"
-        if found
-        else "not detected"
+    yield Text.assemble(
+        (status.name, "bold"), f": {status.identity.description if status.identity else 'not detected'}"
     )
-    yield Text.assemble((status.name, "bold"), f": {what}")
     if not (status.server and (snapshot := status.server.snapshot)):
         return
     facts = [

@@ -1,0 +1,1 @@
+"""Load tests: run the steps, store them, and draw conclusions from what is stored."""

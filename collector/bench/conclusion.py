@@ -1,0 +1,109 @@
+"""Say in plain words what a run showed, and what to be careful of."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from collector.bench.store import Manifest
+from collector.bench.summary import StepSummary
+from collector.lineup import INCONSISTENCIES
+from collector.servers import PROFILES
+
+_FLAT = 1.1  # throughput has stopped growing if no higher load adds this much
+_HIGHER = 1.25  # and a load is higher if it is at least this many times the other
+
+
+def _parts(step: StepSummary) -> dict[str, float]:
+    if step.phases:
+        return {f"{name} time": stat.mean for name, stat in step.phases.items()}
+    if step.ttft_seconds and step.request_duration_seconds:
+        first = step.ttft_seconds.mean
+        return {"time to first token": first, "time after the first token": step.request_duration_seconds.mean - first}
+    return {"latency": step.request_duration_seconds.mean} if step.request_duration_seconds else {}
+
+
+def moved_most(before: StepSummary, after: StepSummary, sign: int = 1) -> str | None:
+    """The phase whose mean grew most or, with a sign of -1, shrank most. Without phases, the nearest thing to one."""
+    old, new = _parts(before), _parts(after)
+    name = max(old.keys() & new.keys(), key=lambda name: sign * (new[name] - old[name]), default=None)
+    if name is None or sign * (new[name] - old[name]) <= 0:
+        return None
+    return f"{name}, from {old[name] * 1000:,.0f} ms to {new[name] * 1000:,.0f} ms"
+
+
+def _saturation(steps: list[StepSummary]) -> str:
+    by_tokens = all(step.output_tokens_per_second for step in steps)
+    speeds = [(step.output_tokens_per_second if by_tokens else step.requests_per_second) or 0 for step in steps]
+    said = [f"{speed:,.0f} output tokens/s" if by_tokens else f"{speed:.3g} requests/s" for speed in speeds]
+    if len({step.level for step in steps}) == 1:
+        return f"Throughput was {said[-1]} at {steps[-1].load}; give several levels to see where it stops growing."
+    for index, step in enumerate(steps):
+        beyond = next((later for later in steps[index:] if (later.level or 0) >= _HIGHER * (step.level or 0)), None)
+        if beyond and max(speeds[index:]) < _FLAT * speeds[index]:
+            moved = moved_most(step, beyond)
+            if beyond.client_limited:
+                why = f" At {beyond.load} tokenpulse itself was a limit, so this may not be the server's."
+            elif beyond.requests.failed > 0.05 * beyond.requests.ok:
+                why = f" At {beyond.load}, {beyond.requests.failed} requests fail."
+            else:
+                why = f" At {beyond.load} what grows is {moved}." if moved else ""
+            return f"Throughput stops growing at {step.load}, at {said[index]}.{why}"
+    return f"Throughput is still growing at {steps[-1].load}, at {said[-1]}; try a higher load to find the limit."
+
+
+def capacity(steps: list[StepSummary]) -> StepSummary | None:
+    return max((step for step in steps if step.passed and not step.partial), key=lambda s: s.level or 0, default=None)
+
+
+def _search_result(steps: list[StepSummary], finished: bool) -> str:
+    best = capacity(steps)
+    if best is None:
+        return "No load that was tried met the objectives."
+    if not finished:
+        return f"The search did not finish; {best.load} met the objectives."
+    if all(step.passed for step in steps):
+        return f"Every load up to {best.load} met the objectives; raise --search-max to find the limit."
+    return f"The highest load that meets the objectives is {best.load}."
+
+
+def conclude(manifest: Manifest, steps: list[StepSummary]) -> str:
+    usable = sorted((step for step in steps if step.requests.ok), key=lambda step: step.level or 0)
+    if not usable:
+        example = next((failures.example for step in steps for failures in step.errors.values()), None)
+        return f"No request succeeded: {example}" if example else "No request finished."
+    if manifest.config.get("search"):
+        return _search_result(steps, manifest.finished)
+    return _saturation([step for step in usable if not step.partial] or usable[:1])
+
+
+def cautions(manifest: Manifest, steps: list[StepSummary]) -> Iterator[str]:
+    """Each reason for an unknown or doubtful figure, once."""
+    config, good = manifest.config, [step for step in steps if step.requests.ok]
+    for step in steps:
+        if step.client_limited:
+            fix = "To measure the server, add --workers or --ray, or use a quieter machine."
+            yield f"At {step.load} tokenpulse itself was a limit: {step.client_limited_by}. {fix}"
+    if any(step.phases is None for step in good):
+        profile = PROFILES.get(manifest.server.server, PROFILES["openai"])
+        alone = "; scrapes stand in only if nothing else uses the server during a step" if profile.scrape_lineup else ""
+        yield f"Phases are unknown: {profile.phases_advice}{alone}."
+    for kind, count in sum((Counter(step.inconsistencies) for step in steps), Counter[str]()).items():
+        yield f"The server's timings of {count} requests are in doubt: {INCONSISTENCIES.get(kind, kind)}"
+    if any(step.output_tokens is None or step.input_tokens is None for step in good):
+        yield "The server did not count all tokens; give --tokenizer to count them."
+    asked, got = (sum(getattr(s, name) or 0 for s in good) for name in ("asked_output_tokens", "output_tokens"))
+    if 0 < got < 0.9 * asked:
+        why = "" if config.get("forces_length") else ", and the length was not forced"
+        yield f"Replies held {got / asked:.0%} of the tokens asked for{why}. Rates use the real counts."
+    if (rows := config.get("dataset_rows")) and sum(step.requests.ok for step in steps) > rows * config.get("turns", 1):
+        yield f"The dataset's {rows} rows were used more than once, which a prefix cache rewards."
+    if any(
+        step.concurrency and step.requests.ok + step.requests.failed < step.concurrency
+        for step in steps
+        if not step.partial
+    ):
+        yield "A step had fewer requests than clients, so it never reached its concurrency; raise --requests."
+    if (expected := manifest.expected_cache_hit_ratio) is not None:
+        unreported = (
+            "" if any(step.cache_hit_ratio is not None for step in good) else "; the server does not report its own"
+        )
+        yield f"The workload was built for a prefix-cache hit rate of {expected:.0%}{unreported}."

@@ -1,0 +1,71 @@
+"""95% confidence intervals for the difference between two runs.
+
+Requests that run together are not independent: they share batches and queues. So each run is cut into consecutive
+blocks, and the blocks' means are the samples.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+_BLOCKS = 10
+_FEWEST = 4
+_Z = 1.96
+_T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.13, 2.12, 2.11, 2.10)
+
+
+class Interval(NamedTuple):
+    """Of the second run's figure minus the first's."""
+
+    low: float
+    high: float
+
+
+def _variance_of_mean(values: Sequence[float]) -> tuple[float, int]:
+    blocks = [block.mean() for block in np.array_split(np.asarray(values), min(_BLOCKS, len(values)))]
+    return float(np.var(blocks, ddof=1)) / len(blocks), len(blocks) - 1
+
+
+def of_means(first: Sequence[float], second: Sequence[float]) -> Interval | None:
+    """Welch's t interval."""
+    if min(len(first), len(second)) < _FEWEST:
+        return None
+    (a, freedom_a), (b, freedom_b) = _variance_of_mean(first), _variance_of_mean(second)
+    spread = a * a / freedom_a + b * b / freedom_b
+    freedom = (a + b) ** 2 / spread if spread else 1
+    margin = _T[min(max(int(freedom), 1), len(_T)) - 1] * math.sqrt(a + b)
+    difference = float(np.mean(second) - np.mean(first))
+    return Interval(difference - margin, difference + margin)
+
+
+def _quantile_bounds(values: Sequence[float], quantile: float) -> tuple[float, float] | None:
+    """From the order statistics, widened if the slow requests come in clusters."""
+    data = np.asarray(values)
+    if len(data) * (1 - quantile) < _FEWEST:
+        return None
+    variance, freedom = _variance_of_mean((data > np.quantile(data, quantile)).astype(float).tolist())
+    margin = max(_T[freedom - 1] * math.sqrt(variance), _Z * math.sqrt(quantile * (1 - quantile) / len(data)))
+    low, high = np.quantile(data, [max(quantile - margin, 0), min(quantile + margin, 1)])
+    return float(low), float(high)
+
+
+def of_quantiles(first: Sequence[float], second: Sequence[float], quantile: float) -> Interval | None:
+    a, b = _quantile_bounds(first, quantile), _quantile_bounds(second, quantile)
+    return Interval(b[0] - a[1], b[1] - a[0]) if a and b else None
+
+
+def _wilson(hits: int, total: int) -> tuple[float, float, float]:
+    share, z2 = hits / total, _Z * _Z
+    centre = (share + z2 / (2 * total)) / (1 + z2 / total)
+    margin = _Z * math.sqrt(share * (1 - share) / total + z2 / (4 * total * total)) / (1 + z2 / total)
+    return centre - margin, share, centre + margin
+
+
+def of_shares(first: tuple[int, int], second: tuple[int, int]) -> Interval | None:
+    """Newcombe's interval. Each argument is a count and its total."""
+    if min(first[1], second[1]) < _FEWEST:
+        return None
+    (low_a, a, high_a), (low_b, b, high_b) = _wilson(*first), _wilson(*second)
+    return Interval(b - a - math.hypot(b - low_b, high_a - a), b - a + math.hypot(high_b - b, a - low_a))

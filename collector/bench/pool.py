@@ -1,0 +1,98 @@
+"""Where workers run: in this process, or in local processes."""
+
+import contextlib
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
+from typing import Any, Protocol
+
+from collector.bench.worker import Worker
+from collector.errors import TokenpulseError
+
+_SLOW_CALLS = ("set_up", "prepare")  # these may download a tokenizer or read a large dataset
+
+
+class WorkerLost(TokenpulseError):
+    pass
+
+
+class Handle(Protocol):
+    def call(self, method: str, *arguments: Any) -> Callable[[], Any]:
+        """Start a call of one of `Worker`'s methods. The result waits for its answer, and may raise WorkerLost."""
+
+
+def patience(method: str) -> float:
+    return 900.0 if method in _SLOW_CALLS else 15.0
+
+
+class _Inline:
+    def __init__(self) -> None:
+        self._worker = Worker()
+
+    def call(self, method: str, *arguments: Any) -> Callable[[], Any]:
+        return lambda: getattr(self._worker, method)(*arguments)
+
+
+class _Process:
+    """It has a session of its own, so Ctrl-C reaches only us. It exits when its end of the socket closes."""
+
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
+            quiet = subprocess.DEVNULL
+            self._process = subprocess.Popen(
+                command, pass_fds=[theirs.fileno()], stdin=quiet, stdout=quiet, start_new_session=True
+            )
+        self._connection = Connection(ours.detach())
+
+    def call(self, method: str, *arguments: Any) -> Callable[[], Any]:
+        with contextlib.suppress(OSError):
+            self._connection.send((method, arguments))
+        deadline = time.monotonic() + patience(method)
+        return lambda: self._answer(deadline)
+
+    def _answer(self, deadline: float) -> Any:
+        try:
+            # The floor matters when we were the ones stopped, and the deadline has passed meanwhile.
+            if not self._connection.poll(max(deadline - time.monotonic(), 1)):
+                raise WorkerLost("its process stopped answering")
+            result = self._connection.recv()
+        except (EOFError, OSError):
+            raise WorkerLost("its process ended") from None
+        if isinstance(result, TokenpulseError):
+            raise result
+        return result
+
+    def close(self) -> None:
+        self._connection.close()
+        self._process.kill()
+        self._process.wait()
+
+
+@contextlib.contextmanager
+def local_workers(count: int) -> Iterator[list[Handle]]:
+    if count == 1:
+        yield [_Inline()]
+        return
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(contextlib.closing(_Process())) for _ in range(count)]
+
+
+def _serve(connection: Connection) -> None:
+    worker = Worker()
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            method, arguments = connection.recv()
+            try:
+                result = getattr(worker, method)(*arguments)
+            except TokenpulseError as error:
+                result = error
+            connection.send(result)
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))

@@ -1,0 +1,35 @@
+"""`tokenpulse compare`: did the second run regress?"""
+
+from pathlib import Path
+
+import click
+
+from collector.cli.types import RATIO
+
+
+@click.command()
+@click.argument("first", metavar="A", type=Path)
+@click.argument("second", metavar="B", type=Path)
+@click.option("--tolerance", type=RATIO, default="5%", envvar="TOKENPULSE_TOLERANCE", help="Change to allow. [5%]")
+@click.option("--json", "as_json", is_flag=True, help="Print the comparison as JSON instead.")
+def compare(first: Path, second: Path, tolerance: float, as_json: bool) -> int:
+    """Compare two stored runs.
+
+    Exits with 1 if B is worse than A by more than the tolerance, with 95% confidence.
+    """
+    import msgspec
+    from rich.console import Console
+
+    from collector.bench.compare import compare_runs
+    from collector.bench.run import open_run
+    from collector.redact import printable
+    from exporters.terminal.summary import show_comparison
+
+    comparison = compare_runs(open_run(first), open_run(second), tolerance)
+    for warning in comparison.warnings:
+        click.echo(f"Warning: {printable(warning)}", err=True)
+    if as_json:
+        click.echo(msgspec.json.format(msgspec.json.encode(comparison)))
+    else:
+        show_comparison(comparison, Console(highlight=False))
+    return int(comparison.regressed)

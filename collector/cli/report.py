@@ -1,0 +1,38 @@
+"""`tokenpulse report`: rebuild a stored run's summary and reports."""
+
+from pathlib import Path
+
+import click
+
+
+def rebuild(folder: Path) -> bool:
+    """Write the files, then print the tables, so that a closed pipe loses nothing. Returns whether the run passed."""
+    import msgspec
+    from rich.console import Console
+
+    from collector.bench.run import open_run
+    from collector.bench.store import write_file
+    from exporters.report.html import as_html
+    from exporters.report.text import as_csv, as_markdown
+    from exporters.terminal.summary import show_summary
+
+    run = open_run(folder)
+    try:
+        write_file(folder / "summary.json", msgspec.json.format(msgspec.json.encode(run.summary)) + b"\n")
+        write_file(folder / "summary.csv", as_csv(run.summary).encode())
+        write_file(folder / "summary.md", as_markdown(run.summary).encode())
+        write_file(folder / "report.html", as_html(run).encode())
+    finally:
+        show_summary(run.summary, Console(highlight=False))
+    click.echo(f"Report: {folder / 'report.html'}", err=True)
+    return run.summary.passed
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=Path)
+def report(folder: Path) -> None:
+    """Rebuild a stored run's summary and reports.
+
+    This also works on a run that was killed.
+    """
+    rebuild(folder)

@@ -1,0 +1,72 @@
+"""A run's tables, and the comparison of two runs."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from collector.bench.compare import Comparison, Difference
+from collector.bench.summary import Summary
+from collector.redact import printable
+from exporters.figures import UNKNOWN, in_unit
+from exporters.report.tables import Table, heading, notes, tables
+
+_WIDE = 1000
+
+
+def _say(console: Console, text: str, style: str = "") -> None:
+    console.print(Text(printable(text), style), soft_wrap=True)
+
+
+def _show_table(console: Console, table: Table, stack_headers: bool = True) -> None:
+    """A figure is never cut short to fit: on a narrow terminal the lines wrap instead."""
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), header_style="dim")
+    for index, header in enumerate(table.headers):
+        prose = table.prose and index == len(table.headers) - 1
+        text = Text(header.replace(" ", "\n", 1) if stack_headers else header)
+        grid.add_column(text, justify="left" if prose else "right", no_wrap=not prose, max_width=70 if prose else None)
+    for row in table.rows:
+        grid.add_row(*(Text(cell, "red" if cell.endswith(("MISSED", "worse")) else "") for cell in row))
+    console.print()
+    _say(console, table.title, "bold")
+    width, console.width = console.width, _WIDE
+    console.print(grid)
+    console.width = width
+
+
+def show_summary(summary: Summary, console: Console) -> None:
+    _say(console, heading(summary))
+    for table in tables(summary):
+        _show_table(console, table)
+    console.print()
+    for note in notes(summary):
+        _say(console, note, "yellow" if note.startswith(("!", "PARTIAL")) else "dim")
+    _say(console, summary.conclusion, "bold")
+
+
+def _row(difference: Difference) -> list[str]:
+    def change(amount: float) -> str:
+        if difference.unit == "ratio":
+            return f"{amount * 100:+.1f} pt"
+        return f"{amount / difference.first:+.1%}" if difference.first else UNKNOWN
+
+    low, high = difference.low, difference.high
+    return [
+        difference.figure,
+        in_unit(difference.first, difference.unit),
+        in_unit(difference.second, difference.unit),
+        change(difference.second - difference.first),
+        UNKNOWN if low is None or high is None else f"{change(low)} to {change(high)}",
+        difference.verdict or "not judged",
+    ]
+
+
+def show_comparison(comparison: Comparison, console: Console) -> None:
+    for step in comparison.steps:
+        headers = ["", "first", "second", "change", "95% interval", "verdict"]
+        _show_table(console, Table(f"At {step.load}", headers, list(map(_row, step.differences))), stack_headers=False)
+        if step.moved:
+            _say(console, f"What moved is {step.moved}.")
+    console.print()
+    beyond = f"beyond the tolerance of {comparison.tolerance * 100:g}%"
+    _say(console, f"Regression {beyond}." if comparison.regressed else f"No regression {beyond} was shown.", "bold")
