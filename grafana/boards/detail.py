@@ -1,0 +1,248 @@
+"""What do the client and the server each see, and can the sidecar be trusted?"""
+
+from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
+
+from grafana import charts, figures, states
+from grafana.charts import NO_PROBES, NO_SIDECAR, NO_STREAMS, WHO, not_from
+from grafana.layout import Band, dashboard
+from grafana.looks import DASHED, DOTTED
+from grafana.panels import Line, buckets, chart, timeline
+from grafana.promql import TARGET, WINDOW, gauge, probes, rate, ratio, series, total, watched, whole_rate
+from grafana.states import BLIND, GOOD, NEUTRAL, TARGETS, WARNING, State
+
+_PERCENTILES = (
+    " Percentiles are estimates from buckets, and p99 of a few requests is about the slowest one. Red points mean "
+    "that a percentile is over the top bucket, by an unknown amount."
+)
+_NO_HISTOGRAMS = "llama.cpp or hosted APIs"
+
+
+def _client(title: str, description: str, name: str, empty: str) -> Panel:
+    return chart(
+        f"Client: {title}",
+        description + _PERCENTILES,
+        "s",
+        empty,
+        Line(figures.probe_mean(name), f"mean {WHO}", DOTTED),
+        *charts.percentiles(rate(probes(f"{name}_bucket", "LE"))),
+    )
+
+
+def _server_buckets(name: str, *matchers: str) -> str:
+    counter = series(f"server_{name}_bucket", *matchers)
+    return watched(f"{rate(counter)} and {counter}")
+
+
+def _server(title: str, description: str, name: str, lacking: str, *more: Line) -> Panel:
+    return chart(
+        f"Server: {title}",
+        description + _PERCENTILES,
+        "s",
+        f"No request finished. {not_from(lacking)}".replace(". Not", ", not"),
+        Line(figures.server_mean(f"server_{name}"), f"mean {WHO}", DOTTED),
+        *charts.percentiles(_server_buckets(name, "LE")),
+        *more,
+    )
+
+
+def _server_heatmap(name: str) -> str:
+    """Servers differ in their buckets, so there is an answer only where one target has any."""
+    finite = _server_buckets(name, 'le!="+Inf"')
+    with_buckets = f"group by ({TARGET}) ({finite})"
+    return total(f"{_server_buckets(name)} and on ({TARGET}) {with_buckets} and on () count({with_buckets}) == 1", "le")
+
+
+def _latency() -> list[Band]:
+    duration = [
+        _client(
+            "request duration",
+            "Send to last byte, for our probes. They are all alike, so any rise is bad.",
+            "request_duration_seconds",
+            NO_PROBES,
+        ),
+        _server(
+            "request duration, all traffic",
+            "Other people's requests have other lengths, so compare the shape with the client's, not the level. A rise "
+            "on both sides is bad; a rise here alone can be longer answers. Triton has only the mean.",
+            "request_duration_seconds",
+            _NO_HISTOGRAMS,
+        ),
+    ]
+    first_token = [
+        _client(
+            "time to first token",
+            "Path, queue and prefill, for streamed probes. A rise here alone is the path.",
+            "time_to_first_token_seconds",
+            NO_STREAMS,
+        ),
+        _server(
+            "time to first token, all traffic",
+            "Queue and prefill, from vLLM and SGLang. A rise is a queue or longer prompts.",
+            "time_to_first_token_seconds",
+            "TGI, Triton, " + _NO_HISTOGRAMS,
+        ),
+    ]
+    per_token = [
+        _client(
+            "time per output token",
+            "The mean gap after the first token, for streamed probes. A rise is a fuller batch or a slower GPU.",
+            "time_per_output_token_seconds",
+            NO_STREAMS,
+        ),
+        _server(
+            "time per token, all traffic",
+            "Gaps between tokens, from vLLM and SGLang. TGI gives only a figure that includes prefill, which is higher "
+            "than the client's and is named as such. A rise on both sides is the model.",
+            "inter_token_seconds",
+            "Triton, " + _NO_HISTOGRAMS,
+            Line(figures.server_mean("server_reported_time_per_token_seconds"), f"mean with prefill (TGI) {WHO}"),
+        ),
+    ]
+    spread = [
+        buckets(
+            "Client: spread of request duration",
+            "How many probes took how long. A second band means that some are much slower than the rest.",
+            NO_PROBES,
+            total(rate(probes("request_duration_seconds_bucket")), "le"),
+        ),
+        buckets(
+            "Server: spread of request duration (choose one target)",
+            "How many of all requests took how long. A band that climbs is bad. Servers differ in their buckets, so "
+            "this is empty if several chosen targets have them. Triton, llama.cpp and hosted APIs have none.",
+            "Choose one target. Triton, llama.cpp and hosted APIs have no buckets",
+            _server_heatmap("request_duration_seconds"),
+        ),
+    ]
+    return [Band(8, panels) for panels in (duration, first_token, per_token, spread)]
+
+
+def _saturation() -> list[Band]:
+    hits, lookups = (rate(series(f"server_cache_{name}_tokens_total")) for name in ("hit", "lookup"))
+    no_cache = not_from("TGI, Triton, " + _NO_HISTOGRAMS)
+    queue = [
+        chart(
+            "Server: requests waiting",
+            "Queue depth. Above 0 for long means that demand exceeds capacity.",
+            "short",
+            not_from("hosted APIs"),
+            Line(figures.per_target("server_requests_waiting"), WHO),
+            top=4,
+        ),
+        _server(
+            "time in the queue",
+            "How long all requests waited before they ran. By default a mean above 1 s raises QueueTimeHigh.",
+            "queue_seconds",
+            _NO_HISTOGRAMS,
+        ),
+        _server(
+            "inference time",
+            "Prefill and decode, for all requests. A rise with answers of the same length is the model.",
+            "inference_seconds",
+            "SGLang, " + _NO_HISTOGRAMS,
+        ),
+    ]
+    memory = [
+        chart(
+            "Server: batch size",
+            "Requests that generate at once. A flat top with a queue behind it is the server's limit.",
+            "short",
+            not_from("Triton or hosted APIs"),
+            Line(figures.per_target("server_requests_running"), WHO),
+            top=4,
+        ),
+        chart(
+            "Server: KV cache in use",
+            "From vLLM and SGLang. Near 100%, requests wait or are pre-empted.",
+            "percentunit",
+            no_cache,
+            Line(figures.per_target("server_kv_cache_usage_ratio"), WHO),
+            top=1,
+        ),
+        chart(
+            "Server: prefix cache hits",
+            "The share of prompt tokens found in the cache, from vLLM and SGLang. A fall means more prefill work.",
+            "percentunit",
+            no_cache,
+            Line(watched(ratio(hits, lookups, TARGET)), WHO),
+            top=1,
+        ),
+    ]
+    return [Band(8, queue), Band(7, memory)]
+
+
+_SIDECAR = (
+    State("Sidecar down", BLIND, states.SIDECAR_DOWN),
+    State("Metrics unreadable", BLIND, states.UNREADABLE),
+    State("Several servers at one metrics URL", BLIND, f"{gauge('server_multiple_processes')} == 1"),
+    State("Config reload refused", WARNING, f"{gauge('config_last_reload_successful')} == 0"),
+    State("Server restarted", WARNING, watched(f"{rate(series('server_restarts_total'))} > 0")),
+    State("Probes backing off", WARNING, f"{probes('probe_backoff_seconds')} > 0"),
+    State("Reading the server's metrics", GOOD, gauge("server_scrape_success")),
+    State("Server has no metrics", NEUTRAL, TARGETS),
+)
+
+
+def _sidecar() -> list[Band]:
+    def count(name: str, by: str = TARGET) -> str:
+        return total(f"increase({probes(name)}[{WINDOW}])", by)
+
+    state = timeline(
+        "Sidecar: state",
+        "Whether the sidecar runs and can read the server. While it is purple, the server's panels are blind.",
+        NO_SIDECAR,
+        states.first_of(_SIDECAR, TARGET),
+        WHO,
+        _SIDECAR,
+    )
+    health = [
+        chart(
+            "Sidecar: reading the server's metrics",
+            "How old the last good scrape is, and how long the last one took. An age that climbs is bad.",
+            "s",
+            "The server has no metrics page, or the sidecar is down",
+            Line(figures.per_target("server_scrape_age_seconds"), f"age {WHO}"),
+            Line(figures.per_target("server_scrape_duration_seconds"), f"took {WHO}", DASHED),
+        ),
+        chart(
+            "Sidecar: its own longest stall",
+            "The longest pause in the last minute of the loop that takes timestamps. Above 100 ms, give it more CPU.",
+            "s",
+            NO_SIDECAR,
+            Line(figures.per_target("loop_lag_seconds"), WHO),
+            top=0.1,
+        ),
+        chart(
+            "Sidecar: timings left out",
+            "Probes whose timings were dropped because the sidecar stalled, or because the server's figures cannot be "
+            "true. Above 0 for long, the latency panels rest on fewer requests.",
+            "short",
+            "Probes are off, or the sidecar is down",
+            Line(count("timings_discarded_total"), f"sidecar stalled {WHO}"),
+            Line(count("inconsistencies_total", f"{TARGET}, kind"), "{{kind}} " + WHO),
+            top=4,
+        ),
+        chart(
+            "Sidecar: tokens/s spent on probes",
+            "Output tokens that probing costs. If it is much of the server's total, probe less often.",
+            "short",
+            NO_PROBES,
+            Line(total(whole_rate(probes("output_tokens_total")), TARGET), WHO),
+        ),
+    ]
+    return [Band(4, [state]), Band(7, health)]
+
+
+def build() -> Dashboard:
+    return dashboard(
+        "detail",
+        "Server detail",
+        "What the client and the server each see. It reads best with one target chosen.",
+        [
+            "Latency: our probes on the left, all the server's traffic on the right",
+            *_latency(),
+            "Saturation",
+            *_saturation(),
+            "The sidecar",
+            *_sidecar(),
+        ],
+    )

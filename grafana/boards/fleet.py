@@ -1,0 +1,112 @@
+"""Which replica is the bad one?"""
+
+from grafana_foundation_sdk.models import common
+from grafana_foundation_sdk.models import dashboard as model
+
+from grafana import charts, figures, states
+from grafana.charts import NO_SIDECAR, WHO
+from grafana.layout import Band, dashboard
+from grafana.looks import Properties
+from grafana.panels import Column, Line, chart, rows, state_cells, timeline
+from grafana.promql import TARGET, gauge, recent_rate
+
+_SPEED = "Stream tok/s"
+_TO_OVERVIEW = {
+    "title": "Open this target's overview",
+    "url": "/d/tokenpulse-overview?${datasource:queryparam}&${__url_time_range}"
+    + "".join(f"&var-{label}=${{__data.fields.{label.capitalize()}:percentencode}}" for label in TARGET.split(", ")),
+}
+
+
+def _laggards() -> Properties:
+    """The first step is also the colour of a cell with no value, so it is neutral."""
+    steps = [(None, "transparent"), (0, states.WARNING), (0.8, "transparent")]
+    thresholds = model.ThresholdsConfig(
+        mode=model.ThresholdsMode.ABSOLUTE, steps=[model.Threshold(value, colour) for value, colour in steps]
+    )
+    return (
+        ("thresholds", thresholds),
+        ("color", model.FieldColor(mode=model.FieldColorModeId.THRESHOLDS)),
+        (
+            "custom.cellOptions",
+            common.TableColoredBackgroundCellOptions(mode=common.TableCellBackgroundDisplayMode.BASIC),
+        ),
+    )
+
+
+def _replicas() -> model.Panel:
+    each_probe = figures.stream_speed(recent_rate)
+    speed = f"min by ({TARGET}) ({each_probe})"
+    models = f"group by ({TARGET}, model) ({gauge('target_info')})"
+    with_model = f"({models} * on ({TARGET}) group_left () {speed})"
+    best = f"(max by (model) ({with_model}) and count by (model) ({with_model}) > 1)"
+    columns = [
+        Column("Status", states.first_of(states.HEALTH, TARGET), properties=state_cells(states.HEALTH)),
+        Column(_SPEED, speed, "short", 1),
+        Column(
+            "Of fastest",
+            f"min by ({TARGET}) ({with_model} / on (model) group_left () {best})",
+            "percentunit",
+            0,
+            _laggards(),
+        ),
+        Column("Of baseline", f"min by ({TARGET}) ({each_probe} / {figures.SPEED_BASELINE})", "percentunit", 0),
+        Column("First token", figures.probe_mean("time_to_first_token_seconds", over=recent_rate), "s"),
+        Column("Queue", figures.phase_mean("queue", TARGET, recent_rate), "s"),
+        Column("Outside", figures.phase_mean("outside", TARGET, recent_rate), "s"),
+        Column("Failed", figures.failed_share(TARGET, recent_rate), "percentunit", 0),
+        Column("Server tok/s", figures.SERVER_TOKENS, "short", 0),
+        Column("Running", figures.per_target("server_requests_running"), "short"),
+        Column("Waiting", figures.per_target("server_requests_waiting"), "short"),
+    ]
+    wide: Properties = (("custom.width", 150),)
+    return rows(
+        "Replicas, slowest first",
+        "A row for each target, now. Targets with no speed come first. 'Of fastest' compares a stream's speed with the "
+        "fastest chosen target of the same model, and is orange below 80%: with as many requests running as its peers, "
+        "that is a bad GPU. The last three columns are the server's own; the rest are from probes. n/a is a figure "
+        "that this target does not give now, and 'Of baseline' needs the recording rules. Click an instance to open it.",
+        NO_SIDECAR,
+        {"instance": "Instance", "target": "Target", "job": "Job", "model": "Model"},
+        columns,
+        sort_by=_SPEED,
+        label_properties=[("Instance", (*wide, ("links", [_TO_OVERVIEW]))), ("Target", wide), ("Model", wide)],
+        facts=models,
+    )
+
+
+def build() -> model.Dashboard:
+    status = timeline(
+        "Status over time",
+        "One row that turns is a replica; all rows at once is demand, a release or the network. Purple means that "
+        "something cannot be seen.",
+        NO_SIDECAR,
+        states.first_of(states.HEALTH, TARGET),
+        WHO,
+        states.HEALTH,
+    )
+    speed = chart(
+        "Client: tokens/s of a stream",
+        "A line for each target. One that leaves the others of its model is the bad replica.",
+        "short",
+        charts.NO_STREAMS,
+        Line(f"min by ({TARGET}) ({figures.stream_speed()})", WHO),
+    )
+    running = chart(
+        "Server: batch size",
+        "Requests that generate at once. One line far above the rest is uneven routing, or a replica that is slow.",
+        "short",
+        charts.not_from("Triton or hosted APIs"),
+        Line(figures.per_target("server_requests_running"), WHO),
+        top=4,
+    )
+    return dashboard(
+        "fleet",
+        "Fleet",
+        "A row for each replica, slowest first.",
+        [
+            Band(10, [_replicas()]),
+            Band(7, [status]),
+            Band(9, [speed, running, charts.server_tokens(with_baseline=False)]),
+        ],
+    )
