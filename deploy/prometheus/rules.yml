@@ -44,11 +44,18 @@ groups:
       # What is being watched. A load test's own endpoint is not.
 
       - record: probe:tokenpulse_requests:total
-        expr: tokenpulse_requests_total{probe!="bench", outcome!="cancelled"}
+        expr: tokenpulse_requests_total{probe!="bench", outcome!="cancelled"} > 0
+      # Requests since the last evaluation.
+      - record: probe:tokenpulse_requests:idelta
+        expr: |
+          (idelta(probe:tokenpulse_requests:total[5m]) >= 0 or probe:tokenpulse_requests:total)
+          and probe:tokenpulse_requests:total
       - record: target:tokenpulse_watched:present
         expr: |
           group without (probe, mode, outcome) (
-            probe:tokenpulse_requests:total or tokenpulse_time_per_output_token_seconds_count{probe!="bench"}
+            tokenpulse_requests_total{probe!="bench", outcome="ok"}
+            or probe:tokenpulse_requests:total
+            or tokenpulse_time_per_output_token_seconds_count{probe!="bench"}
           )
           or (
             group without () (tokenpulse_server_scrape_success or tokenpulse_server_output_tokens_total)
@@ -88,12 +95,16 @@ groups:
         expr: |
           rate(tokenpulse_server_running_seconds_total[2m])
           or avg_over_time(tokenpulse_server_requests_running[2m])
-      # The batch size is sampled, so with few requests running the server's figure is mostly noise.
+      # For a probe the median, so that one slow request does not move it. The server's batch size is sampled,
+      # so its figure needs the mean, and with few requests running is mostly noise.
       - record: probe:tokenpulse_stream_speed:rate2m
         expr: |
-          sum_over_time(probe:tokenpulse_stream_tokens:idelta[2m])
-          / sum_over_time(probe:tokenpulse_stream_seconds:idelta[2m])
-          unless target:tokenpulse_server_requests_running:avg2m < 1.5
+          quantile_over_time(0.5, probe:tokenpulse_stream_speed:sample{probe!=""}[2m])
+          or (
+            sum_over_time(probe:tokenpulse_stream_tokens:idelta{probe=""}[2m])
+            / sum_over_time(probe:tokenpulse_stream_seconds:idelta{probe=""}[2m])
+            and target:tokenpulse_server_requests_running:avg2m >= 1.5
+          )
       # Probes decide while they give a speed.
       - record: probe:tokenpulse_stream_speed:deciding
         expr: |
@@ -111,18 +122,16 @@ groups:
           or (rate(tokenpulse_server_output_tokens_total[5m]) and tokenpulse_server_output_tokens_total)
       # That window is too slow to explain a slowdown, so such a server's load is its batch size times the
       # speed of a stream. It is at least our probes' tokens, which the sampled batch size can miss.
+      - record: target:tokenpulse_load:sample
+        expr: |
+          (rate(tokenpulse_server_running_seconds_total[30s]) or irate(tokenpulse_server_running_seconds_total[3m]))
+          * max without (probe) (probe:tokenpulse_stream_speed:sample)
+          and tokenpulse_server_output_tokens_live == 0
       - record: target:tokenpulse_load:rate2m
         expr: |
-          (
-            (
-              target:tokenpulse_server_requests_running:avg2m * target:tokenpulse_stream_speed:rate2m
-              > sum without (probe, mode) (rate(tokenpulse_output_tokens_total{probe!="bench"}[2m]))
-              or sum without (probe, mode) (rate(tokenpulse_output_tokens_total{probe!="bench"}[2m]))
-              or target:tokenpulse_server_requests_running:avg2m * target:tokenpulse_stream_speed:rate2m
-            )
-            and target:tokenpulse_server_requests_running:avg2m
-            unless max_over_time(tokenpulse_server_output_tokens_live[2m]) == 1
-          )
+          sum without (probe, mode) (rate(tokenpulse_output_tokens_total{probe!="bench"}[2m]))
+          > avg_over_time(target:tokenpulse_load:sample[2m])
+          or avg_over_time(target:tokenpulse_load:sample[2m])
           or rate(tokenpulse_server_output_tokens_total[2m])
       - record: target:tokenpulse_load:baseline
         expr: avg_over_time(target:tokenpulse_load:rate2m[10m] offset 5m)
@@ -134,21 +143,28 @@ groups:
       - record: target:tokenpulse_queue_seconds:mean2m
         expr: max without (probe) (probe:tokenpulse_queue_seconds:mean2m)
       # Light traffic often rises by a quarter by chance. So a rise explains nothing if the server lately
-      # carried as much with much faster streams, or if there was no batch to share.
+      # carried nearly as much with healthy, much faster streams, or if there was no batch to share.
       - record: probe:tokenpulse_load_explains:present
         expr: |
           (
             probe:tokenpulse_stream_speed:rate2m * 0 + 1
             and ignoring (probe) (
               target:tokenpulse_load:rate2m > target:tokenpulse_load:baseline * scalar(threshold:tokenpulse_load_rose:ratio)
-              unless target:tokenpulse_server_requests_running:avg2m < 0.9
+              unless (
+                target:tokenpulse_server_requests_running:avg2m < 0.75
+                unless rate(tokenpulse_server_running_seconds_total[1m]) >= 0.75
+              )
             )
             unless max_over_time(
               (
-                (probe:tokenpulse_stream_speed:rate2m * scalar(threshold:tokenpulse_slow:ratio) > probe:tokenpulse_stream_speed:rate2m @ end())
+                (
+                  probe:tokenpulse_stream_speed:rate2m * scalar(threshold:tokenpulse_slow:ratio)
+                  > probe:tokenpulse_stream_speed:rate2m @ end()
+                  unless probe:tokenpulse_stream_speed:ratio < scalar(threshold:tokenpulse_recovered:ratio)
+                )
                 * 0 + ignoring (probe) group_left () target:tokenpulse_load:rate2m
-              )[30m:30s]
-            ) * 1.1 > ignoring (probe) group_left () target:tokenpulse_load:rate2m
+              )[30m:1m]
+            ) * 1.2 > ignoring (probe) group_left () target:tokenpulse_load:rate2m
           )
           or (
             probe:tokenpulse_stream_speed:rate2m * 0 + 1
@@ -217,7 +233,7 @@ groups:
         expr: |
           (probe:tokenpulse_slow_samples:since and probe:tokenpulse_slow_samples:streak)
           or probe:tokenpulse_slow_samples:streak * 0 + time()
-      # A drop opens on a streak that is four standard errors below the baseline or, where samples are too noisy
+      # A drop opens on a streak that is three standard errors below the baseline or, where samples are too noisy
       # for that, after five slow minutes. Once it is open only recovery closes it; load does not.
       - record: probe:tokenpulse_drop:since
         expr: |
@@ -236,9 +252,12 @@ groups:
               (
                 probe:tokenpulse_slow_samples:streak >= 3
                 and time() - probe:tokenpulse_slow_samples:since >= scalar(threshold:tokenpulse_confirm_after:seconds)
-                and probe:tokenpulse_stream_speed:sample / probe:tokenpulse_stream_speed:baseline < scalar(threshold:tokenpulse_slow:ratio)
+                and (
+                  probe:tokenpulse_stream_speed:sample / probe:tokenpulse_stream_speed:baseline < scalar(threshold:tokenpulse_slow:ratio)
+                  or sum without (mode, outcome) (probe:tokenpulse_requests:idelta{outcome="timeout"}) > 0
+                )
                 unless probe:tokenpulse_stream_speed:baseline - probe:tokenpulse_stream_speed:rate2m
-                  < 4 * stddev_over_time(probe:tokenpulse_stream_speed:sample[10m] offset 5m) / sqrt(probe:tokenpulse_slow_samples:streak)
+                  < 3 * stddev_over_time(probe:tokenpulse_stream_speed:sample[10m] offset 5m) / sqrt(probe:tokenpulse_slow_samples:streak)
                 unless probe:tokenpulse_load_explains:present
               )
               or (
@@ -258,6 +277,7 @@ groups:
             or (probe:tokenpulse_slow_samples:streak unless probe:tokenpulse_load_explains:present)
           ) * 0 + 1
       # A frozen baseline learns its own value, so that an incident leaves no trace in it afterwards.
+      # The first 90 seconds, when a server is cold, are not learned.
       - record: probe:tokenpulse_token_seconds:learned
         expr: |
           1 / (
@@ -265,6 +285,7 @@ groups:
             or probe:tokenpulse_stream_speed:rate2m
           )
           and probe:tokenpulse_stream_speed:rate2m
+          and present_over_time(probe:tokenpulse_stream_speed:rate2m[15m] offset 90s)
       - record: probe:tokenpulse_floor:tokens_per_second
         expr: |
           (
@@ -306,10 +327,6 @@ groups:
 
       # Stalls.
 
-      - record: probe:tokenpulse_requests:idelta
-        expr: |
-          (idelta(probe:tokenpulse_requests:total[5m]) >= 0 or probe:tokenpulse_requests:total)
-          and probe:tokenpulse_requests:total
       - record: target:tokenpulse_server_progress:total
         expr: |
           sum without (outcome) (tokenpulse_server_output_tokens_total or tokenpulse_server_requests_total{outcome="ok"})
@@ -355,11 +372,11 @@ groups:
         expr: |
           (target:tokenpulse_unanswered:since or target:tokenpulse_watched:present * time())
           and present_over_time(target:tokenpulse_watched:present[5m])
-          unless ignoring (probe, mode, outcome) probe:tokenpulse_requests:total{outcome!~"unreachable|overloaded|server_error"} > 0
+          unless ignoring (probe, mode, outcome) probe:tokenpulse_requests:total{outcome!~"unreachable|overloaded|server_error"}
           unless tokenpulse_server_scrape_success == 1
           unless (
             max_over_time(tokenpulse_server_scrape_success[1h]) == 1
-            unless ignoring (probe, mode, outcome) present_over_time(probe:tokenpulse_requests:total[5m])
+            unless ignoring (probe, mode, outcome) present_over_time(tokenpulse_requests_total{outcome="ok"}[5m])
           )
           unless (
             present_over_time(target:tokenpulse_failing:ratio[2m] offset 2m)
@@ -383,6 +400,7 @@ groups:
             or (sum without (outcome) (sum_over_time(probe:tokenpulse_requests:idelta{outcome!="ok"}[2m])) >= 3)
             / sum without (outcome) (sum_over_time(probe:tokenpulse_requests:idelta[2m]))
             >= scalar(threshold:tokenpulse_failing:ratio)
+            and ignoring (mode, outcome) max_over_time(probe:tokenpulse_requests:idelta{outcome!="ok"}[1m]) > 0
           )
           and present_over_time(target:tokenpulse_watched:present[1m])
           unless present_over_time(target:tokenpulse_starting:present[1m])

@@ -7,6 +7,7 @@ import yaml
 from tests.support.programs import ROOT
 
 RULE_FILES = [ROOT / "deploy/prometheus/rules.yml", ROOT / "deploy/prometheus/alerts.yml"]
+UNITS = {"s": 1, "m": 60, "h": 3600}
 DURATION = re.compile(r"(?<=[\[: ])(\d+)([smh])\b|^(\d+)([smh])$")
 WAITS = re.compile(r"threshold:tokenpulse_(confirm_after|accept_after|startup):seconds")
 
@@ -15,7 +16,7 @@ def shortened(folder, factor):
     """Write both rule files with every window, offset, wait and interval divided by `factor`; return their paths."""
 
     def divide(match):
-        seconds = int(match[1] or match[3]) * {"s": 1, "m": 60, "h": 3600}[match[2] or match[4]]
+        seconds = int(match[1] or match[3]) * UNITS[match[2] or match[4]]
         return f"{round(seconds * 1000 / factor)}ms"
 
     for source in RULE_FILES:

@@ -1,0 +1,18 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t tokenpulse .
+FROM python:3.11-slim AS build
+WORKDIR /src
+COPY pyproject.toml README.md .ci/constraints.txt ./
+COPY collector collector
+COPY exporters exporters
+RUN python -m venv /opt/tokenpulse
+RUN /opt/tokenpulse/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+FROM python:3.11-slim
+COPY --from=build /opt/tokenpulse /opt/tokenpulse
+# Caches and stored runs go to /tmp, the only place that needs to be writable.
+ENV PATH=/opt/tokenpulse/bin:$PATH HOME=/tmp PYTHONUNBUFFERED=1
+WORKDIR /tmp
+USER 65532:65532
+EXPOSE 10108
+ENTRYPOINT ["tokenpulse"]
+CMD ["run", "--listen", "0.0.0.0:10108"]

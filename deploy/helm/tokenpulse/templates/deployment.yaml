@@ -1,0 +1,76 @@
+{{- if .Values.targets }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "tokenpulse.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tokenpulse.labels" . | nindent 4 }}
+spec:
+  # Never two at once: they would write the same series.
+  replicas: 1
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels:
+      {{- include "tokenpulse.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "tokenpulse.labels" . | nindent 8 }}
+      annotations:
+        checksum/config: {{ include "tokenpulse.config" . | sha256sum | quote }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      automountServiceAccountToken: false
+      # A Service called tokenpulse would otherwise set TOKENPULSE_* variables.
+      enableServiceLinks: false
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- with index $.Values $key }}
+      {{ $key }}:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: tokenpulse
+          image: "{{ required "set image.repository to your build of deploy/Dockerfile" .Values.image.repository }}:{{ .Values.image.tag }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [run, --config, /etc/tokenpulse/config.yaml, --listen, "0.0.0.0:10108"]
+          ports:
+            - {name: tokenpulse, containerPort: 10108}
+          readinessProbe:
+            httpGet: {path: /-/ready, port: tokenpulse}
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /-/healthy, port: tokenpulse}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/tokenpulse, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+            {{- if .Values.apiKey.existingSecret }}
+            - {name: keys, mountPath: /var/run/secrets/tokenpulse, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap:
+            name: {{ include "tokenpulse.name" . }}
+        - name: tmp
+          emptyDir: {}
+        {{- with .Values.apiKey.existingSecret }}
+        - name: keys
+          secret:
+            secretName: {{ . | quote }}
+            defaultMode: 288  # 0440
+        {{- end }}
+{{- end }}

@@ -1,0 +1,25 @@
+{{- if and .Values.targets .Values.podMonitor.enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: {{ include "tokenpulse.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- merge (dict) .Values.podMonitor.labels (include "tokenpulse.labels" . | fromYaml) | toYaml | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "tokenpulse.selector" . | nindent 6 }}
+  podMetricsEndpoints:
+    - port: tokenpulse
+      interval: {{ .Values.podMonitor.interval }}
+      relabelings:
+        # SidecarDown knows a sidecar that has never answered by this job name.
+        - targetLabel: job
+          replacement: {{ .Release.Namespace }}/tokenpulse
+        # Baselines belong to series, so the labels must outlive the pod.
+        - targetLabel: instance
+          replacement: {{ include "tokenpulse.name" . }}
+        - action: labeldrop
+          regex: pod
+{{- end }}

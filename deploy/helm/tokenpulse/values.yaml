@@ -1,0 +1,62 @@
+# The servers to watch, as under `targets:` in tokenpulse's config file. With none, the chart installs only the
+# rules and the dashboards, for sidecars that run in the servers' own pods.
+targets: []
+#  - name: tgi
+#    url: http://tgi.models:80
+
+# Top-level keys of the config file: defaults for all targets.
+defaults: {}
+#  interval: 30s
+
+# There is no public image. Build deploy/Dockerfile and name your copy here.
+image:
+  repository: ""
+  tag: latest
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+apiKey:
+  # A Secret of yours. Each of its keys is a file in /var/run/secrets/tokenpulse.
+  existingSecret: ""
+  # The key that is sent to every target. Leave it empty to give targets their own `api_key_file` instead.
+  key: api-key
+
+podMonitor:
+  enabled: true
+  interval: 15s
+  labels: {}
+
+# The rules cover every sidecar that Prometheus scrapes. Enable them in one release only.
+prometheusRule:
+  enabled: true
+  labels: {}
+  # By the names at the top of files/rules.yml.
+  thresholds: {}
+  #  threshold:tokenpulse_queue:seconds: 5
+  # Tokens/s of one stream, by target name.
+  floors: {}
+  #  tgi: 20
+
+# ConfigMaps for Grafana's dashboard sidecar.
+dashboards:
+  enabled: true
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+# No CPU limit: throttling would be measured as latency.
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 512Mi}
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,17 @@
+# The Prometheus of compose.yaml.
+global:
+  scrape_interval: 5s
+
+rule_files:
+  - rules.yml
+  - alerts.yml
+
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: ["alertmanager:9093"]
+
+scrape_configs:
+  - job_name: tokenpulse
+    static_configs:
+      - targets: ["sidecar:10108"]
