@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.models.dashboard import Panel
 
 from grafana import figures
-from grafana.looks import DASHED, LINE, POINTS, REFERENCE, STACKED
+from grafana.looks import DASHED, DOTTED, POINTS, REFERENCE, STACKED
 from grafana.panels import Line, chart
 from grafana.promql import TARGET, percentile, percentile_over, series, total
 
@@ -15,13 +15,13 @@ NO_PHASES = "No phases: the server gave no timings for our requests"
 
 
 def not_from(servers: str) -> str:
-    return f"Not reported by {servers}, or the server's metrics are unreadable"
+    return f"Not reported by {servers}. On other servers: their metrics are unreadable"
 
 
 def percentiles(buckets: str) -> list[Line]:
     """A percentile above the top bucket is not on its line: it is red points, named for the bound that it is over."""
     lines = []
-    for name, quantile, look in (("p50", 0.5, LINE), ("p99", 0.99, DASHED)):
+    for name, quantile, look in (("p50", 0.5, DOTTED), ("p99", 0.99, DASHED)):
         lines.append(Line(percentile(quantile, buckets), f"{name} {WHO}", look))
         lines.append(Line(percentile_over(quantile, buckets), f"{name} over {{{{bound}}}} s {WHO}", POINTS, "red"))
     return lines
@@ -31,7 +31,7 @@ def outcomes(rates: str) -> list[Line]:
     """`rates` has OUTCOME where a matcher on that label goes. Red is kept for failures."""
     kinds = (
         ('outcome="ok"', "blue"),
-        ('outcome=~"cancelled"', REFERENCE),
+        ('outcome="cancelled"', REFERENCE),
         ('outcome=~"overloaded|invalid"', "orange"),
         ('outcome!~"ok|cancelled|overloaded|invalid"', "red"),
     )

@@ -2,7 +2,20 @@
 
 from collections.abc import Callable
 
-from grafana.promql import PROBE, TARGET, gauge, probes, rate, ratio, series, total, watched, whole_rate
+from grafana.promql import (
+    PROBE,
+    TARGET,
+    WINDOW,
+    gauge,
+    present_rate,
+    probes,
+    rate,
+    ratio,
+    series,
+    total,
+    watched,
+    whole_rate,
+)
 
 Rate = Callable[[str], str]
 FAILED = 'outcome!~"ok|cancelled"'
@@ -23,8 +36,7 @@ def probe_mean(name: str, *matchers: str, by: str = TARGET, over: Rate = rate) -
 
 
 def server_mean(name: str) -> str:
-    count = series(f"{name}_count")
-    return watched(ratio(rate(series(f"{name}_sum")), f"{rate(count)} and {count}", TARGET))
+    return watched(ratio(rate(series(f"{name}_sum")), present_rate(series(f"{name}_count")), TARGET))
 
 
 def stream_speed(over: Rate = rate) -> str:
@@ -55,6 +67,11 @@ def lined_up_mean(name: str, *matchers: str, by: str = "", over: Rate = rate) ->
 
 def phase_mean(phase: str, by: str = "", over: Rate = rate) -> str:
     return lined_up_mean("request_phase_seconds_sum", f'phase="{phase}"', by=by, over=over)
+
+
+def smoothed(name: str) -> str:
+    """A gauge's mean over the rate window, for one that jumps too much to compare between targets."""
+    return f"max by ({TARGET}) (avg_over_time({series(name)}[{WINDOW}]) and {gauge(name)})"
 
 
 def per_target(name: str) -> str:

@@ -100,7 +100,7 @@ def chart(title: str, description: str, unit: str, empty: str, *lines: Line, top
         draw_style=common.GraphDrawStyle.LINE,
         line_width=2,
         fill_opacity=0,
-        show_points=common.VisibilityMode.NEVER,
+        show_points=common.VisibilityMode.AUTO,
         span_nulls=False,
         axis_soft_max=top,
     )

@@ -21,7 +21,7 @@ def bench(name: str, *matchers: str) -> str:
     return series(name, 'probe="bench"', *matchers)
 
 
-LOAD_TEST = bench("requests_total", 'outcome="ok"')
+LOAD_TEST = bench("bench_requests_in_flight")
 
 
 def watched(expr: str) -> str:
@@ -39,6 +39,11 @@ def threshold(name: str) -> str:
 
 def rate(counter: str, window: str = WINDOW) -> str:
     return f"rate({counter}[{window}])"
+
+
+def present_rate(counter: str) -> str:
+    """It ends when the counter vanishes, instead of trailing off to 0."""
+    return f"({rate(counter)} and {counter})"
 
 
 def whole_rate(counter: str, window: str = WINDOW) -> str:
@@ -81,4 +86,5 @@ def percentile(quantile: float, buckets: str, by: str = TARGET) -> str:
 def percentile_over(quantile: float, buckets: str, by: str = TARGET) -> str:
     """The top finite bound, as the value and as the label `bound`, where the percentile is above it."""
     estimate, over = _percentile(quantile, buckets, by)
-    return f'(count_values by ({by}) ("bound", {estimate} and {over}) * on ({by}) group_left () {estimate})'
+    # With `by`, count_values in Prometheus 2.42 loses labels after the first step of a range.
+    return f'(count_values without () ("bound", {estimate} and {over}) * on ({by}) group_left () {estimate})'

@@ -91,9 +91,13 @@ HEALTH = (
         "Nothing measured", BLIND, f"{TARGETS} unless on ({TARGET}) ({PROBING} or {series('server_scrape_success')})"
     ),
     State("Rules not loaded", BLIND, NO_RULES),
-    State("No baseline yet", NEUTRAL, f"{TARGETS} unless on ({TARGET}) {figures.SPEED_BASELINE}"),
+    State("No baseline", NEUTRAL, f"{TARGETS} unless on ({TARGET}) {figures.SPEED_BASELINE}"),
     State("OK", GOOD, TARGETS),
 )
+
+STATUS = first_of(HEALTH, TARGET)
+IN_TROUBLE = f"({STATUS}) < bool {next(number for number, s in numbered(HEALTH) if s.text == 'Rules not loaded')}"
+"""1 for a target whose state is its own fault or blind spot, else 0."""
 
 _SEVERITIES = {
     "GenerationStalled": PAGE,

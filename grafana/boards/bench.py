@@ -13,7 +13,6 @@ _STEP = f"{TARGET}, step"
 _MIN_STEP = "5s"  # Grafana makes rate windows four times this, which is shorter than a default step
 _IDLE = "No load test in this time range; run tokenpulse bench --listen, and scrape it every 5 s or faster"
 _NO_STREAMS = "No streamed request succeeded in this time range"
-_IN_FLIGHT = bench("bench_requests_in_flight")
 
 
 def _running(expr: str) -> str:
@@ -48,7 +47,7 @@ def _steps() -> Panel:
         return Column(name.capitalize(), f"{seconds} / ({last('lined_up_duration_seconds_count')} > 0)", "s")
 
     tokens = total(f"irate({bench('output_tokens_total')}[{WINDOW}])", _STEP)
-    panel = rows(
+    return rows(
         "Steps of the latest run",
         "Means for each step, as of the last scrape; the run's own report has the exact figures. Capacity is the step "
         "after which tokens/s stops growing and latency grows instead. n/a is a figure that the run does not give: "
@@ -60,7 +59,7 @@ def _steps() -> Panel:
             Column("Asked req/s", last("bench_rate")),
             Column("Succeeded", last("requests_total", 'outcome="ok"')),
             Column("Failed", last("requests_total", 'outcome!~"ok|cancelled"')),
-            Column("Output tok/s", during("avg", f"{tokens} and on ({_STEP}) {_IN_FLIGHT}"), "short", 0),
+            Column("Output tok/s", during("avg", f"{tokens} and on ({_STEP}) {LOAD_TEST}"), "short", 0),
             Column("Latency", mean("request_duration_seconds"), "s"),
             Column("First token", mean("time_to_first_token_seconds"), "s"),
             Column("Per token", mean("time_per_output_token_seconds"), "s"),
@@ -69,7 +68,6 @@ def _steps() -> Panel:
         sort_by="Step",
         label_properties=[(heading, (("custom.width", 150),)) for heading in ("Target", "Instance")],
     )
-    return panel
 
 
 def _load() -> list[Panel]:
@@ -77,13 +75,13 @@ def _load() -> list[Panel]:
     return [
         chart(
             "Client: load",
-            "What each step asks for, and the requests that are open. At a fixed rate, open requests that keep climbing "
-            "mean that the server has fallen behind.",
+            "What each step asks for, and the requests that are open. At a fixed rate, open requests that keep "
+            "climbing mean that the server has fallen behind.",
             "short",
             _IDLE,
             Line(total(bench("bench_concurrency"), _STEP), "step {{step}}: clients", STEPS),
             Line(total(bench("bench_rate"), _STEP), "step {{step}}: requests/s", STEPS),
-            Line(total(_IN_FLIGHT, TARGET), "requests open", DASHED, CLIENT),
+            Line(total(LOAD_TEST, TARGET), "requests open", DASHED, CLIENT),
         ),
         chart(
             "Output tokens/s",
@@ -134,7 +132,7 @@ def _phases() -> list[Panel]:
         ),
         chart(
             "Server: where all traffic's time goes",
-            "The server's own means, which cover streamed requests too, and anyone else's. A growing queue is saturation.",
+            "The server's own means, which cover streams and other people's requests. A growing queue is saturation.",
             "s",
             charts.not_from("llama.cpp or hosted APIs"),
             *(Line(server(phase), phase, STACKED, PHASES[phase]) for phase in ("inference", "queue", "validation")),
@@ -155,12 +153,11 @@ def _limits() -> list[Panel]:
         ),
         chart(
             "Client: is the load generator keeping up?",
-            "How late requests were sent, and the generator's longest stall in the last minute. If these are more than "
-            "a small part of the latency, the test measures the client: add --workers.",
+            "How long after their due time requests were sent. If it is more than a small part of the latency, the "
+            "client holds the load back: add --workers.",
             "s",
             _IDLE,
             Line(_mean("schedule_lag_seconds"), "mean schedule lag", colour="blue"),
-            Line(total(_running(series("loop_lag_seconds")), TARGET), "longest stall", DASHED, "purple"),
             top=0.1,
         ),
     ]

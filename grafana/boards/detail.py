@@ -5,9 +5,9 @@ from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 from grafana import charts, figures, states
 from grafana.charts import NO_PROBES, NO_SIDECAR, NO_STREAMS, WHO, not_from
 from grafana.layout import Band, dashboard
-from grafana.looks import DASHED, DOTTED
+from grafana.looks import DASHED
 from grafana.panels import Line, buckets, chart, timeline
-from grafana.promql import TARGET, WINDOW, gauge, probes, rate, ratio, series, total, watched, whole_rate
+from grafana.promql import TARGET, WINDOW, gauge, present_rate, probes, rate, ratio, series, total, watched, whole_rate
 from grafana.states import BLIND, GOOD, NEUTRAL, TARGETS, WARNING, State
 
 _PERCENTILES = (
@@ -23,14 +23,13 @@ def _client(title: str, description: str, name: str, empty: str) -> Panel:
         description + _PERCENTILES,
         "s",
         empty,
-        Line(figures.probe_mean(name), f"mean {WHO}", DOTTED),
+        Line(figures.probe_mean(name), f"mean {WHO}"),
         *charts.percentiles(rate(probes(f"{name}_bucket", "LE"))),
     )
 
 
 def _server_buckets(name: str, *matchers: str) -> str:
-    counter = series(f"server_{name}_bucket", *matchers)
-    return watched(f"{rate(counter)} and {counter}")
+    return watched(present_rate(series(f"server_{name}_bucket", *matchers)))
 
 
 def _server(title: str, description: str, name: str, lacking: str, *more: Line) -> Panel:
@@ -38,8 +37,8 @@ def _server(title: str, description: str, name: str, lacking: str, *more: Line) 
         f"Server: {title}",
         description + _PERCENTILES,
         "s",
-        f"No request finished. {not_from(lacking)}".replace(". Not", ", not"),
-        Line(figures.server_mean(f"server_{name}"), f"mean {WHO}", DOTTED),
+        f"{not_from(lacking)}, or no request finished",
+        Line(figures.server_mean(f"server_{name}"), f"mean {WHO}"),
         *charts.percentiles(_server_buckets(name, "LE")),
         *more,
     )
@@ -117,7 +116,7 @@ def _latency() -> list[Band]:
 
 
 def _saturation() -> list[Band]:
-    hits, lookups = (rate(series(f"server_cache_{name}_tokens_total")) for name in ("hit", "lookup"))
+    hits, lookups = (present_rate(series(f"server_cache_{name}_tokens_total")) for name in ("hit", "lookup"))
     no_cache = not_from("TGI, Triton, " + _NO_HISTOGRAMS)
     queue = [
         chart(

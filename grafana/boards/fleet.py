@@ -7,7 +7,7 @@ from grafana import charts, figures, states
 from grafana.charts import NO_SIDECAR, WHO
 from grafana.layout import Band, dashboard
 from grafana.looks import Properties
-from grafana.panels import Column, Line, chart, rows, state_cells, timeline
+from grafana.panels import Column, Line, chart, rows, state_cells, tile, timeline
 from grafana.promql import TARGET, gauge, recent_rate
 
 _SPEED = "Stream tok/s"
@@ -41,7 +41,7 @@ def _replicas() -> model.Panel:
     with_model = f"({models} * on ({TARGET}) group_left () {speed})"
     best = f"(max by (model) ({with_model}) and count by (model) ({with_model}) > 1)"
     columns = [
-        Column("Status", states.first_of(states.HEALTH, TARGET), properties=state_cells(states.HEALTH)),
+        Column("Status", states.STATUS, properties=state_cells(states.HEALTH)),
         Column(_SPEED, speed, "short", 1),
         Column(
             "Of fastest",
@@ -56,8 +56,8 @@ def _replicas() -> model.Panel:
         Column("Outside", figures.phase_mean("outside", TARGET, recent_rate), "s"),
         Column("Failed", figures.failed_share(TARGET, recent_rate), "percentunit", 0),
         Column("Server tok/s", figures.SERVER_TOKENS, "short", 0),
-        Column("Running", figures.per_target("server_requests_running"), "short"),
-        Column("Waiting", figures.per_target("server_requests_waiting"), "short"),
+        Column("Running", figures.smoothed("server_requests_running"), "short", 1),
+        Column("Waiting", figures.smoothed("server_requests_waiting"), "short", 1),
     ]
     wide: Properties = (("custom.width", 150),)
     return rows(
@@ -65,14 +65,47 @@ def _replicas() -> model.Panel:
         "A row for each target, now. Targets with no speed come first. 'Of fastest' compares a stream's speed with the "
         "fastest chosen target of the same model, and is orange below 80%: with as many requests running as its peers, "
         "that is a bad GPU. The last three columns are the server's own; the rest are from probes. n/a is a figure "
-        "that this target does not give now, and 'Of baseline' needs the recording rules. Click an instance to open it.",
+        "that this target does not give now, and 'Of baseline' needs the recording rules. An instance is a link.",
         NO_SIDECAR,
         {"instance": "Instance", "target": "Target", "job": "Job", "model": "Model"},
         columns,
         sort_by=_SPEED,
-        label_properties=[("Instance", (*wide, ("links", [_TO_OVERVIEW]))), ("Target", wide), ("Model", wide)],
+        label_properties=[
+            ("Instance", (*wide, ("links", [_TO_OVERVIEW]))),
+            ("Target", wide),
+            ("Model", (("custom.width", 190),)),
+        ],
         facts=models,
     )
+
+
+def _summary() -> list[model.Panel]:
+    """A target with a long queue is not slow for each token, and may be far down the table."""
+    return [
+        tile(
+            "Worst status",
+            "The worst state in the table, whether or not its row is in view. Only green is a clean result.",
+            "none",
+            NO_SIDECAR,
+            f"min({states.STATUS})",
+            states.HEALTH,
+            filled=True,
+        ),
+        tile(
+            "Targets that need a look",
+            "Targets with a fault or a blind spot of their own. Above 0 is bad: sort the table by status.",
+            "none",
+            NO_SIDECAR,
+            f"sum({states.IN_TROUBLE})",
+        ),
+        tile(
+            "Targets",
+            "Rows in the table. Fewer than you run means that Prometheus does not know of a sidecar.",
+            "none",
+            NO_SIDECAR,
+            f"count({states.STATUS})",
+        ),
+    ]
 
 
 def build() -> model.Dashboard:
@@ -81,7 +114,7 @@ def build() -> model.Dashboard:
         "One row that turns is a replica; all rows at once is demand, a release or the network. Purple means that "
         "something cannot be seen.",
         NO_SIDECAR,
-        states.first_of(states.HEALTH, TARGET),
+        states.STATUS,
         WHO,
         states.HEALTH,
     )
@@ -93,11 +126,11 @@ def build() -> model.Dashboard:
         Line(f"min by ({TARGET}) ({figures.stream_speed()})", WHO),
     )
     running = chart(
-        "Server: batch size",
+        "Server: mean batch size",
         "Requests that generate at once. One line far above the rest is uneven routing, or a replica that is slow.",
         "short",
         charts.not_from("Triton or hosted APIs"),
-        Line(figures.per_target("server_requests_running"), WHO),
+        Line(figures.smoothed("server_requests_running"), WHO),
         top=4,
     )
     return dashboard(
@@ -105,8 +138,9 @@ def build() -> model.Dashboard:
         "Fleet",
         "A row for each replica, slowest first.",
         [
-            Band(10, [_replicas()]),
-            Band(7, [status]),
+            Band(3, _summary()),
+            Band(12, [_replicas()]),
+            Band(8, [status]),
             Band(9, [speed, running, charts.server_tokens(with_baseline=False)]),
         ],
     )

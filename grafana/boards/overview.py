@@ -11,6 +11,7 @@ from grafana.promql import (
     PROBE,
     TARGET,
     gauge,
+    present_rate,
     probes,
     rate,
     ratio,
@@ -18,11 +19,10 @@ from grafana.promql import (
     series,
     threshold,
     watched,
-    whole_rate,
 )
 from grafana.states import NEUTRAL, PROBING, TARGETS, State
 
-_STATUS = f"min({states.first_of(states.HEALTH, TARGET)})"
+_STATUS = f"min({states.STATUS})"
 
 
 def _figure(title: str, description: str, unit: str, expr: str, *reasons: tuple[str, str]) -> Panel:
@@ -70,7 +70,7 @@ def _figures() -> list[Panel]:
     streamed = probes("requests_total", 'mode="stream"', 'outcome="ok"')
     no_stream = (
         ("Not streamed", f"{recent_rate(streamed)} > 0"),
-        ("No recent reply", streamed),
+        ("No recent reply", f"{recent_rate(streamed)} == 0"),
         ("No stream probes", TARGETS),
     )
     return [
@@ -89,7 +89,7 @@ def _figures() -> list[Panel]:
             f"min({speed} / {figures.SPEED_BASELINE})",
             ("Rules not loaded", states.NO_RULES),
             ("No speed now", f"{TARGETS} unless on ({TARGET}) {speed}"),
-            ("No baseline yet", TARGETS),
+            ("No baseline", TARGETS),
         ),
         _figure(
             "Client: time to first token",
@@ -179,15 +179,15 @@ def _symptoms() -> list[Panel]:
             "Client: probes a minute, by outcome",
             "Our requests as they end. Red or orange is a failure. A fall with neither means that probes are stuck.",
             "short",
-            "Probes are off, or the sidecar is down or has just started",
-            *charts.outcomes(f"60 * {whole_rate(sent)}"),
+            "Probes are off, or the sidecar is down",
+            *charts.outcomes(f"60 * {present_rate(sent)}"),
         ),
         chart(
             "Server: requests/s, by outcome",
             "All requests that the server finished. Red is its own errors; orange is overload or bad requests.",
             "reqps",
             charts.not_from("llama.cpp or hosted APIs"),
-            *charts.outcomes(watched(whole_rate(series("server_requests_total", "OUTCOME")))),
+            *charts.outcomes(watched(present_rate(series("server_requests_total", "OUTCOME")))),
         ),
     ]
 

@@ -1,0 +1,104 @@
+"""Read a dashboard's JSON the way Grafana is documented to, and run its queries on a real Prometheus."""
+
+import json
+import re
+from dataclasses import dataclass, field
+
+import httpx
+
+from tests.support.programs import ROOT
+
+BOARDS = {path.stem: json.loads(path.read_text()) for path in sorted((ROOT / "grafana/dashboards").glob("*.json"))}
+FIXED_WINDOW = re.compile(r"(?:(?<=\[)|(?<=offset ))(\d+)m\b")
+
+
+def panels(board):
+    return [panel for panel in BOARDS[board]["panels"] if panel["type"] != "row"]
+
+
+def find(board, title, kind=None):
+    [found] = [panel for panel in panels(board) if panel["title"].startswith(title) and kind in (None, panel["type"])]
+    return found
+
+
+def settings(panel, matcher, option):
+    """The settings of one query's or one column's fields, by their ids: the defaults, then its overrides."""
+    defaults = panel["fieldConfig"]["defaults"]
+    found = defaults | {f"custom.{name}": value for name, value in defaults.get("custom", {}).items()}
+    for override in panel["fieldConfig"]["overrides"]:
+        if override["matcher"] == {"id": matcher, "options": option}:
+            found |= {entry["id"]: entry["value"] for entry in override["properties"]}
+    return found
+
+
+def mapped(config, value):
+    """The text and colour that a value is mapped to, or None."""
+    return next(filter(None, (m["options"].get(f"{value:g}") for m in config.get("mappings", ()))), None)
+
+
+def legend(query, labels):
+    return re.sub(r"{{(\w+)}}", lambda match: labels.get(match[1], ""), query["legendFormat"]).strip()
+
+
+@dataclass(frozen=True)
+class View:
+    """A dashboard's time range and menus. `speedup` divides the fixed windows, as the shortened rules' are."""
+
+    url: str
+    start: float
+    end: float
+    step: float
+    window: float
+    menus: dict = field(default_factory=dict)
+    speedup: int = 1
+
+    def expand(self, expr):
+        expr = FIXED_WINDOW.sub(lambda match: f"{int(match[1]) * 60_000 // self.speedup}ms", expr)
+        values = {"job": ".+", "instance": ".+", "target": ".+", **self.menus}
+        values |= {"__rate_interval": f"{self.window:g}s", "__range": f"{self.end - self.start:.0f}s"}
+        return re.sub(r"\$(\w+)", lambda match: values[match[1]], expr)
+
+    def run(self, query):
+        """A list of (labels, [(time, value), ...])."""
+        if query["instant"]:
+            path, when = "query", {"time": self.end}
+        else:
+            path, when = "query_range", {"start": self.start, "end": self.end, "step": self.step}
+        form = {"query": self.expand(query["expr"]), **when}
+        reply = CLIENT.post(f"{self.url}/api/v1/{path}", data=form)
+        assert reply.status_code == 200, f"{reply.text}\n{form}"
+        return [
+            (series["metric"], [(float(t), float(v)) for t, v in series.get("values") or [series["value"]]])
+            for series in reply.json()["data"]["result"]
+        ]
+
+    def lines(self, panel):
+        """The points of each series of a chart, by its legend."""
+        return {legend(query, labels): points for query in panel["targets"] for labels, points in self.run(query)}
+
+    def tile(self, panel):
+        """What a stat shows: for each series, its mapped text or else its number."""
+        config = panel["fieldConfig"]["defaults"]
+        values = [points[-1][1] for _, points in self.run(panel["targets"][0])]
+        return [(mapped(config, value) or {"text": value})["text"] for value in values] or [config["noValue"]]
+
+    def table(self, panel):
+        """The headings, and the sorted rows as dicts, after the merge and organize transformations."""
+        frames = [
+            [labels | {f"Value #{query['refId']}": points[0][1]} for labels, points in self.run(query)]
+            for query in panel["targets"]
+        ]
+        names = [set().union(*frame) for frame in frames if frame]
+        keys = sorted(set.intersection(*names)) if names else []
+        merged = {}
+        for row in (row for frame in frames for row in frame):
+            merged.setdefault(tuple(row.get(key) for key in keys), {}).update(row)
+        organize = panel["transformations"][1]["options"]
+        shown = sorted(set().union(*names) - set(organize["excludeByName"]), key=organize["indexByName"].__getitem__)
+        rename = organize["renameByName"]
+        rows = [{rename[name]: row.get(name) for name in shown} for row in merged.values()]
+        by = panel["options"]["sortBy"][0]["displayName"]
+        return [rename[name] for name in shown], sorted(rows, key=lambda row: float(row.get(by) or "-inf"))
+
+
+CLIENT = httpx.Client(timeout=60, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))
