@@ -93,12 +93,10 @@ class OpenAIDecoder(Decoder):
             self.countable = False
         if text or thought or delta.tool_calls:
             self.times.append(now)
-        elif self._kind == "tgi" and not self.times:
-            self._blank_openers.append(now)
-        elif self._kind == "tgi" or (
-            self._kind == "vllm" and text == "" and not delta.role and not choice.finish_reason
-        ):
-            self.times.append(now)  # a special token or part of a character
+        elif text == "" and self._kind == "tgi":  # a special token or part of a character
+            (self.times if self.times else self._blank_openers).append(now)
+        elif text == "" and self._kind == "vllm" and not delta.role and not choice.finish_reason:
+            self.times.append(now)
         elif choice.finish_reason:
             self._silent_finish = now
         if choice.finish_reason:

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+TOOLS = Path.home() / ".cache" / "tokenpulse-ci"  # where .ci/install puts things
 TOKENPULSE = [sys.executable, "-m", "collector"]
 
 
@@ -23,11 +24,13 @@ def missing(reason):
 
 
 def program(*names):
-    """The path of the first of these programs that is on PATH."""
+    """The path of the first of these programs that is installed."""
+    ours = (str(TOOLS / name / "bin") for name in ("llamacpp", "kube"))
+    search = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", *ours])
     for name in names:
-        if path := shutil.which(name):
+        if path := shutil.which(name, path=search):
             return path
-    return missing(f"{names[0]} is not on PATH; .ci/install shows how to get it")
+    return missing(f"{names[0]} is not installed; .ci/install shows how to get it")
 
 
 def shared(relative):

@@ -1,0 +1,19 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from collector import redact
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+pytest.register_assert_rewrite("tests.support")
+
+for _name in [name for name in os.environ if name.startswith("TOKENPULSE_")]:
+    del os.environ[_name]
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # botocore must never go looking for credentials
+
+
+@pytest.fixture(autouse=True)
+def _no_secrets_from_other_tests(monkeypatch):
+    monkeypatch.setattr(redact, "_secrets", ())

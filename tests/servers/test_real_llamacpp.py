@@ -1,0 +1,88 @@
+"""Real llama-server with a real model."""
+
+import subprocess
+
+import pytest
+from pytest import approx
+
+from tests.support.bench import bench
+from tests.support.programs import program, tokenpulse, wait_for
+from tests.support.prometheus import prometheus
+from tests.support.real import MODEL, llama_server
+from tests.support.sidecar import probe, sidecar
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    with llama_server(tmp_path_factory.mktemp("llama"), "--metrics", "-np", 1) as url:
+        yield url
+
+
+def test_promql_reads_ttft_phases_and_throughput(url, tmp_path):
+    flags = ("--interval", "1s", "--scrape-interval", "500ms", "--output-tokens", "6")
+    with (
+        sidecar(tmp_path, url, *flags) as watching,
+        prometheus(tmp_path, [watching.url.removeprefix("http://")]) as store,
+    ):
+
+        def value(query):
+            return wait_for(lambda: [found for _, found in store.query(query) if found > 0], timeout=180)[0]
+
+        def mean(name, labels=""):
+            return " / ".join(f'sum(tokenpulse_{name}_{part}{{mode="stream"{labels}}})' for part in ("sum", "count"))
+
+        assert value("rate(tokenpulse_server_output_tokens_total[1m])") < 1000
+        assert value(f"{mean('time_to_first_token_seconds')} / ({mean('request_duration_seconds')})") < 1
+        inference = mean("request_phase_seconds", ',phase="inference",source="body"')
+        assert 0.7 < value(f"{inference} / ({mean('request_duration_seconds')})") <= 1
+        assert value(
+            "sum(tokenpulse_request_phase_seconds_sum) / sum(tokenpulse_lined_up_duration_seconds_sum)"
+        ) == approx(1)
+        assert {labels["phase"] for labels, _ in store.query("tokenpulse_request_phase_seconds_count")} == {
+            "inference",
+            "unexplained",
+        }
+        assert store.query('tokenpulse_target_info{server="llamacpp",model="smollm2"}')
+        page = watching.page()
+    check = subprocess.run([program("promtool"), "check", "metrics"], input=page.text, capture_output=True, text=True)
+    assert (check.returncode, check.stdout + check.stderr) == (0, "")
+
+
+def test_our_prompt_draws_a_full_answer_unforced_and_misses_the_cache(url):
+    first, second = probe(url, "--natural-stop", "--temperature", "0")
+    assert [(r["output_tokens"], r["finish_reason"]) for r in (first, second)] == [(32, "length")] * 2
+    assert second["input_tokens"] - second["cached_tokens"] > 25
+    assert first["tpot_seconds"] == approx(first["decode_seconds"] / 31, rel=0.2)
+
+
+def test_probe_says_what_llamacpp_cannot_tell(url):
+    shown = tokenpulse("probe", url, "--mode", "plain", "--output-tokens", "2").stdout
+    assert all(
+        words in shown for words in ("llama.cpp", "prefill", "decode", "Queue time: this server does not report it")
+    )
+
+
+def test_prompts_sized_by_the_servers_tokenizer_are_exact(url, tmp_path):
+    run = bench(
+        tmp_path, url, "--api", "completions", "--input-tokens", "40", "--output-tokens", "2", "--requests", "3"
+    )
+    assert [(record["input_tokens"], record["output_tokens"]) for record in run.records] == [(40, 2)] * 3
+
+
+def test_conversations_get_the_cache_hits_they_were_built_for(url, tmp_path):
+    workload = (
+        "--turns",
+        "4",
+        "--input-tokens",
+        "150",
+        "--cache-hit-ratio",
+        "0.7",
+        "--output-tokens",
+        "8",
+        "--count-template",
+    )
+    run = bench(tmp_path, url, *workload, "--tokenizer", MODEL, "--requests", "8", "--warmup", "1", timeout=280)
+    [step] = run.steps
+    assert step["cache_hit_ratio"] == approx(0.7, abs=0.05)
+    assert step["input_tokens"] / 8 == approx(150, rel=0.05)
+    assert [turn["turn"] for turn in step["turns"]] == [0, 1, 2, 3]

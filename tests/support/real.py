@@ -1,0 +1,73 @@
+"""Real inference servers on loopback. .ci/install fetches llama.cpp, its model and Triton."""
+
+import os
+import subprocess
+from contextlib import contextmanager
+
+from tests.support.programs import ROOT, TOOLS, free_port, missing, program, running, wait_for
+from tests.support.sidecar import get
+
+MODEL = TOOLS / "model"
+
+
+def _installed(path):
+    return path if path.exists() else missing(f"{path.name} is not installed; .ci/install shows how to get it")
+
+
+@contextmanager
+def _serving(command, health_url, log, timeout=120, **options):
+    with running(command, log, **options) as process:
+        wait_for(lambda: process.poll() is not None or get(health_url) is not None, timeout, 0.2)
+        assert process.poll() is None, log.read_text()
+        yield
+
+
+@contextmanager
+def llama_server(folder, *flags):
+    port = free_port()
+    command = [program("llama-server"), "-m", _installed(MODEL / "smollm2.gguf"), "--alias", "smollm2"]
+    command += ["--host", "127.0.0.1", "--port", port, "-c", 2048, "-t", 1, "--no-ui", "--offline", *flags]
+    with _serving(command, f"http://127.0.0.1:{port}/health", folder / "llama.log"):
+        yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def triton(folder):
+    """Yields the URLs of the server and of its metrics."""
+    venv, port, metrics_port = _installed(TOOLS / "triton"), free_port(), free_port()
+    packages = venv / "lib/python3.11/site-packages"
+    home = packages / "pytriton/tritonserver"
+    base = subprocess.check_output([venv / "bin/python", "-c", "import sys; print(sys.base_prefix)"], text=True).strip()
+    environment = {
+        **os.environ,
+        "PATH": f"{venv / 'bin'}:{os.environ['PATH']}",
+        "LD_LIBRARY_PATH": f"{base}/lib:{packages / 'nvidia_pytriton.libs'}",
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+    command = [home / "bin/tritonserver", "--model-repository", ROOT / "tests/captures/triton/models"]
+    command += ["--backend-directory", home / "backends", "--allow-grpc", "false", "--exit-timeout-secs", 1]
+    command += ["--http-address", "127.0.0.1", "--http-port", port]
+    command += ["--metrics-address", "127.0.0.1", "--metrics-port", metrics_port]
+    with _serving(command, f"http://127.0.0.1:{port}/v2/health/ready", folder / "triton.log", env=environment):
+        yield f"http://127.0.0.1:{port}", f"http://127.0.0.1:{metrics_port}/metrics"
+
+
+VLLM_ENVIRONMENT = {
+    **dict.fromkeys(("VLLM_NO_USAGE_STATS", "DO_NOT_TRACK", "HF_HUB_DISABLE_TELEMETRY", "HF_HUB_OFFLINE"), "1"),
+    **dict.fromkeys(("VLLM_HOST_IP", "VLLM_LOOPBACK_IP"), "127.0.0.1"),
+    "GLOO_SOCKET_IFNAME": "lo",
+    "VLLM_CPU_KVCACHE_SPACE": "1",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+@contextmanager
+def vllm(executable, folder):
+    port = free_port()
+    command = [executable, "serve", _installed(MODEL), "--served-model-name", "smollm2", "--host", "127.0.0.1"]
+    command += ["--port", port, "--dtype", "float32", "--max-model-len", 1024, "--max-num-seqs", 2, "--enforce-eager"]
+    command += ["--enable-per-request-metrics", "--enable-prompt-tokens-details"]
+    environment = {**os.environ, **VLLM_ENVIRONMENT}
+    with _serving(command, f"http://127.0.0.1:{port}/health", folder / "vllm.log", 900, env=environment):
+        yield f"http://127.0.0.1:{port}"

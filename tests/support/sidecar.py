@@ -1,0 +1,80 @@
+"""The sidecar as a real process, and its metrics page as a lookup."""
+
+import json
+import re
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.programs import TOKENPULSE, running, tokenpulse, wait_for
+
+QUICK = ("--interval", "100ms", "--scrape-interval", "100ms")
+OPENER = build_opener(ProxyHandler({}))
+
+
+def get(url, **headers):
+    with OPENER.open(Request(url, headers=headers), timeout=30) as response:
+        return response.read().decode()
+
+
+class Page:
+    def __init__(self, text):
+        self.text = text
+        self.samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+
+    def find(self, name, **labels):
+        return [s for s in self.samples if s.name == f"tokenpulse_{name}" and labels.items() <= s.labels.items()]
+
+    def __call__(self, name, **labels):
+        """The sum over the matching series, or None if there is none."""
+        found = self.find(name, **labels)
+        return sum(sample.value for sample in found) if found else None
+
+    def mean(self, name, **labels):
+        return self(f"{name}_sum", **labels) / self(f"{name}_count", **labels)
+
+
+@dataclass
+class Sidecar:
+    url: str
+    process: object
+    log_file: Path
+
+    @property
+    def log(self):
+        return self.log_file.read_text()
+
+    def page(self):
+        return Page(get(f"{self.url}/metrics"))
+
+    def until(self, condition):
+        """The first page for which `condition` holds."""
+        return wait_for(lambda: page if condition(page := self.page()) else None)
+
+    def more(self, outcome, count=1, **labels):
+        """Wait for more requests with this outcome."""
+        before = self.page()("requests_total", outcome=outcome, **labels) or 0
+        return self.until(lambda page: (page("requests_total", outcome=outcome, **labels) or 0) >= before + count)
+
+
+@contextmanager
+def sidecar(tmp_path, *arguments, command="run", **options):
+    """Whatever else a test expects, it expects no traceback."""
+    log = tmp_path / f"sidecar-{len(list(tmp_path.glob('sidecar-*')))}.log"
+    with running([*TOKENPULSE, command, *arguments, "--listen", "127.0.0.1:0"], log, **options) as process:
+        found = wait_for(lambda: re.search(r"serving (\S+)/metrics", log.read_text()) or process.poll() is not None)
+        assert found is not True, log.read_text()
+        yield Sidecar(found[1], process, log)
+    assert "Traceback" not in log.read_text(), log.read_text()
+
+
+def probe(*arguments, **options):
+    """The records of `tokenpulse probe --json`."""
+    result = tokenpulse("probe", *arguments, "--json", **options)
+    assert result.stdout, result.stderr
+    records = json.loads(result.stdout)
+    assert result.returncode == int(any(record["outcome"] != "ok" for record in records))
+    return records

@@ -1,0 +1,156 @@
+"""Our own transport and httpx's pass the same tests, with and without TLS."""
+
+import asyncio
+import gzip
+import json
+import time
+from contextlib import contextmanager
+from itertools import chain, cycle, repeat
+
+import pytest
+
+from collector.config.settings import Ask, Target
+from collector.link import Link
+from collector.load.client import Client
+from collector.load.lag import LagWatch
+from collector.load.proxied import HttpxTransport
+from collector.load.runtime import run_loop
+from collector.protocols.endpoint import Endpoint
+from collector.servers.profile import Server
+from collector.workload.prompt import Prompt
+from tests.support.mock import CLOSE, END, RESET, Mock, chat, chunk, completion, delta, event, head, reply, stream_head
+from tests.support.programs import free_port
+from tests.support.tls import certificates
+
+WHOLE = json.dumps(completion()).encode()
+TOKEN, LAST = chunk(event(delta("a"))), chunk(event(delta("b", "length")))
+
+
+@pytest.fixture(params=["stamping", "httpx"])
+def send(request):
+    def send(url, modes=("stream",), timeout=30, meanwhile=None, **settings):
+        async def all_in_turn():
+            link, lag = Link(Target(url=url, name="t", **settings)), LagWatch(0.01)
+            client = Client(link, HttpxTransport(link.tls, None) if request.param == "httpx" else None)
+            endpoint = Endpoint(link.address, Server(kind="openai"), Ask(timeout=timeout))
+            if meanwhile:
+                asyncio.get_running_loop().call_later(0.05, meanwhile, client)
+            records = [(await client.send(endpoint, Prompt("hi"), mode, lag)).record for mode in modes]
+            await client.close()
+            return records
+
+        return run_loop(all_in_turn())
+
+    return send
+
+
+@pytest.fixture(params=["http", "https"])
+def serve(request, send, tmp_path):
+    @contextmanager
+    def serve(post):
+        tls = certificates(tmp_path) if request.param == "https" else None
+        with Mock(post, tls=tls and tls.server) as server:
+            server.send = lambda *arguments, **options: send(server.url, *arguments, ca_file=tls and tls.ca, **options)
+            yield server
+
+    return serve
+
+
+def test_timings_and_one_connection_for_all(serve):
+    with serve(lambda request: chat(request, first=0.2, gap=0.1)) as server:
+        streamed, plain = server.send(("stream", "plain"))
+    assert 0.2 <= streamed.ttft_seconds < streamed.duration_seconds - 0.05
+    assert min(streamed.duration_seconds, plain.duration_seconds) >= 0.4
+    assert (streamed.output_tokens, plain.output_tokens, plain.ttft_seconds) == (3, 3, None)
+    assert [request.earlier_on_connection for request in server.posts] == [0, 1]
+    assert server.posts[0].headers["traceparent"].split("-")[:2] == ["00", streamed.trace_id]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        [head(200, {"Connection": "close"}), WHOLE, CLOSE],
+        [head(100), reply(WHOLE)],
+        [bytes([byte]) for byte in reply(WHOLE)],
+        [stream_head("application/json"), chunk(WHOLE[:9]), chunk(WHOLE[9:]), b"0\r\nTrailer: x\r\n\r\n"],
+        [reply(gzip.compress(WHOLE), headers={"Content-Encoding": "gzip"})],
+    ],
+    ids=["until-close", "continue", "byte-by-byte", "trailers", "gzip"],
+)
+def test_legal_ways_to_send_a_reply(serve, script):
+    with serve(script) as server:
+        assert [(record.outcome, record.output_tokens) for record in server.send(("plain", "plain"))] == [("ok", 3)] * 2
+
+
+@pytest.mark.parametrize(
+    ("script", "outcome"),
+    [
+        (lambda: [CLOSE], "unreachable"),
+        (lambda: [RESET], "unreachable"),
+        (lambda: [stream_head(), TOKEN, 0.05, CLOSE], "truncated"),
+        (lambda: [stream_head(), TOKEN, 0.05, RESET], "truncated"),
+        (lambda: [stream_head(), TOKEN, chunk(b'data: {"cho'), END], "truncated"),
+        (lambda: [reply(WHOLE)[:-5], CLOSE], "truncated"),
+        (lambda: [b"SSH-2.0-OpenSSH\r\n\r\n"], "bad_reply"),
+        (lambda: chain([b"HTTP/1.1 200 OK\r\nX: "], repeat(b"x" * 65536, 100)), "bad_reply"),
+        (lambda: [reply("", 307, {"Location": "/elsewhere"})], "bad_reply"),
+        (lambda: [reply("<html><title>502 Bad Gateway</title></html>", 502)], "server_error"),
+    ],
+)
+def test_failures_are_classed_and_never_sent_twice(serve, script, outcome):
+    with serve(lambda request: script()) as server:
+        [record] = server.send()
+    assert (record.outcome, record.ttft_seconds, len(server.posts)) == (outcome, None, 1), record.error
+
+
+@pytest.mark.parametrize(
+    "parts", [[TOKEN, 0.02], [chunk(b": ping\n\n"), 0.02], [60]], ids=["endless", "pings", "silent"]
+)
+def test_the_deadline_covers_the_whole_request(serve, parts):
+    with serve(lambda request: chain([stream_head()], cycle(parts))) as server:
+        [record] = server.send(timeout=0.3)
+    assert (record.outcome, record.duration_seconds > 0.29) == ("timeout", True)
+
+
+def test_a_connection_closed_just_as_it_is_reused_gets_one_retry(serve):
+    with serve(lambda request: CLOSE if request.earlier_on_connection else chat(request)) as server:
+        records = server.send(("plain", "plain"))
+    assert [(record.outcome, record.reconnects) for record in records] == [("ok", 0), ("ok", 1)]
+
+
+def test_no_retry_once_reply_bytes_have_arrived(serve):
+    with serve(lambda request: [stream_head(), CLOSE] if request.earlier_on_connection else chat(request)) as server:
+        records = server.send(("plain", "stream"))
+    assert (records[1].outcome, records[1].reconnects, len(server.posts)) == ("truncated", 0, 2)
+
+
+def test_an_abort_is_cancelled_not_failed(serve):
+    with serve([stream_head(), 60]) as server:
+        assert server.send(meanwhile=Client.abort)[0].outcome == "cancelled"
+
+
+def test_a_stall_of_our_own_loop_is_on_the_record(serve):
+    with serve([stream_head(), TOKEN, 1.0, LAST, END]) as server:
+        [record] = server.send(meanwhile=lambda client: time.sleep(0.2))
+    assert record.client_stall_seconds > 0.18
+
+
+def test_nothing_listening(send):
+    [record] = send(f"127.0.0.1:{free_port()}")
+    assert (record.outcome, "connection refused" in record.error) == ("unreachable", True), record.error
+
+
+def test_certificates_are_verified(send, tmp_path):
+    tls = certificates(tmp_path, name="another.test")
+    with Mock(tls=tls.server) as server:
+        assert "--ca-file" in send(server.url)[0].error
+        assert "mismatch" in send(server.url, ca_file=tls.ca)[0].error
+        assert server.requests == []
+        assert send(server.url, insecure=True)[0].outcome == "ok"
+
+
+def test_client_certificates(send, tmp_path):
+    tls = certificates(tmp_path, mutual=True)
+    with Mock(tls=tls.server) as server:
+        assert send(server.url, ca_file=tls.ca)[0].outcome == "unreachable"
+        assert send(server.url, ca_file=tls.ca, cert_file=tls.client)[0].outcome == "ok"
