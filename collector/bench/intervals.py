@@ -12,6 +12,7 @@ import numpy as np
 
 _BLOCKS = 10
 _FEWEST = 4
+_FEWEST_CLUSTERS = 3
 _Z = 1.96
 _T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.13, 2.12, 2.11, 2.10)
 
@@ -41,11 +42,14 @@ def of_means(first: Sequence[float], second: Sequence[float]) -> Interval | None
 
 
 def _quantile_bounds(values: Sequence[float], quantile: float) -> tuple[float, float] | None:
-    """From the order statistics, widened if the slow requests come in clusters."""
+    """From the order statistics, widened if the slow requests come in clusters. One or two clusters prove nothing."""
     data = np.asarray(values)
     if len(data) * (1 - quantile) < _FEWEST:
         return None
-    variance, freedom = _variance_of_mean((data > np.quantile(data, quantile)).astype(float).tolist())
+    slow = data >= np.quantile(data, quantile)
+    if sum(block.any() for block in np.array_split(slow, _BLOCKS)) < _FEWEST_CLUSTERS:
+        return None
+    variance, freedom = _variance_of_mean(slow.astype(float).tolist())
     margin = max(_T[freedom - 1] * math.sqrt(variance), _Z * math.sqrt(quantile * (1 - quantile) / len(data)))
     low, high = np.quantile(data, [max(quantile - margin, 0), min(quantile + margin, 1)])
     return float(low), float(high)

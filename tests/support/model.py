@@ -42,7 +42,7 @@ def convert(src, out):
             continue
         assert info["dtype"] == "BF16"
         a, b = info["data_offsets"]
-        t = (np.frombuffer(raw[start + a:start + b], "<u2").astype("<u4") << 16).view("<f4").reshape(info["shape"])
+        t = (np.frombuffer(raw[start + a : start + b], "<u2").astype("<u4") << 16).view("<f4").reshape(info["shape"])
         n = heads if "q_proj" in name else kv if "k_proj" in name else 0
         if n:  # llama.cpp orders the rotary pairs differently
             t = t.reshape(n, 2, -1, t.shape[1]).swapaxes(1, 2).reshape(t.shape)

@@ -1,0 +1,95 @@
+"""Mistakes on the command line, the demo, and an installed copy."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.mock import Mock, reply
+from tests.support.programs import ROOT, TOKENPULSE, free_port, tokenpulse
+
+URL = f"127.0.0.1:{free_port()}"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["run"], "give its URL"),
+        (["run", "htp://localhost"], "must start with http://"),
+        (["run", URL, "--intervl", "1"], "--interval"),
+        (["run", URL, "--interval", "often"], "--interval: 'often' is not a duration; write it like 500ms"),
+        (["run", URL, "--server", "vlm"], "did you mean 'vllm'"),
+        (["run", URL, "--config", "absent.yml"], "absent.yml: cannot be read"),
+        (["run", URL, "--api-key-file", "absent"], "absent: cannot be read"),
+        (["run", URL, "--ca-file", "README.md"], "README.md: is not a readable PEM bundle"),
+        (["probe", URL, "-H", "Bearer"], "write it like 'Name: value'"),
+        (["probe", URL, "--prompt", "a", "--input-tokens", "9"], "cannot be used together"),
+        (["probe", f"{URL}/v1/completions", "--api", "chat"], "give the server's root"),
+        (["bench", URL, "--concurrency", "1,x"], "'x' is not a whole number"),
+        (["bench", URL, "--concurrency", "1", "--rate", "1"], "--max-concurrency"),
+        (["bench", URL, "--slo", "ttft<1s"], "as in 'ttft.p99'"),
+        (["bench", URL, "--search"], "needs at least one --slo"),
+        (["bench", URL, "--out", "docs"], "never overwritten"),
+        (["report", "docs"], "is not a stored run"),
+        (["prob"], "No such command"),
+    ],
+)
+def test_a_mistake_gets_one_line(arguments, words):
+    result = tokenpulse(*arguments, cwd=ROOT)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1), result.stderr
+    assert words in result.stderr
+
+
+def test_a_refused_connection_or_key_gets_one_line():
+    with Mock(reply("", 401)) as server:
+        for url, words in ((URL, "check the URL and that the server is running"), (server.url, "--api-key-file")):
+            result = tokenpulse("probe", url)
+            assert (result.returncode, result.stderr.count("\n"), words in result.stderr) == (1, 1, True), result.stderr
+
+
+def test_a_port_in_use():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = tokenpulse("run", URL, "--listen", taken.getsockname()[1])
+    assert (result.returncode, result.stderr.count("\n"), "--listen" in result.stderr) == (2, 1, True)
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_closed_output_pipe(flags):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with Mock() as server:
+        result = subprocess.run(
+            [*TOKENPULSE, "probe", server.url, *flags], stdout=writer, stderr=subprocess.PIPE, text=True
+        )
+    os.close(writer)
+    assert (result.returncode, "Error" in result.stderr) == (1, False), result.stderr
+
+
+def test_the_sidecar_and_help_stay_light():
+    def imported(*arguments):
+        trace = subprocess.run(
+            [sys.executable, "-X", "importtime", "-m", "collector", *arguments], capture_output=True, text=True
+        )
+        assert trace.returncode == 0, trace.stderr
+        return {line.rpartition("|")[2].strip() for line in trace.stderr.splitlines()}
+
+    heavy = {"numpy", "transformers", "aiohttp", "botocore", "jinja2"}
+    assert imported("run", URL, "--listen", "0", "--duration", "100ms") & {"requests", *heavy} == {"requests"}
+    assert imported("--help") & {"click", "httpx", "requests", "rich", "asyncio", *heavy} == {"click"}
+
+
+def test_the_demo_from_a_wheel_outside_the_checkout(tmp_path):
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT], check=True)
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path / "site"]
+    subprocess.run([*install, *tmp_path.glob("*.whl")], check=True)
+    assert (tmp_path / "site/exporters/report/page.html.j2").exists()
+    command = [tmp_path / "site/bin/tokenpulse", "demo", "--duration", "15s", "--listen", "0"]
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    shown = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True).stdout
+    assert "simulated" in shown and "\x1b" not in shown
+    scenes = shown.split("Fault: ")[1:]
+    assert [f"{phase} +" in scene for phase, scene in zip(("inference", "outside", "queue"), scenes, strict=True)] == [
+        True
+    ] * 3, shown
