@@ -1,6 +1,5 @@
 """Find out what a server is, by asking it."""
 
-import json
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
@@ -10,7 +9,8 @@ from collector.auth import auth_scheme
 from collector.errors import TokenpulseError
 from collector.fetch import Fetcher, FetchError
 from collector.link import Link
-from collector.protocols.decoder import field
+from collector.protocols.decoder import field, parse
+from collector.protocols.failures import ReplyError
 from collector.scraper import default_metrics_address, kind_of_page, read_page
 from collector.servers import PROFILES
 from collector.servers.profile import Server
@@ -41,8 +41,8 @@ def _get_json(fetcher: Fetcher, link: Link, path: str, body: Any) -> tuple[int, 
         address, address.root + path, accept="application/json", timeout=_TIMEOUT, limit=limit, body=body
     )
     try:
-        return status, json.loads(data) if status == 200 else None
-    except (ValueError, RecursionError):
+        return status, parse(data) if status == 200 else None
+    except ReplyError:
         return status, None
 
 

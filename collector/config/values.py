@@ -120,6 +120,14 @@ def header(text: str) -> tuple[str, str]:
     return name.strip(), header_value(value)
 
 
+def sendable(document: Any) -> None:
+    """Python reads more than JSON allows."""
+    try:
+        json.dumps(document, ensure_ascii=False, allow_nan=False).encode()
+    except ValueError:
+        raise ValueError("holds NaN, an infinity or half of a surrogate pair, which JSON cannot carry") from None
+
+
 def json_object(text: str) -> dict[str, Any]:
     try:
         value = json.loads(text)
@@ -127,6 +135,7 @@ def json_object(text: str) -> dict[str, Any]:
         raise ValueError(f"is not valid JSON: {error}") from None
     if not isinstance(value, dict) or limits.too_deep(value):
         raise ValueError(f'must be a JSON object such as {{"seed": 1}}, at most {limits.NESTING} levels deep')
+    sendable(value)
     return value
 
 

@@ -24,7 +24,8 @@ class Exchange(NamedTuple):
 
     @property
     def text(self) -> str:
-        return "".join(self.receiver.decoder.texts)
+        """Fit to store or to send back: JSON inside a JSON string can hold half of a surrogate pair."""
+        return "".join(self.receiver.decoder.texts).encode(errors="replace").decode()
 
 
 def _header_count(text: str) -> int | None:

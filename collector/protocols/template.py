@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from collector import limits
+from collector.config.values import sendable
 from collector.errors import ConfigError, suggest
 from collector.protocols.shape import inner_json
 
@@ -32,6 +33,10 @@ class Template:
             deep = True
         if deep:
             raise ConfigError(f"--body: nests deeper than the limit of {limits.NESTING} levels")
+        try:
+            sendable(self.fill(dict.fromkeys(NAMES, "")))
+        except ValueError as error:
+            raise ConfigError(f"--body: {error}") from None
         if not self.names & {"prompt", "messages"}:
             raise ConfigError("--body: the JSON has no {{prompt}}; put it where the prompt belongs")
 
