@@ -111,8 +111,12 @@ _SEVERITIES = {
 
 
 def _alerts(names: str, state: str) -> str:
-    """SidecarDown has no target, hence the empty alternative."""
-    return f'ALERTS{{{SIDECARS}, target=~"$target|", alertname=~"{names}", alertstate="{state}"}}'
+    """SidecarDown has no target. It counts where the sidecar that is down watched a chosen one."""
+    which = f'{SIDECARS}, alertname=~"{names}", alertstate="{state}"'
+    own = f'ALERTS{{{which}, target=~"$target", target!=""}}'
+    if "SidecarDown" not in names:
+        return own
+    return f'({own} or ALERTS{{{which}, target=""}} and on (job, instance) {SIDECAR_DOWN})'
 
 
 _FIRING, _PENDING = (_alerts("|".join(_SEVERITIES), state) for state in ("firing", "pending"))

@@ -425,7 +425,8 @@ groups:
           )
           and present_over_time(target:tokenpulse_watched:present[2m])
 
-      # For dashboards: total tokens/s from 15 to 5 minutes ago, leaving out drops and stalls.
+      # For dashboards: total tokens/s from 15 to 5 minutes ago, leaving out drops and stalls, and the first
+      # minutes, whose rates are too low because their windows are partly empty.
       - record: target:tokenpulse_server_output_tokens:baseline
         expr: |
           (
@@ -436,6 +437,7 @@ groups:
             or avg_over_time(
               (
                 target:tokenpulse_server_output_tokens:rate
+                and target:tokenpulse_server_output_tokens:rate offset 5m
                 unless (target:tokenpulse_drop:tokens_per_second or target:tokenpulse_stalled:present)
               )[10m:1m] offset 5m
             )

@@ -40,6 +40,7 @@ def _replicas() -> model.Panel:
     models = f"group by ({TARGET}, model) ({gauge('target_info')})"
     with_model = f"({models} * on ({TARGET}) group_left () {speed})"
     best = f"(max by (model) ({with_model}) and count by (model) ({with_model}) > 1)"
+    probed, everyone = figures.phase_mean("queue", TARGET, recent_rate), figures.server_mean("server_queue_seconds")
     columns = [
         Column("Status", states.STATUS, properties=state_cells(states.HEALTH)),
         Column(_SPEED, speed, "short", 1),
@@ -52,7 +53,7 @@ def _replicas() -> model.Panel:
         ),
         Column("Of baseline", f"min by ({TARGET}) ({each_probe} / {figures.SPEED_BASELINE})", "percentunit", 0),
         Column("First token", figures.probe_mean("time_to_first_token_seconds", over=recent_rate), "s"),
-        Column("Queue", figures.phase_mean("queue", TARGET, recent_rate), "s"),
+        Column("Queue", f"{probed} > {everyone} or {everyone} or {probed}", "s"),
         Column("Outside", figures.phase_mean("outside", TARGET, recent_rate), "s"),
         Column("Failed", figures.failed_share(TARGET, recent_rate), "percentunit", 0),
         Column("Server tok/s", figures.SERVER_TOKENS, "short", 0),
@@ -64,7 +65,8 @@ def _replicas() -> model.Panel:
         "Replicas, slowest first",
         "A row for each target, now. Targets with no speed come first. 'Of fastest' compares a stream's speed with the "
         "fastest chosen target of the same model, and is orange below 80%: with as many requests running as its peers, "
-        "that is a bad GPU. The last three columns are the server's own; the rest are from probes. n/a is a figure "
+        "that is a bad GPU. The last three columns are the server's own; the rest are from probes, except that "
+        "'Queue' is the longer of the probes' mean and that of all traffic, as in the alert. n/a is a figure "
         "that this target does not give now, and 'Of baseline' needs the recording rules. An instance is a link.",
         NO_SIDECAR,
         {"instance": "Instance", "target": "Target", "job": "Job", "model": "Model"},

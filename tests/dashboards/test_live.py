@@ -80,6 +80,7 @@ def test_quiet_differs_from_rules_not_loaded_and_from_sidecar_down(taken):
     assert says("healthy", on="main", target="healthy") == ["OK", "None firing"]
     assert says("healthy", on="main", target="healthy", rules=False) == ["Rules not loaded"] * 2
     assert says(on="twin", target="healthy") == ["Sidecar down", "SidecarDown"]
+    assert says(target="slow") == ["Throughput drop", "TokenThroughputDrop"]  # the sidecar that is down is another's
     assert says(on="twin", rules=False) == ["Sidecar down", "Unknown: sidecar down"]
     assert says(on="never") == ["Sidecar down", "SidecarDown"]
     assert says(job="elsewhere") == ["No sidecar found"] * 2
