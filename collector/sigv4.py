@@ -2,11 +2,10 @@
 
 import re
 
-import httpx
-
 from collector import redact
 from collector.address import Address
 from collector.errors import ConfigError
+from collector.load.post import Post
 
 
 class Signer:
@@ -29,7 +28,7 @@ class Signer:
         if self._credentials is None:
             raise ConfigError("no AWS credentials were found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and its secret")
 
-    def sign(self, request: httpx.Request) -> None:
+    def sign(self, request: Post) -> None:
         """May block while botocore renews temporary credentials."""
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest
@@ -41,6 +40,6 @@ class Signer:
         for secret in credentials[:3]:
             redact.register(secret or "")
         covered = {name: request.headers[name] for name in request.headers if name.startswith(("x-amz", "host"))}
-        signed = AWSRequest("POST", str(request.url), covered, request.content)
+        signed = AWSRequest("POST", str(request.url), covered, request.body)
         SigV4Auth(credentials, "sagemaker", self._region).add_auth(signed)
-        request.headers.update(dict(signed.headers.items()))
+        request.headers.update({name.lower(): value for name, value in signed.headers.items()})

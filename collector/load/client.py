@@ -5,13 +5,12 @@ import os
 import time
 from time import perf_counter
 
-import httpx
-
 from collector.auth import auth_scheme
 from collector.errors import TokenpulseError
 from collector.link import OUT_OF_SOCKETS, Link, explain, root_cause
 from collector.load import measure
 from collector.load.lag import LagWatch
+from collector.load.post import Post, make_post
 from collector.load.runtime import in_thread
 from collector.load.transport import StaleConnection, StampingTransport, Transport
 from collector.protocols.endpoint import Endpoint, transcript
@@ -22,8 +21,6 @@ from collector.redact import excerpt
 from collector.sigv4 import Signer
 from collector.workload.prompt import Prompt
 from collector.workload.tokenizer import load_tokenizer
-
-_HEADERS = {"content-type": "application/json", "accept": "*/*", "accept-encoding": "identity"}
 
 
 def _transport(link: Link) -> Transport:
@@ -44,7 +41,6 @@ class Client:
         self._transport = transport or _transport(link)
         self._signer = Signer(link.address, target.aws_region) if auth_scheme(target, link.address) == "sigv4" else None
         self._tokenizer = load_tokenizer(target.tokenizer) if target.tokenizer else None
-        self._urls: dict[str, httpx.URL] = {}
         self._deadlines: set[asyncio.Timeout] = set()
         self._aborted = False
 
@@ -93,33 +89,33 @@ class Client:
         measure.read_timings(exchange, endpoint)
         return exchange
 
-    def _request(self, url: str, body: bytes, record: Record, extra: dict[str, str] | None) -> httpx.Request:
+    def _request(self, url: str, body: bytes, record: Record, extra: dict[str, str] | None) -> Post:
         ids = os.urandom(24).hex()
         record.trace_id = ids[:32]
-        headers = {**_HEADERS, "traceparent": f"00-{ids[:32]}-{ids[32:]}-01", **self._link.credentials.headers()}
-        if url not in self._urls:
-            self._urls[url] = httpx.URL(url)
-        return httpx.Request("POST", self._urls[url], headers=headers | extra if extra else headers, content=body)
+        headers = {"traceparent": f"00-{ids[:32]}-{ids[32:]}-01", **self._link.credentials.headers()}
+        return make_post(url, headers | extra if extra else headers, body)
 
-    async def _sign(self, signer: Signer, request: httpx.Request) -> ReplyError | None:
+    async def _sign(self, signer: Signer, request: Post) -> ReplyError | None:
         try:
             await in_thread(signer.sign, request)
         except TokenpulseError as error:
             return ReplyError("unauthorized", str(error))
         return None
 
-    async def _exchange(
-        self, request: httpx.Request, receiver: Receiver, record: Record, timeout: float
-    ) -> ReplyError | None:
+    async def _exchange(self, request: Post, receiver: Receiver, record: Record, timeout: float) -> ReplyError | None:
         deadline = asyncio.timeout(0 if self._aborted else timeout)
         try:
-            async with deadline:
-                self._deadlines.add(deadline)
-                try:
-                    await self._transport.exchange(request, receiver, fresh=False)
-                except StaleConnection:
-                    record.reconnects = 1
-                    await self._transport.exchange(request, receiver, fresh=True)
+            try:
+                async with deadline:
+                    self._deadlines.add(deadline)
+                    try:
+                        await self._transport.exchange(request, receiver, fresh=False)
+                    except StaleConnection:
+                        record.reconnects = 1
+                        await self._transport.exchange(request, receiver, fresh=True)
+            except (ReplyError, OSError):
+                receiver.catch_up()  # a failure in what came before is the real cause
+                raise
             receiver.end()
         except ReplyError as error:
             return error

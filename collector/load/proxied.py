@@ -7,6 +7,7 @@ from typing import Any
 import httpx
 
 from collector.link import root_cause
+from collector.load.post import Post
 from collector.load.transport import IDLE_SECONDS, STALE_WITHIN, StaleConnection, broken, not_http
 from collector.protocols.failures import ReplyError
 from collector.protocols.receiver import Receiver
@@ -24,7 +25,7 @@ class HttpxTransport:
         limits = httpx.Limits(keepalive_expiry=IDLE_SECONDS)
         return httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy, limits=limits, trust_env=False)
 
-    async def exchange(self, request: httpx.Request, receiver: Receiver, fresh: bool) -> None:
+    async def exchange(self, request: Post, receiver: Receiver, fresh: bool) -> None:
         pool = self._idle.pop() if self._idle and not fresh else self._new_pool()
         start, connected = perf_counter(), False
 
@@ -32,9 +33,10 @@ class HttpxTransport:
             nonlocal connected
             connected = connected or "connect_tcp" in event
 
-        request.extensions["trace"] = trace
+        traced = request.for_httpx()
+        traced.extensions["trace"] = trace
         try:
-            await _read(await pool.handle_async_request(request), receiver)
+            await _read(await pool.handle_async_request(traced), receiver)
         except httpx.ProxyError as error:
             raise ReplyError("unreachable", f"the proxy refused the request: {error}") from None
         except httpx.TransportError as error:

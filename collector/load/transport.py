@@ -4,18 +4,21 @@ httpx's own pool costs several times more CPU per token, which under load turns 
 """
 
 import asyncio
+import os
 import ssl
 from time import perf_counter
 from typing import Protocol
 
 import httptools
-import httpx
 
 from collector import limits
+from collector.load.lookout import Lookout
+from collector.load.post import Post
 from collector.protocols.failures import ReplyError
 from collector.protocols.receiver import Receiver
 
 IDLE_SECONDS = 60.0  # older connections may have been dropped silently on the way
+_CROWD = 32  # requests in flight, from which first tokens are looked out for
 STALE_WITHIN = 2.0  # a server that hangs up later than this had taken the request, so it is not sent again
 
 
@@ -24,7 +27,7 @@ class StaleConnection(Exception):
 
 
 class Transport(Protocol):
-    async def exchange(self, request: httpx.Request, receiver: Receiver, fresh: bool) -> None:
+    async def exchange(self, request: Post, receiver: Receiver, fresh: bool) -> None:
         """Send, on a new connection if `fresh`, and feed `receiver`. Raises ReplyError, OSError or StaleConnection."""
 
     async def close(self) -> None: ...
@@ -76,8 +79,10 @@ class _Connection(asyncio.Protocol):
     transport: asyncio.Transport
     _done: asyncio.Future[None]
 
-    def __init__(self) -> None:
+    def __init__(self, lookout: Lookout) -> None:
+        self._lookout = lookout
         self._reading: _Reading | None = None
+        self.descriptor = -1  # known once the lookout has had it
         self.received = 0
         self.idle_since = 0.0
 
@@ -99,7 +104,7 @@ class _Connection(asyncio.Protocol):
         if reading is None:
             self.transport.abort()
             return
-        reading.receiver.now = perf_counter()
+        reading.receiver.now = now = perf_counter()
         self.received += len(data)
         try:
             reading.parser.feed_data(data)
@@ -113,6 +118,23 @@ class _Connection(asyncio.Protocol):
                 self._finish(None)
             elif self.received > reading.allowance:
                 self._finish(not_http(f"headers or framing over {limits.describe(reading.allowance)}"))
+        if now > self._lookout.due:
+            self._lookout.look()
+
+    def read_now(self) -> bool:
+        reading = self._reading
+        if reading is None or reading.receiver.decoder.times or self.transport.is_closing():
+            return False
+        try:
+            data = os.read(self.descriptor, 1 << 16)
+        except BlockingIOError:
+            return True
+        except OSError:
+            self._finish(broken(reading.receiver))
+            return False
+        if data:  # the end of the stream is left for the loop to find
+            self.data_received(data)
+        return bool(data) and not reading.receiver.decoder.times
 
     def connection_lost(self, error: Exception | None) -> None:
         if (reading := self._reading) is None:
@@ -132,32 +154,37 @@ class _Connection(asyncio.Protocol):
             self._done.set_exception(error)
 
 
-def _serialize(request: httpx.Request) -> bytes:
-    headers = b"".join([b"%b: %b\r\n" % header for header in request.headers.raw])
-    return b"POST %b HTTP/1.1\r\n%b\r\n%b" % (request.url.raw_path, headers, request.content)
-
-
 class StampingTransport:
     """Connections to one origin. There is no cap on them: a pool that queues would hide waiting inside latency."""
 
     def __init__(self, host: str, port: int, tls: ssl.SSLContext | None) -> None:
         self._host, self._port, self._tls = host, port, tls
         self._idle: list[_Connection] = []
+        self._lookout, self._busy = Lookout(), 0
 
-    async def exchange(self, request: httpx.Request, receiver: Receiver, fresh: bool) -> None:
+    async def exchange(self, request: Post, receiver: Receiver, fresh: bool) -> None:
         start = perf_counter()
         reused = None if fresh else self._reuse(start)
         connection = reused or await self._connect()
         reading = _Reading(receiver)
+        self._busy += 1
         try:
             if connection.transport.is_closing():
                 raise broken(receiver)
-            await connection.send(_serialize(request), reading)
+            if self._busy >= _CROWD and not self._tls:
+                connection.descriptor = connection.transport.get_extra_info("socket").fileno()
+                self._lookout.add(connection.descriptor, connection)
+            done = connection.send(request.as_bytes(), reading)
+            if start > self._lookout.due:
+                self._lookout.look()
+            await done
         except ReplyError:
             if reused and not connection.received and perf_counter() - start < STALE_WITHIN:
                 raise StaleConnection from None
             raise
         finally:
+            self._busy -= 1
+            self._lookout.discard(connection.descriptor, connection)
             del reading.parser  # they refer to each other, and the cycle collector is a pause that we avoid
             if reading.reusable:
                 connection.idle_since = receiver.now
@@ -174,8 +201,9 @@ class StampingTransport:
         return None
 
     async def _connect(self) -> _Connection:
-        loop = asyncio.get_running_loop()
-        return (await loop.create_connection(_Connection, self._host, self._port, ssl=self._tls))[1]
+        loop, protocol = asyncio.get_running_loop(), _Connection(self._lookout)
+        await loop.create_connection(lambda: protocol, self._host, self._port, ssl=self._tls)
+        return protocol
 
     async def close(self) -> None:
         while self._idle:

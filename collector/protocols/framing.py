@@ -1,5 +1,6 @@
 """Cut a reply's bytes into events. The result does not depend on where the network cut them."""
 
+from collections import deque
 from collections.abc import Callable
 
 from collector import limits
@@ -38,6 +39,10 @@ class Lines:
             else:
                 self._after_cr = False
 
+    def feed_all(self, pieces: list[bytes], times: list[float]) -> None:
+        for data, now in zip(pieces, times, strict=True):
+            self.feed(data, now)
+
     def close(self, now: float) -> None:
         """The body has ended properly. A last event may lack its terminator."""
         self._end_line(now)
@@ -57,16 +62,18 @@ class ServerSentEvents(Lines):
         super().__init__(handle)
         self._data = bytearray()
         self._name = b""
-        self._between_events = True
 
-    def feed(self, data: bytes, now: float) -> None:
-        # Nearly every read is one whole event of one line. This test is the cost of framing it.
-        if self._between_events and data[:7] == b"data: {" and data.find(b"\n") == len(data) - 2:  # noqa: SIM102
-            if data[-1] == 10 and 13 not in data and len(data) < limits.EVENT_BYTES:
-                self._handle(data[6:-2], now)
+    def feed_all(self, pieces: list[bytes], times: list[float]) -> None:
+        """Nearly every piece is one whole event of one line. If all are, they are framed at once, without a loop."""
+        if not (self._partial or self._data or self._name or self._after_cr):
+            joined, count = b"\r".join(pieces), len(pieces)  # with no CR in the pieces, these mark the joints
+            events = list(map(bytes.strip, joined[5:].split(b"\n\n\rdata:")))
+            whole = len(events) == count and joined.startswith(b"data:") and joined.endswith(b"\n\n") and all(events)
+            one_line_each = joined.count(10) == 2 * count and joined.count(13) == count - 1
+            if whole and one_line_each and len(joined) < limits.EVENT_BYTES:
+                deque(map(self._handle, events, times), maxlen=0)
                 return
-        super().feed(data, now)
-        self._between_events = not (self._partial or self._data or self._name or self._after_cr)
+        super().feed_all(pieces, times)
 
     def close(self, now: float) -> None:
         super().close(now)

@@ -124,8 +124,9 @@ class OpenAIDecoder(Decoder):
     def _read_figures(self, reply: _Reply) -> None:
         choices = reply.choices or []
         self.several = self.several or any(choice.index for choice in choices)
-        reports = {"timings": reply.timings, "metrics": reply.metrics, "meta_info": choices and choices[0].meta_info}
-        self.report |= {name: report for name, report in reports.items() if isinstance(report, dict)}
+        if (meta_info := choices and choices[0].meta_info) or reply.timings or reply.metrics:
+            reports = {"timings": reply.timings, "metrics": reply.metrics, "meta_info": meta_info}
+            self.report |= {name: report for name, report in reports.items() if isinstance(report, dict)}
         if not isinstance(usage := reply.usage, dict):
             return
         self.counted("usage", usage.get("completion_tokens"), usage.get("prompt_tokens"))

@@ -10,6 +10,7 @@ from collector.protocols.failures import ReplyError
 
 _ERROR_BODY_BYTES = 64 * 1024
 _CHECK_EVERY = limits.MIB
+_BATCH, _SMALL = 32, 2048  # pieces, and bytes in each
 _LINE_TYPES = ("ndjson", "jsonl", "json-seq", "json-lines")
 _SSE_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
 
@@ -25,6 +26,9 @@ class Receiver:
         self.tail: deque[bytes] = deque(maxlen=8)  # with `keep_tail`: the whole reply, or a stream's last events
         self._keep_tail = keep_tail
         self._expect_stream = mode == "stream"
+        self._pieces: list[bytes] = []
+        self._times: list[float] = []
+        self._batch = 1
         self._size = 0
         self._next_check = _CHECK_EVERY
         self._buffer = bytearray()
@@ -56,13 +60,27 @@ class Receiver:
             self._route(self._sniff)
 
     def body(self, data: bytes) -> None:
-        self._size += len(data)
+        """A stream's pieces wait with their times, because framing and decoding a batch costs far less for each."""
+        pieces = self._pieces
+        pieces.append(data)
+        self._times.append(self.now)
+        if len(pieces) >= self._batch or len(data) > _SMALL or data.find(b"error") >= 0:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        pieces, times, self._pieces, self._times = self._pieces, self._times, [], []
+        self._size += sum(map(len, pieces))
         if self._size > self._next_check:
             self._check_limits()
-        self._take(data, self.now)
+        if self._framer and not self._wrappers:
+            self._framer.feed_all(pieces, times)
+            self._batch = _BATCH if self.decoder.times else 1
+        elif pieces:
+            self._take(pieces[0], times[0])
 
     def end(self) -> None:
         """The HTTP message is complete."""
+        self.catch_up()
         if self.status is not None and not 200 <= self.status < 300:
             raise failures.from_status(self.status, self.headers, bytes(self._buffer))
         if not all(wrapper.complete for wrapper in self._wrappers):

@@ -16,7 +16,8 @@ def identify(get: Lookup, model: str | None) -> Server:
 
 def timing(headers: Mapping[str, str], report: Mapping[str, Any]) -> Timing | None:
     """A gateway can hide what the server is and still pass its timings on."""
-    return next(filter(None, (kind.timing(headers, report) for kind in (tgi, vllm, llamacpp, sglang))), None)
+    kinds = (tgi, vllm, llamacpp, sglang) if report else (tgi,)
+    return next(filter(None, (kind.timing(headers, report) for kind in kinds)), None)
 
 
 PROFILE = Profile(

@@ -10,6 +10,7 @@ from pytest import approx
 from collector.history import History, token_rates
 from collector.lineup import Timing, split
 from collector.load.plan import Share, Step, schedule
+from collector.protocols.framing import ServerSentEvents
 from collector.protocols.template import Template
 from collector.snapshot import Scrape, Snapshot
 from tests.support.mock import delta, usage
@@ -87,3 +88,18 @@ def test_a_custom_body_carries_any_prompt_unchanged(prompt):
     )
     body = template.fill({"prompt": prompt})
     assert (body["a"], body["b"], body["c"], json.loads(body["d"])) == (prompt, f"Q: {prompt}", prompt, {"q": prompt})
+
+
+@given(
+    st.lists(st.lists(st.sampled_from([b"data:", b" ", b"{}", b"\n", b"\n\n", b"\r", b":"]), max_size=5).map(b"".join)),
+    st.data(),
+)
+def test_a_batch_is_framed_as_its_pieces_are_one_by_one(odd, data):
+    pieces = data.draw(st.permutations([*odd[:2], b"data: {}\n\n", b"data:[DONE]\n\n"]))
+    cut, times, together, apart = data.draw(st.integers(0, len(pieces))), list(range(len(pieces))), [], []
+    batched, single = (ServerSentEvents(lambda *event, to=found: to.append(event)) for found in (together, apart))
+    batched.feed_all(pieces[:cut], times[:cut])
+    batched.feed_all(pieces[cut:], times[cut:])
+    for piece in zip(pieces, times, strict=True):
+        single.feed(*piece)
+    assert together == apart

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+import threading
 import time
 from contextlib import contextmanager
 from itertools import chain, cycle, repeat
@@ -154,3 +155,44 @@ def test_client_certificates(send, tmp_path):
     with Mock(tls=tls.server) as server:
         assert send(server.url, ca_file=tls.ca)[0].outcome == "unreachable"
         assert send(server.url, ca_file=tls.ca, cert_file=tls.client)[0].outcome == "ok"
+
+
+@pytest.mark.parametrize("ending", [CLOSE, 600], ids=["closes", "hangs"])
+def test_a_failure_among_events_that_wait_to_be_decoded_is_the_cause(serve, ending):
+    with serve([stream_head(), TOKEN, 0.05, TOKEN, chunk(event("<html>")), 0.05, ending]) as server:
+        [record] = server.send(timeout=2)
+    assert (record.outcome, "HTML" in record.error) == ("bad_reply", True)
+
+
+def test_an_error_event_ends_a_stream_that_stays_open(serve):
+    with serve([stream_head(), TOKEN, 0.05, TOKEN, chunk(event({"error": "boom"})), 600]) as server:
+        [record] = server.send(timeout=60)
+    assert (record.error, record.duration_seconds < 30) == ("boom", True)
+
+
+def test_a_first_token_is_read_while_the_loop_cannot_get_to_it():
+    """A hundred requests start in one turn of the loop, which reads no socket until the last has started."""
+    everyone = threading.Barrier(100, timeout=60)
+
+    def answer(request):
+        if not request.earlier_on_connection:
+            everyone.wait()
+        return [stream_head() + TOKEN, LAST + END]
+
+    async def main(url):
+        link, lag = Link(Target(url=url, name="t")), LagWatch(0.01)
+        client, endpoint = Client(link), Endpoint(link.address, Server(kind="openai"), Ask())
+
+        async def send(block):
+            time.sleep(block)  # noqa: ASYNC251
+            return await client.send(endpoint, Prompt("hi"), "stream", lag)
+
+        for block in (0, 0.02):  # the first round opens the connections
+            exchanges = await asyncio.gather(*(send(block) for _ in range(100)))
+        await client.close()
+        return exchanges
+
+    with Mock(answer) as server:
+        exchanges = run_loop(main(server.url))
+    assert {(exchange.record.outcome, exchange.text) for exchange in exchanges} == {("ok", "ab")}
+    assert exchanges[40].start + exchanges[40].record.ttft_seconds < exchanges[-1].start
