@@ -18,6 +18,7 @@ from collector.redact import redact
 from collector.workload.prompt import Prompt, Workload
 
 _STARTS_AT_ONCE = 4  # more before the loop next reads would add our own backlog to their first tokens
+_RAMP_TURNS = 32  # but turns of the loop get long as streams open, so a crowd of clients starts within this many
 _AFTER_FAILURE = 0.05  # in a timed closed loop, instant failures would otherwise become a flood
 
 
@@ -71,9 +72,11 @@ class Driver:
             await asyncio.sleep(min(max(left, 0.001), 0.1))
 
     async def _closed_loop(self, group: asyncio.TaskGroup) -> None:
-        for number in range(1, self._share.of(self._step.concurrency or 0) + 1):
+        clients = self._share.of(self._step.concurrency or 0)
+        at_once = max(_STARTS_AT_ONCE, clients // _RAMP_TURNS)
+        for number in range(1, clients + 1):
             group.create_task(self._client())
-            if number % _STARTS_AT_ONCE == 0:
+            if number % at_once == 0:
                 await asyncio.sleep(0)
 
     async def _client(self) -> None:
