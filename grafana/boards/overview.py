@@ -84,7 +84,7 @@ def _figures() -> list[Panel]:
         _figure(
             "Stream speed against baseline",
             "That speed as a share of its own recent past, on the worst chosen target. By default, below 75% is a drop "
-            "unless load explains it. The baseline needs the recording rules and 10 minutes of history.",
+            "unless load explains it. The baseline needs the recording rules and 12 minutes of history.",
             "percentunit",
             f"min({speed} / {figures.SPEED_BASELINE})",
             ("Rules not loaded", states.NO_RULES),
@@ -156,7 +156,7 @@ def _speed() -> Panel:
         "Client: tokens/s of a stream",
         "How fast a probe gets its tokens; with probes off, the server's tokens over its running requests. Staying "
         "under the red line is a drop, unless load explains it. The baseline and that line need the recording rules "
-        "and 10 minutes of history.",
+        "and 12 minutes of history.",
         "short",
         charts.NO_STREAMS,
         Line(figures.stream_speed(), who),

@@ -44,7 +44,7 @@ def traffic(servers, stop):
 
 
 @click.command(help=__doc__)
-@click.option("--healthy", default=13.0, help="Minutes before the faults. A baseline takes 10.")
+@click.option("--healthy", default=13.0, help="Minutes before the faults. A baseline takes 12.")
 @click.option("--faulty", default=15.0, help="Minutes from the faults to the end.")
 def main(healthy, faulty):
     with ExitStack() as stack:

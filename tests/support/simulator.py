@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import httpx
 
-from tests.support.programs import ROOT, TOKENPULSE, wait_for
+from tests.support.programs import ROOT, TOKENPULSE, stop, wait_for
 
 FAST = ("--prefill-base", "1ms", "--prefill-per-token", "0", "--decode-base", "1ms", "--decode-per-request", "0")
 
@@ -89,9 +89,5 @@ def simulator(*flags):
                 with httpx.Client(base_url=url, timeout=30, limits=limits, trust_env=False) as http:
                     yield Simulator(url, process, http)
             finally:
-                process.terminate()
-                try:
-                    process.wait(15)
-                except subprocess.TimeoutExpired:
-                    process.kill()
+                stop(process)
         assert "Traceback" not in complaints(), complaints()
