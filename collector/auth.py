@@ -1,6 +1,8 @@
 """The headers that identify us to a server: the user's own, and the API key in the form that the server wants."""
 
 import logging
+import os
+import re
 import time
 from pathlib import Path
 
@@ -15,6 +17,7 @@ log = logging.getLogger(__name__)
 
 USER_AGENT = f"tokenpulse/{__version__}"
 _KEY_BYTES = 64 * 1024
+_TOKEN = re.compile(r"[^\s;,=\"]{12,}")  # a secret inside a longer value, such as a cookie's
 _PUBLIC_HEADERS = ("accept", "accept-encoding", "connection", "content-type", "host", "user-agent")
 
 
@@ -23,6 +26,8 @@ def auth_scheme(target: Target, address: Address) -> str:
 
 
 def _read_key(path: str) -> str:
+    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises for a name as long as some keys
+        raise ConfigError("the file that --api-key-file names cannot be found; give its path, not the key")
     try:
         key = header_value(read_text(Path(path), _KEY_BYTES))
     except ValueError as error:
@@ -66,6 +71,8 @@ class Credentials:
             if name not in _PUBLIC_HEADERS:
                 redact.register(value)
                 redact.register(value.partition(" ")[2] if name.endswith("authorization") else "")
+                for part in _TOKEN.findall(value):
+                    redact.register(part)
         return headers
 
     def headers(self) -> dict[str, str]:

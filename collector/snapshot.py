@@ -41,7 +41,6 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     requests: dict[str, float] = {}  # finished requests by outcome
     histograms: dict[str, Histogram] = {}  # validation, queue, inference, request_duration, and token timings
     live: bool = False  # whether output_tokens moves during generation
-    process_start: float | None = None
 
     def totals(self) -> dict[str, float]:
         """Everything that only rises while the server's process lives."""
@@ -50,8 +49,6 @@ class Snapshot(Struct, frozen=True, kw_only=True):
 
     def fell_since(self, before: "Snapshot") -> bool:
         """Whether this comes from another process than `before`: a restarted one, or another replica."""
-        if self.process_start and before.process_start and abs(self.process_start - before.process_start) > 2:
-            return True
         now = self.totals()
         return any(now.get(name, 0) < value for name, value in before.totals().items())
 

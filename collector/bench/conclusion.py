@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from collector.bench.slo import parse_objective
 from collector.bench.store import Manifest
 from collector.bench.summary import StepSummary
 from collector.lineup import INCONSISTENCIES
 from collector.servers import PROFILES
 
 _FLAT = 1.1  # throughput has stopped growing if no higher load adds this much
+_WAIT_SHARE, _FAILING = 1 / 3, 0.05
+_LONG_DRAIN = 1.25
 _HIGHER = 1.25  # and a load is higher if it is at least this many times the other
 
 
@@ -30,6 +33,24 @@ def moved_most(before: StepSummary, after: StepSummary, sign: int = 1) -> str | 
     return f"{name}, from {old[name] * 1000:,.0f} ms to {new[name] * 1000:,.0f} ms"
 
 
+def _strained(step: StepSummary, before: StepSummary) -> bool:
+    """Whether the server was past its limit, for a step with no higher one to show that."""
+    refused = sum(step.errors[outcome].count for outcome in ("overloaded", "timeout") if outcome in step.errors)
+    old, new = _parts(before), _parts(step)
+    wait = "queue time" if "queue time" in new else "time to first token"
+    waits = wait in new and new[wait] > max(_WAIT_SHARE * sum(new.values()), 3 * old.get(wait, new[wait]))
+    return waits or refused > _FAILING * step.requests.ok
+
+
+def _cause(step: StepSummary, beyond: StepSummary) -> str:
+    if beyond.client_limited:
+        return f" At {beyond.load} tokenpulse itself was a limit, so this may not be the server's."
+    moved = moved_most(step, beyond)
+    failing = f" At {beyond.load}, {beyond.requests.failed} requests fail."
+    grows = f" At {beyond.load} what grows is {moved}." if moved else ""
+    return grows + failing * (beyond.requests.failed > _FAILING * beyond.requests.ok)
+
+
 def _saturation(steps: list[StepSummary]) -> str:
     by_tokens = all(step.output_tokens_per_second for step in steps)
     speeds = [(step.output_tokens_per_second if by_tokens else step.requests_per_second) or 0 for step in steps]
@@ -39,15 +60,23 @@ def _saturation(steps: list[StepSummary]) -> str:
     for index, step in enumerate(steps):
         beyond = next((later for later in steps[index:] if (later.level or 0) >= _HIGHER * (step.level or 0)), None)
         if beyond and max(speeds[index:]) < _FLAT * speeds[index]:
-            moved = moved_most(step, beyond)
-            if beyond.client_limited:
-                why = f" At {beyond.load} tokenpulse itself was a limit, so this may not be the server's."
-            elif beyond.requests.failed > 0.05 * beyond.requests.ok:
-                why = f" At {beyond.load}, {beyond.requests.failed} requests fail."
-            else:
-                why = f" At {beyond.load} what grows is {moved}." if moved else ""
-            return f"Throughput stops growing at {step.load}, at {said[index]}.{why}"
-    return f"Throughput is still growing at {steps[-1].load}, at {said[-1]}; try a higher load to find the limit."
+            return f"Throughput stops growing at {step.load}, at {said[index]}.{_cause(step, beyond)}"
+    before, last = steps[-2:]
+    if _strained(last, before):
+        return f"The server saturates between {before.load} and {last.load}, at {said[-1]}.{_cause(before, last)}"
+    if last.client_limited:
+        return f"Throughput reached {said[-1]}.{_cause(before, last)}"
+    return f"Throughput is still growing at {last.load}, at {said[-1]}; try a higher load to find the limit."
+
+
+def _first_miss(steps: list[StepSummary]) -> str:
+    for step in steps:
+        for verdict in step.slos:
+            if not verdict.met:
+                return f"{verdict.rule} is {'unknown' if verdict.value is None else 'missed'} at {step.load}. "
+        if step.requests.failed and not step.passed:
+            return f"Requests fail at {step.load}. "
+    return ""
 
 
 def capacity(steps: list[StepSummary]) -> StepSummary | None:
@@ -57,7 +86,7 @@ def capacity(steps: list[StepSummary]) -> StepSummary | None:
 def _search_result(steps: list[StepSummary], finished: bool) -> str:
     best = capacity(steps)
     if best is None:
-        return "No load that was tried met the objectives."
+        return _first_miss(sorted(steps, key=lambda step: step.level or 0)) + "No load that was tried passed."
     if not finished:
         return f"The search did not finish; {best.load} met the objectives."
     if all(step.passed for step in steps):
@@ -72,7 +101,7 @@ def conclude(manifest: Manifest, steps: list[StepSummary]) -> str:
         return f"No request succeeded: {example}" if example else "No request finished."
     if manifest.config.get("search"):
         return _search_result(steps, manifest.finished)
-    return _saturation([step for step in usable if not step.partial] or usable[:1])
+    return _first_miss(usable) + _saturation([step for step in usable if not step.partial] or usable[:1])
 
 
 def cautions(manifest: Manifest, steps: list[StepSummary]) -> Iterator[str]:
@@ -82,7 +111,18 @@ def cautions(manifest: Manifest, steps: list[StepSummary]) -> Iterator[str]:
         if step.client_limited:
             fix = "To measure the server, add --workers or --ray, or use a quieter machine."
             yield f"At {step.load} tokenpulse itself was a limit: {step.client_limited_by}. {fix}"
-    if any(step.phases is None for step in good):
+    for step in good:
+        if (duration := manifest.steps[step.step].duration) and step.elapsed_seconds > _LONG_DRAIN * duration:
+            late = f"the last reply came {step.elapsed_seconds - duration:.1f} s after the step's {duration:g} s"
+            yield f"At {step.load} {late}. Rates cover that wait too; a longer --duration makes it matter less."
+    if resent := sum(step.reconnects for step in steps):
+        yield f"{resent} requests were sent again, because the server had closed a kept-alive connection."
+    if any(verdict.value is None for step in good if step.phase_source == "scrape" for verdict in step.slos):
+        yield "Phases from scrapes have only a mean; for their percentiles on TGI, use --mode plain."
+    for rule in config.get("slo", ()):
+        if (objective := parse_objective(rule)).unit == "seconds" and objective.limit >= 20 and rule[-1].isdigit():
+            yield f"{rule} has no unit, so it means {objective.limit:g} seconds."
+    if any(step.phases is None and not step.partial for step in good):
         profile = PROFILES.get(manifest.server.server, PROFILES["openai"])
         alone = "; scrapes stand in only if nothing else uses the server during a step" if profile.scrape_lineup else ""
         yield f"Phases are unknown: {profile.phases_advice}{alone}."
@@ -95,7 +135,7 @@ def cautions(manifest: Manifest, steps: list[StepSummary]) -> Iterator[str]:
         why = "" if config.get("forces_length") else ", and the length was not forced"
         yield f"Replies held {got / asked:.0%} of the tokens asked for{why}. Rates use the real counts."
     if (rows := config.get("dataset_rows")) and sum(step.requests.ok for step in steps) > rows * config.get("turns", 1):
-        yield f"The dataset's {rows} rows were used more than once, which a prefix cache rewards."
+        yield "The dataset's rows were used more than once, which a prefix cache rewards."
     if any(
         step.concurrency and step.requests.ok + step.requests.failed < step.concurrency
         for step in steps

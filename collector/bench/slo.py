@@ -44,6 +44,8 @@ def parse_objective(text: str) -> Objective:
     if (figure in _WHOLE_STEP) == bool(statistic):
         fix = f"leave out '.{statistic}'" if statistic else f"say which statistic, as in '{figure}.p99'"
         raise ConfigError(f"--slo {text}: {fix}")
+    if figure == "errors" and match["limit"] == "1":
+        raise ConfigError(f"--slo {text}: a bare 1 would allow every request to fail; write 1%")
     parse = values.duration if figure in _TIMES else values.ratio if figure == "errors" else values.number(0, 1e12)
     try:
         return Objective(text.strip(), figure, statistic, match["sign"], parse(match["limit"]))

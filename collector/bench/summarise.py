@@ -80,7 +80,7 @@ def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[S
     cancelled = tally.errors["cancelled"].count if "cancelled" in tally.errors else 0
     counts = Counts(ok.count, sum(failures.count for failures in tally.errors.values()) - cancelled, cancelled)
     complete = log.finished and log.records == counts.ok + counts.failed + cancelled
-    elapsed = max(tally.last_end, (log.duration or 0) if complete and log.rate else 0)
+    elapsed = max(tally.last_end, (log.duration or 0) if complete and (log.rate or log.concurrency) else 0)
 
     def per_second(amount: int | None) -> float | None:
         return amount / elapsed if amount is not None and ok.count and elapsed else None
@@ -94,6 +94,8 @@ def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[S
         _verdict(o, tally, {"errors": failed_share, "throughput": throughput}, phases) for o in tally.objectives
     ]
     errors_allowed = any(objective.figure == "errors" for objective in tally.objectives)
+    per_request = all(len(series[o.figure]) == ok.count for o in tally.objectives if o.figure in PHASES)
+    judged = per_request and all(verdict.value is not None for verdict in verdicts)
     limited_by = client_limit(tally, log.cpu_share)
     return StepSummary(
         step=index,
@@ -125,7 +127,7 @@ def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[S
         request_tokens_per_second=series["tps"].stat(),
         below_threshold=tally.below_threshold if tally.threshold is not None and throughput is not None else None,
         slos=verdicts,
-        goodput_per_second=per_second(tally.good) if verdicts and all(v.value is not None for v in verdicts) else None,
+        goodput_per_second=per_second(tally.good) if verdicts and judged else None,
         passed=bool(ok.count)
         and not cancelled
         and (errors_allowed or not counts.failed)

@@ -70,14 +70,15 @@ class Tally:
         self.token_sources: set[str | None] = set()
         self.schedule_lag, self.dispatch_lag, self.client_lag, self.stalls = Series(), Series(), Series(), Series()
         self.good = self.below_threshold = self.reconnects = 0
-        self.last_end = 0.0
+        self.last_end = 0.0  # of a success; of a failure only the start counts, or one timeout would dilute the rates
 
     def series_name(self, figure: str) -> str:
         """In an open loop, objectives count from the due time: a user would have waited that long."""
         return f"{figure}_from_due" if self.open_loop and figure in ("latency", "ttft") else figure
 
     def add(self, record: Record) -> None:
-        self.last_end = max(self.last_end, (record.offset_seconds or 0) + record.duration_seconds)
+        end = (record.offset_seconds or 0) + record.duration_seconds * (record.outcome == "ok")
+        self.last_end = max(self.last_end, end)
         self.reconnects += record.reconnects
         self.schedule_lag.values.append(record.schedule_lag_seconds)
         self.dispatch_lag.values.append(record.schedule_lag_seconds - record.slot_wait_seconds)

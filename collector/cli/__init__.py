@@ -47,7 +47,10 @@ def _run() -> int:
         return 2
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "tokenpulse"
-        return _fail(f"{error.format_message()} See '{command} --help'.", 2)
+        message = error.format_message()
+        if "unexpected extra argument" in message:  # it may be the rest of an unquoted header, with its key
+            message = "There are too many arguments; put quotes around a value that has spaces."
+        return _fail(f"{message} See '{command} --help'.", 2)
     except click.Abort:
         return 130
     except TokenpulseError as error:

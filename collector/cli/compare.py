@@ -22,14 +22,18 @@ def compare(first: Path, second: Path, tolerance: float, as_json: bool) -> int:
 
     from collector.bench.compare import compare_runs
     from collector.bench.run import open_run
+    from collector.errors import ConfigError
     from collector.redact import printable
     from exporters.terminal.summary import show_comparison
 
-    comparison = compare_runs(open_run(first), open_run(second), tolerance)
+    runs = open_run(first), open_run(second)
+    comparison = compare_runs(*runs, tolerance)
     for warning in comparison.warnings:
         click.echo(f"Warning: {printable(warning)}", err=True)
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(comparison)))
     else:
         show_comparison(comparison, Console(highlight=False))
+    if not comparison.regressed and any(run.summary.partial for run in runs):
+        raise ConfigError("a partial run cannot show that nothing regressed; repeat it to its end")
     return int(comparison.regressed)

@@ -23,7 +23,7 @@ _MOST_NODES = 200_000
 def read_config(path: Path) -> Values:
     """Parsed values by key. `targets` and `probes` are lists of the same, each with `where`: its file and line."""
     text = read_text(path, limits.CONFIG_BYTES)
-    if (parameters := recipes.parameters(text)) is not None:
+    if (parameters := recipes.parameters(path, text)) is not None:
         return recipes.translate(path, parameters)
     try:
         _check_size(path, text)

@@ -53,8 +53,8 @@ ASK = (
     Option("prompt", v.nonempty, "TEXT", "Send this prompt."),
     Option("prompt_file", v.nonempty, "FILE", "Send the prompt in this file."),
     Option("system_prompt", v.nonempty, "TEXT", "System message."),
-    Option("input_tokens", v.nonempty, "N", "Length of synthetic prompts: 128, 64-256 or normal:128,32."),
-    Option("output_tokens", v.nonempty, "N", "Tokens to ask for, in the same forms. [32; bench 128]"),
+    Option("input_tokens", v.lengths, "N", "Length of synthetic prompts: 128, 64-256 or normal:128,32."),
+    Option("output_tokens", v.lengths, "N", "Tokens to ask for, in the same forms. [32; bench 128]"),
     Option("seed", v.whole(0, 2**63 - 1), "N", "Seed for prompts and arrivals. [random]"),
     Option("timeout", v.positive_duration, "DURATION", "Deadline for a whole request. [30s; probe 2m; bench 5m]"),
     Option("temperature", v.number(0, 100), "X", "Sampling temperature. [the server's own]"),
@@ -107,7 +107,7 @@ WORKLOAD = (
     Option("turns", v.whole(1, 10**4), "N", "Turns in each conversation. [1]"),
     Option("system_tokens", v.whole(0), "N", "Length of a conversation's system prompt."),
     Option("shared_ratio", v.ratio, "SHARE", "Share of the system prompt that conversations have in common."),
-    Option("user_tokens", v.nonempty, "N", "New user tokens in each turn."),
+    Option("user_tokens", v.lengths, "N", "New user tokens in each turn."),
     Option("cache_hit_ratio", v.ratio, "SHARE", "Solve conversation lengths for this hit rate and --input-tokens."),
 )
 

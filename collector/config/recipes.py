@@ -1,6 +1,7 @@
 """Read the `parameters.json` of Meta's llama-recipes Azure benchmark as tokenpulse settings."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +21,21 @@ _KEYS = {
     "API_KEY": "api_key",
     "SYS_PROMPT": "system_prompt",
 }
+_MARK = re.compile(r'"(MODEL_ENDPOINTS|CONCURRENT_LEVELS|MAX_NEW_TOKEN)"\s*:', re.IGNORECASE)
 _IMPLIED = {"api": "chat", "mode": "plain", "auth": "bare", "requests_per_client": 1}
 
 
-def parameters(text: str) -> dict[str, Any] | None:
+def parameters(path: Path, text: str) -> dict[str, Any] | None:
     """The parsed file, if it is one of these."""
+    if not _MARK.search(text):
+        return None
     try:
         document = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise ConfigError(f"{path}:{error.lineno}: is not valid JSON: {error.msg}") from None
     except (ValueError, RecursionError):
         return None
-    marks = {"MODEL_ENDPOINTS", "CONCURRENT_LEVELS", "MAX_NEW_TOKEN"}
-    return document if isinstance(document, dict) and marks & {key.upper() for key in document} else None
+    return document if isinstance(document, dict) else None
 
 
 def translate(path: Path, document: dict[str, Any]) -> dict[str, Any]:

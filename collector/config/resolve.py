@@ -14,6 +14,7 @@ from collector.config.options import Option
 from collector.config.settings import Ask, Probe, Target, Watch, fill
 from collector.config.values import header_value
 from collector.errors import ConfigError, suggest
+from collector.protocols.template import Template
 from collector.textfile import read_text
 
 
@@ -114,6 +115,10 @@ def _watch(section: Values, overrides: Values) -> Watch:
 def _target(values: Values) -> Target:
     if "url" not in values:
         raise ConfigError("no server was named; give its URL, such as http://localhost:8080")
+    if values["url"].endswith((".yml", ".yaml", ".json")) and ":" not in values["url"]:
+        raise ConfigError("that is a file's name, not a URL; give it as --config FILE")
+    if values.get("api_key", "").startswith("${"):
+        raise ConfigError("variables are not expanded in 'api_key'; name the variable in 'api_key_env'")
     at_most_one(values, "api_key", "api_key_file", "api_key_env")
     if variable := values.get("api_key_env"):
         try:
@@ -136,5 +141,9 @@ def _probe(name: str, values: Values) -> Probe:
         if not values["prompt"].strip():
             raise ConfigError(f"{values['prompt_file']}: the prompt file is empty")
     if "body" in values:
-        values["body"] = read_text(Path(values["body"]), limits.PROMPT_FILE_BYTES)
+        path, values["body"] = values["body"], read_text(Path(values["body"]), limits.PROMPT_FILE_BYTES)
+        try:
+            Template(values["body"])
+        except ConfigError as error:
+            raise ConfigError(f"{path}: {error}") from None
     return Probe(name, values.get("interval"), fill(Ask, values))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from collector import limits
-from collector.errors import suggest
+from collector.errors import ConfigError, suggest
 
 UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+) *(ns|us|ms|s|m|h)?")
@@ -80,6 +80,17 @@ def nonempty(text: str) -> str:
         text.encode()
     except UnicodeEncodeError:
         raise ValueError("is not valid UTF-8 text") from None
+    return text
+
+
+def lengths(text: str) -> str:
+    """Checked here, so that a mistake in a file gets its line."""
+    from collector.workload.lengths import parse_lengths
+
+    try:
+        parse_lengths(text, "")
+    except ConfigError as error:
+        raise ValueError(str(error).strip()) from None
     return text
 
 

@@ -10,7 +10,7 @@ from collector.errors import TokenpulseError
 from collector.link import OUT_OF_SOCKETS, Link, explain, root_cause
 from collector.load import measure
 from collector.load.lag import LagWatch
-from collector.load.post import Post, make_post
+from collector.load.post import Post, make_post, require_valid
 from collector.load.runtime import in_thread
 from collector.load.transport import StaleConnection, StampingTransport, Transport
 from collector.protocols.endpoint import Endpoint, transcript
@@ -38,6 +38,7 @@ class Client:
     def __init__(self, link: Link, transport: Transport | None = None) -> None:
         target = link.target
         self._link = link
+        require_valid(link.address.url(link.address.path))
         self._transport = transport or _transport(link)
         self._signer = Signer(link.address, target.aws_region) if auth_scheme(target, link.address) == "sigv4" else None
         self._tokenizer = load_tokenizer(target.tokenizer) if target.tokenizer else None

@@ -48,5 +48,5 @@ class LagWatch:
         for end, lag in reversed(self._stalls):
             if end < since:
                 break
-            longest = min(lag, end - since)
+            longest = max(longest, min(lag, end - since))
         return max(longest, min(self._pending(now), now - since))

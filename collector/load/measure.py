@@ -14,7 +14,7 @@ from collector.redact import excerpt
 from collector.servers import PROFILES
 from collector.servers.triton import plausible_share
 
-_ONE_BURST = 0.001  # chunks this close together were held back and released at once
+_ONE_BURST = 0.001  # chunks this close together were held back and released at once; a few can share a step
 
 
 class Exchange(NamedTuple):
@@ -54,7 +54,8 @@ def read_timings(exchange: Exchange, endpoint: Endpoint) -> None:
         return
     try:
         if endpoint.phase_rules:
-            timing = mapped_timing(endpoint.phase_rules, receiver.headers, receiver.tail)
+            rules = [rule for rule in endpoint.phase_rules if rule.fits_a_stream or not receiver.streamed]
+            timing = mapped_timing(rules, receiver.headers, receiver.tail)
         else:
             timing = PROFILES[endpoint.server.kind].timing(receiver.headers, decoder.report)
     except ReplyError:
@@ -75,6 +76,6 @@ def _read_stream(exchange: Exchange) -> None:
         return
     record.chunk_gaps_us = [int((later - earlier) * 1e6) for earlier, later in pairwise(times)]
     hidden_reasoning = bool(record.reasoning_tokens) and not decoder.reasoning
-    buffered = times[len(times) // 2] - times[0] < _ONE_BURST
+    buffered = times[min(len(times) // 2, max(3, len(times) // 20))] - times[0] < _ONE_BURST
     if record.output_tokens is not None and record.output_tokens > 1 and not hidden_reasoning and not buffered:
         record.tpot_seconds = (times[-1] - times[0]) / (record.output_tokens - 1)

@@ -5,6 +5,8 @@ from functools import lru_cache
 import httpx
 from msgspec import Struct
 
+from collector.errors import ConfigError
+
 
 class Post(Struct, gc=False):
     url: httpx.URL
@@ -25,6 +27,13 @@ def _template(url: str) -> Post:
     parsed = httpx.URL(url)
     headers = {"content-type": "application/json", "accept": "*/*", "accept-encoding": "identity"}
     return Post(parsed, parsed.raw_path.decode(), {"host": parsed.netloc.decode(), **headers}, b"")
+
+
+def require_valid(url: str) -> None:
+    try:
+        httpx.URL(url)
+    except (httpx.InvalidURL, UnicodeError):
+        raise ConfigError("the URL has a bad host or port; write it like http://localhost:8080") from None
 
 
 def make_post(url: str, headers: dict[str, str], body: bytes) -> Post:

@@ -26,7 +26,7 @@ class HttpxTransport:
         return httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy, limits=limits, trust_env=False)
 
     async def exchange(self, request: Post, receiver: Receiver, fresh: bool) -> None:
-        pool = self._idle.pop() if self._idle and not fresh else self._new_pool()
+        pool = self._idle.pop() if self._idle else self._new_pool()  # if `fresh`, the one that has just been emptied
         start, connected = perf_counter(), False
 
         async def trace(event: str, details: Any) -> None:

@@ -19,7 +19,7 @@ from collector.protocols.receiver import Receiver
 
 IDLE_SECONDS = 60.0  # older connections may have been dropped silently on the way
 _CROWD = 32  # requests in flight, from which first tokens are looked out for
-STALE_WITHIN = 2.0  # a server that hangs up later than this had taken the request, so it is not sent again
+STALE_WITHIN = 0.5  # a server that hangs up later than this had taken the request, so it is not sent again
 
 
 class StaleConnection(Exception):

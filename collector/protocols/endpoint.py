@@ -193,7 +193,7 @@ class Endpoint:
             return PathDecoder(self._paths)
         if api == "generate":
             return SglangDecoder() if kind == "sglang" else TgiDecoder()
-        return OpenAIDecoder(kind)
+        return OpenAIDecoder("openai" if self.server.behind_gateway else kind)  # a gateway makes its own chunks
 
 
 def _placeholders(wish: bodies.Wish, system_apart: bool) -> dict[str, Any]:

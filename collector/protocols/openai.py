@@ -81,7 +81,7 @@ class OpenAIDecoder(Decoder):
         self._read_figures(reply)
 
     def _streamed(self, choice: _Choice, now: float) -> None:
-        delta = choice.delta or _Delta(choice.text)
+        delta = choice.delta or choice.message or _Delta(choice.text)
         text, thought = _answer(delta), delta.reasoning or delta.reasoning_content
         if thought:
             self.reasoning.append(thought)

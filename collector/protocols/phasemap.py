@@ -21,6 +21,11 @@ class PhaseRule(NamedTuple):
     source: str | Chain  # a header's name, or a path in the body
     unit: float
 
+    @property
+    def fits_a_stream(self) -> bool:
+        """A stream's headers come before its tokens, so they cannot time the generation."""
+        return not isinstance(self.source, str) or self.name not in ("total", "inference", "decode")
+
 
 def parse_rules(texts: Iterable[str]) -> tuple[PhaseRule, ...]:
     rules = []

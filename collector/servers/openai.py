@@ -10,8 +10,9 @@ from collector.snapshot import Snapshot
 
 
 def identify(get: Lookup, model: str | None) -> Server:
-    models = () if model else listed_models(get)
-    return Server(kind="openai", model=models[0] if len(models) == 1 else model, models=models, has_metrics=False)
+    models = listed_models(get)
+    only = models[0] if len(models) == 1 else None
+    return Server(kind="openai", model=model or only, models=models, has_metrics=False)
 
 
 def timing(headers: Mapping[str, str], report: Mapping[str, Any]) -> Timing | None:

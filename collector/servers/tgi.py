@@ -55,6 +55,9 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
     live = None if steps is None or extra is None else steps + extra
     finished = page.total("request_generated_tokens_sum")
     failures = page.grouped("request_failure", "err", _FAILURES, "server_error")
+    requests = known({"ok": page.total("request_success"), **failures})
+    if requests:  # TGI makes a counter when it first counts, and a rate would miss that first burst
+        requests = dict.fromkeys(("ok", "server_error", *_FAILURES.values()), 0.0) | requests
     return Snapshot(
         gauges=known(
             {"requests_waiting": page.total("queue_size"), "requests_running": page.total("batch_current_size")}
@@ -66,7 +69,7 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
                 "input_tokens": page.total("request_input_length_sum"),
             }
         ),
-        requests=known({"ok": page.total("request_success"), **failures}),
+        requests=requests,
         histograms=known({ours: page.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}),
         live=live is not None,
     )

@@ -19,7 +19,7 @@ from collector.status import ProbeStatus
 DEFAULT_INTERVAL = 10.0
 _DETECT_EVERY = 60.0
 _LONGEST_BACKOFF = 60.0
-_TOLERABLE_STALL = 0.1  # in seconds, and as a share of the request's duration
+_TOLERABLE_STALL = 0.1  # in seconds, and as a share of the request's shortest figure
 
 Observer = Callable[[str, str, Record, bool], None]
 """Takes the target's name, the probe's name, a record, and whether its timings can be trusted."""
@@ -121,7 +121,8 @@ class Loops:
         """One request in each mode, one after the other. Returns the record of a request to back off."""
         for mode in self._watcher.endpoints[probe.name].modes:
             record = (await self._watcher.probe(probe, mode, self._lag)).record
-            trusted = record.client_stall_seconds <= _TOLERABLE_STALL * max(record.duration_seconds, 1.0)
+            shortest = record.ttft_seconds or record.duration_seconds
+            trusted = record.client_stall_seconds <= _TOLERABLE_STALL * max(shortest, 1.0)
             if record.outcome == "timeout" and not trusted:
                 record.outcome, record.error = "cancelled", "tokenpulse itself was stalled past the deadline"
             self._observe(self._watcher.name, probe.name, record, trusted)

@@ -41,10 +41,14 @@ def _metrics_advice(watcher: Watcher) -> list[str]:
 def _request_advice(watcher: Watcher, exchange: Exchange) -> list[str]:
     record, decoder, profile = exchange.record, exchange.receiver.decoder, PROFILES[watcher.server.kind]
     advice = []
+    mapped = any(probe.ask.phase for probe in watcher.watch.probes)
     if record.inconsistency:
         advice.append(f"Phases: the server's timings are in doubt: {INCONSISTENCIES[record.inconsistency]}")
-    elif record.phases is None and any(probe.ask.phase for probe in watcher.watch.probes):
-        advice.append("Phases: the reply lacks a header or field that --phase names.")
+    elif record.phases is None and mapped:
+        advice.append("Phases: the reply lacks a header or field that --phase names, or is a stream timed by headers.")
+    elif record.phases and mapped:
+        if missing := [name for name in ("queue", "inference") if name not in record.phases]:
+            advice.append(f"Phases: {' and '.join(missing)} time is inside 'unexplained'; map it with --phase.")
     elif record.phases is None:
         idle = "; scrapes can stand in, but only on an idle server" if profile.scrape_lineup else ""
         advice.append(f"Phases: {profile.phases_advice}{idle}.")

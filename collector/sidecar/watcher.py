@@ -59,12 +59,18 @@ class Watcher:
         """Returns why the server could not be asked, if so. What was known before then still stands."""
         async with self._detecting:
             server, problem = await in_thread(detect_or_assume, self.link)
-            if problem is None and server != self.server:
+            if problem is None and server != self.server and not (self.detected and self._says_less(server)):
                 if server.kind != self.server.kind:
                     self.history = History(self.watch.target.scrape_interval)
                 self._adopt(server)
             self.detected = self.detected or problem is None
             return problem
+
+    def _says_less(self, server: Server) -> bool:
+        """A server whose routes all fail looks like one that has none. That is an outage, not another kind."""
+        if server.kind != "openai":
+            return server == assumed(self.link)
+        return not server.models or (self.server.behind_gateway and server.models == self.server.models)
 
     async def scrape(self) -> Scrape | None:
         """None where no metrics page is expected. A server that has never answered is expected to have one."""

@@ -8,11 +8,10 @@ from itertools import count
 from collector.config.settings import Ask
 from collector.workload.build import build_workload
 from collector.workload.lengths import parse_lengths
-from collector.workload.prompt import Prompt
+from collector.workload.prompt import UNIQUE, Prompt
 from collector.workload.spec import WorkloadSpec
 
 OUTPUT_TOKENS = "32"
-UNIQUE = "{{unique}}"
 
 # TGI cannot be made to ignore the end of text. A chat model obeys the request, and a base model continues the story.
 _STORY = (

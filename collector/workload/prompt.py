@@ -6,6 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
+UNIQUE = "{{unique}}"  # in a given prompt, this becomes fresh digits
+
 
 class Prompt(Struct, frozen=True):
     """One request's content: plain `text`, chat `messages`, or a whole `body` that is sent as it is."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from collector.bench.summary import Stat, StepSummary, Summary, enough_samples
 from collector.record import PHASES
 from collector.redact import printable
-from exporters.figures import UNKNOWN, in_unit, number, percent, seconds
+from exporters.figures import in_unit, number, percent, seconds
 
 FEW = "*"
 Columns = dict[str, Callable[[StepSummary], str]]
@@ -89,7 +89,6 @@ def _phases() -> Columns:
     return {
         **{name: column(name) for name in PHASES},
         "total": lambda s: _time(s.lined_up_duration_seconds, "mean"),
-        "from": lambda s: s.phase_source or UNKNOWN,
     }
 
 
@@ -145,7 +144,8 @@ def tables(summary: Summary) -> Iterator[Table]:
     if any(step.requests.ok for step in steps):
         yield _by_step(summary, "Tokens in a request, mean", _TOKENS)
     if any(step.phases for step in steps):
-        yield _by_step(summary, "Where the time went, mean", _phases())
+        sources = " or ".join(sorted({step.phase_source for step in steps if step.phase_source}))
+        yield _by_step(summary, f"Where the time went, mean (source: {sources})", _phases())
     if any(step.slos for step in steps):
         yield _by_step(summary, "Objectives", _objectives(summary))
     yield from (table for table in (_turns(summary), _errors(summary)) if table.rows)
@@ -162,6 +162,6 @@ def notes(summary: Summary) -> Iterator[str]:
         yield printable(f"PARTIAL RUN: {summary.stopped_by or 'it did not finish, or records are missing'}.")
     cells = [cell for table in tables(summary) if not table.prose for row in table.rows for cell in row]
     if any(FEW in cell for cell in cells):
-        yield f"{FEW} too few samples for this percentile."
+        yield f"A percentile marked {FEW} has too few samples."
     for note in summary.notes:
         yield printable(("! " if "tokenpulse itself was a limit" in note else "") + note)

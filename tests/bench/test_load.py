@@ -11,12 +11,14 @@ import pytest
 from pytest import approx
 
 from collector.load.plan import arrivals
+from tests.benchmarks.paced import paced
 from tests.support.bench import bench, bench_in_background
-from tests.support.mock import Mock, chat, completion, delta, reply, sse
+from tests.support.mock import RESET, Mock, chat, completion, delta, reply, sse, stream_head
 from tests.support.programs import free_port, wait_for
 from tests.support.real import MODEL
 from tests.support.sidecar import sidecar
 from tests.support.simulator import simulator
+from tests.support.tls import certificates
 
 
 def prompts(server):
@@ -268,3 +270,49 @@ def test_a_slow_server_is_not_client_limited(tmp_path):
     with Mock(lambda request: chat(request, first=3, gap=0.02, tokens=20)) as server:
         [step] = bench(tmp_path, server.url, "--concurrency", "8", "--requests", "8").steps
     assert (step["client_limited"], step["chunk_gap_seconds"]["p50"]) == (False, approx(0.02, abs=0.01))
+
+
+def test_a_request_that_hangs_until_its_deadline_does_not_dilute_throughput(tmp_path):
+    with Mock(lambda request: [600] if request is server.posts[0] else chat(request)) as server:
+        [step] = bench(tmp_path, server.url, "--concurrency", "2", "--duration", "1s", "--timeout", "6s", code=1).steps
+    assert (step["requests"]["failed"], 1 <= step["elapsed_seconds"] < 4) == (1, True)
+
+
+def test_goodput_is_unknown_where_a_phase_is_known_only_as_a_mean(tmp_path):
+    with simulator() as server:
+        [step] = bench(tmp_path, server.url, "--requests", "2", "--output-tokens", "2", "--slo", "queue.mean<9s").steps
+    assert (step["phase_source"], step["slos"][0]["met"], step["goodput_per_second"]) == ("scrape", True, None)
+
+
+def test_the_gap_at_concurrency_256_is_right_or_the_step_is_marked(tmp_path):
+    with paced(20, 20, 50) as (url, _):
+        [step] = bench(tmp_path, url, "--concurrency", "256", "--requests", "256").steps
+    assert step["output_tokens"] == 256 * 50
+    assert step["client_limited"] or step["tpot_seconds"]["p50"] == approx(0.02, rel=0.25)
+
+
+@pytest.mark.parametrize("secure", [False, True], ids=["http", "https"])
+def test_a_crowd_of_streams_with_resets_among_them(tmp_path, secure):
+    everyone, tls = threading.Barrier(64, timeout=60), certificates(tmp_path) if secure else None
+
+    def answer(request):
+        number = everyone.wait()
+        return [0.002 * number, *(chat(request) if number % 4 else [stream_head(), 0.2, RESET])]
+
+    with Mock(answer, tls=tls and tls.server) as server:
+        flags = ("--concurrency", "64", "--requests", "64", *(("--ca-file", tls.ca) if tls else ()))
+        [step] = bench(tmp_path, server.url, *flags, code=1).steps
+    assert (step["output_tokens"], step["requests"]["failed"]) == (48 * 3, 16)
+
+
+def test_a_last_step_that_queues_is_saturated_and_a_missed_objective_is_said(tmp_path):
+    load = ("--concurrency", "1,16", "--requests-per-client", "1", "--output-tokens", "8", "--slo", "throughput>1e6")
+    with simulator("--max-batch-size", "4", "--decode-base", "40ms") as server:
+        said = bench(tmp_path, server.url, *load, code=1).summary["conclusion"]
+    assert said.startswith("throughput>1e6 is missed at concurrency 1. The server saturates between concurrency 1 and")
+
+
+def test_a_given_prompt_can_be_made_unique(tmp_path):
+    with Mock() as server:
+        bench(tmp_path, server.url, "--prompt", "{{unique}} hello", "--requests", "3")
+    assert len({int(prompt.removesuffix(" hello")) for prompt in prompts(server)}) == 3

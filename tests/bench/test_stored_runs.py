@@ -50,6 +50,7 @@ def test_report_rebuilds_a_run_that_was_killed_in_mid_line(tmp_path):
         file.write('{"step":0,"star')
     assert tokenpulse("report", run.folder).returncode == 0
     assert (run.summary["partial"], run.steps[0]["requests"]["ok"], run.steps[0]["output_tokens"]) == (True, 20, 60)
+    assert tokenpulse("compare", run.folder, run.folder).returncode == 2
     assert "records.jsonl:21" in run.summary["notes"][-1]
 
 

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from collector.errors import ConfigError
-from tests.support.mock import Mock, completion, reply
+from tests.support.mock import Mock, completion, delta, reply
 from tests.support.replay import SSE, captured_body, replay, replay_plain
 from tests.support.sidecar import probe
 
@@ -96,3 +96,11 @@ def test_the_body_is_sent_to_the_url_as_given(tmp_path):
         )
     assert (record["mode"], record["outcome"], record["output_tokens"]) == ("plain", "ok", None)
     assert (server.posts[0].target, server.posts[0].json) == ("/predict/?v=2", {"q": f"Ask: {prompt}", "n": 32})
+
+
+def test_a_header_cannot_time_a_stream():
+    pieces = [(0.1, delta("a")), (1.0, delta("b", "length"))]
+    headers = {**SSE, "x-took": "1", "x-wait": "50"}
+    assert replay(pieces, headers, phase=("total=x-took:ms",)).record.phases is None
+    both = replay(pieces, headers, phase=("total=x-took:ms", "queue=x-wait:ms"))
+    assert both.record.phases == approx({"queue": 0.05, "unexplained": 0.95})

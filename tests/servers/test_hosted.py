@@ -191,3 +191,10 @@ def test_sagemaker_agrees_with_botocore():
 def test_sagemaker_failures_inside_a_200(last, outcome):
     with Mock(sagemaker([*PARTS[:2], last])) as server:
         assert probe_sagemaker(server, "--mode", "stream")[0]["outcome"] == outcome
+
+
+def test_a_gateways_chunks_are_not_read_as_those_of_the_tgi_behind_it():
+    pages = {"/v1/models": reply({"data": [{"id": "m"}]}), "/metrics": reply("tgi_queue_size 0\n")}
+    with Mock(sse(delta("", role="assistant"), 0.3, delta("a b c"), "[DONE]"), pages) as server:
+        [record] = probe(server.url, "--mode", "stream")
+    assert (record["outcome"], record["output_tokens"], record["ttft_seconds"] >= 0.3) == ("ok", None, True)

@@ -153,6 +153,35 @@ def test_a_server_that_comes_back_as_another_kind(tmp_path):
     assert [sample.labels["server"] for sample in page.find("target_info")] == ["vllm"]
 
 
+@pytest.mark.parametrize("flags", [(), ("--server", "tgi")])
+def test_an_outage_of_every_route_is_not_another_kind_of_server(tmp_path, flags):
+    def looks():
+        return sum(request.path == "/info" for request in server.requests)
+
+    flags = (*flags, "--interval", "0", "--scrape-interval", "100ms")
+    with Mock(pages=tgi_pages(METRICS)) as server, sidecar(tmp_path, server.url, *flags) as watching:
+        watching.until(lambda page: page("server_scrape_success"))
+        server.pages, before = {}, looks()
+        wait_for(lambda: looks() > before + 1, timeout=30)
+        page = watching.page()
+    assert (page("server_scrape_success"), page("target_info", server="tgi", model="m")) == (0, 1)
+
+
+def test_a_stall_that_is_short_beside_the_stream_but_not_beside_its_first_token(tmp_path):
+    def stalling(request):
+        wait_for(lambda: pids)
+        os.kill(pids[0], signal.SIGSTOP)
+        yield from (stream_head(), chunk(event(delta("a"))), 0.3)
+        os.kill(pids[0], signal.SIGCONT)
+        yield from (4, chunk(event(delta("b", "length"))), b"0\r\n\r\n")
+
+    pids = []
+    with Mock(stalling) as server, sidecar(tmp_path, server.url, "--mode", "stream", "--interval", "1h") as watching:
+        pids.append(watching.process.pid)
+        page = watching.until(lambda page: page("requests_total", outcome="ok"))
+    assert (page("timings_discarded_total"), page("time_to_first_token_seconds_count")) == (1, None)
+
+
 def test_several_replicas_behind_one_url(tmp_path):
     values = (start + 10 * n for n in count() for start in (1000, 20))
     with Mock(pages=tgi_pages(lambda: f"tgi_request_generated_tokens_sum {next(values)}\n")) as server:  # noqa: SIM117

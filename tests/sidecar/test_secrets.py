@@ -141,3 +141,19 @@ def test_callers_cannot_make_the_sidecar_send_anything(tmp_path):
             with pytest.raises(HTTPError):
                 OPENER.open(request)
     assert (len(server.requests), other.requests) == (sent, [])
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("-H", "Cookie: theme=dark; session=MARK-1234567890"),
+        ("-H", "X-Auth-Token: Bearer MARK-1234567890"),
+        ("-H", "Authorization:", "Bearer", "MARK-1234567890"),
+        ("--api-key-file", "MARK-1234567890"),
+    ],
+)
+def test_a_secret_inside_a_value_or_in_the_wrong_place(flags):
+    with Mock(reply({"error": "MARK-1234567890 has expired"}, 401)) as server:
+        shown = tokenpulse("probe", server.url, *flags)
+    assert shown.returncode
+    assert_clean(shown.stdout + shown.stderr)

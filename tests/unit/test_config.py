@@ -155,3 +155,9 @@ def test_a_bad_url_is_refused_without_repeating_it(url):
     with pytest.raises(ConfigError, match="write it like http://localhost:8080") as caught:
         parse_address(url)
     assert "hunter22" not in str(caught.value)
+
+
+def test_llama_recipes_parameters_that_are_not_json(tmp_path):
+    (tmp_path / "parameters.json").write_text('{\n"MAX_NEW_TOKEN": 256,\n"TOP_P" 1}')
+    with pytest.raises(ConfigError, match=r"parameters\.json:3: is not valid JSON"):
+        resolve(options.BENCH_COMMAND, {"config": tmp_path / "parameters.json"})

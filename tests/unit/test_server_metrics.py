@@ -58,7 +58,7 @@ def test_an_impossible_value_is_unknown(value):
 
 def test_a_server_cannot_invent_our_labels():
     page = "".join(f'tgi_request_failure{{err="kind{n}"}} 1\n' for n in range(1000))
-    assert read("tgi", page).requests == {"server_error": 1000}
+    assert read("tgi", page).requests == {"ok": 0, "server_error": 1000, "invalid": 0, "overloaded": 0, "cancelled": 0}
 
 
 def test_buckets_that_are_not_cumulative_are_dropped():
@@ -188,3 +188,7 @@ def test_scrapes_line_up_only_when_exactly_our_requests_finished(requests, token
 )
 def test_the_remainder_goes_where_the_server_allows(figures, expected):
     assert split(1.0, Timing(source="body", **figures)) == expected
+
+
+def test_tgis_failure_counters_start_at_zero_once_it_has_counted_anything():
+    assert read_snapshot("tgi_request_success 3\n", Server(kind="tgi")).requests["server_error"] == 0

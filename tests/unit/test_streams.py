@@ -184,3 +184,15 @@ def test_a_reply_past_a_limit_is_refused(pieces, headers, words):
     record = replay([(0.1, piece) for piece in pieces], headers).record
     assert record.outcome == "bad_reply"
     assert words in record.error
+
+
+def test_a_stream_that_comes_in_blocks_has_no_time_per_token():
+    """nginx at its defaults releases 4 KiB at a time."""
+    pieces = [(0.26 * (1 + index // 13), delta("a")) for index in range(32)]
+    record = replay([*pieces, (0.8, delta(finish="length")), (0.8, usage(32))]).record
+    assert (record.output_tokens, record.tpot_seconds) == (32, None)
+
+
+def test_a_whole_reply_to_a_request_for_a_stream_keeps_its_text():
+    exchange = replay([(1, json.dumps(completion()).encode() + b"\n")], {"content-type": "application/json"})
+    assert exchange.text == "a b c"

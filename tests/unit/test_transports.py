@@ -196,3 +196,22 @@ def test_a_first_token_is_read_while_the_loop_cannot_get_to_it():
         exchanges = run_loop(main(server.url))
     assert {(exchange.record.outcome, exchange.text) for exchange in exchanges} == {("ok", "ab")}
     assert exchanges[40].start + exchanges[40].record.ttft_seconds < exchanges[-1].start
+
+
+def test_a_request_that_the_server_held_before_hanging_up_is_not_sent_again(serve):
+    with serve(lambda request: [1.0, CLOSE] if request.earlier_on_connection else chat(request)) as server:
+        _, second = server.send(("stream", "stream"))
+    assert (second.outcome, len(server.posts)) == ("unreachable", 2)
+
+
+def test_a_longer_stall_just_before_a_request_does_not_hide_one_inside_it():
+    async def longest():
+        lag = LagWatch(0.01)
+        time.sleep(0.5)  # noqa: ASYNC251
+        start = time.perf_counter()
+        await asyncio.sleep(0.05)
+        time.sleep(0.2)  # noqa: ASYNC251
+        await asyncio.sleep(0.05)
+        return lag.longest_stall(start, time.perf_counter())
+
+    assert run_loop(longest()) > 0.18
