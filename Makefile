@@ -9,7 +9,8 @@ demo: .venv/installed
 	$(BIN)/tokenpulse demo $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m 'not alone' $(ARGS)
+	$(BIN)/pytest -m alone $(ARGS) || [ $$? = 5 ]  # 5: ARGS picked none of these
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

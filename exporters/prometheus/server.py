@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+import math
 import socket
 import socketserver
 import sys
@@ -36,10 +37,19 @@ class _Server(socketserver.ThreadingTCPServer):
 
     def __init__(self, listen: tuple[str, int], registry: CollectorRegistry, problem: Callable[[], str | None]) -> None:
         self.address_family = socket.AF_INET6 if ":" in listen[0] else socket.AF_INET
-        self.registry, self.problem = registry, problem
-        self.rendering = threading.Lock()
+        self._registry, self.problem = registry, problem
+        self._rendering = threading.Lock()
+        self._latest = (-math.inf, "", b"")  # when it was begun, its content type, and the page
         self._open: dict[socket.socket, None] = {}
         super().__init__(listen, _Handler)
+
+    def page(self, accept: str) -> tuple[bytes, str]:
+        """Callers that waited together share one page, begun after they came, so that a backlog cannot build up."""
+        came, (encode, content_type) = time.monotonic(), choose_encoder(accept)
+        with self._rendering:
+            if self._latest[0] <= came or self._latest[1] != content_type:
+                self._latest = (time.monotonic(), content_type, encode(self._registry))
+            return self._latest[2], content_type
 
     def get_request(self) -> tuple[socket.socket, Any]:
         try:
@@ -70,10 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path = self.path.partition("?")[0]
         if path == "/metrics":
-            encode, content_type = choose_encoder(self.headers.get("Accept", ""))
-            with self.server.rendering:
-                page = encode(self.server.registry)
-            self._reply(200, page, content_type)
+            self._reply(200, *self.server.page(self.headers.get("Accept", "")))
         elif path in ("/-/healthy", "/-/ready"):
             problem = self.server.problem()
             self._reply(503 if problem else 200, f"{problem or 'OK'}\n".encode())

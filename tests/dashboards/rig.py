@@ -47,21 +47,35 @@ class Recording:
     moments: dict = field(default_factory=dict)
     """Times at which Prometheus held a condition, by name. A busy machine moves them, and nothing else."""
 
+    @property
+    def lasting(self):
+        return f"{self.addresses['main']}|{self.addresses['kinds']}"
+
     def view(self, moment="end", seconds=None, rules=True, on=None, **menus):
         """The range is `seconds` long, or reaches back to the start. `on` names an address for the Instance menu."""
         end, url = self.moments[moment], self.with_rules if rules else self.without_rules
         menus |= {"instance": self.addresses[on]} if on else {}
         return View(url, self.start if seconds is None else end - seconds, end, 1, WINDOW, menus, SPEEDUP)
 
-    def mark(self, **conditions):
-        """Wait until each expression has held, and keep the time. It lags, so that every rule has run by then."""
+    def mark(self, any_time=False, **conditions):
+        """Wait until each expression has held, and keep the time. It lags, so that every rule has run by then.
+
+        On a busy machine a scrape can time out, so a moment counts only if none did in the window before it.
+        """
+        since = round(time.time()) - 2
+        up = f'sum(min_over_time(up{{instance=~"{self.lasting}"}}[{WINDOW}s])) == 2'
+
+        def times(url, expr):
+            found = View(url, since, max(since, time.time() - 1.5), 0.5, WINDOW).run({"expr": expr, "instant": False})
+            return {when for _, points in found for when, _ in points}
 
         def reached():
-            now = round(time.time() - 1.5, 1)
-            for moment, expr in conditions.items():
-                view = View(self.with_rules, now, now, 1, WINDOW)
-                if moment not in self.moments and view.run({"expr": expr, "instant": True}):
-                    self.moments[moment] = now
+            for moment in conditions.keys() - self.moments.keys():
+                held = times(self.with_rules, conditions[moment])
+                if held and not any_time:
+                    held &= times(self.with_rules, up) & times(self.without_rules, up)
+                if held:
+                    self.moments[moment] = min(held)
             return conditions.keys() <= self.moments.keys()
 
         try:
@@ -128,11 +142,11 @@ def _firing(alert, matcher):
 @contextmanager
 def recording(folder):
     """Yields once the recording is complete. By then only the two Prometheus servers still run."""
-    at = {name: f"127.0.0.1:{free_port()}" for name in ("main", "twin", "made-up", "sweep", "rerun", "never")}
+    at = {name: f"127.0.0.1:{free_port()}" for name in ("main", "kinds", "twin", "made-up", "sweep", "rerun", "never")}
     with ExitStack() as lasting:
         urls = [
             lasting.enter_context(prometheus(folder, at.values(), _rules(folder), interval="500ms")).url,
-            lasting.enter_context(prometheus(folder, [at["main"], at["twin"]])).url,
+            lasting.enter_context(prometheus(folder, [at["main"], at["kinds"], at["twin"]])).url,
         ]
         taken = Recording(*urls, at, round(time.time()))
         with ExitStack() as stack:
@@ -140,15 +154,18 @@ def recording(folder):
             servers = {name: enter(simulator(*ENGINE)) for name in ("healthy", *FAULTS)}
             own = [{"name": name, "url": server.url} for name, server in servers.items()]
             pace = {"interval": "500ms"}
-            enter(sidecar(folder, at["main"], [pace | target for target in own + _other_kinds(enter)], *PACE))
+            for name, targets in (("main", own), ("kinds", _other_kinds(enter))):  # one page is too slow for this pace
+                enter(sidecar(folder, at[name], [pace | target for target in targets], *PACE))
             twin = enter(sidecar(folder, at["twin"], [pace | {"name": "healthy", "url": enter(mock("hosted"))}], *PACE))
             enter(made_up(at["made-up"]))
+            taken.mark(scraping="vector(1)")
             loaded = enter(simulator(*ENGINE, "--max-batch-size", 2)).url
             sweep = ("--concurrency", "1,4", "--duration", "7s", "--mode", "plain", "--output-tokens", 6)
             enter(load_test(folder / "sweep", at["sweep"], loaded, *sweep))
             hosted = enter(mock("hosted"))
-            first = enter(load_test(folder / "first", at["rerun"], hosted, "--rate", "2,3", "--duration", "3s"))
+            first = enter(load_test(folder / "first", at["rerun"], hosted, "--rate", "2,3", "--duration", "5s"))
             taken.mark(
+                any_time=True,
                 first_run='tokenpulse_bench_rate{step="1"}',
                 sweep='tokenpulse_requests_total{step="1", outcome="ok", mode="plain"} > 30',
             )
@@ -156,6 +173,7 @@ def recording(folder):
             enter(load_test(folder / "second", at["rerun"], hosted, "--rate", 5, "--duration", "6s"))
             names = "|".join(servers)
             baselines = f'probe:tokenpulse_stream_speed:baseline{{probe="default", target=~"{names}"}}'
+            taken.mark(total_baseline="target:tokenpulse_server_output_tokens:baseline")
             taken.mark(healthy=f"count({baselines}) == {len(servers) + 1}")
             for name, faults in FAULTS.items():
                 servers[name].faults(**faults)

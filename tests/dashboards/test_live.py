@@ -12,7 +12,7 @@ from tests.dashboards.preview import picture
 from tests.dashboards.reading import BOARDS, find, panels
 from tests.dashboards.rig import ALERTS, WINDOW, recording
 
-pytestmark = pytest.mark.xdist_group("dashboards")
+pytestmark = pytest.mark.alone
 STATUS, FIRING = find("overview", "Status", "stat"), find("overview", "Alerts")
 CENTREPIECE, REPLICAS = find("overview", "Where"), find("fleet", "Replicas")
 SERVER_HEATMAP = find("detail", "Server: spread")
@@ -80,7 +80,8 @@ def test_quiet_differs_from_rules_not_loaded_and_from_sidecar_down(taken):
     assert says("healthy", on="main", target="healthy") == ["OK", "None firing"]
     assert says("healthy", on="main", target="healthy", rules=False) == ["Rules not loaded"] * 2
     assert says(on="twin", target="healthy") == ["Sidecar down", "SidecarDown"]
-    assert says(target="slow") == ["Throughput drop", "TokenThroughputDrop"]  # the sidecar that is down is another's
+    both = f"{taken.addresses['main']}|{taken.addresses['twin']}"  # the one that is down watched another target
+    assert says(instance=both, target="slow") == ["Throughput drop", "TokenThroughputDrop"]
     assert says(on="twin", rules=False) == ["Sidecar down", "Unknown: sidecar down"]
     assert says(on="never") == ["Sidecar down", "SidecarDown"]
     assert says(job="elsewhere") == ["No sidecar found"] * 2
@@ -88,7 +89,7 @@ def test_quiet_differs_from_rules_not_loaded_and_from_sidecar_down(taken):
 
 def test_without_the_rules_only_baselines_are_missing(taken):
     def empty(rules):
-        view = taken.view(on="main", rules=rules)
+        view = taken.view(instance=taken.lasting, rules=rules)
         queries = [query for board in ("overview", "fleet") for panel in panels(board) for query in panel["targets"]]
         return {query["expr"] for query in queries if not view.run(query)}
 
@@ -145,7 +146,7 @@ def test_a_missing_figure_says_why(taken, target, title, text):
 
 def test_with_probes_off_the_speed_comes_from_the_server(taken):
     speeds = typical(taken.view(target="long-tail"), find("overview", "Client: tokens/s", "timeseries"))
-    assert speeds[f"long-tail @ {taken.addresses['main']}"] == pytest.approx(100 / 3, rel=0.2)
+    assert speeds[f"long-tail @ {taken.addresses['kinds']}"] == pytest.approx(100 / 3, rel=0.2)
 
 
 def test_a_counter_that_moves_at_finish_has_no_peaks(taken):

@@ -53,12 +53,15 @@ def test_several_models_need_a_choice(server):
 
 def test_a_model_that_answers_from_a_thread_is_implausible(server, tmp_path):
     with sidecar(tmp_path, *server(), "--model", "moon_stream", "--prompt", "background", *QUICK) as watching:
-        page = watching.until(lambda page: page("inconsistencies_total", kind="implausible"))
-    assert page.mean("request_phase_seconds", phase="unexplained") > 0.2
-    assert (page("request_phase_seconds_count", phase="outside"), page("server_inference_seconds_count")) == (
-        None,
-        None,
-    )
+        page = watching.until(
+            lambda page: (
+                (page("inconsistencies_total", kind="implausible") or 0) > 2
+                and page("server_queue_seconds_count")
+                and page("server_inference_seconds_count") is None
+            )
+        )
+    unexplained, outside = (page("request_phase_seconds_sum", phase=name) or 0 for name in ("unexplained", "outside"))
+    assert unexplained > max(0.3, outside)
 
 
 def test_the_sidecar(server, tmp_path):

@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import chain, count, cycle
 from urllib.error import HTTPError
@@ -261,6 +262,21 @@ def test_too_few_file_descriptors(tmp_path):
         resource.prlimit(watching.process.pid, resource.RLIMIT_NOFILE, allowed)
         page = watching.more("ok", 2)
     assert (page("requests_total", outcome="cancelled") > 0, page("requests_total", outcome="unreachable")) == (True, 0)
+
+
+def test_scrapes_that_pile_up_share_a_page_that_is_still_fresh():
+    def slow():
+        renders.append(time.monotonic())
+        time.sleep(1)
+        return []
+
+    page, renders = MetricsPage(), []
+    page.statuses = slow
+    with serving(("127.0.0.1", 0), page.registry) as url, ThreadPoolExecutor(10) as pool:
+        list(pool.map(get, [url] * 10))
+        piled = len(renders)
+        get(url)
+    assert piled < 6 and len(renders) == piled + 1
 
 
 def test_idle_callers_cannot_crowd_out_a_health_check(tmp_path):
