@@ -2,6 +2,8 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import perf_counter
 
 _TIMER_GRAIN = 0.001  # the loop's timers are this coarse even when it is idle
@@ -9,8 +11,10 @@ _MEMORY = 3600.0
 
 
 class LagWatch:
-    def __init__(self, tick: float) -> None:
-        self._tick = tick
+    """With a `resting` tick, the finer one is used only inside `closely`: waking up is much of a sidecar's cost."""
+
+    def __init__(self, tick: float, resting: float | None = None) -> None:
+        self._tick, self._resting, self._users = tick, resting or tick, 0
         self._loop = asyncio.get_running_loop()
         self._delay = 0.0
         self._stalls: deque[tuple[float, float]] = deque()  # end and length; each is longer than all later ones
@@ -19,9 +23,21 @@ class LagWatch:
     def close(self) -> None:
         self._timer.cancel()
 
+    @contextmanager
+    def closely(self) -> Iterator[None]:
+        self._users += 1
+        if self._users == 1:
+            self._timer.cancel()
+            self._on_tick()
+        try:
+            yield
+        finally:
+            self._users -= 1
+
     def _schedule(self) -> None:
-        self._due = perf_counter() + self._tick
-        self._timer = self._loop.call_later(self._tick, self._on_tick)
+        tick = self._tick if self._users else self._resting
+        self._due = perf_counter() + tick
+        self._timer = self._loop.call_later(tick, self._on_tick)
 
     def _pending(self, now: float) -> float:
         """A stall that the timer has not seen yet, because data was handled first when the loop woke."""

@@ -15,7 +15,7 @@ from collector.sidecar.loops import Loops, Observer, require_intervals
 from collector.sidecar.watcher import Watcher
 from collector.status import TargetStatus
 
-_TICK = 0.05
+_TICK, _RESTING_TICK = 0.05, 1.0
 _LAG_WINDOW = 60.0
 _HUNG_AFTER = 30.0
 
@@ -50,7 +50,7 @@ class Supervisor:
 
     async def run(self) -> None:
         """Until cancelled."""
-        self._lag = LagWatch(_TICK)
+        self._lag = LagWatch(_TICK, _RESTING_TICK)
         await self._swap(self._watchers)
         try:
             while True:

@@ -88,7 +88,8 @@ class Watcher:
         endpoint, make_prompt = self.endpoints[probe.name], self._prompts[probe.name]
         prompt = await in_thread(make_prompt) if probe.ask.input_tokens else make_prompt()
         before = await self._bracket() if self._worth_bracketing(probe, mode) else None
-        exchange = await self._client.send(endpoint, prompt, mode, lag)
+        with lag.closely():
+            exchange = await self._client.send(endpoint, prompt, mode, lag)
         record = exchange.record
         record.target = self.name
         if record.outcome != "ok":
