@@ -55,9 +55,10 @@ def run(check_config: bool, verbose: bool, **flags: Any) -> None:
     async def watch() -> None:
         with serving(config.values.get("listen", DEFAULT_LISTEN), page.registry, supervisor.problem) as url:
             logs.log.info("serving %s", url)
-            if "duration" in config.values:
-                logs.log.info("stopping after %g s, as 'duration' asks", config.values["duration"])
-            limit = [asyncio.sleep(config.values["duration"])] if "duration" in config.values else []
+            limit = []
+            if duration := config.values.get("duration"):
+                logs.log.info("stopping after %g s, as 'duration' asks", duration)
+                limit.append(asyncio.sleep(duration))
             await until_stopped(supervisor.run(), reload_on_hangup(), *limit)
 
     run_loop(watch())

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import yaml
 
-from tests.support.programs import ROOT, free_port, program, running, wait_for
+from tests.support.programs import ROOT, free_port, program, serving
 from tests.support.prometheus import is_ready
 
 CONFIG = ROOT / "deploy/alertmanager/alertmanager.yml"
@@ -54,7 +54,5 @@ def alertmanager(folder):
             f"--web.listen-address={address}",
             "--cluster.listen-address=",
         ]
-        with running(command, folder / "alertmanager.log") as process:
-            wait_for(lambda: process.poll() is not None or is_ready(f"http://{address}"), interval=0.1)
-            assert process.poll() is None, (folder / "alertmanager.log").read_text()
+        with serving(command, folder / "alertmanager.log", lambda: is_ready(f"http://{address}")):
             yield address, received

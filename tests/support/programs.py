@@ -73,6 +73,15 @@ def running(command, log, **options):
         stop(process)
 
 
+@contextmanager
+def serving(command, log, ready, timeout=60, interval=0.1, **options):
+    """`running`, once `ready` holds. A process that ends first fails the test with its log."""
+    with running(command, log, **options) as process:
+        wait_for(lambda: process.poll() is not None or ready(), timeout, interval)
+        assert process.poll() is None, log.read_text()
+        yield
+
+
 def stop(process):
     process.terminate()
     try:

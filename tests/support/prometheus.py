@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 import yaml
 
-from tests.support.programs import free_port, program, running, wait_for
+from tests.support.programs import free_port, program, serving
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,5 @@ def prometheus(tmp_path, targets, rule_files=(), alertmanager=None, interval="1s
         f"--storage.tsdb.path={folder / 'data'}",
         f"--web.listen-address={address}",
     ]
-    with running(command, folder / "log") as process:
-        wait_for(lambda: process.poll() is not None or is_ready(f"http://{address}"), interval=0.1)
-        assert process.poll() is None, (folder / "log").read_text()
+    with serving(command, folder / "log", lambda: is_ready(f"http://{address}")):
         yield Prometheus(f"http://{address}")

@@ -4,7 +4,7 @@ import os
 import subprocess
 from contextlib import contextmanager
 
-from tests.support.programs import ROOT, TOOLS, free_port, missing, program, running, wait_for
+from tests.support.programs import ROOT, TOOLS, free_port, missing, program, serving
 from tests.support.sidecar import get
 
 MODEL = TOOLS / "model"
@@ -14,12 +14,8 @@ def _installed(path):
     return path if path.exists() else missing(f"{path.name} is not installed; .ci/install shows how to get it")
 
 
-@contextmanager
 def _serving(command, health_url, log, timeout=120, **options):
-    with running(command, log, **options) as process:
-        wait_for(lambda: process.poll() is not None or get(health_url) is not None, timeout, 0.2)
-        assert process.poll() is None, log.read_text()
-        yield
+    return serving(command, log, lambda: get(health_url) is not None, timeout, 0.2, **options)
 
 
 @contextmanager
