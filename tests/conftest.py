@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from collector import redact
+from collector.base import redact
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")

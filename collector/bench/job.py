@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from collector.address import parse_address
-from collector.bench.slo import parse_objective
+from collector.base.errors import ConfigError
+from collector.base.redact import redact
+from collector.bench.schedule import Step
+from collector.config.address import parse_address
+from collector.config.objectives import parse_objective
 from collector.config.resolve import Config, at_most_one
 from collector.config.settings import Ask, Target, fill
-from collector.errors import ConfigError
-from collector.load.plan import Step
-from collector.redact import redact
 from collector.workload.spec import WorkloadSpec
 
 DEFAULTS = {"timeout": 300.0, "scrape_interval": 1.0}

@@ -9,17 +9,17 @@ from importlib import metadata
 from pathlib import Path
 
 from collector import __version__
+from collector.base.errors import ConfigError
+from collector.base.redact import printable
+from collector.bench.coordinator import Runner
 from collector.bench.job import Job, public_config
 from collector.bench.pool import local_workers
 from collector.bench.raypool import ray_workers
-from collector.bench.runner import Runner
-from collector.bench.store import Manifest, RunWriter, require_unused
 from collector.bench.worker import Brief
-from collector.discovery import detect_or_assume
-from collector.errors import ConfigError
-from collector.link import Link
-from collector.redact import printable
-from collector.scraper import metrics_address
+from collector.measure.detection import detect_or_assume
+from collector.measure.scraper import metrics_address
+from collector.net.upstream import Link
+from collector.results.store import Manifest, RunWriter, require_unused
 from collector.servers import PROFILES, identity
 from collector.servers.profile import Server
 from collector.servers.triton import plausible_share

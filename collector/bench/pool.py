@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
+from collector.base.errors import TokenpulseError
 from collector.bench.worker import Worker
-from collector.errors import TokenpulseError
 
 _SLOW_CALLS = ("set_up", "prepare")  # these may download a tokenizer or read a large dataset
 

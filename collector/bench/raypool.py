@@ -7,9 +7,9 @@ import socket
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from collector.base.errors import ConfigError, TokenpulseError
 from collector.bench.pool import Handle, WorkerLost, patience
 from collector.bench.worker import Worker
-from collector.errors import ConfigError, TokenpulseError
 
 
 class _Actor:

@@ -6,13 +6,13 @@ from collections import deque
 
 import msgspec
 
-from collector import scraper
-from collector.bench.store import StoredScrape
-from collector.fetch import Fetcher
-from collector.history import History
-from collector.link import Link
+from collector.data.snapshot import ServerView
+from collector.measure import scraper
+from collector.measure.history import History
+from collector.net.fetch import Fetcher
+from collector.net.upstream import Link
+from collector.results.store import StoredScrape
 from collector.servers.profile import Server
-from collector.snapshot import ServerView
 
 _BRACKET_TIMEOUT = 3.0
 

@@ -12,14 +12,14 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
+from collector.base.event_loop import new_loop, raise_descriptor_limit
+from collector.bench.driver import Driver, Setup
 from collector.bench.job import Job
-from collector.discovery import token_counter
-from collector.link import Link
-from collector.load.client import Client
-from collector.load.driver import Driver, Setup
-from collector.load.plan import Share, Step
-from collector.load.runtime import new_loop, raise_descriptor_limit
-from collector.protocols.endpoint import Endpoint
+from collector.bench.schedule import Share, Step
+from collector.measure.client import Client
+from collector.measure.detection import token_counter
+from collector.net.upstream import Link
+from collector.servers.endpoint import Endpoint
 from collector.servers.profile import Server
 from collector.workload.build import build_workload
 

@@ -7,10 +7,11 @@ import sys
 import click
 
 from collector import __version__
-from collector.errors import TokenpulseError
-from collector.redact import printable
+from collector.base.errors import TokenpulseError
+from collector.base.redact import printable
 
 COMMANDS = ("demo", "run", "probe", "bench", "report", "compare", "simulate")
+_MODULES = {"run": "sidecar"}
 
 
 class _Commands(click.Group):
@@ -20,7 +21,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(importlib.import_module(f"collector.cli.{cmd_name}"), cmd_name)
+        command: click.Command = getattr(
+            importlib.import_module(f"collector.cli.{_MODULES.get(cmd_name, cmd_name)}"), cmd_name
+        )
         return command
 
 

@@ -21,15 +21,15 @@ def bench(verbose: bool, **flags: Any) -> int:
     from contextlib import ExitStack
     from pathlib import Path
 
-    from collector import logs
+    from collector.base import logs
     from collector.bench.job import DEFAULTS, make_job
     from collector.bench.launch import default_folder, launched
+    from collector.bench.schedule import Step
     from collector.config.resolve import resolve
-    from collector.load.plan import Step
-    from collector.record import Record
+    from collector.data.record import Record
     from exporters.prometheus.page import MetricsPage
-    from exporters.prometheus.server import serving
     from exporters.terminal.progress import Progress
+    from exporters.web.server import serving
 
     logs.configure(logging.DEBUG if verbose else logging.INFO)
     config = resolve(options.BENCH_COMMAND, flags, DEFAULTS)

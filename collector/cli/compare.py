@@ -20,10 +20,10 @@ def compare(first: Path, second: Path, tolerance: float, as_json: bool) -> int:
     import msgspec
     from rich.console import Console
 
-    from collector.bench.compare import compare_runs
-    from collector.bench.run import open_run
-    from collector.errors import ConfigError
-    from collector.redact import printable
+    from collector.base.errors import ConfigError
+    from collector.base.redact import printable
+    from collector.results.compare import compare_runs
+    from collector.results.stored_run import open_run
     from exporters.terminal.summary import show_comparison
 
     runs = open_run(first), open_run(second)

@@ -2,7 +2,7 @@
 
 import click
 
-from collector.cli.run import DEFAULT_LISTEN
+from collector.cli.sidecar import DEFAULT_LISTEN
 from collector.cli.types import DURATION, LISTEN
 
 
@@ -24,18 +24,18 @@ def demo(listen: tuple[str, int] | None, duration: float) -> None:
     from rich.console import Console
     from rich.live import Live
 
-    from collector import demo as stage
-    from collector import logs
+    from collector.base import logs
+    from collector.base.errors import ConfigError
+    from collector.base.event_loop import run_loop
+    from collector.cli import demo_stage as stage
     from collector.cli.signals import until_stopped
-    from collector.errors import ConfigError
-    from collector.history import token_rates
-    from collector.load.runtime import run_loop
-    from collector.record import Record
+    from collector.data.record import Record
+    from collector.data.snapshot import Snapshot
+    from collector.measure.history import token_rates
     from collector.sidecar.supervisor import Supervisor, prepare
-    from collector.snapshot import Snapshot
     from exporters.prometheus.page import MetricsPage
-    from exporters.prometheus.server import serving
     from exporters.terminal.demo import TITLE, DemoView
+    from exporters.web.server import serving
 
     logs.configure(logging.ERROR)
     console, page = Console(highlight=False), MetricsPage()

@@ -21,10 +21,10 @@ def probe(as_json: bool, verbose: bool, **flags: Any) -> int:
     import msgspec
     from rich.console import Console
 
-    from collector import logs
+    from collector.base import logs
+    from collector.base.event_loop import run_loop
+    from collector.base.redact import printable
     from collector.config.resolve import resolve
-    from collector.load.runtime import run_loop
-    from collector.redact import printable
     from collector.sidecar.once import look
     from exporters.terminal import waterfall
 

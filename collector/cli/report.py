@@ -10,8 +10,8 @@ def rebuild(folder: Path) -> bool:
     import msgspec
     from rich.console import Console
 
-    from collector.bench.run import open_run
-    from collector.bench.store import write_file
+    from collector.results.store import write_file
+    from collector.results.stored_run import open_run
     from exporters.report.html import as_html
     from exporters.report.text import as_csv, as_markdown
     from exporters.terminal.summary import show_summary

@@ -7,12 +7,12 @@ from typing import Any, BinaryIO, TypeVar
 
 import click
 
-from collector import limits
+from collector.base import limits
+from collector.base.errors import ConfigError
+from collector.base.redact import printable
+from collector.base.textfile import read_text
 from collector.cli.types import DURATION, LISTEN
-from collector.errors import ConfigError
-from collector.redact import printable
 from collector.simulator.settings import Settings
-from collector.textfile import read_text
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _DEFAULTS = Settings()

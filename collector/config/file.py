@@ -7,11 +7,11 @@ from typing import Any
 
 import yaml
 
-from collector import limits
+from collector.base import limits
+from collector.base.errors import ConfigError, suggest
+from collector.base.textfile import read_text
 from collector.config import options, recipes
 from collector.config.options import Option
-from collector.errors import ConfigError, suggest
-from collector.textfile import read_text
 
 Values = dict[str, Any]
 

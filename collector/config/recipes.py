@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from collector.base.errors import ConfigError, suggest
 from collector.config import options
-from collector.errors import ConfigError, suggest
 
 _KEYS = {
     "MAX_NEW_TOKEN": "output_tokens",

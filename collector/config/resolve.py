@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from collector import limits
-from collector.address import parse_address
+from collector.base import limits
+from collector.base.errors import ConfigError, suggest
+from collector.base.textfile import read_text
 from collector.config import options
+from collector.config.address import parse_address
 from collector.config.file import Values, read_config
 from collector.config.options import Option
 from collector.config.settings import Ask, Probe, Target, Watch, fill
+from collector.config.template import Template
 from collector.config.values import header_value
-from collector.errors import ConfigError, suggest
-from collector.protocols.template import Template
-from collector.textfile import read_text
 
 
 @dataclass(frozen=True)

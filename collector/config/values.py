@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from collector import limits
-from collector.errors import ConfigError, suggest
+from collector.base import limits
+from collector.base.errors import ConfigError, suggest
 
 UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+) *(ns|us|ms|s|m|h)?")
@@ -85,7 +85,7 @@ def nonempty(text: str) -> str:
 
 def lengths(text: str) -> str:
     """Checked here, so that a mistake in a file gets its line."""
-    from collector.workload.lengths import parse_lengths
+    from collector.config.lengths import parse_lengths
 
     try:
         parse_lengths(text, "")

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from collector.snapshot import known
+from collector.data.snapshot import known
 
 Body = dict[str, Any]
 

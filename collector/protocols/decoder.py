@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from collector import limits
+from collector.base import limits
 from collector.protocols import shape
 from collector.protocols.failures import ReplyError, inside_reply
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from collector.record import Outcome
+from collector.data.record import Outcome
 
 _OVERLOAD = re.compile(r"overloaded|queue is full|rate.?limit|too many requests|maximum queue size", re.IGNORECASE)
 _REFUSAL = re.compile(r"validation|template|tool.error|invalid_request|BadRequest|exceed_context", re.IGNORECASE)

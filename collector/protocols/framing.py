@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 
-from collector import limits
+from collector.base import limits
 from collector.protocols.failures import ReplyError
 
 Handler = Callable[[bytes, float], None]

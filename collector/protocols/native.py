@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from collector import limits
+from collector.base import limits
 from collector.protocols.decoder import DONE, UNREADABLE, Decoder, count, field, parse, unrecognised
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from collector.base.errors import ConfigError
 from collector.config.settings import Ask
-from collector.errors import ConfigError
 from collector.protocols import shape
 from collector.protocols.decoder import DONE, Decoder, count, is_error, parse
 from collector.protocols.failures import ReplyError, inside_reply

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from collector.base.errors import ConfigError, suggest
 from collector.config.values import UNITS
-from collector.errors import ConfigError, suggest
-from collector.lineup import Timing
+from collector.data.lineup import Timing
+from collector.data.snapshot import known
 from collector.protocols.decoder import DONE, parse
 from collector.protocols.paths import Chain
-from collector.snapshot import known
 
 _NAMES = ("total", "validation", "queue", "inference", "prefill", "decode")
 _RULE = re.compile(r"(?P<name>\w+)=(?P<source>\$.*|[\w-]+):(?P<unit>ns|us|ms|s)")

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 
-from collector import limits
+from collector.base import limits
 from collector.protocols import failures, framing, wrappers
 from collector.protocols.decoder import Decoder
 from collector.protocols.failures import ReplyError

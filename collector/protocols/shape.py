@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from collector import limits
+from collector.base import limits
 
 _TEXT_WORDS = re.compile(r"text|content|response|output|answer|completion|result|message|token", re.IGNORECASE)
 _BOOKKEEPING = {"id", "name", "datatype", "model", "model_name", "model_version", "object", "role", "type"}

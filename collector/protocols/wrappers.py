@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator
 
-from collector import limits
+from collector.base import limits
 from collector.protocols.failures import ReplyError, inside_reply
 
 

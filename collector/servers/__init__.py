@@ -1,8 +1,8 @@
 """One file for each server kind: how to detect it, and what its timings and metrics mean. No I/O."""
 
+from collector.data.status import Identity
 from collector.servers import llamacpp, openai, sglang, tgi, triton, vllm
 from collector.servers.profile import Server, text
-from collector.status import Identity
 
 PROFILES = {
     "tgi": tgi.PROFILE,

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from collector.lineup import Timing
+from collector.data.lineup import Timing
+from collector.data.snapshot import Snapshot, known
 from collector.protocols.decoder import field
 from collector.protocols.phasemap import seconds
-from collector.servers.page import Page
+from collector.protocols.prometheus_text import Page
 from collector.servers.profile import Lookup, Profile, Server, Tokenize, listed_models, text
-from collector.snapshot import Snapshot, known
 
 
 def identify(get: Lookup, model: str | None) -> Server | None:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from collector.lineup import Timing
+from collector.data.lineup import Timing
+from collector.data.snapshot import Snapshot
 from collector.servers import llamacpp, sglang, tgi, vllm
 from collector.servers.profile import Lookup, Profile, Server, listed_models
-from collector.snapshot import Snapshot
 
 
 def identify(get: Lookup, model: str | None) -> Server:

@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from collector.lineup import Timing
-from collector.redact import excerpt
-from collector.servers.page import Page
-from collector.snapshot import Snapshot
+from collector.base.redact import excerpt
+from collector.data.lineup import Timing
+from collector.data.snapshot import Snapshot
+from collector.protocols.prometheus_text import Page
 
 
 class Server(Struct, frozen=True, kw_only=True):

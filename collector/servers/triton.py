@@ -3,10 +3,10 @@
 from typing import Any
 from urllib.parse import quote
 
+from collector.data.snapshot import Histogram, Snapshot, known
 from collector.protocols.decoder import field
-from collector.servers.page import Page
+from collector.protocols.prometheus_text import Page
 from collector.servers.profile import Lookup, Profile, Server, text
-from collector.snapshot import Histogram, Snapshot, known
 
 HTTP_PORT, METRICS_PORT = 8000, 8002
 _DURATIONS = {

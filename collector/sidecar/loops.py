@@ -7,14 +7,14 @@ from collections.abc import Callable, Coroutine
 from time import perf_counter
 from typing import Any
 
+from collector.base.errors import ConfigError
+from collector.base.lag import LagWatch
+from collector.base.logs import Faults, log
 from collector.config.settings import Probe, Watch
-from collector.errors import ConfigError
-from collector.load.lag import LagWatch
-from collector.logs import Faults, log
-from collector.record import Record
+from collector.data.record import Record
+from collector.data.status import ProbeStatus
 from collector.servers import PROFILES, identity
 from collector.sidecar.watcher import Watcher
-from collector.status import ProbeStatus
 
 DEFAULT_INTERVAL = 10.0
 _DETECT_EVERY = 60.0

@@ -1,12 +1,12 @@
 """Look at a target once, and say how to get whatever stayed unknown."""
 
+from collector.base.lag import LagWatch
 from collector.config.settings import Watch
-from collector.lineup import INCONSISTENCIES
-from collector.load.lag import LagWatch
-from collector.load.measure import Exchange
+from collector.data.lineup import INCONSISTENCIES
+from collector.data.status import Look, Probed
+from collector.measure.recorder import Exchange
 from collector.servers import PROFILES
 from collector.sidecar.watcher import Watcher
-from collector.status import Look, Probed
 
 
 async def look(watch: Watch) -> Look:

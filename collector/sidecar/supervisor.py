@@ -6,14 +6,14 @@ from time import perf_counter
 
 from msgspec import structs
 
+from collector.base.errors import TokenpulseError
+from collector.base.event_loop import in_thread
+from collector.base.lag import LagWatch
+from collector.base.logs import log
 from collector.config.settings import Watch
-from collector.errors import TokenpulseError
-from collector.load.lag import LagWatch
-from collector.load.runtime import in_thread
-from collector.logs import log
+from collector.data.status import TargetStatus
 from collector.sidecar.loops import Loops, Observer, require_intervals
 from collector.sidecar.watcher import Watcher
-from collector.status import TargetStatus
 
 _TICK, _RESTING_TICK = 0.05, 1.0
 _LAG_WINDOW = 60.0

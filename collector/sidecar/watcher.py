@@ -5,23 +5,24 @@ import time
 
 from msgspec import structs
 
-from collector import lineup, scraper
+from collector.base.event_loop import in_thread
+from collector.base.lag import LagWatch
 from collector.config.settings import Probe, Watch
-from collector.discovery import assumed, detect_or_assume
-from collector.fetch import Fetcher
-from collector.history import History
-from collector.link import Link
-from collector.load.client import Client
-from collector.load.lag import LagWatch
-from collector.load.measure import Exchange
-from collector.load.runtime import in_thread
-from collector.protocols.endpoint import Endpoint
-from collector.record import Record
+from collector.data import lineup
+from collector.data.record import Record
+from collector.data.snapshot import Scrape, ServerView, Snapshot
+from collector.data.status import ProbeStatus, TargetStatus
+from collector.measure import scraper
+from collector.measure.client import Client
+from collector.measure.detection import assumed, detect_or_assume
+from collector.measure.history import History
+from collector.measure.recorder import Exchange
+from collector.net.fetch import Fetcher
+from collector.net.upstream import Link
 from collector.servers import PROFILES, identity
+from collector.servers.endpoint import Endpoint
 from collector.servers.profile import Server
 from collector.servers.triton import plausible_share
-from collector.snapshot import Scrape, ServerView, Snapshot
-from collector.status import ProbeStatus, TargetStatus
 from collector.workload.probe import probe_prompts
 
 _BRACKET_TIMEOUT = 1.0  # a slow metrics page may delay a probe by this much, once

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from collector.errors import ConfigError
+from collector.base.errors import ConfigError
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from typing import TypeVar
 import msgspec
 from aiohttp import web
 
-from collector.errors import ConfigError
+from collector.base.errors import ConfigError
 from collector.simulator.clock import pause
 from collector.simulator.dialect import dialect_of
 from collector.simulator.engine import Engine

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from collector.config.lengths import Lengths
+from collector.data.prompt import UNIQUE, Conversation, Workload
 from collector.workload import vocabulary
 from collector.workload.datasets.load import dataset_workload
-from collector.workload.lengths import Lengths
 from collector.workload.multiturn import multiturn_workload
-from collector.workload.prompt import UNIQUE, Conversation, Workload
 from collector.workload.scripted import Script, Turn, scripted_workload
 from collector.workload.spec import WorkloadSpec
 from collector.workload.synthetic import synthetic_workload

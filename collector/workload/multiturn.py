@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from collector.errors import ConfigError
+from collector.base.errors import ConfigError
+from collector.config.lengths import Lengths, fixed, lengths_or_default, parse_lengths
+from collector.data.prompt import Conversation, Prompt, Workload
 from collector.workload import solver
-from collector.workload.lengths import Lengths, fixed, lengths_or_default, parse_lengths
 from collector.workload.messages import message, opening
-from collector.workload.prompt import Conversation, Prompt, Workload
 from collector.workload.spec import WorkloadSpec
 from collector.workload.tokenizer import Tokenizer
 from collector.workload.vocabulary import estimate_tokens

@@ -5,10 +5,10 @@ import random
 from collections.abc import Callable
 from itertools import count
 
+from collector.config.lengths import parse_lengths
 from collector.config.settings import Ask
+from collector.data.prompt import UNIQUE, Prompt
 from collector.workload.build import build_workload
-from collector.workload.lengths import parse_lengths
-from collector.workload.prompt import UNIQUE, Prompt
 from collector.workload.spec import WorkloadSpec
 
 OUTPUT_TOKENS = "32"

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from collector.workload.lengths import lengths_or_default
+from collector.config.lengths import lengths_or_default
+from collector.data.prompt import Conversation, Prompt, Workload
 from collector.workload.messages import Message, message, opening
-from collector.workload.prompt import Conversation, Prompt, Workload
 from collector.workload.spec import WorkloadSpec
 from collector.workload.tokenizer import Tokenizer
 

@@ -10,8 +10,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from collector.errors import ConfigError
-from collector.workload.lengths import MAX_TOKENS
+from collector.base.errors import ConfigError
+from collector.config.lengths import MAX_TOKENS
 
 _ROUNDING = 1e-6
 

@@ -1,9 +1,9 @@
 """Single requests with generated prompts."""
 
-from collector.errors import ConfigError
-from collector.workload.lengths import Lengths, lengths_or_default
+from collector.base.errors import ConfigError
+from collector.config.lengths import Lengths, lengths_or_default
+from collector.data.prompt import Conversation, Prompt, Workload
 from collector.workload.messages import Message, message, opening
-from collector.workload.prompt import Conversation, Prompt, Workload
 from collector.workload.spec import WorkloadSpec
 from collector.workload.tokenizer import Tokenizer
 from collector.workload.writer import Passage, Writer

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from collector import limits
-from collector.errors import ConfigError
+from collector.base import limits
+from collector.base.errors import ConfigError
 
 _QUIET = {
     "TRANSFORMERS_NO_ADVISORY_WARNINGS": "1",

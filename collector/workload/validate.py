@@ -1,7 +1,7 @@
 """Refuse workload settings that are out of range, conflict, or would have no effect."""
 
-from collector.errors import ConfigError
-from collector.workload.lengths import MAX_TOKENS, parse_lengths
+from collector.base.errors import ConfigError
+from collector.config.lengths import MAX_TOKENS, parse_lengths
 from collector.workload.spec import WorkloadSpec
 
 _DEFAULTS = WorkloadSpec()

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from collector.errors import TokenpulseError
+from collector.base.errors import TokenpulseError
 from collector.workload.words import INSTRUCTION, WORDS
 
 Count = Callable[[str], int]

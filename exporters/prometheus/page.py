@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.registry import Collector
 
-from collector.record import Record
-from collector.status import TargetStatus
+from collector.data.record import Record
+from collector.data.status import TargetStatus
 from exporters.prometheus.requests import RequestMetrics
 from exporters.prometheus.targets import gauge, target_families
 

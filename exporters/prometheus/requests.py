@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from prometheus_client import Counter, Gauge, Histogram, Metric, Summary
 
-from collector.record import OUTCOMES, Record
+from collector.data.record import OUTCOMES, Record
 
 # Boundaries are part of the contract: add none and move none, or users' quantiles jump.
 _SECONDS = (

@@ -7,8 +7,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from collector import __version__
-from collector.snapshot import ServerView, Snapshot
-from collector.status import TargetStatus
+from collector.data.snapshot import ServerView, Snapshot
+from collector.data.status import TargetStatus
 
 _GAUGES = {
     "requests_waiting": "Requests in the server's queue, from its metrics page.",

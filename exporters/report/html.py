@@ -6,11 +6,11 @@ from importlib import resources
 
 import jinja2
 
-from collector.bench.run import Run
-from collector.bench.summary import StepSummary
-from collector.record import PHASES
-from collector.redact import printable
-from exporters.figures import PHASE_COLOURS, number, seconds
+from collector.base.redact import printable
+from collector.data.record import PHASES
+from collector.results.stored_run import Run
+from collector.results.summary import StepSummary
+from exporters.formatting import PHASE_COLOURS, number, seconds
 from exporters.report import charts, tables
 from exporters.report.charts import Chart, Line
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from collector.bench.summary import Stat, StepSummary, Summary, enough_samples
-from collector.record import PHASES
-from collector.redact import printable
-from exporters.figures import in_unit, number, percent, seconds
+from collector.base.redact import printable
+from collector.data.record import PHASES
+from collector.results.summary import Stat, StepSummary, Summary, enough_samples
+from exporters.formatting import in_unit, number, percent, seconds
 
 FEW = "*"
 Columns = dict[str, Callable[[StepSummary], str]]

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from collector.bench.summary import Stat, StepSummary, Summary
-from collector.record import OUTCOMES, PHASES
-from collector.redact import printable
+from collector.base.redact import printable
+from collector.data.record import OUTCOMES, PHASES
+from collector.results.summary import Stat, StepSummary, Summary
 from exporters.report.tables import heading, notes, tables
 
 _STATS = tuple(field.name for field in msgspec.structs.fields(StepSummary) if field.type == Stat | None)

@@ -8,9 +8,9 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from collector.record import PHASES, Record
-from collector.snapshot import Snapshot
-from exporters.figures import PHASE_COLOURS, number, seconds
+from collector.data.record import PHASES, Record
+from collector.data.snapshot import Snapshot
+from exporters.formatting import PHASE_COLOURS, number, seconds
 
 TITLE = "tokenpulse demo: a simulated TGI server, with no model or GPU"
 _SHOWN = ("queue", "inference", "outside")

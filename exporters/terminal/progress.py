@@ -6,10 +6,10 @@ import shutil
 import sys
 import time
 
-from collector.bench.summary import describe_load
-from collector.load.plan import Step
-from collector.record import Record
-from exporters.figures import number, seconds
+from collector.bench.schedule import Step
+from collector.data.record import Record
+from collector.results.summary import describe_load
+from exporters.formatting import number, seconds
 
 _BAR = 12
 

@@ -5,10 +5,10 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from collector.bench.compare import Comparison, Difference
-from collector.bench.summary import Summary
-from collector.redact import printable
-from exporters.figures import UNKNOWN, in_unit
+from collector.base.redact import printable
+from collector.results.compare import Comparison, Difference
+from collector.results.summary import Summary
+from exporters.formatting import UNKNOWN, in_unit
 from exporters.report.tables import Table, heading, notes, tables
 
 _WIDE = 1000

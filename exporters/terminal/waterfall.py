@@ -7,9 +7,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from collector.record import PHASES, Record
-from collector.status import Look, Probed, TargetStatus
-from exporters.figures import PHASE_COLOURS, bucket_quantile, number, seconds
+from collector.data.record import PHASES, Record
+from collector.data.status import Look, Probed, TargetStatus
+from exporters.formatting import PHASE_COLOURS, bucket_quantile, number, seconds
 
 _WIDTH = 40
 _SOURCES = {

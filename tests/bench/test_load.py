@@ -10,7 +10,7 @@ from statistics import mean, stdev
 import pytest
 from pytest import approx
 
-from collector.load.plan import arrivals
+from collector.bench.schedule import arrivals
 from tests.benchmarks.paced import paced
 from tests.support.bench import bench, bench_in_background
 from tests.support.mock import RESET, Mock, chat, completion, delta, reply, sse, stream_head

@@ -12,7 +12,7 @@ from time import perf_counter
 import httptools
 import uvloop
 
-from collector.load.runtime import raise_descriptor_limit
+from collector.base.event_loop import raise_descriptor_limit
 
 BODY = json.dumps({"model": "m", "messages": [{"role": "user", "content": "word " * 128}], "stream": True}).encode()
 REQUEST = b"POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%b" % (len(BODY), BODY)

@@ -1,6 +1,6 @@
 """Fuzz our parsers with Atheris (`pip install atheris`). Any exception but the parser's own refusal is a finding.
 
-Findings go to tests/unit/test_fuzz_findings.py.
+Findings go to tests/project/test_fuzz_findings.py.
 """
 
 import math
@@ -15,23 +15,23 @@ import click
 import msgspec
 
 with atheris.instrument_imports(include=["collector", "exporters"]):
-    from collector.address import parse_address
+    from collector.base.errors import ConfigError
+    from collector.base.redact import excerpt
     from collector.bench.job import make_job
     from collector.config import options
+    from collector.config.address import parse_address
     from collector.config.resolve import resolve
     from collector.config.settings import Ask
-    from collector.errors import ConfigError
+    from collector.config.template import NAMES, Template
+    from collector.data.prompt import Prompt
+    from collector.measure.scraper import read_snapshot
     from collector.protocols.decoder import parse
-    from collector.protocols.endpoint import Endpoint
     from collector.protocols.failures import ReplyError, retry_after
-    from collector.protocols.template import NAMES, Template
-    from collector.redact import excerpt
-    from collector.scraper import read_snapshot
+    from collector.protocols.prometheus_text import PageError
     from collector.servers import PROFILES, identity
-    from collector.servers.page import PageError
+    from collector.servers.endpoint import Endpoint
     from collector.servers.profile import Server
     from collector.workload.build import build_workload
-    from collector.workload.prompt import Prompt
     from collector.workload.spec import WorkloadSpec
     from tests.support.replay import CAPTURES, captured_body, replay
 

@@ -13,7 +13,7 @@ import click
 import psutil
 import yaml
 
-from collector.record import OUTCOMES
+from collector.data.record import OUTCOMES
 from tests.benchmarks.figures import judge, megabytes, table
 from tests.support.programs import ROOT, running
 from tests.support.sidecar import get, sidecar

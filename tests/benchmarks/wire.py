@@ -7,7 +7,7 @@ from time import perf_counter
 import httptools
 import uvloop
 
-from collector.load.runtime import raise_descriptor_limit
+from collector.base.event_loop import raise_descriptor_limit
 
 
 class Connection(asyncio.Protocol):

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import yaml
 
-from collector.record import Record
-from collector.status import StepStatus, TargetStatus
+from collector.data.record import Record
+from collector.data.status import StepStatus, TargetStatus
 from exporters.prometheus.page import MetricsPage
-from exporters.prometheus.server import serving
+from exporters.web.server import serving
 from tests.alerts.shorten import shortened
 from tests.dashboards.mocks import mock
 from tests.dashboards.processes import load_test, sidecar

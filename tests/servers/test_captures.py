@@ -5,7 +5,7 @@ import re
 import pytest
 from pytest import approx
 
-from collector.lineup import between, split
+from collector.data.lineup import between, split
 from tests.support.mock import Mock
 from tests.support.programs import tokenpulse
 from tests.support.replay import captured, captured_body, captured_snapshot, replay_capture

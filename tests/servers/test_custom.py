@@ -5,7 +5,7 @@ import json
 import pytest
 from pytest import approx
 
-from collector.errors import ConfigError
+from collector.base.errors import ConfigError
 from tests.support.mock import Mock, completion, delta, reply
 from tests.support.replay import SSE, captured_body, replay, replay_plain
 from tests.support.sidecar import probe

@@ -3,9 +3,9 @@
 import pytest
 from pytest import approx
 
-from collector.scraper import read_snapshot
+from collector.measure.scraper import read_snapshot
 from collector.servers.profile import Server
-from exporters.figures import bucket_quantile
+from exporters.formatting import bucket_quantile
 from tests.support.mock import Mock, completion, reply, sse
 from tests.support.programs import shared
 from tests.support.replay import replay, replay_plain

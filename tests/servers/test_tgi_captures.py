@@ -5,7 +5,7 @@ import json
 import pytest
 from pytest import approx
 
-from collector.scraper import read_snapshot
+from collector.measure.scraper import read_snapshot
 from collector.servers.profile import Server
 from tests.support.programs import shared
 from tests.support.replay import replay, replay_plain

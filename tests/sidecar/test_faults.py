@@ -17,11 +17,11 @@ from urllib.error import HTTPError
 
 import pytest
 
+from collector.base.event_loop import run_loop
 from collector.config.settings import Ask, Probe, Target, Watch
-from collector.load.runtime import run_loop
 from collector.sidecar.supervisor import Supervisor, prepare
 from exporters.prometheus.page import MetricsPage
-from exporters.prometheus.server import serving
+from exporters.web.server import serving
 from tests.support.mock import (
     CLOSE,
     RESET,

@@ -7,16 +7,16 @@ from types import SimpleNamespace
 
 import httptools
 
-from collector.address import parse_address
+from collector.config.address import parse_address
 from collector.config.settings import Ask
-from collector.load import measure
-from collector.protocols.endpoint import Endpoint
+from collector.data.prompt import Prompt
+from collector.data.record import Record
+from collector.measure import recorder as measure
+from collector.measure.scraper import read_snapshot
 from collector.protocols.failures import ReplyError
 from collector.protocols.receiver import Receiver
-from collector.record import Record
-from collector.scraper import read_snapshot
+from collector.servers.endpoint import Endpoint
 from collector.servers.profile import Server
-from collector.workload.prompt import Prompt
 from tests.support.mock import event
 from tests.support.programs import ROOT
 

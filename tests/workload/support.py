@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from collector.errors import ConfigError
+from collector.base.errors import ConfigError
 from collector.workload.build import build_workload
 from collector.workload.spec import WorkloadSpec
 from collector.workload.tokenizer import load_tokenizer

@@ -6,7 +6,7 @@ import tracemalloc
 
 import pytest
 
-from collector import limits
+from collector.base import limits
 from collector.workload.datasets import json_rows
 from tests.workload.support import build, jsonl, refusal, texts
 from tests.workload.test_dataset_formats import FILES, PROMPTS, traced

@@ -4,7 +4,7 @@ import statistics
 
 import pytest
 
-from collector.errors import ConfigError
+from collector.base.errors import ConfigError
 from collector.workload import solver
 from tests.workload.support import GPT2, SMOLLM, build, common_prefix, encode, encode_chat, first, play, refusal
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from collector.errors import TokenpulseError
+from collector.base.errors import TokenpulseError
 from collector.workload import vocabulary
 from collector.workload.words import INSTRUCTION, WORDS
 from collector.workload.writer import Passage, Writer

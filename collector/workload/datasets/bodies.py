@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from collector.errors import ConfigError
+from collector.base.errors import ConfigError
 from collector.workload.datasets.json_rows import json_rows
 from collector.workload.datasets.rows import Report, Row, listed, shown
 from collector.workload.scripted import Script

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from collector.errors import ConfigError
-from collector.textfile import open_text
+from collector.base.errors import ConfigError
+from collector.base.textfile import open_text
 from collector.workload.datasets.bodies import request_settings
 from collector.workload.datasets.chats import chat_items
 from collector.workload.datasets.json_rows import json_rows

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from collector import limits
-from collector.errors import ConfigError
-from collector.textfile import open_text
+from collector.base import limits
+from collector.base.errors import ConfigError
+from collector.base.textfile import open_text
 from collector.workload.datasets.rows import ROW_TOO_LARGE, Row, fields_of, shown
 
 _CHUNK = 1 << 18

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from collector.errors import ConfigError, suggest
+from collector.base.errors import ConfigError, suggest
+from collector.data.prompt import Workload
 from collector.workload.datasets.bodies import body_scripts, folder_rows, without_settings
 from collector.workload.datasets.chats import chat_scripts
 from collector.workload.datasets.detect import detect_format
@@ -17,7 +18,6 @@ from collector.workload.datasets.mooncake import read_trace, trace_workload
 from collector.workload.datasets.prompts import labelled_scripts, prompt_scripts
 from collector.workload.datasets.rows import Report, Row
 from collector.workload.datasets.text_rows import line_rows, table_rows
-from collector.workload.prompt import Workload
 from collector.workload.scripted import Script, scripted_workload
 from collector.workload.spec import WorkloadSpec
 from collector.workload.tokenizer import Tokenizer

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from collector.config.lengths import parse_lengths
+from collector.data.prompt import Conversation, Prompt, Workload
 from collector.workload.datasets.rows import Report, Row, as_number, fields_of, listed, shown
-from collector.workload.lengths import parse_lengths
 from collector.workload.messages import message, opening
-from collector.workload.prompt import Conversation, Prompt, Workload
 from collector.workload.spec import WorkloadSpec
 from collector.workload.writer import Passage, Writer
 

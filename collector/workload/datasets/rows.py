@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from collector import limits
-from collector.errors import ConfigError
-from collector.workload.lengths import MAX_TOKENS
+from collector.base import limits
+from collector.base.errors import ConfigError
+from collector.config.lengths import MAX_TOKENS
 
 PROMPT_FIELDS = ("prompt", "text_input", "inputs", "question", "instruction", "query", "text", "input", "content")
 _NUMBER = re.compile(r"(?![1-9]\d{0,2}\.\d{3}$)\d+(\.\d+)?([eE][+-]?\d+)?")  # 1.000 could mean a thousand

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from collector import limits
-from collector.errors import ConfigError
-from collector.textfile import read_lines
+from collector.base import limits
+from collector.base.errors import ConfigError
+from collector.base.textfile import read_lines
 from collector.workload.datasets.rows import PROMPT_FIELDS, ROW_TOO_LARGE, Report, Row, plain_name, shown
 
 HEADER_SEARCH_LINES = 20

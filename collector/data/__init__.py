@@ -1,0 +1,1 @@
+"""The typed records that the other packages pass to one another."""

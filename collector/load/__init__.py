@@ -1,1 +1,0 @@
-"""When to send, and the HTTP exchange with its timestamps."""

@@ -1,0 +1,45 @@
+"""Sign requests for SageMaker with botocore, an optional dependency."""
+
+import re
+
+from collector.base import redact
+from collector.base.errors import ConfigError
+from collector.config.address import Address
+from collector.net.request import Post
+
+
+class Signer:
+    def __init__(self, address: Address, region: str | None) -> None:
+        try:
+            import botocore.exceptions
+            import botocore.session
+        except ImportError:
+            raise ConfigError("SigV4 needs botocore; install tokenpulse with its 'aws' extra") from None
+        self._failure = (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError)
+        in_host = re.search(r"sagemaker\.([a-z0-9-]+)\.", address.host)
+        try:
+            session = botocore.session.get_session()
+            self._region = region or (in_host[1] if in_host else session.get_config_variable("region"))
+            if not self._region:
+                raise ConfigError("SigV4 needs a region; give --aws-region")
+            self._credentials = session.get_credentials()
+        except self._failure as error:
+            raise ConfigError(f"AWS credentials cannot be loaded: {error}") from None
+        if self._credentials is None:
+            raise ConfigError("no AWS credentials were found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and its secret")
+
+    def sign(self, request: Post) -> None:
+        """May block while botocore renews temporary credentials."""
+        from botocore.auth import SigV4Auth
+        from botocore.awsrequest import AWSRequest
+
+        try:
+            credentials = self._credentials.get_frozen_credentials()
+        except self._failure as error:
+            raise ConfigError(f"AWS credentials cannot be renewed: {error}") from None
+        for secret in credentials[:3]:
+            redact.register(secret or "")
+        covered = {name: request.headers[name] for name in request.headers if name.startswith(("x-amz", "host"))}
+        signed = AWSRequest("POST", str(request.url), covered, request.body)
+        SigV4Auth(credentials, "sagemaker", self._region).add_auth(signed)
+        request.headers.update({name.lower(): value for name, value in signed.headers.items()})

@@ -1,0 +1,1 @@
+"""A stored load test, and everything that is worked out from it."""

@@ -1,0 +1,139 @@
+"""A stored run: `run.json`, `records.jsonl` and `scrapes.jsonl`. Every report is rebuilt from these three.
+
+A later version must open every run of an earlier one. Add fields with defaults; anything else needs a new format
+number and a migration.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from collector.base import limits
+from collector.base.errors import ConfigError, TokenpulseError
+from collector.data.snapshot import Snapshot
+from collector.data.status import Identity
+
+FORMAT = 1
+MANIFEST, RECORDS, SCRAPES = "run.json", "records.jsonl", "scrapes.jsonl"
+_LINE_BYTES = 4 * limits.REPLY_BYTES
+
+T = TypeVar("T")
+
+
+class StepLog(Struct, kw_only=True):
+    concurrency: int | None
+    rate: float | None
+    duration: float | None
+    offset_seconds: float  # from the start of the run
+    finished: bool = False
+    records: int | None = None
+    cpu_share: float | None = None  # of the busiest worker
+
+
+class Manifest(Struct, kw_only=True):
+    format: int = FORMAT
+    started_at: float
+    versions: dict[str, str]
+    host: dict[str, str | int | None]
+    config: dict[str, Any]
+    server: Identity
+    expected_cache_hit_ratio: float | None = None
+    plausible_share: float = 0.0
+    notes: list[str] = []
+    steps: list[StepLog] = []
+    finished: bool = False
+    stopped_by: str | None = None
+
+
+class StoredScrape(Struct, frozen=True):
+    offset_seconds: float
+    step: int
+    role: str  # "before" and "after" bracket the step; the rest are "during"
+    snapshot: Snapshot | None
+    error: str | None = None
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Whole or not at all."""
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise _unwritable(path, error) from None
+
+
+def _unwritable(path: Path, error: OSError) -> TokenpulseError:
+    return TokenpulseError(f"{path}: cannot be written: {error.strerror}; 'tokenpulse report' reads what was stored")
+
+
+def require_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ConfigError(f"{folder} is already in use, and a run is never overwritten; give another --out")
+
+
+class RunWriter:
+    """Nothing is buffered, so a killed process loses only what it had not handed over."""
+
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        require_unused(folder)
+        self.folder, self.manifest = folder, manifest
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._files: dict[str, BinaryIO] = {name: (folder / name).open("xb", 0) for name in (RECORDS, SCRAPES)}
+        except OSError as error:
+            raise ConfigError(f"{folder}: cannot hold the run: {error.strerror}; give another --out") from None
+        self.save_manifest()
+
+    def save_manifest(self) -> None:
+        write_file(self.folder / MANIFEST, msgspec.json.format(msgspec.json.encode(self.manifest)) + b"\n")
+
+    def append(self, name: str, lines: bytes) -> None:
+        try:
+            while lines:
+                lines = lines[self._files[name].write(lines) :]
+        except OSError as error:
+            raise _unwritable(self.folder / name, error) from None
+
+    def close(self) -> None:
+        for file in self._files.values():
+            file.close()
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    try:
+        with path.open("rb") as file:
+            document = msgspec.json.decode(file.read(limits.REPLY_BYTES), type=dict)
+        if document.get("format") != FORMAT:
+            raise ConfigError(
+                f"{path}: has format {document.get('format')}, not {FORMAT}; upgrade tokenpulse to read it"
+            )
+        return msgspec.convert(document, Manifest)
+    except OSError as error:
+        raise ConfigError(
+            f"{folder}: is not a stored run ({MANIFEST}: {error.strerror}); give a bench's --out"
+        ) from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ConfigError(f"{path}: is damaged: {error}") from None
+
+
+def read_lines(path: Path, kind: type[T], damaged: list[str]) -> Iterator[T]:
+    """Lines that cannot be read, such as one cut off by a crash, are listed in `damaged`."""
+    decode = msgspec.json.Decoder(kind).decode
+    try:
+        with path.open("rb") as file:
+            for number, line in enumerate(iter(lambda: file.readline(_LINE_BYTES), b""), start=1):
+                try:
+                    if line.strip():
+                        yield decode(line)
+                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                    damaged.append(f"{path.name}:{number}")
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None

@@ -1,0 +1,71 @@
+"""Open a stored run and work out all its figures."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from collector.data.record import Record
+from collector.results import conclusion
+from collector.results.steps import summarise_step
+from collector.results.store import RECORDS, SCRAPES, Manifest, StoredScrape, read_lines, read_manifest
+from collector.results.summary import Summary
+from collector.results.tally import Tally
+from collector.results.timeline import Timeline
+
+_LONGEST_RUN = 366 * 86400
+
+
+class Run(NamedTuple):
+    manifest: Manifest
+    summary: Summary
+    tallies: list[Tally]
+    timeline: Timeline
+
+
+def _belongs(record: Record, steps: int) -> bool:
+    in_time = 0 < record.duration_seconds < _LONGEST_RUN and 0 <= (record.offset_seconds or 0) < _LONGEST_RUN
+    return in_time and record.step in range(steps)
+
+
+def open_run(folder: Path) -> Run:
+    manifest, timeline = read_manifest(folder), Timeline()
+    damaged: list[str] = []
+    tallies = [Tally(manifest.config, open_loop=not step.concurrency) for step in manifest.steps]
+    for record in read_lines(folder / RECORDS, Record, damaged):
+        if record.step is None or not _belongs(record, len(tallies)):
+            damaged.append(f"a record of step {record.step} in {RECORDS}")
+            continue
+        tallies[record.step].add(record)
+        timeline.add(record, manifest.steps[record.step].offset_seconds)
+    brackets, scrape_error = [], None
+    for scrape in read_lines(folder / SCRAPES, StoredScrape, damaged):
+        scrape_error = scrape_error or scrape.error
+        brackets += [scrape] * (scrape.role != "during")
+        timeline.add_scrape(scrape)
+    steps = [
+        summarise_step(manifest, index, tally, [scrape for scrape in brackets if scrape.step == index])
+        for index, tally in enumerate(tallies)
+    ]
+    notes = [*conclusion.cautions(manifest, steps), *manifest.notes]
+    if scrape_error and any(step.requests.ok for step in steps):
+        notes.append(f"A scrape failed: {scrape_error}.")
+    if damaged:
+        notes.append(f"{len(damaged)} stored lines could not be read and are left out, the first being {damaged[0]}.")
+    partial = not manifest.finished or any(step.partial for step in steps)
+    best = conclusion.capacity(steps) if manifest.config.get("search") else None
+    passed = best is not None if manifest.config.get("search") else all(step.passed for step in steps)
+    summary = Summary(
+        format=manifest.format,
+        partial=partial,
+        stopped_by=manifest.stopped_by,
+        passed=passed and not partial,
+        conclusion=conclusion.conclude(manifest, steps),
+        capacity=best.level if best else None,
+        notes=notes,
+        steps=steps,
+        started_at=manifest.started_at,
+        server=manifest.server,
+        config=manifest.config,
+        versions=manifest.versions,
+        host=manifest.host,
+    )
+    return Run(manifest, summary, tallies, timeline)

@@ -1,0 +1,119 @@
+"""The figures of a run, as in `summary.json`. docs/load-tests.md describes the fields. None means unknown."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from collector.data.status import Identity
+
+
+class Stat(Struct, frozen=True):
+    mean: float
+    p50: float | None = None
+    p90: float | None = None
+    p99: float | None = None
+    max: float | None = None
+    count: int = 0
+
+
+class Counts(Struct, frozen=True):
+    ok: int
+    failed: int
+    cancelled: int
+
+
+class Failures(Struct):
+    count: int
+    example: str
+
+
+class Verdict(Struct, frozen=True):
+    rule: str
+    value: float | None
+    unit: str
+    met: bool
+    few_samples: bool
+
+
+class TurnSummary(Struct, frozen=True):
+    turn: int
+    request_duration_seconds: Stat | None
+    ttft_seconds: Stat | None
+    mean_input_tokens: float | None
+    cache_hit_ratio: float | None
+
+
+class StepSummary(Struct, frozen=True, kw_only=True):
+    step: int
+    concurrency: int | None
+    rate: float | None
+    partial: bool
+    requests: Counts
+    errors: dict[str, Failures]
+    elapsed_seconds: float
+    request_duration_seconds: Stat | None
+    ttft_seconds: Stat | None
+    tpot_seconds: Stat | None
+    chunk_gap_seconds: Stat | None
+    schedule_lag_seconds: Stat | None
+    duration_from_due_seconds: Stat | None
+    ttft_from_due_seconds: Stat | None
+    phases: dict[str, Stat] | None
+    phase_source: str | None
+    lined_up_duration_seconds: Stat | None
+    inconsistencies: dict[str, int]
+    input_tokens: int | None
+    output_tokens: int | None
+    asked_input_tokens: int | None
+    asked_output_tokens: int | None
+    cache_hit_ratio: float | None
+    requests_per_second: float | None
+    input_tokens_per_second: float | None
+    output_tokens_per_second: float | None
+    request_tokens_per_second: Stat | None
+    below_threshold: int | None
+    slos: list[Verdict]
+    goodput_per_second: float | None
+    passed: bool
+    turns: list[TurnSummary]
+    reconnects: int
+    client_lag_seconds: float | None
+    client_stall_seconds: float | None
+    client_limited: bool
+    client_limited_by: str | None
+
+    @property
+    def level(self) -> float | None:
+        return self.concurrency or self.rate
+
+    @property
+    def load(self) -> str:
+        return describe_load(self.concurrency, self.rate)
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    format: int
+    partial: bool
+    stopped_by: str | None
+    passed: bool
+    conclusion: str
+    capacity: float | None  # the result of a search
+    notes: list[str]
+    steps: list[StepSummary]
+    started_at: float
+    server: Identity
+    config: dict[str, Any]
+    versions: dict[str, str]
+    host: dict[str, str | int | None]
+
+
+def describe_load(concurrency: int | None, rate: float | None) -> str:
+    return f"concurrency {concurrency}" if concurrency else f"{rate:g} requests/s" if rate else "the trace's own pace"
+
+
+def enough_samples(statistic: str, count: int) -> bool:
+    """A percentile means little unless at least one sample lies beyond it."""
+    if not statistic.startswith("p"):
+        return True
+    percent = float(statistic[1:])
+    return count >= 5 and count * min(percent, 100 - percent) >= 99.999

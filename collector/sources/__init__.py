@@ -1,0 +1,1 @@
+"""The inputs of the sidecar. Each file is one source of observations."""

@@ -1,0 +1,49 @@
+"""Numbers as people read them. Unknown is a dash."""
+
+from collector.data.snapshot import Histogram
+
+UNKNOWN = "-"
+PHASE_COLOURS = {
+    "validation": "#56B4E9",
+    "queue": "#E69F00",
+    "inference": "#0072B2",
+    "outside": "#CC79A7",
+    "unexplained": "#999999",
+}
+
+
+def seconds(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    if abs(value) >= 10:
+        return f"{value:,.1f} s"
+    if abs(value) >= 1:
+        return f"{value:.2f} s"
+    return f"{value * 1000:.0f} ms" if abs(value) >= 0.1 else f"{value * 1000:.1f} ms"
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    if abs(value) >= 100 or value == int(value):
+        return f"{value:,.0f}"
+    return f"{value:.1f}" if abs(value) >= 10 else f"{value:.3g}"
+
+
+def percent(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{share:.0%}"
+
+
+def bucket_quantile(histogram: Histogram, quantile: float) -> str:
+    """A server's buckets are coarse, so a quantile is given as the bucket that holds it."""
+    bounds = histogram.quantile_bounds(quantile)
+    if bounds is None:
+        return UNKNOWN
+    lower, upper = bounds
+    return f"over {lower:.3g} s" if upper is None else f"under {seconds(upper)}"
+
+
+def in_unit(value: float | None, unit: str) -> str:
+    if unit == "ratio":
+        return UNKNOWN if value is None else f"{value:.1%}"
+    return seconds(value) if unit == "seconds" else number(value)

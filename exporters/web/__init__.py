@@ -1,0 +1,1 @@
+"""The HTTP server of the sidecar and of a load test."""

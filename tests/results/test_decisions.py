@@ -1,0 +1,125 @@
+"""Comparing runs, searching, and the statistics under them."""
+
+import json
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from collector.bench.search import next_level
+from collector.data.record import Record
+from collector.results import intervals
+from collector.results.client_limit import client_limit
+from collector.results.stats import Gaps
+from collector.results.tally import Tally
+from tests.support.bench import bench
+from tests.support.programs import tokenpulse
+from tests.support.simulator import simulator
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_compare_passes_a_repeat_and_fails_a_15_percent_slowdown(tmp_path, seed):
+    def run(number, *more):
+        load = (
+            "--concurrency",
+            "10",
+            "--requests",
+            "20",
+            "--output-tokens",
+            "30-50",
+            "--input-tokens",
+            "8",
+            "--mode",
+            "plain",
+        )
+        return bench(tmp_path, server.url, *load, "--seed", 10 * seed + number, *more).folder
+
+    with simulator("--decode-base", "25ms", "--prefill-base", "1ms") as server:
+        first, repeat = run(0), run(1)
+        server.faults(decode_slowdown=1.15)
+        slow = run(2, "--temperature", "0.5")
+    same, worse = tokenpulse("compare", first, repeat), tokenpulse("compare", first, slow)
+    assert (same.returncode, worse.returncode) == (0, 1), same.stdout + worse.stdout
+    assert "workloads differ" not in same.stderr
+    assert "workloads differ in temperature" in worse.stderr
+    assert "What moved is inference time" in worse.stdout
+    assert json.loads(tokenpulse("compare", slow, first, "--json").stdout)["regressed"] is False
+
+
+def test_compare_refuses_to_judge_what_it_cannot(tmp_path):
+    with simulator() as server:
+        one, two = (
+            bench(tmp_path, server.url, "--concurrency", n, "--requests", "2", "--output-tokens", "2").folder
+            for n in (1, 2)
+        )
+    for other, words in ((one, "too few successful requests"), (two, "no load in common")):
+        result = tokenpulse("compare", one, other)
+        assert (result.returncode, words in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("together", [1, 20])
+def test_intervals_cover_the_truth_even_when_neighbours_are_alike(together):
+    rng = np.random.default_rng(0)
+
+    def run():
+        return np.repeat(rng.lognormal(0, 0.5, 500), together)
+
+    for interval_of in (intervals.of_means, lambda a, b: intervals.of_quantiles(a, b, 0.99)):
+        found = [interval for _ in range(300) if (interval := interval_of(run(), run()))]
+        assert sum(low <= 0 <= high for low, high in found) >= 0.9 * len(found) > 200
+    assert intervals.of_means(run(), 1.8 * run()).low > 0
+
+
+def test_a_tail_that_is_one_hiccup_gets_no_interval():
+    calm = np.random.default_rng(0).normal(1, 0.01, 1000)
+    assert intervals.of_quantiles(calm, np.concatenate([calm[:20] + 5, calm[20:]]), 0.99) is None
+
+
+def test_an_interval_of_shares():
+    assert intervals.of_shares((48, 80), (56, 70)) == approx((0.0524, 0.3339), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("capacity", "start", "whole", "found"),
+    [
+        (37, 1, True, 37),
+        (3, 16, True, 3),
+        (0, 4, True, None),
+        (5000, 1, True, 1024),
+        (7.3, 1, False, approx(7.3, rel=0.05)),
+        (0, 1, False, None),
+    ],
+)
+def test_search(capacity, start, whole, found):
+    verdicts, level = {}, start
+    while level:
+        verdicts[level] = level <= capacity
+        level = next_level(verdicts, 1024, whole)
+    assert max((level for level, met in verdicts.items() if met), default=None) == found
+    assert len(verdicts) <= 13
+
+
+def test_gap_percentiles_are_within_half_a_percent():
+    values, gaps = np.random.default_rng(0).lognormal(9, 1, 200_000).astype(int), Gaps()
+    gaps.extend(values.tolist())
+    stat = gaps.stat()
+    assert (stat.p50, stat.p99) == approx(np.percentile(values, [50, 99]) / 1e6, rel=0.005)
+    assert (stat.mean, stat.max, stat.count) == approx((values.mean() / 1e6, values.max() / 1e6, 200_000))
+
+
+@pytest.mark.parametrize(
+    ("fields", "cpu", "words"),
+    [
+        ({"client_lag_seconds": 0.001, "client_stall_seconds": 0.03, "schedule_lag_seconds": 0.002}, 0.6, None),
+        ({"schedule_lag_seconds": 3, "slot_wait_seconds": 3}, 0.1, None),
+        ({"client_lag_seconds": 0.01}, 0.1, "timestamps were 10.0 ms late"),
+        ({"client_stall_seconds": 0.2}, 0.1, "stalled for 200 ms"),
+        ({"schedule_lag_seconds": 0.1}, 0.1, "sent requests 100.0 ms late"),
+        ({}, 0.97, "97% of a core"),
+    ],
+)
+def test_client_limited(fields, cpu, words):
+    tally = Tally({}, open_loop=True)
+    tally.add(Record(started_at=0, mode="stream", outcome="ok", duration_seconds=1, ttft_seconds=0.05, **fields))
+    reason = client_limit(tally, cpu)
+    assert words in reason if words else reason is None

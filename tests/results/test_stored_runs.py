@@ -1,0 +1,128 @@
+"""Interruption, crashes, reports and hostile text."""
+
+import csv
+import html
+import json
+import re
+import resource
+import shutil
+import signal
+
+import pytest
+from pytest import approx
+
+from collector.data.record import Record
+from collector.results.timeline import Timeline
+from tests.support.bench import Stored, bench, bench_in_background
+from tests.support.mock import Mock, chat, reply, stream_head
+from tests.support.programs import ROOT, tokenpulse, wait_for
+
+OUTPUTS = ("summary.json", "summary.csv", "summary.md", "report.html")
+
+
+def twenty_then_hang():
+    turns = iter(range(1000))
+    return Mock(lambda request: chat(request) if next(turns) < 20 else [stream_head(), 600])
+
+
+@pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, 1), (signal.SIGTERM, 2)])
+def test_an_interrupted_run_is_a_partial_report(tmp_path, number, workers):
+    load = ("--concurrency", "4,8", "--requests", "100", "--workers", workers)
+    with twenty_then_hang() as server, bench_in_background(tmp_path, server.url, *load) as run:
+        wait_for(lambda: len(server.posts) == 24)
+        run.process.send_signal(number)
+        assert run.process.wait(30) == 128 + number
+    assert (run.summary["partial"], [step["requests"] for step in run.steps]) == (
+        True,
+        [{"ok": 20, "failed": 0, "cancelled": 4}],
+    )
+    assert "PARTIAL RUN" in (run.folder / "report.html").read_text()
+
+
+def test_report_rebuilds_a_run_that_was_killed_in_mid_line(tmp_path):
+    with (
+        twenty_then_hang() as server,
+        bench_in_background(tmp_path, server.url, "--concurrency", "4", "--requests", "100") as run,
+    ):
+        wait_for(lambda: len(run.records) == 20)
+        run.process.kill()
+    with (run.folder / "records.jsonl").open("a") as file:
+        file.write('{"step":0,"star')
+    assert tokenpulse("report", run.folder).returncode == 0
+    assert (run.summary["partial"], run.steps[0]["requests"]["ok"], run.steps[0]["output_tokens"]) == (True, 20, 60)
+    assert tokenpulse("compare", run.folder, run.folder).returncode == 2
+    assert "records.jsonl:21" in run.summary["notes"][-1]
+
+
+def test_report_gives_the_same_files_and_a_run_is_never_overwritten(tmp_path):
+    with Mock() as server:
+        run = bench(tmp_path, server.url, "--concurrency", "1,2", "--requests", "4")
+        before = {name: (run.folder / name).read_bytes() for name in (*OUTPUTS, "records.jsonl")}
+        assert tokenpulse("bench", server.url, "--requests", "1", "--out", run.folder).returncode == 2
+    for name in OUTPUTS:
+        (run.folder / name).unlink()
+    assert tokenpulse("report", run.folder).stdout == run.result.stdout
+    assert {name: (run.folder / name).read_bytes() for name in before} == before
+    assert not re.search(r"<script|\bsrc=|\bhref=|url\(", before["report.html"].decode())
+
+
+def test_a_full_disk_stops_the_run_and_keeps_what_was_stored(tmp_path):
+    def small_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    with Mock() as server:
+        run = bench(tmp_path, server.url, "--requests", "5000", code=1, preexec_fn=small_files)
+    assert "records.jsonl: cannot be written" in run.result.stderr
+    tokenpulse("report", run.folder)
+    assert (run.summary["partial"], run.steps[0]["requests"]["ok"]) == (True, len(run.records))
+    assert 10 < len(run.records) <= len(server.posts) < 1000
+
+
+def test_text_from_a_server_stays_text(tmp_path):
+    hostile = '=HYPERLINK("x") <script>alert(1)</script> [bold red]|[/] \x1b[2J\x9b ![i](x)'
+    pages = {"/v1/models": reply({"data": [{"id": hostile}]})}
+    with Mock(lambda request: chat(request) if len(server.posts) > 1 else reply({"error": hostile}), pages) as server:
+        run = bench(tmp_path, server.url, "--requests", "2", code=1)
+    page, markdown = ((run.folder / name).read_text() for name in ("report.html", "summary.md"))
+    assert "<script>" not in page + markdown
+    assert "<script>alert(1)</script>" in html.unescape(page)
+    assert r"\[bold red\]\|" in markdown and "![i]" not in markdown
+    [row] = csv.DictReader((run.folder / "summary.csv").read_text().splitlines())
+    assert row["model"].startswith("'=HYPERLINK") and row["error"].startswith("'=HYPERLINK")
+    assert "[bold red]|[/]" in run.result.stdout
+    assert not set("\x1b\x9b") & set(run.result.stdout + run.result.stderr)
+
+
+def test_tokens_on_the_timeline_add_up():
+    timeline = Timeline()
+    times = {"offset_seconds": 0.75, "ttft_seconds": 0.1, "duration_seconds": 0.3}
+    timeline.add(Record(started_at=0, mode="stream", outcome="ok", output_tokens=9, **times), 0)
+    assert (sum(timeline.tokens.values()), sorted(timeline.tokens)) == (approx(9), [0, 1])
+
+
+def assert_contains(new, old):
+    """Later versions may add keys and reword prose, but every stored figure must come out the same."""
+    if isinstance(old, dict):
+        for key in old.keys() - {"conclusion", "notes", "client_limited_by"}:
+            assert_contains(new[key], old[key])
+    elif isinstance(old, list):
+        for pair in zip(new, old, strict=True):
+            assert_contains(*pair)
+    else:
+        assert new == (approx(old) if isinstance(old, float) else old)
+
+
+def test_a_run_of_format_1_opens_whole(tmp_path):
+    """The fixture is a real run. Never regenerate it."""
+    run = Stored(shutil.copytree(ROOT / "tests/results/format-1", tmp_path / "run"))
+    stored = run.summary
+    (run.folder / "summary.json").unlink()
+    assert tokenpulse("report", run.folder).returncode == 0
+    assert_contains(run.summary, stored)
+    assert tokenpulse("compare", run.folder, run.folder).returncode == 0
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps({"format": 99}))
+    result = tokenpulse("report", tmp_path)
+    assert (result.returncode, "upgrade tokenpulse" in result.stderr) == (2, True)
