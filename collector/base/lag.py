@@ -10,7 +10,7 @@ _TIMER_GRAIN = 0.001  # the loop's timers are this coarse even when it is idle
 _MEMORY = 3600.0
 
 
-class LagWatch:
+class LagMonitor:
     """With a `resting` tick, the finer one is used only inside `closely`: waking up is much of a sidecar's cost."""
 
     def __init__(self, tick: float, resting: float | None = None) -> None:

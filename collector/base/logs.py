@@ -47,7 +47,7 @@ def configure(level: int) -> None:
     log.setLevel(level)
 
 
-class Faults:
+class FaultLog:
     """Logs a fault when it starts and when it ends. One that comes and goes is logged once in ten minutes."""
 
     def __init__(self, subject: str) -> None:

@@ -7,14 +7,14 @@ from typing import Any
 import msgspec
 
 from collector.bench import search
-from collector.bench.job import Job, levels, make_step, warmup_of
+from collector.bench.job import LoadTest, levels, make_step, warmup_of
 from collector.bench.pool import Handle, WorkerLost
 from collector.bench.schedule import Share, Step
 from collector.bench.scraping import Scraping
-from collector.bench.worker import Brief, Progress
+from collector.bench.worker import Brief, WorkerReport
 from collector.data.record import Record
 from collector.data.status import StepStatus, TargetStatus
-from collector.net.upstream import Link
+from collector.net.upstream import Upstream
 from collector.results.steps import summarise_step
 from collector.results.store import RECORDS, SCRAPES, RunWriter, StepLog
 from collector.results.tally import Tally
@@ -27,14 +27,14 @@ _GIVE_UP_AFTER = 20
 _decode = msgspec.json.Decoder(Record).decode_lines
 
 
-class Runner:
+class Coordinator:
     """`on_progress` gets the current step, whether it is a warm-up, and the records since its last call."""
 
-    def __init__(self, job: Job, server: Server, brief: Brief, workers: list[Handle], writer: RunWriter) -> None:
+    def __init__(self, job: LoadTest, server: Server, brief: Brief, workers: list[Handle], writer: RunWriter) -> None:
         self._job, self._brief, self._writer = job, brief, writer
         self._workers = dict(enumerate(workers))
         self._start = time.perf_counter()
-        self._scraping = Scraping(Link(job.target), server, self._start)
+        self._scraping = Scraping(Upstream(job.target), server, self._start)
         self._current: StepStatus | None = None
         self._hopeless: int | None = 0  # None once any request has shown that the settings can work
         self.on_progress: Callable[[Step, bool, list[Record]], None] = lambda step, warmup, records: None
@@ -110,12 +110,12 @@ class Runner:
             time.sleep(_POLL)
             if self._stopping and not told_to_stop:
                 told_to_stop = bool(self._ask("stop"))
-            reports: list[Progress] = self._ask("poll")
+            reports: list[WorkerReport] = self._ask("poll")
             yield self._take(step, log, reports)
             if all(report.cpu_share is not None for report in reports):
                 return
 
-    def _take(self, step: Step, log: StepLog | None, reports: list[Progress]) -> list[Record]:
+    def _take(self, step: Step, log: StepLog | None, reports: list[WorkerReport]) -> list[Record]:
         lines = b"".join(report.lines for report in reports)
         records = _decode(lines)
         if log:

@@ -8,9 +8,9 @@ from time import perf_counter
 
 import msgspec
 
-from collector.base.lag import LagWatch
+from collector.base.lag import LagMonitor
 from collector.base.redact import redact
-from collector.bench.prefetch import Opening, Supply
+from collector.bench.prefetch import FirstTurn, Prefetcher
 from collector.bench.schedule import Share, Step, schedule
 from collector.data.prompt import Prompt, Workload
 from collector.data.record import Record
@@ -39,7 +39,7 @@ class Driver:
     def __init__(self, setup: Setup, step: Step, share: Share, emit: Callable[[Record], None]) -> None:
         self._setup, self._step, self._share, self._emit = setup, step, share, emit
         workload = setup.workload
-        self._supply = Supply(
+        self._supply = Prefetcher(
             workload, step.batch, schedule(step, share, workload.turns, setup.seed, workload.due_seconds)
         )
         self._stopped = asyncio.Event()
@@ -54,7 +54,7 @@ class Driver:
 
     async def run(self, wall_start: float) -> None:
         """`wall_start` is now on the coordinator's clock, so that hosts need not agree on the time."""
-        self._wall_start, self._start, self._lag = wall_start, perf_counter(), LagWatch(0.01)
+        self._wall_start, self._start, self._lag = wall_start, perf_counter(), LagMonitor(0.01)
         try:
             async with asyncio.TaskGroup() as group:
                 await (self._closed_loop if self._step.concurrency else self._open_loop)(group)
@@ -96,13 +96,13 @@ class Driver:
             if (started := started + 1) % _STARTS_AT_ONCE == 0:
                 await asyncio.sleep(0)
 
-    async def _arrive(self, opening: Opening) -> None:
+    async def _arrive(self, opening: FirstTurn) -> None:
         arrived = perf_counter()
         async with self._slots or contextlib.nullcontext():
             if not self._stopped.is_set():
                 await self._converse(opening, self._start + opening.due, perf_counter() - arrived)
 
-    async def _converse(self, opening: Opening, due: float, slot_wait: float) -> tuple[float, bool]:
+    async def _converse(self, opening: FirstTurn, due: float, slot_wait: float) -> tuple[float, bool]:
         """Returns when the last turn ended, and whether it went well. A failed turn ends its conversation."""
         setup, step = self._setup, self._step
         several = setup.workload.turns > 1

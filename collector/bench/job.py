@@ -13,7 +13,7 @@ from collector.bench.schedule import Step
 from collector.config.address import parse_address
 from collector.config.objectives import parse_objective
 from collector.config.resolve import Config, at_most_one
-from collector.config.settings import Ask, Target, fill
+from collector.config.settings import RequestSettings, Target, fill
 from collector.workload.spec import WorkloadSpec
 
 DEFAULTS = {"timeout": 300.0, "scrape_interval": 1.0}
@@ -44,14 +44,14 @@ class Load(Struct, frozen=True, kw_only=True):
     ray: str | None = None
 
 
-class Job(Struct, frozen=True):
+class LoadTest(Struct, frozen=True):
     target: Target
-    ask: Ask
+    ask: RequestSettings
     workload: WorkloadSpec
     load: Load
 
 
-def make_job(config: Config) -> Job:
+def make_job(config: Config) -> LoadTest:
     if len(config.watches) > 1:
         names = ", ".join(watch.target.name for watch in config.watches[:8])
         raise ConfigError(f"a load test has one target; pick it with --name, from {names}")
@@ -70,7 +70,7 @@ def make_job(config: Config) -> Job:
     for rule in load.slo:
         parse_objective(rule)
     seed = int.from_bytes(os.urandom(4)) if ask.seed is None else ask.seed
-    return Job(watch.target, ask, fill(WorkloadSpec, {**values, "seed": seed, "prompt": ask.prompt}), load)
+    return LoadTest(watch.target, ask, fill(WorkloadSpec, {**values, "seed": seed, "prompt": ask.prompt}), load)
 
 
 def levels(load: Load, timed_trace: bool) -> tuple[float | None, ...]:
@@ -108,7 +108,7 @@ def _shown(url: str) -> str:
     return url.partition("?")[0] if url.lower() == "none" or url.startswith("/") else parse_address(url).shown
 
 
-def public_config(job: Job) -> dict[str, Any]:
+def public_config(job: LoadTest) -> dict[str, Any]:
     """The settings as they may be stored: no secret, and text only on request. A digest still shows a change."""
     config = {key: value for part in structs.astuple(job) for key, value in structs.asdict(part).items()}
     config["headers"] = [name for name, _ in config["headers"]]

@@ -11,14 +11,14 @@ from pathlib import Path
 from collector import __version__
 from collector.base.errors import ConfigError
 from collector.base.redact import printable
-from collector.bench.coordinator import Runner
-from collector.bench.job import Job, public_config
+from collector.bench.coordinator import Coordinator
+from collector.bench.job import LoadTest, public_config
 from collector.bench.pool import local_workers
 from collector.bench.raypool import ray_workers
 from collector.bench.worker import Brief
 from collector.measure.detection import detect_or_assume
 from collector.measure.scraper import metrics_address
-from collector.net.upstream import Link
+from collector.net.upstream import Upstream
 from collector.results.store import Manifest, RunWriter, require_unused
 from collector.servers import PROFILES, identity
 from collector.servers.profile import Server
@@ -38,15 +38,15 @@ def _versions() -> dict[str, str]:
     return {"tokenpulse": __version__, "python": platform.python_version(), **libraries}
 
 
-def _notes(job: Job, link: Link, server: Server, brief: Brief) -> Iterator[str]:
+def _notes(job: LoadTest, upstream: Upstream, server: Server, brief: Brief) -> Iterator[str]:
     yield from brief.notes
-    if link.proxy:
-        yield f"Requests went through the proxy {link.proxy.label}, which adds to latency and to client load."
-    if metrics_address(link, server) is None and link.scraping:
+    if upstream.proxy:
+        yield f"Requests went through the proxy {upstream.proxy.label}, which adds to latency and to client load."
+    if metrics_address(upstream, server) is None and upstream.scraping:
         yield f"No server metrics: {PROFILES[server.kind].metrics_advice}."
 
 
-def _require_descriptors(job: Job, brief: Brief, workers: int) -> None:
+def _require_descriptors(job: LoadTest, brief: Brief, workers: int) -> None:
     wanted = max(job.load.concurrency or [job.load.max_concurrency or 0])
     if -(-wanted // workers) + _SPARE_DESCRIPTORS > brief.descriptors:
         raise ConfigError(
@@ -56,11 +56,11 @@ def _require_descriptors(job: Job, brief: Brief, workers: int) -> None:
 
 
 @contextmanager
-def launched(job: Job, folder: Path) -> Iterator[Runner]:
+def launched(job: LoadTest, folder: Path) -> Iterator[Coordinator]:
     """The folder is made last, so that a mistake in the settings leaves nothing behind."""
     require_unused(folder)
-    link, load = Link(job.target), job.load
-    server, problem = detect_or_assume(link)
+    upstream, load = Upstream(job.target), job.load
+    server, problem = detect_or_assume(upstream)
     with ray_workers(load.ray, load.workers) if load.ray else local_workers(load.workers or 1) as workers:
         answers = [worker.call("set_up", job, server, problem is None) for worker in workers]
         brief, *others = (answer() for answer in answers)
@@ -85,6 +85,6 @@ def launched(job: Job, folder: Path) -> Iterator[Runner]:
             plausible_share=plausible_share(server),
             notes=[f"The server was not detected: {printable(problem)}."] if problem else [],
         )
-        manifest.notes += map(printable, brief.notes if problem else _notes(job, link, server, brief))
+        manifest.notes += map(printable, brief.notes if problem else _notes(job, upstream, server, brief))
         with closing(RunWriter(folder, manifest)) as writer:
-            yield Runner(job, server, brief, workers, writer)
+            yield Coordinator(job, server, brief, workers, writer)

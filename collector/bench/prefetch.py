@@ -10,7 +10,7 @@ from typing import NamedTuple
 from collector.data.prompt import Conversation, Prompt, Workload
 
 
-class Opening(NamedTuple):
+class FirstTurn(NamedTuple):
     number: int
     turns: int
     due: float
@@ -25,15 +25,15 @@ def _follow(conversation: Conversation, reply: str) -> Prompt | None:
         return None
 
 
-class Supply:
+class Prefetcher:
     def __init__(self, workload: Workload, batch: int, schedule: Iterator[tuple[int, int, float]]) -> None:
         self._workload, self._batch, self._schedule = workload, batch, schedule
         self._thread = ThreadPoolExecutor(1) if workload.slow else None
-        self._ahead: deque[asyncio.Future[Opening]] = deque()
+        self._ahead: deque[asyncio.Future[FirstTurn]] = deque()
 
-    def _open(self, index: int, turns: int, due: float) -> Opening:
+    def _open(self, index: int, turns: int, due: float) -> FirstTurn:
         conversation = self._workload.conversation(self._batch, index)
-        return Opening(index, turns, due, conversation, next(conversation))
+        return FirstTurn(index, turns, due, conversation, next(conversation))
 
     def _order(self, how_many: int) -> None:
         loop = asyncio.get_running_loop()
@@ -44,7 +44,7 @@ class Supply:
             self._order(how_many)
             await asyncio.gather(*self._ahead)
 
-    async def take(self) -> Opening | None:
+    async def take(self) -> FirstTurn | None:
         if self._thread:
             self._order(1)
             return await self._ahead.popleft() if self._ahead else None

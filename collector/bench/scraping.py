@@ -10,7 +10,7 @@ from collector.data.snapshot import ServerView
 from collector.measure import scraper
 from collector.measure.history import History
 from collector.net.fetch import Fetcher
-from collector.net.upstream import Link
+from collector.net.upstream import Upstream
 from collector.results.store import StoredScrape
 from collector.servers.profile import Server
 
@@ -18,17 +18,17 @@ _BRACKET_TIMEOUT = 3.0
 
 
 class Scraping:
-    def __init__(self, link: Link, server: Server, run_start: float) -> None:
+    def __init__(self, upstream: Upstream, server: Server, run_start: float) -> None:
         self._server, self._run_start = server, run_start
-        self._address = scraper.metrics_address(link, server)
-        self._interval = link.target.scrape_interval
+        self._address = scraper.metrics_address(upstream, server)
+        self._interval = upstream.target.scrape_interval
         self._history = History(self._interval)
-        self._brackets = Fetcher(link)
+        self._brackets = Fetcher(upstream)
         self._lines: deque[bytes] = deque()
         self._step: int | None = None
         self._closed = threading.Event()
         if self._address:
-            threading.Thread(target=self._keep_scraping, args=(Fetcher(link),), daemon=True).start()
+            threading.Thread(target=self._keep_scraping, args=(Fetcher(upstream),), daemon=True).start()
 
     def _keep_scraping(self, fetcher: Fetcher) -> None:
         while self._address and not self._closed.wait(self._interval):

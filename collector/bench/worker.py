@@ -14,11 +14,11 @@ from msgspec import Struct
 
 from collector.base.event_loop import new_loop, raise_descriptor_limit
 from collector.bench.driver import Driver, Setup
-from collector.bench.job import Job
+from collector.bench.job import LoadTest
 from collector.bench.schedule import Share, Step
 from collector.measure.client import Client
 from collector.measure.detection import token_counter
-from collector.net.upstream import Link
+from collector.net.upstream import Upstream
 from collector.servers.endpoint import Endpoint
 from collector.servers.profile import Server
 from collector.workload.build import build_workload
@@ -41,7 +41,7 @@ class Brief(Struct, frozen=True):
     descriptors: int
 
 
-class Progress(Struct, frozen=True):
+class WorkerReport(Struct, frozen=True):
     lines: bytes  # the records that have finished since the last poll, as JSON lines
     in_flight: int
     cpu_share: float | None  # set once the step is done: how busy the loop's thread was
@@ -58,16 +58,16 @@ class Worker:
     def _submit(self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    def set_up(self, job: Job, server: Server, reachable: bool) -> Brief:
-        link = Link(job.target)
-        workload = build_workload(job.workload, token_counter(link, server) if reachable else None)
+    def set_up(self, job: LoadTest, server: Server, reachable: bool) -> Brief:
+        upstream = Upstream(job.target)
+        workload = build_workload(job.workload, token_counter(upstream, server) if reachable else None)
         bodies = workload.rows is not None and next(workload.conversation(0, 0)).body is not None
-        endpoint = Endpoint(link.address, server, job.ask, needs_chat=workload.needs_chat, whole_bodies=bodies)
+        endpoint = Endpoint(upstream.address, server, job.ask, needs_chat=workload.needs_chat, whole_bodies=bodies)
         if reachable and not bodies:
             endpoint.require_model()
         modes = endpoint.modes if job.ask.mode == "both" else endpoint.modes[:1]
         self._setup = Setup(
-            client=Client(link),
+            client=Client(upstream),
             endpoint=endpoint,
             workload=workload,
             seed=job.workload.seed,
@@ -107,12 +107,12 @@ class Worker:
             raise group.exceptions[0] from None
         return (time.thread_time() - cpu) / max(time.perf_counter() - start, 0.5)
 
-    def poll(self) -> Progress:
+    def poll(self) -> WorkerReport:
         done = self._running.done()
         lines = b"".join([self._lines.popleft() for _ in range(len(self._lines))])
         failed_with_more_to_tell = done and lines and self._running.exception()
         cpu_share = self._running.result() if done and not failed_with_more_to_tell else None
-        return Progress(lines, self._setup.client.in_flight, cpu_share)
+        return WorkerReport(lines, self._setup.client.in_flight, cpu_share)
 
     def stop(self) -> None:
         self._loop.call_soon_threadsafe(self._driver.stop)

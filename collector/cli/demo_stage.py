@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import httpx
 
 from collector.base.errors import TokenpulseError
-from collector.base.lag import LagWatch
-from collector.config.settings import Ask, Probe, Target, Watch
+from collector.base.lag import LagMonitor
+from collector.config.settings import ProbeConfig, RequestSettings, Target, TargetConfig
 from collector.measure.client import Client
-from collector.net.upstream import Link
+from collector.net.upstream import Upstream
 from collector.servers.endpoint import Endpoint
 from collector.servers.profile import Server
 from collector.workload.probe import probe_prompts
@@ -50,15 +50,15 @@ def simulator() -> Iterator[str]:
             process.terminate()
 
 
-def watch(url: str) -> Watch:
+def watch(url: str) -> TargetConfig:
     target = Target(url=url, name="simulator", scrape_interval=0.5)
-    return Watch(target, (Probe("default", 0.5, Ask(output_tokens="12")),))
+    return TargetConfig(target, (ProbeConfig("default", 0.5, RequestSettings(output_tokens="12")),))
 
 
 async def play(url: str, seconds: float, on_scene: Callable[[int], None]) -> None:
-    link, ask = Link(Target(url=url, name="users")), Ask(output_tokens="12-28")
-    client, lag, prompts = Client(link), LagWatch(1.0), probe_prompts(ask, None)
-    endpoint = Endpoint(link.address, Server(kind="tgi"), ask)
+    upstream, ask = Upstream(Target(url=url, name="users")), RequestSettings(output_tokens="12-28")
+    client, lag, prompts = Client(upstream), LagMonitor(1.0), probe_prompts(ask, None)
+    endpoint = Endpoint(upstream.address, Server(kind="tgi"), ask)
     present = 0
 
     async def user(number: int) -> None:

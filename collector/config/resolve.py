@@ -13,14 +13,14 @@ from collector.config import options
 from collector.config.address import parse_address
 from collector.config.file import Values, read_config
 from collector.config.options import Option
-from collector.config.settings import Ask, Probe, Target, Watch, fill
+from collector.config.settings import ProbeConfig, RequestSettings, Target, TargetConfig, fill
 from collector.config.template import Template
 from collector.config.values import header_value
 
 
 @dataclass(frozen=True)
 class Config:
-    watches: tuple[Watch, ...]
+    watches: tuple[TargetConfig, ...]
     values: Values  # the first probe's settings, merged with all that is not about a target
 
 
@@ -98,14 +98,14 @@ def _probe_sections(target: Values) -> list[Values]:
     return target.get("probes", [{}]) or [{"interval": 0.0}]
 
 
-def _watch(section: Values, overrides: Values) -> Watch:
+def _watch(section: Values, overrides: Values) -> TargetConfig:
     try:
         probes = tuple(
             _probe(probe.get("name", "default"), _merge(section, probe, overrides))
             for probe in _probe_sections(section)
         )
         _require_unique([probe.name for probe in probes], "two probes")
-        return Watch(_target(_merge(section, overrides)), probes)
+        return TargetConfig(_target(_merge(section, overrides)), probes)
     except ConfigError as error:
         if "where" in section and "url" not in overrides:
             raise ConfigError(f"{section['where']}: {error}") from None
@@ -132,7 +132,7 @@ def _target(values: Values) -> Target:
     return fill(Target, {"name": parse_address(values["url"]).label, **values})
 
 
-def _probe(name: str, values: Values) -> Probe:
+def _probe(name: str, values: Values) -> ProbeConfig:
     if name == "bench":
         raise ConfigError("the probe name 'bench' is kept for load tests, which alerts ignore; choose another")
     at_most_one(values, "prompt", "prompt_file", "input_tokens")
@@ -146,4 +146,4 @@ def _probe(name: str, values: Values) -> Probe:
             Template(values["body"])
         except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from None
-    return Probe(name, values.get("interval"), fill(Ask, values))
+    return ProbeConfig(name, values.get("interval"), fill(RequestSettings, values))

@@ -30,7 +30,7 @@ class Target(Struct, frozen=True, kw_only=True):
     tokenizer: str | None = None
 
 
-class Ask(Struct, frozen=True, kw_only=True):
+class RequestSettings(Struct, frozen=True, kw_only=True):
     """What our requests ask for, and how to read the replies."""
 
     api: str = "auto"
@@ -55,17 +55,17 @@ class Ask(Struct, frozen=True, kw_only=True):
     phase: tuple[str, ...] = ()
 
 
-class Probe(Struct, frozen=True):
+class ProbeConfig(Struct, frozen=True):
     name: str
     interval: float | None  # None: not given
-    ask: Ask
+    ask: RequestSettings
 
 
-class Watch(Struct, frozen=True):
+class TargetConfig(Struct, frozen=True):
     """A target with its probes."""
 
     target: Target
-    probes: tuple[Probe, ...]
+    probes: tuple[ProbeConfig, ...]
 
 
 def fill(kind: type[S], values: Mapping[str, Any]) -> S:

@@ -49,7 +49,7 @@ class Probed(Struct, frozen=True):
     record: Record
 
 
-class Look(Struct, frozen=True):
+class ProbeResult(Struct, frozen=True):
     """The result of `tokenpulse probe` for one target."""
 
     status: TargetStatus

@@ -7,40 +7,42 @@ from time import perf_counter
 
 from collector.base.errors import TokenpulseError
 from collector.base.event_loop import in_thread
-from collector.base.lag import LagWatch
+from collector.base.lag import LagMonitor
 from collector.base.redact import excerpt
 from collector.data.prompt import Prompt
 from collector.data.record import Record
 from collector.measure import recorder as measure
 from collector.net.auth import auth_scheme
-from collector.net.request import Post, make_post, require_valid
+from collector.net.request import HttpRequest, make_post, require_valid
 from collector.net.sigv4 import Signer
 from collector.net.transport import StaleConnection, StampingTransport, Transport
-from collector.net.upstream import OUT_OF_SOCKETS, Link, explain, root_cause
+from collector.net.upstream import OUT_OF_SOCKETS, Upstream, explain, root_cause
 from collector.protocols.failures import ReplyError, retry_after
 from collector.protocols.receiver import Receiver
 from collector.servers.endpoint import Endpoint, transcript
 from collector.workload.tokenizer import load_tokenizer
 
 
-def _transport(link: Link) -> Transport:
-    tls = link.tls if link.address.scheme == "https" else None
-    if link.proxy is None:
-        return StampingTransport(link.address.host, link.address.port, tls)
+def _transport(upstream: Upstream) -> Transport:
+    tls = upstream.tls if upstream.address.scheme == "https" else None
+    if upstream.proxy is None:
+        return StampingTransport(upstream.address.host, upstream.address.port, tls)
     from collector.net.proxied import HttpxTransport
 
-    return HttpxTransport(tls, link.target.proxy)
+    return HttpxTransport(tls, upstream.target.proxy)
 
 
 class Client:
     """Making one may take seconds, to load a tokenizer or credentials, and needs no event loop."""
 
-    def __init__(self, link: Link, transport: Transport | None = None) -> None:
-        target = link.target
-        self._link = link
-        require_valid(link.address.url(link.address.path))
-        self._transport = transport or _transport(link)
-        self._signer = Signer(link.address, target.aws_region) if auth_scheme(target, link.address) == "sigv4" else None
+    def __init__(self, upstream: Upstream, transport: Transport | None = None) -> None:
+        target = upstream.target
+        self._upstream = upstream
+        require_valid(upstream.address.url(upstream.address.path))
+        self._transport = transport or _transport(upstream)
+        self._signer = (
+            Signer(upstream.address, target.aws_region) if auth_scheme(target, upstream.address) == "sigv4" else None
+        )
         self._tokenizer = load_tokenizer(target.tokenizer) if target.tokenizer else None
         self._deadlines: set[asyncio.Timeout] = set()
         self._aborted = False
@@ -60,7 +62,7 @@ class Client:
         await self._transport.close()
 
     async def send(
-        self, endpoint: Endpoint, prompt: Prompt, mode: str, lag: LagWatch, headers: dict[str, str] | None = None
+        self, endpoint: Endpoint, prompt: Prompt, mode: str, lag: LagMonitor, headers: dict[str, str] | None = None
     ) -> measure.Exchange:
         """Never raises for anything that the server or the network does."""
         call = endpoint.call(prompt, mode)
@@ -90,20 +92,22 @@ class Client:
         measure.read_timings(exchange, endpoint)
         return exchange
 
-    def _request(self, url: str, body: bytes, record: Record, extra: dict[str, str] | None) -> Post:
+    def _request(self, url: str, body: bytes, record: Record, extra: dict[str, str] | None) -> HttpRequest:
         ids = os.urandom(24).hex()
         record.trace_id = ids[:32]
-        headers = {"traceparent": f"00-{ids[:32]}-{ids[32:]}-01", **self._link.credentials.headers()}
+        headers = {"traceparent": f"00-{ids[:32]}-{ids[32:]}-01", **self._upstream.credentials.headers()}
         return make_post(url, headers | extra if extra else headers, body)
 
-    async def _sign(self, signer: Signer, request: Post) -> ReplyError | None:
+    async def _sign(self, signer: Signer, request: HttpRequest) -> ReplyError | None:
         try:
             await in_thread(signer.sign, request)
         except TokenpulseError as error:
             return ReplyError("unauthorized", str(error))
         return None
 
-    async def _exchange(self, request: Post, receiver: Receiver, record: Record, timeout: float) -> ReplyError | None:
+    async def _exchange(
+        self, request: HttpRequest, receiver: Receiver, record: Record, timeout: float
+    ) -> ReplyError | None:
         deadline = asyncio.timeout(0 if self._aborted else timeout)
         try:
             try:
@@ -123,7 +127,7 @@ class Client:
         except OSError as error:
             if not deadline.expired():
                 ours = getattr(root_cause(error), "errno", None) in OUT_OF_SOCKETS
-                where = (self._link.proxy or self._link.address).label
+                where = (self._upstream.proxy or self._upstream.address).label
                 return ReplyError("cancelled" if ours else "unreachable", explain(error, where))
             if self._aborted:
                 return ReplyError("cancelled", "the run was interrupted")

@@ -9,7 +9,7 @@ from collector.base.redact import excerpt
 from collector.config.address import Address
 from collector.data.snapshot import Scrape, Snapshot
 from collector.net.fetch import Fetcher, FetchError
-from collector.net.upstream import Link
+from collector.net.upstream import Upstream
 from collector.protocols.prometheus_text import Page, PageError, has_prefix
 from collector.servers import PROFILES, triton
 from collector.servers.profile import Server
@@ -18,19 +18,19 @@ TIMEOUT = 10.0
 _ACCEPT = "text/plain;version=0.0.4"  # asked for OpenMetrics, some servers rewrite their names
 
 
-def default_metrics_address(link: Link) -> Address:
-    return link.metrics or structs.replace(link.address, path=f"{link.address.root}/metrics")
+def default_metrics_address(upstream: Upstream) -> Address:
+    return upstream.metrics or structs.replace(upstream.address, path=f"{upstream.address.root}/metrics")
 
 
-def metrics_address(link: Link, server: Server) -> Address | None:
+def metrics_address(upstream: Upstream, server: Server) -> Address | None:
     """None where no metrics page is expected."""
-    if not link.scraping or link.metrics:
-        return link.metrics
+    if not upstream.scraping or upstream.metrics:
+        return upstream.metrics
     if server.kind == "triton" and not server.behind_gateway:
-        usual = link.address.port == triton.HTTP_PORT and not link.address.root
+        usual = upstream.address.port == triton.HTTP_PORT and not upstream.address.root
         page = {"scheme": "http", "port": triton.METRICS_PORT, "path": "/metrics", "query": "", "basic": None}
-        return structs.replace(link.address, **page) if usual else None
-    return default_metrics_address(link) if server.has_metrics else None
+        return structs.replace(upstream.address, **page) if usual else None
+    return default_metrics_address(upstream) if server.has_metrics else None
 
 
 def read_page(fetcher: Fetcher, address: Address, timeout: float) -> str:

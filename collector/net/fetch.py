@@ -14,7 +14,7 @@ from collector.base import limits
 from collector.base.errors import TokenpulseError
 from collector.config.address import Address
 from collector.net.auth import USER_AGENT
-from collector.net.upstream import Link, explain
+from collector.net.upstream import Upstream, explain
 
 _MOST_REDIRECTS = 3
 
@@ -31,9 +31,9 @@ class Fetched(NamedTuple):
 class _Adapter(HTTPAdapter):
     """Uses the link's TLS settings, and remembers the socket being read, so that a deadline can break the read."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, upstream: Upstream) -> None:
         super().__init__(pool_connections=2, pool_maxsize=1)
-        self._tls = link.tls
+        self._tls = upstream.tls
         self.socket: socket.socket | None = None
 
     def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
@@ -59,12 +59,12 @@ class _Adapter(HTTPAdapter):
 class Fetcher:
     """For one thread at a time. It bypasses requests' sessions, which would read proxies and .netrc unasked."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._adapter = _Adapter(link)
-        self._proxies = {"all": link.target.proxy or ""} if link.proxy else {}
+    def __init__(self, upstream: Upstream) -> None:
+        self._upstream = upstream
+        self._adapter = _Adapter(upstream)
+        self._proxies = {"all": upstream.target.proxy or ""} if upstream.proxy else {}
         self._expired = False
-        if link.target.insecure:
+        if upstream.target.insecure:
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
 
     def close(self) -> None:
@@ -74,8 +74,8 @@ class Fetcher:
         self, address: Address, path: str, *, accept: str, timeout: float, limit: int, body: Any = None
     ) -> Fetched:
         """GET, or POST `body` as JSON. The target's headers go to its own origin only, and so do redirects."""
-        own = address.origin == self._link.address.origin
-        headers = {"user-agent": USER_AGENT, **(self._link.credentials.headers() if own else {})}
+        own = address.origin == self._upstream.address.origin
+        headers = {"user-agent": USER_AGENT, **(self._upstream.credentials.headers() if own else {})}
         headers |= {"accept": accept, **({"authorization": address.basic} if address.basic else {})}
         request = requests.Request("GET" if body is None else "POST", address.url(path), headers, json=body)
         self._expired, self._adapter.socket = False, None

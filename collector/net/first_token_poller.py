@@ -19,7 +19,7 @@ class Waiting(Protocol):
         """Take what has arrived. Returns whether the first token is still to come."""
 
 
-class Lookout:
+class FirstTokenPoller:
     """Whoever holds the loop calls `look` once the time is past `due`."""
 
     def __init__(self) -> None:

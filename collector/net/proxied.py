@@ -6,7 +6,7 @@ from typing import Any
 
 import httpx
 
-from collector.net.request import Post
+from collector.net.request import HttpRequest
 from collector.net.transport import IDLE_SECONDS, STALE_WITHIN, StaleConnection, broken, not_http
 from collector.net.upstream import root_cause
 from collector.protocols.failures import ReplyError
@@ -25,7 +25,7 @@ class HttpxTransport:
         limits = httpx.Limits(keepalive_expiry=IDLE_SECONDS)
         return httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy, limits=limits, trust_env=False)
 
-    async def exchange(self, request: Post, receiver: Receiver, fresh: bool) -> None:
+    async def exchange(self, request: HttpRequest, receiver: Receiver, fresh: bool) -> None:
         pool = self._idle.pop() if self._idle else self._new_pool()  # if `fresh`, the one that has just been emptied
         start, connected = perf_counter(), False
 

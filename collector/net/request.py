@@ -8,7 +8,7 @@ from msgspec import Struct
 from collector.base.errors import ConfigError
 
 
-class Post(Struct, gc=False):
+class HttpRequest(Struct, gc=False):
     url: httpx.URL
     target: str  # the path and query
     headers: dict[str, str]  # names are in lower case; values were checked when the settings were read
@@ -23,10 +23,10 @@ class Post(Struct, gc=False):
 
 
 @lru_cache(maxsize=4096)
-def _template(url: str) -> Post:
+def _template(url: str) -> HttpRequest:
     parsed = httpx.URL(url)
     headers = {"content-type": "application/json", "accept": "*/*", "accept-encoding": "identity"}
-    return Post(parsed, parsed.raw_path.decode(), {"host": parsed.netloc.decode(), **headers}, b"")
+    return HttpRequest(parsed, parsed.raw_path.decode(), {"host": parsed.netloc.decode(), **headers}, b"")
 
 
 def require_valid(url: str) -> None:
@@ -36,6 +36,8 @@ def require_valid(url: str) -> None:
         raise ConfigError("the URL has a bad host or port; write it like http://localhost:8080") from None
 
 
-def make_post(url: str, headers: dict[str, str], body: bytes) -> Post:
+def make_post(url: str, headers: dict[str, str], body: bytes) -> HttpRequest:
     template = _template(url)
-    return Post(template.url, template.target, {**template.headers, **headers, "content-length": str(len(body))}, body)
+    return HttpRequest(
+        template.url, template.target, {**template.headers, **headers, "content-length": str(len(body))}, body
+    )

@@ -5,7 +5,7 @@ import re
 from collector.base import redact
 from collector.base.errors import ConfigError
 from collector.config.address import Address
-from collector.net.request import Post
+from collector.net.request import HttpRequest
 
 
 class Signer:
@@ -28,7 +28,7 @@ class Signer:
         if self._credentials is None:
             raise ConfigError("no AWS credentials were found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and its secret")
 
-    def sign(self, request: Post) -> None:
+    def sign(self, request: HttpRequest) -> None:
         """May block while botocore renews temporary credentials."""
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest

@@ -12,8 +12,8 @@ from typing import Protocol
 import httptools
 
 from collector.base import limits
-from collector.net.first_token_poller import Lookout
-from collector.net.request import Post
+from collector.net.first_token_poller import FirstTokenPoller
+from collector.net.request import HttpRequest
 from collector.protocols.failures import ReplyError
 from collector.protocols.receiver import Receiver
 
@@ -27,7 +27,7 @@ class StaleConnection(Exception):
 
 
 class Transport(Protocol):
-    async def exchange(self, request: Post, receiver: Receiver, fresh: bool) -> None:
+    async def exchange(self, request: HttpRequest, receiver: Receiver, fresh: bool) -> None:
         """Send, on a new connection if `fresh`, and feed `receiver`. Raises ReplyError, OSError or StaleConnection."""
 
     async def close(self) -> None: ...
@@ -79,7 +79,7 @@ class _Connection(asyncio.Protocol):
     transport: asyncio.Transport
     _done: asyncio.Future[None]
 
-    def __init__(self, lookout: Lookout) -> None:
+    def __init__(self, lookout: FirstTokenPoller) -> None:
         self._lookout = lookout
         self._reading: _Reading | None = None
         self.descriptor = -1  # known once the lookout has had it
@@ -160,9 +160,9 @@ class StampingTransport:
     def __init__(self, host: str, port: int, tls: ssl.SSLContext | None) -> None:
         self._host, self._port, self._tls = host, port, tls
         self._idle: list[_Connection] = []
-        self._lookout, self._busy = Lookout(), 0
+        self._lookout, self._busy = FirstTokenPoller(), 0
 
-    async def exchange(self, request: Post, receiver: Receiver, fresh: bool) -> None:
+    async def exchange(self, request: HttpRequest, receiver: Receiver, fresh: bool) -> None:
         start = perf_counter()
         reused = None if fresh else self._reuse(start)
         connection = reused or await self._connect()

@@ -13,7 +13,7 @@ from collector.net.auth import Credentials
 OUT_OF_SOCKETS = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS)
 
 
-class Link:
+class Upstream:
     """Making one checks every file and URL that the target names."""
 
     def __init__(self, target: Target) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from collector.base.errors import ConfigError
-from collector.config.settings import Ask
+from collector.config.settings import RequestSettings
 from collector.protocols import shape
 from collector.protocols.decoder import DONE, Decoder, count, is_error, parse
 from collector.protocols.failures import ReplyError, inside_reply
@@ -52,7 +52,7 @@ class Paths(NamedTuple):
     error: Chain | None
 
 
-def compile_paths(ask: Ask) -> Paths:
+def compile_paths(ask: RequestSettings) -> Paths:
     given = {name: getattr(ask, f"{name}_path") for name in Paths._fields}
     return Paths(
         *(Chain(f"--{name.replace('_', '-')}-path", chain) if chain else None for name, chain in given.items())

@@ -8,7 +8,7 @@ import msgspec
 
 from collector.base.errors import ConfigError
 from collector.config.address import Address
-from collector.config.settings import Ask
+from collector.config.settings import RequestSettings
 from collector.config.template import Template
 from collector.data.prompt import Prompt
 from collector.protocols import bodies
@@ -39,7 +39,7 @@ class Call(NamedTuple):
     decoder: Decoder
 
 
-def _choose_api(address: Address, server: Server, ask: Ask, needs_chat: bool) -> str:
+def _choose_api(address: Address, server: Server, ask: RequestSettings, needs_chat: bool) -> str:
     named = _API_OF_ROUTE.get(address.route or "")
     if ask.api == "custom" or (ask.api == "auto" and ask.body):
         return "custom"
@@ -56,7 +56,7 @@ def _choose_api(address: Address, server: Server, ask: Ask, needs_chat: bool) ->
     return "chat" if needs_chat or address.base != address.root else PROFILES[server.kind].default_api
 
 
-def _limit_field(address: Address, ask: Ask) -> str:
+def _limit_field(address: Address, ask: RequestSettings) -> str:
     """OpenAI's reasoning models refuse `max_tokens`, and many other servers know nothing else."""
     if ask.max_tokens_field != "auto":
         return ask.max_tokens_field
@@ -75,7 +75,7 @@ class Endpoint:
         self,
         address: Address,
         server: Server,
-        ask: Ask,
+        ask: RequestSettings,
         *,
         needs_chat: bool = False,
         whole_bodies: bool = False,
@@ -148,7 +148,7 @@ class Endpoint:
 
     def _body(self, prompt: Prompt, stream: bool) -> Any:
         ask, kind = self._ask, self.server.kind
-        wish = bodies.Wish(
+        wish = bodies.GenerationParams(
             prompt.text if prompt.messages is None or self.api == "chat" else transcript(prompt.messages),
             prompt.messages or [{"role": "user", "content": prompt.text}],
             self.server.model or ("tgi" if kind == "tgi" else None),
@@ -196,7 +196,7 @@ class Endpoint:
         return OpenAIDecoder("openai" if self.server.behind_gateway else kind)  # a gateway makes its own chunks
 
 
-def _placeholders(wish: bodies.Wish, system_apart: bool) -> dict[str, Any]:
+def _placeholders(wish: bodies.GenerationParams, system_apart: bool) -> dict[str, Any]:
     system = [message for message in wish.messages if message["role"] == "system"]
     return {
         "prompt": transcript([m for m in wish.messages if m not in system]) if system_apart else wish.text,

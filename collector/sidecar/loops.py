@@ -8,9 +8,9 @@ from time import perf_counter
 from typing import Any
 
 from collector.base.errors import ConfigError
-from collector.base.lag import LagWatch
-from collector.base.logs import Faults, log
-from collector.config.settings import Probe, Watch
+from collector.base.lag import LagMonitor
+from collector.base.logs import FaultLog, log
+from collector.config.settings import ProbeConfig, TargetConfig
 from collector.data.record import Record
 from collector.data.status import ProbeStatus
 from collector.servers import PROFILES, identity
@@ -25,7 +25,7 @@ Observer = Callable[[str, str, Record, bool], None]
 """Takes the target's name, the probe's name, a record, and whether its timings can be trusted."""
 
 
-def require_intervals(watch: Watch, paid: bool) -> None:
+def require_intervals(watch: TargetConfig, paid: bool) -> None:
     if paid and any(probe.interval is None for probe in watch.probes):
         raise ConfigError(f"{watch.target.name} charges for each request; choose how often to probe with --interval")
 
@@ -33,9 +33,9 @@ def require_intervals(watch: Watch, paid: bool) -> None:
 class Loops:
     """`phase`, from 0 to 1, shifts the clocks, so that many targets do not all act at once."""
 
-    def __init__(self, watcher: Watcher, lag: LagWatch, observe: Observer, phase: float) -> None:
+    def __init__(self, watcher: Watcher, lag: LagMonitor, observe: Observer, phase: float) -> None:
         self._watcher, self._lag, self._observe, self._phase = watcher, lag, observe, phase
-        self._faults = Faults(watcher.name)
+        self._faults = FaultLog(watcher.name)
         self._looked = asyncio.Event()
         self._look_again = asyncio.Event()
 
@@ -64,7 +64,7 @@ class Loops:
     def _announce(self) -> None:
         watcher, server = self._watcher, self._watcher.server
         log.info("%s: %s", watcher.name, identity(server).description)
-        if watcher.metrics is None and watcher.link.scraping:
+        if watcher.metrics is None and watcher.upstream.scraping:
             log.info("%s: no server metrics: %s", watcher.name, PROFILES[server.kind].metrics_advice)
 
     async def _detect_loop(self) -> None:
@@ -102,7 +102,7 @@ class Loops:
         else:
             self._faults.clear("scrape")
 
-    async def _probe_loop(self, probe: Probe) -> None:
+    async def _probe_loop(self, probe: ProbeConfig) -> None:
         watcher, interval, backoff = self._watcher, probe.interval or DEFAULT_INTERVAL, 0.0
         await self._looked.wait()
         await asyncio.sleep(self._phase * min(interval, DEFAULT_INTERVAL))
@@ -117,7 +117,7 @@ class Loops:
             watcher.schedule[probe.name] = ProbeStatus(probe.name, interval, extra)
             await asyncio.sleep(rest + extra)
 
-    async def _round(self, probe: Probe) -> Record | None:
+    async def _round(self, probe: ProbeConfig) -> Record | None:
         """One request in each mode, one after the other. Returns the record of a request to back off."""
         for mode in self._watcher.endpoints[probe.name].modes:
             record = (await self._watcher.probe(probe, mode, self._lag)).record

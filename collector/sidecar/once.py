@@ -1,16 +1,16 @@
 """Look at a target once, and say how to get whatever stayed unknown."""
 
-from collector.base.lag import LagWatch
-from collector.config.settings import Watch
+from collector.base.lag import LagMonitor
+from collector.config.settings import TargetConfig
 from collector.data.lineup import INCONSISTENCIES
-from collector.data.status import Look, Probed
+from collector.data.status import Probed, ProbeResult
 from collector.measure.recorder import Exchange
 from collector.servers import PROFILES
 from collector.sidecar.watcher import Watcher
 
 
-async def look(watch: Watch) -> Look:
-    watcher, lag = Watcher(watch), LagWatch(0.01)
+async def look(watch: TargetConfig) -> ProbeResult:
+    watcher, lag = Watcher(watch), LagMonitor(0.01)
     try:
         if await watcher.detect() is None:
             await watcher.scrape()
@@ -25,7 +25,7 @@ async def look(watch: Watch) -> Look:
                 advice += _request_advice(watcher, exchange) if exchange.record.outcome == "ok" else []
         if any(item.record.outcome == "ok" for item in probed):
             advice += _metrics_advice(watcher)
-        return Look(watcher.status(), tuple(probed), tuple(dict.fromkeys(advice)))
+        return ProbeResult(watcher.status(), tuple(probed), tuple(dict.fromkeys(advice)))
     finally:
         lag.close()
         await watcher.close()
@@ -34,7 +34,7 @@ async def look(watch: Watch) -> Look:
 def _metrics_advice(watcher: Watcher) -> list[str]:
     view, advice = watcher.status().server, PROFILES[watcher.server.kind].metrics_advice
     if view is None:
-        return [f"Server metrics: {advice}."] if watcher.link.scraping else []
+        return [f"Server metrics: {advice}."] if watcher.upstream.scraping else []
     return [f"Server metrics: {view.last.error}; {advice}."] if view.last and view.last.error else []
 
 

@@ -8,9 +8,9 @@ from msgspec import structs
 
 from collector.base.errors import TokenpulseError
 from collector.base.event_loop import in_thread
-from collector.base.lag import LagWatch
+from collector.base.lag import LagMonitor
 from collector.base.logs import log
-from collector.config.settings import Watch
+from collector.config.settings import TargetConfig
 from collector.data.status import TargetStatus
 from collector.sidecar.loops import Loops, Observer, require_intervals
 from collector.sidecar.watcher import Watcher
@@ -20,11 +20,11 @@ _LAG_WINDOW = 60.0
 _HUNG_AFTER = 30.0
 
 
-def prepare(watches: Iterable[Watch]) -> list[Watcher]:
+def prepare(watches: Iterable[TargetConfig]) -> list[Watcher]:
     """Raises ConfigError for anything that would keep a target from being watched."""
     watchers = [Watcher(watch) for watch in watches]
     for watcher in watchers:
-        require_intervals(watcher.watch, watcher.link.address.paid)
+        require_intervals(watcher.watch, watcher.upstream.address.paid)
     return watchers
 
 
@@ -50,7 +50,7 @@ class Supervisor:
 
     async def run(self) -> None:
         """Until cancelled."""
-        self._lag = LagWatch(_TICK, _RESTING_TICK)
+        self._lag = LagMonitor(_TICK, _RESTING_TICK)
         await self._swap(self._watchers)
         try:
             while True:
@@ -61,7 +61,7 @@ class Supervisor:
             self._lag.close()
             await self._stop(list(self._tasks))
 
-    async def reload(self, read: Callable[[], Iterable[Watch]]) -> None:
+    async def reload(self, read: Callable[[], Iterable[TargetConfig]]) -> None:
         """A target whose settings are unchanged carries on, unless it has certificate files to read again."""
         try:
             fresh = await in_thread(lambda: prepare(read()))

@@ -6,8 +6,8 @@ import time
 from msgspec import structs
 
 from collector.base.event_loop import in_thread
-from collector.base.lag import LagWatch
-from collector.config.settings import Probe, Watch
+from collector.base.lag import LagMonitor
+from collector.config.settings import ProbeConfig, TargetConfig
 from collector.data import lineup
 from collector.data.record import Record
 from collector.data.snapshot import Scrape, ServerView, Snapshot
@@ -18,7 +18,7 @@ from collector.measure.detection import assumed, detect_or_assume
 from collector.measure.history import History
 from collector.measure.recorder import Exchange
 from collector.net.fetch import Fetcher
-from collector.net.upstream import Link
+from collector.net.upstream import Upstream
 from collector.servers import PROFILES, identity
 from collector.servers.endpoint import Endpoint
 from collector.servers.profile import Server
@@ -32,34 +32,34 @@ _SETTLE = 0.05  # Triton counts a request just after it has answered
 class Watcher:
     """Making one checks the settings and loads tokenizers. It sends nothing."""
 
-    def __init__(self, watch: Watch) -> None:
+    def __init__(self, watch: TargetConfig) -> None:
         self.watch = watch
         self.name = watch.target.name
-        self.link = Link(watch.target)
+        self.upstream = Upstream(watch.target)
         self.detected = False
         self.history = History(watch.target.scrape_interval)
         self.schedule: dict[str, ProbeStatus] = {}
         self._started_at = time.time()
-        self._client = Client(self.link)
+        self._client = Client(self.upstream)
         self._prompts = {probe.name: probe_prompts(probe.ask, watch.target.tokenizer) for probe in watch.probes}
-        self._scrapes, self._brackets = Fetcher(self.link), Fetcher(self.link)
+        self._scrapes, self._brackets = Fetcher(self.upstream), Fetcher(self.upstream)
         self._detecting, self._bracketing = asyncio.Lock(), asyncio.Lock()
-        self._adopt(assumed(self.link))
+        self._adopt(assumed(self.upstream))
 
     def _adopt(self, server: Server) -> None:
         self.endpoints = {
-            probe.name: Endpoint(self.link.address, server, probe.ask, force_length=probe.ask.prompt is None)
+            probe.name: Endpoint(self.upstream.address, server, probe.ask, force_length=probe.ask.prompt is None)
             for probe in self.watch.probes
         }
         self.server = server
-        self.metrics = scraper.metrics_address(self.link, server)
+        self.metrics = scraper.metrics_address(self.upstream, server)
         self._self_timed: set[tuple[str, str]] = set()
         self._underreports = bool(server.decoupled)
 
     async def detect(self) -> str | None:
         """Returns why the server could not be asked, if so. What was known before then still stands."""
         async with self._detecting:
-            server, problem = await in_thread(detect_or_assume, self.link)
+            server, problem = await in_thread(detect_or_assume, self.upstream)
             if problem is None and server != self.server and not (self.detected and self._says_less(server)):
                 if server.kind != self.server.kind:
                     self.history = History(self.watch.target.scrape_interval)
@@ -70,14 +70,14 @@ class Watcher:
     def _says_less(self, server: Server) -> bool:
         """A server whose routes all fail looks like one that has none. That is an outage, not another kind."""
         if server.kind != "openai":
-            return server == assumed(self.link)
+            return server == assumed(self.upstream)
         return not server.models or (self.server.behind_gateway and server.models == self.server.models)
 
     async def scrape(self) -> Scrape | None:
         """None where no metrics page is expected. A server that has never answered is expected to have one."""
         address, server = self.metrics, self.server
-        if address is None and not self.detected and self.link.scraping:
-            address = scraper.default_metrics_address(self.link)
+        if address is None and not self.detected and self.upstream.scraping:
+            address = scraper.default_metrics_address(self.upstream)
         if address is None:
             return None
         scrape = await in_thread(scraper.scrape, self._scrapes, address, server)
@@ -85,7 +85,7 @@ class Watcher:
             self.history.add(scrape)
         return scrape
 
-    async def probe(self, probe: Probe, mode: str, lag: LagWatch) -> Exchange:
+    async def probe(self, probe: ProbeConfig, mode: str, lag: LagMonitor) -> Exchange:
         endpoint, make_prompt = self.endpoints[probe.name], self._prompts[probe.name]
         prompt = await in_thread(make_prompt) if probe.ask.input_tokens else make_prompt()
         before = await self._bracket() if self._worth_bracketing(probe, mode) else None
@@ -103,7 +103,7 @@ class Watcher:
                 await self._line_up_by_scrape(record, before)
         return exchange
 
-    def _worth_bracketing(self, probe: Probe, mode: str) -> bool:
+    def _worth_bracketing(self, probe: ProbeConfig, mode: str) -> bool:
         """Scrapes around a request can only account for it on a server that is otherwise idle."""
         view = self.history.view(time.perf_counter())
         if (probe.name, mode) in self._self_timed or not PROFILES[self.server.kind].scrape_lineup:
@@ -132,7 +132,7 @@ class Watcher:
             self._underreports = record.inconsistency == "implausible"
 
     def _view(self) -> ServerView | None:
-        if self.metrics is None and (self.detected or not self.link.scraping):
+        if self.metrics is None and (self.detected or not self.upstream.scraping):
             return None
         view = self.history.view(time.perf_counter())
         if view.snapshot and self._underreports:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import count
 
 from collector.config.lengths import parse_lengths
-from collector.config.settings import Ask
+from collector.config.settings import RequestSettings
 from collector.data.prompt import UNIQUE, Prompt
 from collector.workload.build import build_workload
 from collector.workload.spec import WorkloadSpec
@@ -20,7 +20,7 @@ _STORY = (
 )
 
 
-def probe_prompts(ask: Ask, tokenizer: str | None) -> Callable[[], Prompt]:
+def probe_prompts(ask: RequestSettings, tokenizer: str | None) -> Callable[[], Prompt]:
     """Ours start with fresh digits, so that a prefix cache cannot answer for the model. The user's go as they are."""
     seed = int.from_bytes(os.urandom(6)) if ask.seed is None else ask.seed
     output_tokens = ask.output_tokens or OUTPUT_TOKENS

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from collector.data.record import PHASES, Record
-from collector.data.status import Look, Probed, TargetStatus
+from collector.data.status import Probed, ProbeResult, TargetStatus
 from exporters.formatting import PHASE_COLOURS, bucket_quantile, number, seconds
 
 _WIDTH = 40
@@ -96,7 +96,7 @@ def _heading(status: TargetStatus) -> Iterator[RenderableType]:
     )
 
 
-def show(look: Look, console: Console) -> None:
+def show(look: ProbeResult, console: Console) -> None:
     for part in (*_heading(look.status), *(part for item in look.probed for part in _request(item))):
         console.print(part, soft_wrap=isinstance(part, Text))
     if look.advice:

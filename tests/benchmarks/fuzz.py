@@ -21,7 +21,7 @@ with atheris.instrument_imports(include=["collector", "exporters"]):
     from collector.config import options
     from collector.config.address import parse_address
     from collector.config.resolve import resolve
-    from collector.config.settings import Ask
+    from collector.config.settings import RequestSettings
     from collector.config.template import NAMES, Template
     from collector.data.prompt import Prompt
     from collector.measure.scraper import read_snapshot
@@ -90,7 +90,7 @@ def discovery(data):
     for profile in PROFILES.values():
         if server := profile.identify(lambda path, body=None: document, None):
             msgspec.json.encode(identity(server))
-            Endpoint(parse_address("localhost"), server, Ask()).call(Prompt("hi"), "plain")
+            Endpoint(parse_address("localhost"), server, RequestSettings()).call(Prompt("hi"), "plain")
 
 
 def config(data):

@@ -9,7 +9,7 @@ from collector.base.errors import ConfigError
 from collector.config import options
 from collector.config.address import parse_address
 from collector.config.resolve import resolve
-from collector.config.settings import Ask
+from collector.config.settings import RequestSettings
 from collector.servers.endpoint import Endpoint
 from collector.servers.profile import Server
 
@@ -140,7 +140,7 @@ def test_llama_recipes_parameters_with_a_typo(tmp_path):
 )
 def test_a_url_is_a_root_its_v1_or_an_endpoint(url, kind, streamed, plain):
     address = parse_address(url)
-    endpoint = Endpoint(address, Server(kind=kind), Ask())
+    endpoint = Endpoint(address, Server(kind=kind), RequestSettings())
     assert (address.origin, endpoint.path("stream"), endpoint.path("plain")) == (
         "http://localhost:8080",
         streamed,

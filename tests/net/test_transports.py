@@ -11,12 +11,12 @@ from itertools import chain, cycle, repeat
 import pytest
 
 from collector.base.event_loop import run_loop
-from collector.base.lag import LagWatch
-from collector.config.settings import Ask, Target
+from collector.base.lag import LagMonitor
+from collector.config.settings import RequestSettings, Target
 from collector.data.prompt import Prompt
 from collector.measure.client import Client
 from collector.net.proxied import HttpxTransport
-from collector.net.upstream import Link
+from collector.net.upstream import Upstream
 from collector.servers.endpoint import Endpoint
 from collector.servers.profile import Server
 from tests.support.mock import CLOSE, END, RESET, Mock, chat, chunk, completion, delta, event, head, reply, stream_head
@@ -31,9 +31,9 @@ TOKEN, LAST = chunk(event(delta("a"))), chunk(event(delta("b", "length")))
 def send(request):
     def send(url, modes=("stream",), timeout=30, meanwhile=None, **settings):
         async def all_in_turn():
-            link, lag = Link(Target(url=url, name="t", **settings)), LagWatch(0.01)
+            link, lag = Upstream(Target(url=url, name="t", **settings)), LagMonitor(0.01)
             client = Client(link, HttpxTransport(link.tls, None) if request.param == "httpx" else None)
-            endpoint = Endpoint(link.address, Server(kind="openai"), Ask(timeout=timeout))
+            endpoint = Endpoint(link.address, Server(kind="openai"), RequestSettings(timeout=timeout))
             if meanwhile:
                 asyncio.get_running_loop().call_later(0.05, meanwhile, client)
             records = [(await client.send(endpoint, Prompt("hi"), mode, lag)).record for mode in modes]
@@ -180,8 +180,8 @@ def test_a_first_token_is_read_while_the_loop_cannot_get_to_it():
         return [stream_head() + TOKEN, LAST + END]
 
     async def main(url):
-        link, lag = Link(Target(url=url, name="t")), LagWatch(0.01)
-        client, endpoint = Client(link), Endpoint(link.address, Server(kind="openai"), Ask())
+        link, lag = Upstream(Target(url=url, name="t")), LagMonitor(0.01)
+        client, endpoint = Client(link), Endpoint(link.address, Server(kind="openai"), RequestSettings())
 
         async def send(block):
             time.sleep(block)  # noqa: ASYNC251
@@ -206,7 +206,7 @@ def test_a_request_that_the_server_held_before_hanging_up_is_not_sent_again(serv
 
 def test_a_longer_stall_just_before_a_request_does_not_hide_one_inside_it():
     async def longest():
-        lag = LagWatch(0.01)
+        lag = LagMonitor(0.01)
         time.sleep(0.5)  # noqa: ASYNC251
         start = time.perf_counter()
         await asyncio.sleep(0.05)

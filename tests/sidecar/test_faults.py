@@ -18,7 +18,7 @@ from urllib.error import HTTPError
 import pytest
 
 from collector.base.event_loop import run_loop
-from collector.config.settings import Ask, Probe, Target, Watch
+from collector.config.settings import ProbeConfig, RequestSettings, Target, TargetConfig
 from collector.sidecar.supervisor import Supervisor, prepare
 from exporters.prometheus.page import MetricsPage
 from exporters.web.server import serving
@@ -341,7 +341,8 @@ def test_a_dead_loop_makes_the_sidecar_unhealthy():
 
     with Mock() as server:
         supervisor = Supervisor(
-            prepare([Watch(Target(url=server.url, name="t"), (Probe("default", 1, Ask()),))]), broken
+            prepare([TargetConfig(Target(url=server.url, name="t"), (ProbeConfig("default", 1, RequestSettings()),))]),
+            broken,
         )
         with serving(("127.0.0.1", 0), MetricsPage().registry, supervisor.problem) as url:
             assert get(url.replace("metrics", "-/healthy")) == "OK\n"

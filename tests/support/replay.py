@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import httptools
 
 from collector.config.address import parse_address
-from collector.config.settings import Ask
+from collector.config.settings import RequestSettings
 from collector.data.prompt import Prompt
 from collector.data.record import Record
 from collector.measure import recorder as measure
@@ -26,7 +26,7 @@ SSE = {"content-type": "text/event-stream"}
 
 def replay(pieces, headers=SSE, status=200, kind="openai", mode="stream", url="localhost/v1", **ask):
     """`pieces` are (seconds, bytes or an event). Returns the exchange, with its `record` and `text`."""
-    endpoint = Endpoint(parse_address(url), Server(kind=kind, model="m"), Ask(**ask))
+    endpoint = Endpoint(parse_address(url), Server(kind=kind, model="m"), RequestSettings(**ask))
     receiver = Receiver(endpoint.call(Prompt("hi"), mode).decoder, mode, keep_tail=bool(endpoint.phase_rules))
     record = Record(started_at=0, mode=mode, outcome="ok", status=status, duration_seconds=pieces[-1][0])
     exchange = measure.Exchange(record, 0.0, receiver)
