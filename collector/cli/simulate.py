@@ -1,4 +1,4 @@
-"""`tokenpulse simulate`: the simulator alone."""
+"""`tokenpulse simulate` runs the simulator on its own."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -12,10 +12,10 @@ from collector.base.errors import ConfigError
 from collector.base.redact import printable
 from collector.base.textfile import read_text
 from collector.cli.types import DURATION, LISTEN
-from collector.simulator.settings import Settings
+from collector.simulator.settings import SimulatorSettings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-_DEFAULTS = Settings()
+_DEFAULTS = SimulatorSettings()
 _COUNT = click.IntRange(1, 100_000_000)
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
@@ -23,8 +23,9 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 def _setting(
     flag: str, kind: Any, text: str, metavar: str | None = None, hidden: bool = False
 ) -> Callable[[Command], Command]:
-    """An option for the field of `Settings` that has the same name."""
-    default = getattr(_DEFAULTS, flag.removeprefix("--").replace("-", "_"))
+    """Return an option that takes its default from the field of `SimulatorSettings` with the same name."""
+    field_name = flag.removeprefix("--").replace("-", "_")
+    default = getattr(_DEFAULTS, field_name)
     if kind is DURATION:
         default = f"{default * 1000:g}ms"
     return click.option(flag, type=kind, default=default, show_default=True, help=text, metavar=metavar, hidden=hidden)
@@ -76,12 +77,13 @@ def simulate(
 
     It takes faults at POST /sim/faults and shows its true timings at GET /sim/timings.
     """
+    # These imports are slow, so `--help` and the other commands do not pay for them.
     import uvloop
 
     from collector.simulator.server import serve
     from collector.simulator.timings import TimingLog
 
-    settings = Settings(
+    settings = SimulatorSettings(
         max_input_tokens=max_input_tokens or fields["max_total_tokens"] - 1,
         live_tokens=not no_live_tokens,
         api_key=_read_key(api_key_file) if api_key_file else None,
@@ -99,5 +101,6 @@ def simulate(
         click.echo(printable(f"Simulated TGI {settings.tgi_version} (no real model) listening on {url}"))
 
     with ExitStack() as stack:
-        log = TimingLog(stack.enter_context(_open_timings(timings)) if timings else None)
-        uvloop.run(serve(settings, *listen, log, announce, exit_with_stdin))
+        timings_file = stack.enter_context(_open_timings(timings)) if timings else None
+        host, port = listen
+        uvloop.run(serve(settings, host, port, TimingLog(timings_file), announce, exit_with_stdin))

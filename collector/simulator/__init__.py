@@ -1,1 +1,10 @@
-"""A TGI-compatible server with known true timings, for the demo and the tests."""
+"""The simulator is a TGI-compatible server with known true timings, for the demo and the tests.
+
+A request passes through these modules in order:
+
+1. `server` owns the port, and `routes` parses the request into one of the `bodies`.
+2. Each prompt becomes a `generation`, which `respond` submits to the `engine`.
+3. The engine applies `validation`, queues the generation and gives it one token at each step.
+4. `respond` sends the tokens in the format that `replies` defines for the route and the TGI version (`dialect`).
+5. When the generation ends, the engine adds it to the `metrics` and to the log of true `timings`.
+"""

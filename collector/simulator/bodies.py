@@ -1,17 +1,19 @@
-"""The request bodies, and how the OpenAI ones become native parameters. Like TGI, they ignore unknown fields."""
+"""These are the request bodies, and their conversion to native parameters. Like TGI, they ignore unknown fields."""
 
 from typing import Annotated
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from collector.simulator.dialect import Dialect
+from collector.simulator.dialect import TgiDialect
 
 Unsigned = Annotated[int, msgspec.Meta(ge=0, le=2**32 - 1)]
 Seed = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class Parameters(msgspec.Struct, frozen=True):
+class NativeParameters(msgspec.Struct, frozen=True):
+    """These are the `parameters` of TGI's own API. The engine knows no others."""
+
     max_new_tokens: Unsigned | None = None
     best_of: Unsigned | None = None
     truncate: Unsigned | None = None
@@ -30,31 +32,34 @@ class Parameters(msgspec.Struct, frozen=True):
 
     @property
     def sampling(self) -> bool:
-        knobs = (self.temperature, self.top_k, self.top_p, self.typical_p)
-        return self.do_sample or any(knob is not None for knob in knobs)
+        """TGI samples if it is asked to, or if any sampling parameter is given."""
+        sampling_parameters = (self.temperature, self.top_k, self.top_p, self.typical_p)
+        return self.do_sample or any(value is not None for value in sampling_parameters)
 
 
-class Generate(msgspec.Struct):
+class GenerateBody(msgspec.Struct):
+    """This is the body of `/`, `/generate`, `/generate_stream` and `/tokenize`."""
+
     inputs: str
-    parameters: Parameters = Parameters(do_sample=True)
+    parameters: NativeParameters = NativeParameters(do_sample=True)
     stream: bool = False
 
 
-class Part(msgspec.Struct):
+class ContentPart(msgspec.Struct):
     type: str
     text: str = ""
 
 
-class Message(msgspec.Struct):
+class ChatMessage(msgspec.Struct):
     role: str
-    content: str | list[Part] | None = None
+    content: str | list[ContentPart] | None = None
 
 
 class StreamOptions(msgspec.Struct):
     include_usage: bool = False
 
 
-class _OpenAI(msgspec.Struct, kw_only=True):
+class _OpenAIBody(msgspec.Struct, kw_only=True):
     model: str | None = None
     max_tokens: Unsigned | UnsetType | None = UNSET
     temperature: float | None = None
@@ -65,32 +70,33 @@ class _OpenAI(msgspec.Struct, kw_only=True):
     stream: bool = False
 
 
-class Chat(_OpenAI):
-    messages: list[Message]
+class ChatBody(_OpenAIBody):
+    messages: list[ChatMessage]
     max_completion_tokens: Unsigned | UnsetType | None = UNSET
     presence_penalty: float | None = None
     stream_options: StreamOptions | UnsetType | None = UNSET
 
 
-class Completions(_OpenAI):
+class CompletionsBody(_OpenAIBody):
     prompt: str | Annotated[list[str], msgspec.Meta(min_length=1)]
     repetition_penalty: float | None = None
 
 
-def shape_error(body: object, dialect: Dialect) -> str | None:
-    """What this version's parser refuses beyond the types above."""
-    if isinstance(body, Chat):
+def parser_error(body: object, dialect: TgiDialect) -> str | None:
+    """Return why this version's parser refuses a body that fits the types above, or None if it accepts it."""
+    if isinstance(body, ChatBody):
         if dialect.usage_chunk and body.stream_options is None:
             return "stream_options: invalid type: null, expected struct StreamOptions"
-        if dialect.completion_tokens_alias and UNSET not in (body.max_tokens, body.max_completion_tokens):
+        has_both_limits = body.max_tokens is not UNSET and body.max_completion_tokens is not UNSET
+        if dialect.completion_tokens_alias and has_both_limits:
             return "duplicate field `max_tokens`"
-    if isinstance(body, Completions) and isinstance(body.prompt, list) and not dialect.prompt_lists:
+    if isinstance(body, CompletionsBody) and isinstance(body.prompt, list) and not dialect.prompt_lists:
         return "prompt: invalid type: sequence, expected a string"
     return None
 
 
-def chat_prompt(chat: Chat) -> str:
-    """The chat template. It adds two tokens for each message and two more at the end."""
+def chat_prompt(chat: ChatBody) -> str:
+    """Apply the chat template, which adds two tokens for each message and two more at the end."""
     lines = []
     for message in chat.messages:
         content = message.content or ""
@@ -99,9 +105,10 @@ def chat_prompt(chat: Chat) -> str:
     return "".join(lines) + "assistant:"
 
 
-def native_parameters(body: Chat | Completions, dialect: Dialect) -> Parameters:
+def native_parameters(body: ChatBody | CompletionsBody, dialect: TgiDialect) -> NativeParameters:
+    """Convert an OpenAI-style body to native parameters, as this version of TGI does."""
     limit = body.max_tokens
-    if isinstance(body, Chat):
+    if isinstance(body, ChatBody):
         greedy = body.temperature == 0 and dialect.greedy_chat
         penalty = None if body.presence_penalty is None else body.presence_penalty + 2
         if limit is UNSET and dialect.completion_tokens_alias:
@@ -109,7 +116,7 @@ def native_parameters(body: Chat | Completions, dialect: Dialect) -> Parameters:
     else:
         greedy = body.temperature == 0 and dialect.greedy_completions
         penalty = body.repetition_penalty
-    return Parameters(
+    return NativeParameters(
         max_new_tokens=None if limit is UNSET else limit,
         temperature=None if greedy else body.temperature,
         repetition_penalty=penalty,
@@ -118,5 +125,5 @@ def native_parameters(body: Chat | Completions, dialect: Dialect) -> Parameters:
         seed=body.seed,
         stop=body.stop or (),
         do_sample=not greedy,
-        decoder_input_details=isinstance(body, Completions) and not body.stream,
+        decoder_input_details=isinstance(body, CompletionsBody) and not body.stream,
     )

@@ -1,23 +1,24 @@
-"""The ways a request ends without an answer."""
+"""These are the ways in which a request ends without an answer."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
-    """`kind` is TGI's `error_type`, and the outcome in the timings log."""
+class TgiFailure:
+    """The `kind` is TGI's `error_type`, and also the outcome in the log of true timings."""
 
     kind: str
     status: int = 0
     message: str = ""
 
 
-OVERLOADED = Failure("overloaded", 429, "Model is overloaded")
-GENERATION = Failure("generation", 424, "Request failed during generation: Server error: simulated shard failure")
-# Nobody hears of these two: the connection is gone.
-DROPPED = Failure("dropped")
-CUT = Failure("cut")
+OVERLOADED = TgiFailure("overloaded", 429, "Model is overloaded")
+SHARD_ERROR = TgiFailure("generation", 424, "Request failed during generation: Server error: simulated shard failure")
+# These two have no status or message, because the client has left (DROPPED) or a fault closes its connection (CUT).
+DROPPED = TgiFailure("dropped")
+CUT = TgiFailure("cut")
 
 
-def invalid(reason: str) -> Failure:
-    return Failure("validation", 422, f"Input validation error: {reason}")
+def invalid(reason: str) -> TgiFailure:
+    """Return the failure for a request that validation refuses."""
+    return TgiFailure("validation", 422, f"Input validation error: {reason}")

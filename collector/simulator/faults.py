@@ -1,4 +1,4 @@
-"""What can be made to go wrong while the simulator runs: the bodies of the /sim routes."""
+"""These are the bodies of the /sim routes, which make the running simulator go wrong."""
 
 from typing import Annotated, Literal
 
@@ -8,7 +8,9 @@ Seconds = Annotated[float, msgspec.Meta(ge=0, le=86_400)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class Faults(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class InjectedFaults(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The defaults mean a healthy server. docs/simulator.md describes each fault."""
+
     decode_slowdown: Annotated[float, msgspec.Meta(gt=0, le=1_000_000)] = 1.0
     queue_delay_seconds: Seconds = 0.0
     inference_delay_seconds: Seconds = 0.0
@@ -21,6 +23,8 @@ class Faults(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     metrics: Literal["ok", "error", "hang", "empty"] = "ok"
 
 
-class Restart(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class RestartRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The server closes its port for `down_seconds`, and comes back serving `model` if that is given."""
+
     down_seconds: Seconds
     model: Annotated[str, msgspec.Meta(min_length=1)] | None = None

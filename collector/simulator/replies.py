@@ -1,4 +1,8 @@
-"""What TGI's replies look like. No I/O."""
+"""Build the bodies and headers of TGI's replies. This module does no I/O.
+
+Each API has a format class with the same four methods. `whole` gives the body of a non-streaming reply. For a stream,
+`token` and `failure` give the bytes of one event, and `ending` gives the bytes that close it.
+"""
 
 import time
 from collections import Counter
@@ -7,17 +11,18 @@ from dataclasses import dataclass
 import msgspec
 
 from collector.simulator import tokens, validation
-from collector.simulator.dialect import Dialect
-from collector.simulator.failures import Failure
-from collector.simulator.job import Job
-from collector.simulator.settings import Settings
+from collector.simulator.dialect import TgiDialect
+from collector.simulator.failures import TgiFailure
+from collector.simulator.generation import Generation
+from collector.simulator.settings import SimulatorSettings
 from collector.simulator.timings import timing_of
 
 Json = dict[str, object]
 COMPUTE_TYPE = "simulated"
 
 
-def info(settings: Settings, dialect: Dialect) -> Json:
+def info(settings: SimulatorSettings, dialect: TgiDialect) -> Json:
+    """Return the body of `/info`."""
     body: Json = {
         "model_id": settings.model,
         "model_sha": None,
@@ -44,98 +49,118 @@ def info(settings: Settings, dialect: Dialect) -> Json:
     return body
 
 
-def models(settings: Settings) -> Json:
+def models(settings: SimulatorSettings) -> Json:
+    """Return the body of `/v1/models`."""
     model = {"id": settings.model, "object": "model", "created": 0, "owned_by": settings.model}
     return {"object": "list", "data": [model]}
 
 
-def error(failure: Failure) -> Json:
+def error(failure: TgiFailure) -> Json:
     return {"error": failure.message, "error_type": failure.kind}
 
 
-def stream_headers(jobs: list[Job]) -> dict[str, str]:
+def stream_headers(generations: list[Generation]) -> dict[str, str]:
     return {
         "content-type": "text/event-stream",
         "cache-control": "no-cache",
         "x-accel-buffering": "no",
         "x-compute-type": COMPUTE_TYPE,
-        "x-compute-characters": str(sum(len(job.prompt) for job in jobs)),
+        "x-compute-characters": str(sum(len(generation.prompt) for generation in generations)),
     }
 
 
-def timing_headers(jobs: list[Job], dialect: Dialect) -> dict[str, str]:
-    """Milliseconds are floored, and then summed over the prompts of a completions request."""
+def timing_headers(generations: list[Generation], dialect: TgiDialect) -> dict[str, str]:
+    """Return a non-streaming reply's headers. As in TGI, milliseconds are floored and then summed over the prompts."""
     sums: Counter[str] = Counter()
-    for job in jobs:
-        timing = timing_of(job)
-        total, inference = timing.total_seconds or 0, timing.inference_seconds or 0
+    for generation in generations:
+        timing = timing_of(generation)
+        total = timing.total_seconds or 0
+        inference = timing.inference_seconds or 0
         sums.update(
             {
-                "x-compute-characters": len(job.prompt),
+                "x-compute-characters": len(generation.prompt),
                 "x-total-time": int(total * 1000),
                 "x-validation-time": int((timing.validation_seconds or 0) * 1000),
                 "x-queue-time": int((timing.queue_seconds or 0) * 1000),
                 "x-inference-time": int(inference * 1000),
-                "x-time-per-token": int(inference * 1000 / len(job.tokens)),
-                "x-prompt-tokens": len(job.words),
-                "x-generated-tokens": len(job.tokens),
+                "x-time-per-token": int(inference * 1000 / len(generation.tokens)),
+                "x-prompt-tokens": len(generation.words),
+                "x-generated-tokens": len(generation.tokens),
             }
         )
     headers = {"x-compute-type": COMPUTE_TYPE} | {name: str(value) for name, value in sums.items()}
-    if jobs[0].route != "/v1/completions":
+    if generations[0].route != "/v1/completions":
         headers["x-compute-time"] = f"{total:.9f}" if dialect.float_compute_time else headers["x-total-time"]
     return headers
 
 
-def _usage(jobs: list[Job]) -> Json:
-    prompt, completion = sum(len(job.words) for job in jobs), sum(len(job.tokens) for job in jobs)
+def _usage(generations: list[Generation]) -> Json:
+    prompt = sum(len(generation.words) for generation in generations)
+    completion = sum(len(generation.tokens) for generation in generations)
     return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
 
 
-def _is_last(job: Job, position: int) -> bool:
-    return job.finish_reason is not None and position == len(job.tokens) - 1
+def _prefill_details(words: list[str]) -> list[Json]:
+    """List the prompt's tokens. The first has no log probability, because no token comes before it."""
+    return [
+        {"id": tokens.token_id(word), "text": word, "logprob": None if position == 0 else -1.0}
+        for position, word in enumerate(words)
+    ]
 
 
-def _event(dialect: Dialect, body: Json) -> bytes:
+def _is_last(generation: Generation, position: int) -> bool:
+    return generation.finish_reason is not None and position == len(generation.tokens) - 1
+
+
+def _event(dialect: TgiDialect, body: Json) -> bytes:
     return dialect.data_prefix + msgspec.json.encode(body) + b"\n\n"
 
 
 @dataclass(frozen=True, slots=True)
-class Native:
-    """`at_root` is `POST /`, which wraps a plain reply in a list and echoes the prompt unless told not to."""
+class NativeFormat:
+    """This is the format of TGI's own API.
 
-    dialect: Dialect
+    `at_root` means `POST /`, which wraps a non-streaming reply in a list and echoes the prompt unless told not to.
+    """
+
+    dialect: TgiDialect
     at_root: bool
 
-    def _text(self, job: Job) -> str:
-        echo = self.at_root if job.parameters.return_full_text is None else job.parameters.return_full_text
-        return job.prompt + job.text if echo else job.text
+    def _text(self, generation: Generation) -> str:
+        echo = generation.parameters.return_full_text
+        if echo is None:
+            echo = self.at_root
+        return generation.prompt + generation.text if echo else generation.text
 
-    def _details(self, job: Job) -> Json:
-        seed = (job.parameters.seed or 0) if job.parameters.sampling else None
-        return {"finish_reason": job.finish_reason, "generated_tokens": len(job.tokens), "seed": seed}
+    def _details(self, generation: Generation) -> Json:
+        seed = None
+        if generation.parameters.sampling:
+            seed = generation.parameters.seed or 0
+        return {"finish_reason": generation.finish_reason, "generated_tokens": len(generation.tokens), "seed": seed}
 
-    def whole(self, jobs: list[Job]) -> object:
-        (job,) = jobs
-        body: Json = {"generated_text": self._text(job)}
-        if job.parameters.details or job.parameters.decoder_input_details:
-            prefill = [
-                {"id": tokens.token_id(word), "text": word, "logprob": -1.0 if position else None}
-                for position, word in enumerate(job.words if job.parameters.decoder_input_details else ())
-            ]
-            body["details"] = self._details(job) | {"prefill": prefill, "tokens": job.tokens}
+    def whole(self, generations: list[Generation]) -> object:
+        (generation,) = generations
+        body: Json = {"generated_text": self._text(generation)}
+        if generation.parameters.details or generation.parameters.decoder_input_details:
+            prefill = _prefill_details(generation.words) if generation.parameters.decoder_input_details else []
+            body["details"] = self._details(generation) | {"prefill": prefill, "tokens": generation.tokens}
         return [body] if self.at_root else body
 
-    def token(self, job: Job, position: int, choice: int) -> bytes:
-        body: Json = {"index": position + 1, "token": job.tokens[position], "generated_text": None, "details": None}
-        if _is_last(job, position):
-            body["generated_text"] = self._text(job)
-            if job.parameters.details:
-                length = {"input_length": len(job.words)} if self.dialect.since_2_3 else {}
-                body["details"] = self._details(job) | length
+    def token(self, generation: Generation, position: int, choice: int) -> bytes:
+        body: Json = {
+            "index": position + 1,
+            "token": generation.tokens[position],
+            "generated_text": None,
+            "details": None,
+        }
+        if _is_last(generation, position):
+            body["generated_text"] = self._text(generation)
+            if generation.parameters.details:
+                length = {"input_length": len(generation.words)} if self.dialect.since_2_3 else {}
+                body["details"] = self._details(generation) | length
         return _event(self.dialect, body)
 
-    def failure(self, failure: Failure) -> bytes:
+    def failure(self, failure: TgiFailure) -> bytes:
         return _event(self.dialect, error(failure))
 
     def ending(self) -> bytes:
@@ -143,9 +168,11 @@ class Native:
 
 
 @dataclass(frozen=True, slots=True)
-class _OpenAI:
-    dialect: Dialect
-    settings: Settings
+class _OpenAIFormat:
+    """The chat and completions formats share these parts."""
+
+    dialect: TgiDialect
+    settings: SimulatorSettings
 
     def _envelope(self, kind: str, choices: list[Json], usage: Json | None) -> Json:
         body: Json = {
@@ -160,63 +187,73 @@ class _OpenAI:
             body["usage"] = usage
         return body
 
-    def _reason(self, job: Job) -> str | None:
-        return "stop" if job.finish_reason == "eos_token" and self.dialect.since_2_3 else job.finish_reason
+    def _reason(self, generation: Generation) -> str | None:
+        if generation.finish_reason == "eos_token" and self.dialect.since_2_3:
+            return "stop"
+        return generation.finish_reason
 
-    def failure(self, failure: Failure) -> bytes:
-        nested: Json = {"error": {"message": failure.message, "http_status_code": 422}}
-        return _event(self.dialect, nested if self.dialect.nested_errors else error(failure))
+    def failure(self, failure: TgiFailure) -> bytes:
+        if not self.dialect.nested_errors:
+            return _event(self.dialect, error(failure))
+        return _event(self.dialect, {"error": {"message": failure.message, "http_status_code": 422}})
 
     def ending(self) -> bytes:
         return b"data: [DONE]\n\n" if self.dialect.done_marker else b""
 
 
 @dataclass(frozen=True, slots=True)
-class Chat(_OpenAI):
+class ChatFormat(_OpenAIFormat):
+    """This is the format of `/v1/chat/completions`."""
+
     include_usage: bool
 
-    def whole(self, jobs: list[Job]) -> object:
-        (job,) = jobs
-        message = {"role": "assistant", "content": job.text}
-        choice: Json = {"index": 0, "message": message, "logprobs": None, "finish_reason": self._reason(job)}
-        return self._envelope("chat.completion", [choice], _usage(jobs))
+    def whole(self, generations: list[Generation]) -> object:
+        (generation,) = generations
+        message = {"role": "assistant", "content": generation.text}
+        choice: Json = {"index": 0, "message": message, "logprobs": None, "finish_reason": self._reason(generation)}
+        return self._envelope("chat.completion", [choice], _usage(generations))
 
     def _chunk(self, choices: list[Json], usage: Json | None = None) -> bytes:
         return _event(self.dialect, self._envelope("chat.completion.chunk", choices, usage))
 
-    def token(self, job: Job, position: int, choice: int) -> bytes:
-        token = job.tokens[position]
+    def token(self, generation: Generation, position: int, choice: int) -> bytes:
+        token = generation.tokens[position]
         delta = {"role": "assistant", "content": "" if token.special else token.text}
         body: Json = {"index": choice, "delta": delta, "logprobs": None, "finish_reason": None}
-        if not _is_last(job, position):
+        if not _is_last(generation, position):
             return self._chunk([body])
         if self.dialect.empty_last_delta:
-            return self._chunk([body]) + self._chunk([body | {"delta": {}, "finish_reason": self._reason(job)}])
-        body["finish_reason"] = self._reason(job)
-        usage = _usage([job]) if self.include_usage and self.dialect.since_2_3 else None
+            closing = body | {"delta": {}, "finish_reason": self._reason(generation)}
+            return self._chunk([body]) + self._chunk([closing])
+        body["finish_reason"] = self._reason(generation)
+        usage = _usage([generation]) if self.include_usage and self.dialect.since_2_3 else None
         if usage and self.dialect.usage_chunk:
             return self._chunk([body]) + self._chunk([], usage)
         return self._chunk([body], usage)
 
-    def failure(self, failure: Failure) -> bytes:
-        return b"" if self.dialect.silent_chat_errors else _OpenAI.failure(self, failure)
+    def failure(self, failure: TgiFailure) -> bytes:
+        return b"" if self.dialect.silent_chat_errors else _OpenAIFormat.failure(self, failure)
 
 
 @dataclass(frozen=True, slots=True)
-class Completions(_OpenAI):
-    def whole(self, jobs: list[Job]) -> object:
-        choices: list[Json] = [
-            {"index": index, "text": job.text, "logprobs": None, "finish_reason": self._reason(job)}
-            for index, job in sorted(enumerate(jobs), key=lambda pair: pair[1].ended or 0)
-        ]
-        return self._envelope("text_completion", choices, _usage(jobs))
+class CompletionsFormat(_OpenAIFormat):
+    """This is the format of `/v1/completions`, where each prompt has its own choice."""
 
-    def token(self, job: Job, position: int, choice: int) -> bytes:
-        last = _is_last(job, position)
-        reason = job.finish_reason if last else ""
-        body: Json = {"index": choice, "text": job.tokens[position].text, "logprobs": None, "finish_reason": reason}
-        usage = _usage([job]) if last and self.dialect.since_2_3 else None
+    def whole(self, generations: list[Generation]) -> object:
+        in_finishing_order = sorted(enumerate(generations), key=lambda pair: pair[1].ended or 0)
+        choices: list[Json] = [
+            {"index": index, "text": generation.text, "logprobs": None, "finish_reason": self._reason(generation)}
+            for index, generation in in_finishing_order
+        ]
+        return self._envelope("text_completion", choices, _usage(generations))
+
+    def token(self, generation: Generation, position: int, choice: int) -> bytes:
+        last = _is_last(generation, position)
+        reason = generation.finish_reason if last else ""
+        text = generation.tokens[position].text
+        body: Json = {"index": choice, "text": text, "logprobs": None, "finish_reason": reason}
+        usage = _usage([generation]) if last and self.dialect.since_2_3 else None
         return _event(self.dialect, self._envelope("text_completion", [body], usage))
 
 
-Shape = Native | Chat | Completions
+ReplyFormat = NativeFormat | ChatFormat | CompletionsFormat

@@ -1,4 +1,4 @@
-"""TGI's routes."""
+"""These handlers serve TGI's own routes. The /sim routes are in `server`."""
 
 import asyncio
 import hmac
@@ -12,31 +12,34 @@ from aiohttp import web
 from collector.simulator import bodies, replies, tokens, validation
 from collector.simulator.clock import now, pause
 from collector.simulator.engine import Engine
-from collector.simulator.exchange import answer, json_response
-from collector.simulator.failures import Failure
-from collector.simulator.job import Job
+from collector.simulator.failures import TgiFailure
+from collector.simulator.generation import Generation
+from collector.simulator.respond import json_response, respond
 
 PAYLOAD_BYTES = 2_000_000
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 Body = TypeVar("Body")
 
 
-def _jobs(
-    request: web.Request, prompts: list[str], parameters: bodies.Parameters, stream: bool, network: float
-) -> list[Job]:
-    """This is TGI's handler entry: the upload, parsing and templating are over, and its clock starts."""
+def _generations(
+    request: web.Request, prompts: list[str], parameters: bodies.NativeParameters, stream: bool, network_seconds: float
+) -> list[Generation]:
+    """Create a generation for each prompt. TGI's clock starts here, after the upload, parsing and templating."""
     trace = _TRACEPARENT.match(request.headers.get("traceparent", ""))
     trace_id = trace[1] if trace else None
-    return [Job(prompt, parameters, request.path, stream, trace_id, network, now()) for prompt in prompts]
+    return [
+        Generation(prompt, parameters, request.path, stream, trace_id, network_seconds, now()) for prompt in prompts
+    ]
 
 
-class Routes:
-    """`engine` gives the current engine, which a restart replaces."""
+class TgiRoutes:
+    """The handlers get the engine through a function, because a restart replaces it."""
 
     def __init__(self, engine: Callable[[], Engine]) -> None:
         self._engine = engine
 
-    def table(self) -> list[web.RouteDef]:
+    def definitions(self) -> list[web.RouteDef]:
+        """Return the routes that the simulated version of TGI has."""
         dialect = self._engine().dialect
         routes = [
             *(web.post(path, self.generate) for path in ("/", "/generate", "/generate_stream")),
@@ -53,26 +56,29 @@ class Routes:
         return routes
 
     async def _cross_network(self) -> float:
-        """Sit out the delay in front of the server, and return how long that took."""
-        if not (delay := self._engine().faults.network_delay_seconds):
+        """Wait for the injected network delay, and return how long that took."""
+        delay = self._engine().faults.network_delay_seconds
+        if not delay:
             return 0.0
         began = now()
         await pause(delay)
         return now() - began
 
     def _authorize(self, request: web.Request) -> None:
-        if (key := self._engine().settings.api_key) is None:
+        key = self._engine().settings.api_key
+        if key is None:
             return
         given = request.headers.get("Authorization", "").encode(errors="replace")
         if not hmac.compare_digest(given, f"Bearer {key}".encode()):
             raise web.HTTPUnauthorized(text="")
 
-    async def _read(self, request: web.Request, shape: type[Body]) -> Body:
+    async def _read(self, request: web.Request, body_type: type[Body]) -> Body:
+        """Parse the body, or raise the plain-text HTTP error that TGI would send."""
         if request.content_type != "application/json":
             raise web.HTTPUnsupportedMediaType(text="Expected request with `Content-Type: application/json`")
         try:
-            body = msgspec.json.decode(await request.read(), type=shape)
-            problem = bodies.shape_error(body, self._engine().dialect)
+            body = msgspec.json.decode(await request.read(), type=body_type)
+            problem = bodies.parser_error(body, self._engine().dialect)
         except msgspec.ValidationError as error:
             problem = str(error)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -83,48 +89,53 @@ class Routes:
             )
         return body
 
-    async def _arrive(self, request: web.Request, shape: type[Body]) -> tuple[Engine, Body, float]:
-        network = await self._cross_network()
+    async def _arrive(self, request: web.Request, body_type: type[Body]) -> tuple[Engine, Body, float]:
+        """Do what precedes TGI's handler, and return the engine, the body and the seconds of network delay."""
+        network_seconds = await self._cross_network()
         self._authorize(request)
-        body = await self._read(request, shape)
-        return self._engine(), body, network
+        body = await self._read(request, body_type)
+        return self._engine(), body, network_seconds
 
     async def generate(self, request: web.Request) -> web.StreamResponse:
-        engine, body, network = await self._arrive(request, bodies.Generate)
+        engine, body, network_seconds = await self._arrive(request, bodies.GenerateBody)
         engine.metrics.add("request_count")
         at_root = request.path == "/"
         stream = body.stream if at_root else request.path == "/generate_stream"
-        jobs = _jobs(request, [body.inputs], body.parameters, stream, network)
-        return await answer(request, engine, jobs, replies.Native(engine.dialect, at_root))
+        generations = _generations(request, [body.inputs], body.parameters, stream, network_seconds)
+        return await respond(request, engine, generations, replies.NativeFormat(engine.dialect, at_root))
 
     async def chat(self, request: web.Request) -> web.StreamResponse:
-        engine, body, network = await self._arrive(request, bodies.Chat)
-        engine.metrics.add("request_count", amount=2)
+        engine, body, network_seconds = await self._arrive(request, bodies.ChatBody)
+        engine.metrics.add("request_count", amount=2)  # TGI counts a chat request twice.
         usage = isinstance(body.stream_options, bodies.StreamOptions) and body.stream_options.include_usage
         parameters = bodies.native_parameters(body, engine.dialect)
-        jobs = _jobs(request, [bodies.chat_prompt(body)], parameters, body.stream, network)
-        return await answer(request, engine, jobs, replies.Chat(engine.dialect, engine.settings, usage))
+        generations = _generations(request, [bodies.chat_prompt(body)], parameters, body.stream, network_seconds)
+        return await respond(request, engine, generations, replies.ChatFormat(engine.dialect, engine.settings, usage))
 
     async def completions(self, request: web.Request) -> web.StreamResponse:
-        engine, body, network = await self._arrive(request, bodies.Completions)
+        engine, body, network_seconds = await self._arrive(request, bodies.CompletionsBody)
         engine.metrics.add("request_count")
         prompts = [body.prompt] if isinstance(body.prompt, str) else body.prompt
-        if len(prompts) > (most := validation.MAX_CLIENT_BATCH_SIZE):
+        limit = validation.MAX_CLIENT_BATCH_SIZE
+        if len(prompts) > limit:
             engine.metrics.add("request_failure", "validation")
-            message = f"Number of prompts exceeds the maximum allowed batch size of {most}"
-            return json_response(replies.error(Failure("validation", message=message)), 422)
+            message = f"Number of prompts exceeds the maximum allowed batch size of {limit}"
+            return json_response(replies.error(TgiFailure("validation", message=message)), 422)
         engine.metrics.add("request_count", amount=len(prompts))
-        jobs = _jobs(request, prompts, bodies.native_parameters(body, engine.dialect), body.stream, network)
-        return await answer(request, engine, jobs, replies.Completions(engine.dialect, engine.settings))
+        parameters = bodies.native_parameters(body, engine.dialect)
+        generations = _generations(request, prompts, parameters, body.stream, network_seconds)
+        return await respond(request, engine, generations, replies.CompletionsFormat(engine.dialect, engine.settings))
 
     async def tokenize(self, request: web.Request) -> web.Response:
         self._authorize(request)
-        return json_response(tokens.pieces((await self._read(request, bodies.Generate)).inputs))
+        body = await self._read(request, bodies.GenerateBody)
+        return json_response(tokens.prompt_tokens(body.inputs))
 
     async def chat_tokenize(self, request: web.Request) -> web.Response:
-        text = bodies.chat_prompt(await self._read(request, bodies.Chat))
+        body = await self._read(request, bodies.ChatBody)
+        text = bodies.chat_prompt(body)
         self._engine().metrics.add("request_count")
-        return json_response({"tokenize_response": tokens.pieces(text), "templated_text": text})
+        return json_response({"tokenize_response": tokens.prompt_tokens(text), "templated_text": text})
 
     async def health(self, request: web.Request) -> web.Response:
         return web.Response()
@@ -136,8 +147,9 @@ class Routes:
         return json_response(replies.models(self._engine().settings))
 
     async def metrics(self, request: web.Request) -> web.Response:
-        while (fault := self._engine().faults.metrics) == "hang":
+        while self._engine().faults.metrics == "hang":
             await asyncio.sleep(0.05)
+        fault = self._engine().faults.metrics
         if fault == "error":
             return web.Response(status=500, text="simulated metrics failure")
         return web.Response(text="" if fault == "empty" else self._engine().metrics.page())

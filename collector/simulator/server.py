@@ -1,4 +1,4 @@
-"""The simulator as a process: its port, its /sim routes, restarts and shutdown."""
+"""Run the simulator as a process, with its port, its /sim routes, restarts and shutdown."""
 
 import asyncio
 import dataclasses
@@ -18,10 +18,10 @@ from collector.base.errors import ConfigError
 from collector.simulator.clock import pause
 from collector.simulator.dialect import dialect_of
 from collector.simulator.engine import Engine
-from collector.simulator.exchange import json_response
-from collector.simulator.faults import Faults, Restart
-from collector.simulator.routes import PAYLOAD_BYTES, Routes
-from collector.simulator.settings import Settings
+from collector.simulator.faults import InjectedFaults, RestartRequest
+from collector.simulator.respond import json_response
+from collector.simulator.routes import PAYLOAD_BYTES, TgiRoutes
+from collector.simulator.settings import SimulatorSettings
 from collector.simulator.timings import TimingLog
 
 Body = TypeVar("Body", bound=msgspec.Struct)
@@ -39,7 +39,7 @@ def _cannot_listen(host: str, port: int, error: OSError | UnicodeError) -> Confi
 
 
 def _bind(host: str, port: int) -> socket.socket:
-    """A socket that holds the port, and refuses connections until it listens."""
+    """Return a socket that holds the port, and that refuses connections until it listens."""
     sock = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -50,23 +50,27 @@ def _bind(host: str, port: int) -> socket.socket:
     return sock
 
 
-async def _read(request: web.Request, shape: type[Body]) -> Body:
+async def _read(request: web.Request, body_type: type[Body]) -> Body:
+    """Parse the body of a /sim route, or raise a 400 that lists the keys it may have."""
     try:
-        return msgspec.json.decode(await request.read(), type=shape)
+        return msgspec.json.decode(await request.read(), type=body_type)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        body = {"error": str(error), "known_keys": shape.__struct_fields__}
+        body = {"error": str(error), "known_keys": body_type.__struct_fields__}
         raise web.HTTPBadRequest(text=msgspec.json.encode(body).decode(), content_type="application/json") from None
 
 
-class Server:
-    def __init__(self, settings: Settings, host: str, port: int, log: TimingLog) -> None:
-        self._host, self._port = host, port
+class SimulatedServer:
+    """The server owns the port and the current engine. Its constructor needs a running event loop."""
+
+    def __init__(self, settings: SimulatorSettings, host: str, port: int, log: TimingLog) -> None:
+        self._host = host
+        self._port = port
         self._log = log
-        self._engine = Engine(settings, dialect_of(settings.tgi_version), Faults(), log)
+        self._engine = Engine(settings, dialect_of(settings.tgi_version), InjectedFaults(), log)
         self._stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._tasks: set[asyncio.Task[None]] = set()
         app = web.Application(client_max_size=PAYLOAD_BYTES)
-        app.add_routes(Routes(lambda: self._engine).table())
+        app.add_routes(TgiRoutes(lambda: self._engine).definitions())
         app.router.add_get("/sim/faults", self._show_faults)
         app.router.add_post("/sim/faults", self._set_faults)
         app.router.add_post("/sim/restart", self._restart)
@@ -74,7 +78,7 @@ class Server:
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
 
     async def run(self, announce: Callable[[str], None]) -> None:
-        """Serve until `stop`. `announce` gets the URL once it answers."""
+        """Serve until `stop` is called. `announce` gets the URL as soon as the server answers."""
         await self._runner.setup()
         try:
             sock = _bind(self._host, self._port)
@@ -90,6 +94,7 @@ class Server:
             await self._runner.cleanup()
 
     def stop(self, error: BaseException | None = None) -> None:
+        """Make `run` return, or raise `error` if one is given."""
         if self._stopped.done():
             return
         if error:
@@ -98,12 +103,12 @@ class Server:
             self._stopped.set_result(None)
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:
-        """If the work fails the server stops, rather than look alive."""
+        """Start a background task. If it fails the server stops, so that a broken simulator never looks alive."""
 
         def finished(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
-            if not task.cancelled() and (error := task.exception()):
-                self.stop(error)
+            if not task.cancelled() and task.exception():
+                self.stop(task.exception())
 
         task = asyncio.create_task(work)
         task.add_done_callback(finished)
@@ -119,6 +124,7 @@ class Server:
             raise _cannot_listen(self._host, self._port, error) from None
 
     def _go_down(self, spare: object = None) -> None:
+        """Close the port, stop the engine, and abort every connection but the transport `spare`."""
         assert self._runner.server
         self._listener.close()
         for task in self._tasks:
@@ -128,21 +134,22 @@ class Server:
                 connection.transport.abort()
 
     async def _come_back(self, seconds: float) -> None:
+        """Hold the port so that no other process takes it, and listen again after `seconds`."""
         with _bind(self._host, self._port) as sock:
             await pause(seconds)
             await self._listen(sock.dup())
 
     async def _restart(self, request: web.Request) -> web.Response:
-        """The port is closed by the time this answers."""
-        order = await _read(request, Restart)
+        """Restart with a new engine. The port has been closed by the time that the reply goes out."""
+        restart = await _read(request, RestartRequest)
         self._go_down(spare=request.transport)
         old = self._engine
-        settings = dataclasses.replace(old.settings, model=order.model or old.settings.model)
+        settings = dataclasses.replace(old.settings, model=restart.model or old.settings.model)
         self._engine = Engine(settings, old.dialect, old.faults, self._log)
         self._spawn(self._engine.run())
-        self._spawn(self._come_back(order.down_seconds))
-        await asyncio.sleep(0)  # with no down time, the port is then open again
-        response = json_response(order)
+        self._spawn(self._come_back(restart.down_seconds))
+        await asyncio.sleep(0)  # With no down time, this lets the port open again before the reply.
+        response = json_response(restart)
         response.force_close()
         return response
 
@@ -150,7 +157,7 @@ class Server:
         return json_response(self._engine.faults)
 
     async def _set_faults(self, request: web.Request) -> web.Response:
-        faults = await _read(request, Faults)
+        faults = await _read(request, InjectedFaults)
         self._engine.set_faults(faults)
         return json_response(faults)
 
@@ -159,23 +166,29 @@ class Server:
 
 
 def _call_when_stdin_closes(callback: Callable[[], None]) -> None:
-    """In a thread, because the loop cannot watch every kind of file that standard input may be."""
+    """Watch standard input from a thread, because the event loop cannot watch every kind of file."""
     loop = asyncio.get_running_loop()
 
     def watch() -> None:
         with suppress(OSError):
             while os.read(0, 4096):
                 pass
-        with suppress(RuntimeError):  # the loop has closed already
+        with suppress(RuntimeError):  # The loop may have closed already.
             loop.call_soon_threadsafe(callback)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
 async def serve(
-    settings: Settings, host: str, port: int, log: TimingLog, announce: Callable[[str], None], exit_with_stdin: bool
+    settings: SimulatorSettings,
+    host: str,
+    port: int,
+    log: TimingLog,
+    announce: Callable[[str], None],
+    exit_with_stdin: bool,
 ) -> None:
-    server = Server(settings, host, port, log)
+    """Run the simulator until SIGINT or SIGTERM or, with `exit_with_stdin`, until standard input closes."""
+    server = SimulatedServer(settings, host, port, log)
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, server.stop)
     if exit_with_stdin:

@@ -1,11 +1,11 @@
-"""What is fixed when the simulator starts. `--help` imports this for the defaults, so it stays light."""
+"""These settings are fixed when the simulator starts. `--help` imports this module, so it must load quickly."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
-    """Costs and `keep_alive` are in seconds."""
+class SimulatorSettings:
+    """The prefill and decode costs and `keep_alive` are in seconds. docs/simulator.md describes the flags."""
 
     model: str = "tokenpulse/simulated"
     tgi_version: str = "3.3.6"

@@ -1,4 +1,4 @@
-"""The log of true timings: what the sidecar's figures are checked against."""
+"""The simulator logs each request's true timings, and tests check tokenpulse's measurements against them."""
 
 import logging
 from collections import deque
@@ -6,13 +6,13 @@ from typing import BinaryIO
 
 import msgspec
 
-from collector.simulator.job import Job, span
+from collector.simulator.generation import Generation, span
 
-KEPT = 10_000
+KEPT_IN_MEMORY = 10_000
 
 
-class Timing(msgspec.Struct, frozen=True):
-    """A span that a request never began is None. One that it never completed runs to the request's end."""
+class TrueTiming(msgspec.Struct, frozen=True):
+    """A phase that the request never began is None. A phase that it never completed lasts until the request's end."""
 
     trace_id: str | None
     route: str
@@ -29,32 +29,33 @@ class Timing(msgspec.Struct, frozen=True):
     output_tokens: int
 
 
-def timing_of(job: Job) -> Timing:
-    return Timing(
-        trace_id=job.trace_id,
-        route=job.route,
-        stream=job.stream,
-        outcome=job.failure.kind if job.failure else "ok",
-        network_seconds=job.network_seconds,
-        validation_seconds=span(job.entered, job.queued or job.ended),
-        queue_seconds=span(job.queued, job.started or job.ended),
-        inference_seconds=span(job.started, job.ended),
-        total_seconds=span(job.entered, job.ended),
-        first_token_seconds=span(job.entered, job.first_token),
-        input_tokens=len(job.words) or None,
-        cached_tokens=job.cached_tokens,
-        output_tokens=len(job.tokens),
+def timing_of(generation: Generation) -> TrueTiming:
+    """Return the true timing of a generation that has ended."""
+    return TrueTiming(
+        trace_id=generation.trace_id,
+        route=generation.route,
+        stream=generation.stream,
+        outcome=generation.failure.kind if generation.failure else "ok",
+        network_seconds=generation.network_seconds,
+        validation_seconds=span(generation.entered, generation.queued or generation.ended),
+        queue_seconds=span(generation.queued, generation.started or generation.ended),
+        inference_seconds=span(generation.started, generation.ended),
+        total_seconds=span(generation.entered, generation.ended),
+        first_token_seconds=span(generation.entered, generation.first_token),
+        input_tokens=len(generation.words) or None,
+        cached_tokens=generation.cached_tokens,
+        output_tokens=len(generation.tokens),
     )
 
 
 class TimingLog:
-    """Memory holds the latest requests; the file, which should be unbuffered, gets them all."""
+    """The log keeps the latest timings in memory, and appends all of them to the file, which should be unbuffered."""
 
     def __init__(self, file: BinaryIO | None = None) -> None:
-        self.recent: deque[Timing] = deque(maxlen=KEPT)
+        self.recent: deque[TrueTiming] = deque(maxlen=KEPT_IN_MEMORY)
         self._file = file
 
-    def add(self, timing: Timing) -> None:
+    def add(self, timing: TrueTiming) -> None:
         self.recent.append(timing)
         if self._file is None:
             return

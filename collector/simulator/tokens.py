@@ -1,28 +1,30 @@
-"""The simulated model's language: a word or a punctuation mark is a token, and replies are a fixed ring of words."""
+"""The simulated model takes a word or a punctuation mark as a token, and always replies by repeating one text."""
 
 import re
 import zlib
 
 import msgspec
 
-_PIECE = re.compile(r"\w+|[^\w\s]")
+_TOKEN_PATTERN = re.compile(r"\w+|[^\w\s]")
 _VOCABULARY_SIZE = 32_000
-_RING = (
+_REPLY_TEXT = (
     "These words come from a simulator , not from a model . Each request waits in line , joins a batch , "
     "pays once for its prompt and then earns one token at every step . When more requests share the batch , "
     "the steps take longer ; when it is full , the line grows ."
 )
 
 
-class Token(msgspec.Struct, frozen=True):
+class GeneratedToken(msgspec.Struct, frozen=True):
+    """This is a token of an answer, as TGI's own API sends it."""
+
     id: int
     text: str
     logprob: float = -0.25
     special: bool = False
 
 
-class Piece(msgspec.Struct, frozen=True):
-    """A token of a prompt, and where in the prompt it is."""
+class PromptToken(msgspec.Struct, frozen=True):
+    """This is a token of a prompt with its character offsets, as `/tokenize` sends it."""
 
     id: int
     text: str
@@ -31,27 +33,30 @@ class Piece(msgspec.Struct, frozen=True):
 
 
 def token_id(word: str) -> int:
+    """Return a stable id. The ids below 3 are kept for special tokens."""
     return 3 + zlib.crc32(word.encode()) % (_VOCABULARY_SIZE - 3)
 
 
 def split(text: str) -> list[str]:
-    """White space alone is one token, so that no prompt that passes validation has none."""
-    return _PIECE.findall(text) or ([text] if text else [])
+    """Split text into tokens. Text that is all white space is one token, so every valid prompt has at least one."""
+    if not text:
+        return []
+    return _TOKEN_PATTERN.findall(text) or [text]
 
 
-def pieces(text: str) -> list[Piece]:
+def prompt_tokens(text: str) -> list[PromptToken]:
     found = []
     stop = 0
     for word in split(text):
         start = text.index(word, stop)
         stop = start + len(word)
-        found.append(Piece(token_id(word), word, start, stop))
+        found.append(PromptToken(token_id(word), word, start, stop))
     return found
 
 
-EOS = Token(2, "</s>", special=True)
-_REPLY = [Token(token_id(word), f" {word}" if word.isalpha() else word) for word in _RING.split()]
+EOS = GeneratedToken(2, "</s>", special=True)
+_REPLY = [GeneratedToken(token_id(word), f" {word}" if word.isalpha() else word) for word in _REPLY_TEXT.split()]
 
 
-def reply_token(position: int) -> Token:
+def reply_token(position: int) -> GeneratedToken:
     return _REPLY[position % len(_REPLY)]
