@@ -44,8 +44,9 @@ def test_the_timings_file_holds_the_log(tmp_path):
         sim.chat(stream=True)
         log = sim.timings()
         assert [json.loads(line) for line in (tmp_path / "true.jsonl").read_text().splitlines()] == log
-    seen = [(true["trace_id"], true["route"], true["stream"]) for true in log]
-    assert seen == [(None, "/generate", False), (trace_id, "/v1/chat/completions", True)]
+    assert [true["trace_id"] for true in log] == [None, trace_id]
+    assert [true["route"] for true in log] == ["/generate", "/v1/chat/completions"]
+    assert [true["stream"] for true in log] == [False, True]
 
 
 def refusal(*flags):

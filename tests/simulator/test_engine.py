@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from collector.simulator.cache import PrefixCache
+from tests.simulator.fake_clock import true_timings
 from tests.support.programs import wait_for
 from tests.support.simulator import FAST, simulator
 
 LONG = {"inputs": "Hi", "parameters": {"max_new_tokens": 1000}}
+TIMER = 0.002  # A wait is rounded up to a millisecond, and a rounding error can add another.
 
 
 def test_a_full_batch_queues_and_a_full_server_refuses():
@@ -40,33 +42,49 @@ def test_a_request_joins_a_running_batch_and_a_disconnect_drops_one():
 
 
 def test_a_step_costs_more_in_a_larger_batch():
-    with simulator(*FAST, "--decode-per-request", "50ms") as sim:
-        for prompts in (["a"], ["a", "b", "c", "d"]):
-            sim.http.post("/v1/completions", json={"prompt": prompts, "max_tokens": 4})
-        alone, *together = (true["inference_seconds"] for true in sim.timings())
-    assert 0.15 <= alone < 0.55
-    assert len(together) == 4
-    assert min(together) >= 0.6
+    """Four tokens take one prefill and three decode steps."""
+    [alone] = true_timings([["a"]], tokens=4, decode_per_request=0.05)
+    together = true_timings([["a", "b", "c", "d"]], tokens=4, decode_per_request=0.05)
+    assert alone.inference_seconds == pytest.approx(3 * 0.05, abs=TIMER)
+    assert [true.inference_seconds for true in together] == pytest.approx([3 * 4 * 0.05] * 4, abs=TIMER)
 
 
 def test_timer_granularity_does_not_add_up():
     """A thousand sleeps of 0.2 ms on a millisecond timer would take a second or more."""
-    with simulator(*FAST, "--decode-base", "0.2ms") as sim:
-        for _ in range(3):
-            sim.generate(max_new_tokens=1000)
-        assert 0.2 <= min(true["inference_seconds"] for true in sim.timings()) < 0.7
+    [true] = true_timings([["a"]], tokens=1001, decode_base=0.0002)
+    assert true.inference_seconds == pytest.approx(0.2, abs=TIMER)
 
 
 def test_prefill_pays_only_for_uncached_tokens():
     prompt = "word " * 400
-    with simulator(*FAST, "--prefill-per-token", "1ms") as sim:
+    log = true_timings([[prompt], [prompt], [prompt + "and more"]], tokens=1, prefill_per_token=0.01)
+    assert [true.first_token_seconds for true in log] == pytest.approx([400 * 0.01, 0.01, 2 * 0.01], abs=TIMER)
+
+
+def test_the_cost_flags_reach_the_engine():
+    with simulator(*FAST, "--prefill-per-token", "100ms", "--decode-per-request", "100ms") as sim:
+        sim.generate("Four tokens of prompt", max_new_tokens=4)
+        [true] = sim.timings()
+    assert true["first_token_seconds"] >= 0.39
+    assert true["inference_seconds"] >= 0.69
+
+
+def test_a_cached_prefix_is_used_unless_prefill_details_are_asked_for():
+    prompt = "word " * 400
+    with simulator(*FAST) as sim:
         for text in (prompt, prompt, prompt + "and more", "Unique " + "text " * 20):
             sim.generate(text)
         sim.generate("Unique " + "text " * 20, decoder_input_details=True)
         log = sim.timings()
-    counts = [(true["input_tokens"], true["cached_tokens"]) for true in log]
-    assert counts == [(400, 0), (400, 399), (402, 400), (21, 0), (21, 0)]
-    assert log[1]["first_token_seconds"] < 0.3 < 0.4 <= log[0]["first_token_seconds"]
+    assert [true["input_tokens"] for true in log] == [400, 400, 402, 21, 21]
+    assert [true["cached_tokens"] for true in log] == [0, 399, 400, 0, 0]
+
+
+@pytest.mark.parametrize("phase", ["validation", "queue", "inference"])
+def test_a_delay_adds_exactly_its_length_to_its_phase(phase):
+    [true] = true_timings([["a"]], tokens=3, faults={f"{phase}_delay_seconds": 0.4})
+    spans = {"validation": true.validation_seconds, "queue": true.queue_seconds, "inference": true.inference_seconds}
+    assert spans == pytest.approx({"validation": 0, "queue": 0, "inference": 0, phase: 0.4}, abs=TIMER)
 
 
 def test_the_cache_matches_starts_only_and_forgets_the_oldest():

@@ -57,8 +57,9 @@ def test_a_delay_lands_in_its_phase_alone(sim, phase):
     reply = sim.generate()
     true = sim.timings()[-1]
     spans = {name: true[f"{name}_seconds"] for name in ("network", "validation", "queue", "inference")}
-    assert 0.4 <= spans.pop(phase) < 0.79
-    assert max(spans.values()) < 0.3
+    delayed = spans.pop(phase)
+    assert delayed >= 0.4
+    assert max(spans.values()) < 0.4
     assert reply.elapsed.total_seconds() >= true["network_seconds"] + true["total_seconds"]
 
 
@@ -95,7 +96,8 @@ def test_overload(sim):
     assert stream.status_code == 200
     assert events(stream) == [{"error": {"message": "Model is overloaded", "http_status_code": 422}}, "[DONE]"]
     assert sim.metrics()['tgi_request_failure{err="overloaded"}'] == 2
-    assert (sim.timings()[-1]["outcome"], sim.timings()[-1]["queue_seconds"]) == ("overloaded", None)
+    assert sim.timings()[-1]["outcome"] == "overloaded"
+    assert sim.timings()[-1]["queue_seconds"] is None
 
 
 def test_a_hang_looks_healthy_and_ends_when_cleared(sim):

@@ -192,9 +192,7 @@ def test_version_2_0_4():
 def test_version_2_4_0():
     with simulator(*FAST, "--tgi-version", "2.4.0") as sim:
         *_, last, done = events(sim.chat(**USAGE))
-        assert (last["choices"][0]["finish_reason"], last["usage"]["completion_tokens"], done) == (
-            "length",
-            3,
-            "[DONE]",
-        )
+        assert last["choices"][0]["finish_reason"] == "length"
+        assert last["usage"]["completion_tokens"] == 3
+        assert done == "[DONE]"
         assert events(sim.chat(stream=True, top_p=1)) == ["[DONE]"]
