@@ -2,12 +2,15 @@
 
 from contextlib import ExitStack
 
+import pytest
+
 from tests.alerts.alertmanager import alertmanager
 from tests.alerts.shorten import shortened
 from tests.support.programs import ROOT, TOKENPULSE, free_port, running, wait_for
 from tests.support.prometheus import prometheus
 from tests.support.simulator import simulator
 
+pytestmark = pytest.mark.alone
 FACTOR = 30
 
 

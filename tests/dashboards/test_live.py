@@ -10,7 +10,7 @@ from grafana.looks import PHASES
 from tests.dashboards.mocks import TOP_BUCKET
 from tests.dashboards.preview import picture
 from tests.dashboards.reading import BOARDS, find, panels
-from tests.dashboards.rig import ALERTS, WINDOW, recording
+from tests.dashboards.rig import ALERTS, FAULTS, WINDOW, recording
 
 pytestmark = pytest.mark.alone
 STATUS, FIRING = find("overview", "Status", "stat"), find("overview", "Alerts")
@@ -47,12 +47,31 @@ def test_every_query_returns_numbers(taken, board):
     assert empty == []
 
 
-@pytest.mark.parametrize(("board", "target"), [("overview", "slow"), ("bench", "glacial-bench")])
-def test_every_menu_has_entries(taken, board, target):
-    for menu in BOARDS[board]["templating"]["list"][1:]:
-        selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", menu["query"]).groups()
-        entries = {labels[label] for labels, _ in taken.view().run({"expr": selector, "instant": False})}
-        assert entries & {"tokenpulse", target, taken.addresses["main"], taken.addresses["sweep"]}
+def menu_entries(view, board, name):
+    """Return what one of a dashboard's menus offers, given the view's choices in the others."""
+    [menu] = [menu for menu in BOARDS[board]["templating"]["list"] if menu["name"] == name]
+    selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", menu["query"]).groups()
+    return {labels[label] for labels, _ in view.run({"expr": selector, "instant": False})}
+
+
+@pytest.mark.parametrize("board", ["overview", "detail", "fleet"])
+def test_the_menus_offer_the_sidecars_and_their_targets(taken, board):
+    sidecars = {taken.addresses[name] for name in ("main", "kinds", "twin")}
+    assert menu_entries(taken.view(), board, "job") == {"tokenpulse"}
+    instances = menu_entries(taken.view(), board, "instance")
+    assert instances >= sidecars
+    assert instances <= set(taken.addresses.values())  # A load test exports its start time too, so it may be listed.
+    assert menu_entries(taken.view(job="elsewhere"), board, "instance") == set()
+    assert menu_entries(taken.view(on="main"), board, "target") == {"healthy", *FAULTS}
+    assert menu_entries(taken.view(on="twin"), board, "target") == {"healthy"}
+
+
+def test_the_menus_offer_the_load_tests_and_their_targets(taken):
+    load_tests = {taken.addresses[name] for name in ("made-up", "sweep", "rerun")}
+    assert menu_entries(taken.view(), "bench", "job") == {"tokenpulse"}
+    assert menu_entries(taken.view(), "bench", "instance") == load_tests
+    assert menu_entries(taken.view(job="elsewhere"), "bench", "instance") == set()
+    assert menu_entries(taken.view(on="made-up"), "bench", "target") == {"glacial-bench"}
 
 
 @pytest.mark.parametrize(
@@ -94,7 +113,8 @@ def test_without_the_rules_only_baselines_are_missing(taken):
         return {query["expr"] for query in queries if not view.run(query)}
 
     lost = empty(rules=False) - empty(rules=True)
-    assert lost and all(":baseline" in expr for expr in lost)
+    assert lost
+    assert [expr for expr in lost if ":baseline" not in expr] == []
     assert figure(taken.view(rules=False, target="slow"), "Stream speed against") == "Rules not loaded"
     assert taken.view(rules=False, target="hung").tile(STATUS) == ["Probe errors"]
 
@@ -179,12 +199,14 @@ def test_server_buckets_are_never_added_across_targets(taken):
 
 def test_the_fleet_has_a_row_for_each_replica_slowest_first(taken):
     _, rows = taken.view(target="healthy|slow|hung|far").table(REPLICAS)
-    found = [(row["Target"], row["Instance"] == taken.addresses["twin"]) for row in rows if row["Target"] != "unknown"]
-    assert set(found[:2]) == {("hung", False), ("healthy", True)}
-    assert found[2] == ("slow", False)
-    assert set(found[3:]) == {("healthy", False), ("far", False)}
+    main, twin = taken.addresses["main"], taken.addresses["twin"]
+    found = [(row["Target"], row["Instance"]) for row in rows if row["Target"] != "unknown"]
+    assert set(found[:2]) == {("hung", main), ("healthy", twin)}
+    assert found[2] == ("slow", main)
+    assert set(found[3:]) == {("healthy", main), ("far", main)}
     [slow] = [row for row in rows if row["Target"] == "slow"]
-    assert slow["Of fastest"] < 0.6 and slow["Of baseline"] < 0.6
+    assert slow["Of fastest"] < 0.6
+    assert slow["Of baseline"] < 0.6
 
 
 @pytest.mark.parametrize("board", ["overview", "detail", "fleet"])
