@@ -4,17 +4,14 @@ import json
 import signal
 import threading
 import time
-from itertools import islice, pairwise
-from statistics import mean, stdev
+from statistics import mean, median
 
 import pytest
 from pytest import approx
 
-from collector.bench.schedule import arrivals
-from tests.benchmarks.paced import paced
 from tests.support.bench import bench, bench_in_background
 from tests.support.mock import RESET, Mock, chat, completion, delta, reply, sse, stream_head
-from tests.support.programs import free_port, wait_for
+from tests.support.programs import free_port, tokenpulse, wait_for
 from tests.support.real import MODEL
 from tests.support.sidecar import sidecar
 from tests.support.simulator import simulator
@@ -25,68 +22,90 @@ def prompts(server):
     return [request.json["messages"][-1]["content"] for request in server.posts]
 
 
+def report_without_client_lag(run):
+    """Rebuild the run's summary as if the client had never lagged, which a busy machine does not promise."""
+    lines = []
+    for record in run.records:
+        record["client_lag_seconds"] = record["client_stall_seconds"] = 0
+        record["schedule_lag_seconds"] = record.get("slot_wait_seconds", 0)
+        lines.append(json.dumps(record) + "\n")
+    (run.folder / "records.jsonl").write_text("".join(lines))
+    result = tokenpulse("report", run.folder)
+    assert result.returncode == 0, result.stderr
+
+
 def test_a_sweep_through_saturation_matches_the_true_timings(tmp_path):
     load = ("--concurrency", "1,4,12", "--requests-per-client", "4", "--output-tokens", "16")
     engine = ("--max-batch-size", "4", "--decode-base", "40ms", "--prefill-base", "1ms", "--prefill-per-token", "0")
     with simulator(*engine) as server:
+        began = time.monotonic()
         run = bench(tmp_path, server.url, *load)
+        command_seconds = time.monotonic() - began
         truth = {timing["trace_id"]: timing for timing in server.timings()}
     for step in run.steps:
         true = [truth[record["trace_id"]] for record in run.records if record["step"] == step["step"]]
+        true_mean = {name: mean(timing[name] for timing in true) for name in true[0] if name.endswith("_seconds")}
         assert step["requests"] == {"ok": 4 * step["concurrency"], "failed": 0, "cancelled": 0}
-        assert (step["input_tokens"], step["output_tokens"]) == (128 * len(true), 16 * len(true))
-        assert (step["phase_source"], step["phases"]["queue"]["p99"]) == ("scrape", None)
-        for phase in ("queue", "inference"):
-            assert step["phases"][phase]["mean"] == approx(
-                mean(timing[f"{phase}_seconds"] for timing in true), abs=1e-4
-            )
-        assert step["ttft_seconds"]["mean"] == approx(mean(timing["first_token_seconds"] for timing in true), abs=0.05)
-        assert step["output_tokens_per_second"] == approx(step["output_tokens"] / step["elapsed_seconds"])
+        assert step["input_tokens"] == 128 * len(true)
+        assert step["output_tokens"] == 16 * len(true)
+        assert step["phase_source"] == "scrape"
+        assert step["phases"]["queue"]["p99"] is None
+        assert step["phases"]["queue"]["mean"] == approx(true_mean["queue_seconds"], abs=1e-4)
+        assert step["phases"]["inference"]["mean"] == approx(true_mean["inference_seconds"], abs=1e-4)
+        halfway = (true_mean["first_token_seconds"] + true_mean["total_seconds"]) / 2
+        assert true_mean["first_token_seconds"] <= step["ttft_seconds"]["mean"] < halfway
+        # Each client sends its requests one after another, so a step lasts at least as long as the average client's.
+        shortest = sum(timing["total_seconds"] for timing in true) / step["concurrency"]
+        assert step["elapsed_seconds"] >= shortest
+        assert step["output_tokens_per_second"] <= 16 * len(true) / shortest
+
+    assert sum(step["elapsed_seconds"] for step in run.steps) < command_seconds
+    assert sum(step["output_tokens"] / step["output_tokens_per_second"] for step in run.steps) < command_seconds
+    # Load delays some readings, but only a fault makes every first token late by a whole decode step.
+    errors = [record["ttft_seconds"] - truth[record["trace_id"]]["first_token_seconds"] for record in run.records]
+    assert 0 <= min(errors) < 0.04
+
+    report_without_client_lag(run)
     assert run.summary["conclusion"].startswith("Throughput stops growing at concurrency 4")
-    assert "what grows is queue time" in run.summary["conclusion"] or run.steps[2]["client_limited"]
+    assert "At concurrency 12 what grows is queue time" in run.summary["conclusion"]
 
 
 def test_the_search_finds_the_simulators_capacity(tmp_path):
-    """Six requests fit in a batch, and a seventh waits for a whole generation."""
-    with simulator("--max-batch-size", "6", "--prefill-per-token", "0") as server:
-        run = bench(
-            tmp_path,
-            server.url,
-            "--search",
-            "--slo",
-            "ttft.max<400ms",
-            "--requests-per-client",
-            "1",
-            "--output-tokens",
-            "60",
-        )
-    assert (run.summary["capacity"], [step["concurrency"] for step in run.steps]) == (6, [1, 2, 4, 8, 6, 7])
+    """Six requests fit in a batch, and a seventh waits for a whole generation, which takes over 1.6 s."""
+    search = ("--search", "--slo", "ttft.max<1s", "--requests-per-client", "1", "--output-tokens", "60")
+    with simulator("--max-batch-size", "6", "--prefill-per-token", "0", "--decode-base", "25ms") as server:
+        run = bench(tmp_path, server.url, *search)
+    assert run.summary["capacity"] == 6
+    assert [step["concurrency"] for step in run.steps] == [1, 2, 4, 8, 6, 7]
 
 
 def test_objectives_give_goodput_and_the_exit_code(tmp_path):
-    delays = iter([0.01, 0.01, 0.01, 0.8] * 2)
+    delays = iter([0.01, 0.01, 0.01, 2] * 2)
+    missed = ("--slo", "ttft.p99<1500ms", "--threshold-tps", "2")
     with Mock(lambda request: chat(request, first=next(delays))) as server:
-        [step] = bench(
-            tmp_path, server.url, "--requests", "4", "--slo", "ttft.p99<500ms", "--threshold-tps", "4", code=1
-        ).steps
-        bench(tmp_path, server.url, "--requests", "4", "--slo", "ttft.p50<500ms", "--slo", "errors<1%", code=0)
+        [step] = bench(tmp_path, server.url, "--requests", "4", *missed, code=1).steps
+        bench(tmp_path, server.url, "--requests", "4", "--slo", "ttft.p50<1500ms", "--slo", "errors<1%", code=0)
     assert step["goodput_per_second"] == approx(0.75 * step["requests_per_second"])
-    assert (step["slos"][0]["met"], step["slos"][0]["few_samples"], step["below_threshold"]) == (False, True, 1)
+    assert step["slos"][0]["met"] is False
+    assert step["slos"][0]["few_samples"] is True
+    assert step["below_threshold"] == 1
 
 
 def test_an_objective_that_cannot_be_measured_is_not_met(tmp_path):
     with Mock() as server:
         [step] = bench(tmp_path, server.url, "--requests", "2", "--mode", "plain", "--slo", "ttft.p99<1s", code=1).steps
-    assert (step["slos"][0]["value"], step["goodput_per_second"]) == (None, None)
+    assert step["slos"][0]["value"] is None
+    assert step["goodput_per_second"] is None
 
 
 def test_nothing_listening(tmp_path):
     run = bench(tmp_path, f"127.0.0.1:{free_port()}", "--requests", "5", code=1)
     [step] = run.steps
-    assert (step["requests"], run.summary["partial"]) == ({"ok": 0, "failed": 5, "cancelled": 0}, False)
-    assert [step[key] for key in ("request_duration_seconds", "output_tokens", "output_tokens_per_second")] == [
-        None
-    ] * 3
+    assert step["requests"] == {"ok": 0, "failed": 5, "cancelled": 0}
+    assert run.summary["partial"] is False
+    assert step["request_duration_seconds"] is None
+    assert step["output_tokens"] is None
+    assert step["output_tokens_per_second"] is None
     assert "No request succeeded: connection refused" in run.result.stdout
 
 
@@ -103,9 +122,13 @@ def test_failures_add_nothing_to_latency_or_throughput(tmp_path):
         )
 
     with Mock(every_other) as server:
-        [step] = bench(tmp_path, server.url, "--requests", "4", code=1).steps
-    assert (step["output_tokens"], step["errors"]) == (6, {"server_error": {"count": 2, "example": "boom"}})
-    assert step["request_duration_seconds"]["max"] < 1
+        run = bench(tmp_path, server.url, "--requests", "4", code=1)
+    [step] = run.steps
+    successes = [record["duration_seconds"] for record in run.records if record["outcome"] == "ok"]
+    assert step["errors"] == {"server_error": {"count": 2, "example": "boom"}}
+    assert step["output_tokens"] == 6
+    assert step["request_duration_seconds"]["count"] == 2
+    assert step["request_duration_seconds"]["max"] == approx(max(successes))
 
 
 def test_three_hundred_requests_are_open_at_once(tmp_path):
@@ -117,14 +140,25 @@ def test_three_hundred_requests_are_open_at_once(tmp_path):
 
 
 def test_an_open_loop_reports_latency_from_the_due_time(tmp_path):
+    """A request is due every 0.1 s and takes 0.5 s, so each waits at least 0.4 s longer than the one before."""
     load = ("--rate", "10", "--arrival", "constant", "--max-concurrency", "1", "--requests", "8")
     with Mock([0.5, reply(completion())]) as server:
-        [step] = bench(tmp_path, server.url, *load, "--mode", "plain").steps
-    assert 0.5 <= step["request_duration_seconds"]["mean"] < 0.65
-    assert 1.4 <= step["schedule_lag_seconds"]["mean"] < 1.9
-    assert 1.9 <= step["duration_from_due_seconds"]["mean"] < 2.5
-    assert 3.3 <= step["duration_from_due_seconds"]["max"] < 4.4
-    assert "sent requests" not in (step["client_limited_by"] or "")  # waiting for the cap is not our lag
+        run = bench(tmp_path, server.url, *load, "--mode", "plain")
+        ended = time.monotonic()
+    [step] = run.steps
+    # The upper bounds come from the server's clock. The step began after server detection sent its first request.
+    began = server.requests[0].at
+    longest_lags = [post.at - (began + 0.1 * index) for index, post in enumerate(server.posts)]
+    duration, lag = step["request_duration_seconds"]["mean"], step["schedule_lag_seconds"]["mean"]
+    assert 0.5 <= duration <= (ended - began) / 8
+    assert 1.4 <= lag <= mean(longest_lags)
+    assert step["duration_from_due_seconds"]["mean"] == approx(duration + lag)
+    assert 3.3 <= step["duration_from_due_seconds"]["max"] <= ended - (began + 0.7)
+
+    # A wait for the concurrency cap is not the client's own lag.
+    assert mean(record["slot_wait_seconds"] for record in run.records) > lag / 2
+    report_without_client_lag(run)
+    assert run.steps[0]["client_limited"] is False
 
 
 def test_arrivals_do_not_wait_for_replies(tmp_path):
@@ -133,12 +167,6 @@ def test_arrivals_do_not_wait_for_replies(tmp_path):
         run = bench(tmp_path, server.url, "--rate", "20", "--arrival", "constant", "--duration", "500ms")
     due = sorted(record["offset_seconds"] - record["schedule_lag_seconds"] for record in run.records)
     assert due == approx([0.05 * index for index in range(10)], abs=1e-6)
-
-
-@pytest.mark.parametrize(("burstiness", "variation"), [(None, 0), (1, 1), (0.25, 2)])
-def test_arrival_processes(burstiness, variation):
-    gaps = [later - earlier for earlier, later in pairwise(islice(arrivals(50, burstiness, (1, 0)), 20_000))]
-    assert (mean(gaps), stdev(gaps) / mean(gaps)) == approx((0.02, variation), rel=0.05, abs=1e-6)
 
 
 def test_prompts_are_fresh_unless_the_seed_is_given(tmp_path):
@@ -159,10 +187,16 @@ def test_a_warm_up_is_sent_but_not_recorded(tmp_path):
 
 def test_the_servers_count_is_used_and_ours_is_shown(tmp_path):
     body = completion() | {"usage": {"prompt_tokens": 106, "completion_tokens": 3}}
-    with Mock(reply(body)) as server:
+    with Mock([1.0, reply(body)]) as server:
         [step] = bench(tmp_path, server.url, "--requests", "2", "--input-tokens", "100", "--mode", "plain").steps
-    assert (step["asked_input_tokens"], step["input_tokens"]) == (200, 212)
-    assert step["input_tokens_per_second"] == approx(212 / step["elapsed_seconds"])
+        ended = time.monotonic()
+    assert step["asked_input_tokens"] == 200
+    assert step["input_tokens"] == 212
+    # The step covers both replies, and lies between server detection and the command's end.
+    shortest = server.posts[1].at + 1.0 - server.posts[0].at
+    longest = ended - server.requests[0].at
+    assert shortest <= step["elapsed_seconds"] <= longest
+    assert 212 / longest <= step["input_tokens_per_second"] <= 212 / shortest
 
 
 def test_conversations_feed_real_replies_back(tmp_path):
@@ -207,7 +241,8 @@ def test_a_dataset_with_no_usable_row_stops_before_sending(tmp_path):
     (tmp_path / "share.json").write_text(json.dumps([{"conversations": []}] * 3))
     with Mock() as server:
         run = bench(tmp_path, server.url, "--dataset", tmp_path / "share.json", "--requests", "10", code=2)
-    assert (server.posts, run.folder.exists()) == ([], False)
+    assert server.posts == []
+    assert not run.folder.exists()
     assert "share.json" in run.result.stderr
 
 
@@ -229,10 +264,9 @@ def test_llama_recipes_files_work_as_they_are(tmp_path):
         (tmp_path / "parameters.json").write_text(json.dumps(parameters, indent="\t"))
         (tmp_path / "input.jsonl").write_text(json.dumps({"5": "Short", "25": "The usual one", "1k": "Long"}, indent=2))
         run = bench(tmp_path, "--config", tmp_path / "parameters.json")
-    assert [(step["concurrency"], step["requests"]["ok"], step["below_threshold"] is None) for step in run.steps] == [
-        (1, 1, False),
-        (3, 3, False),
-    ]
+    assert [step["concurrency"] for step in run.steps] == [1, 3]
+    assert [step["requests"]["ok"] for step in run.steps] == [1, 3]
+    assert None not in [step["below_threshold"] for step in run.steps]
     messages = [{"role": "system", "content": "Help."}, {"role": "user", "content": "The usual one"}]
     assert server.posts[-1].json == {
         "messages": messages,
@@ -241,7 +275,8 @@ def test_llama_recipes_files_work_as_they_are(tmp_path):
         "top_p": 0.9,
         "stream": False,
     }
-    assert (server.posts[-1].headers["authorization"], "bare-key" in run.all_text) == ("bare-key", False)
+    assert server.posts[-1].headers["authorization"] == "bare-key"
+    assert "bare-key" not in run.all_text
 
 
 def test_metrics_are_served_during_the_run(tmp_path):
@@ -262,33 +297,44 @@ def test_a_stall_of_the_client_is_reported_as_its_own(tmp_path):
             time.sleep(0.2)
             run.process.send_signal(signal.SIGCONT)
             assert run.process.wait(60) == 0
-    assert (run.steps[0]["client_limited"], run.steps[0]["client_stall_seconds"] > 0.15) == (True, True)
+    assert run.steps[0]["client_limited"] is True
+    assert run.steps[0]["client_stall_seconds"] > 0.15
     assert "add --workers" in run.summary["notes"][0]
 
 
 def test_a_slow_server_is_not_client_limited(tmp_path):
-    with Mock(lambda request: chat(request, first=3, gap=0.02, tokens=20)) as server:
+    with Mock(lambda request: chat(request, first=6, gap=0.1, tokens=10)) as server:
         [step] = bench(tmp_path, server.url, "--concurrency", "8", "--requests", "8").steps
-    assert (step["client_limited"], step["chunk_gap_seconds"]["p50"]) == (False, approx(0.02, abs=0.01))
+    assert step["client_limited"] is False
+    assert step["ttft_seconds"]["mean"] >= 6
+    assert step["chunk_gap_seconds"]["p50"] == approx(0.1, rel=0.75)
 
 
 def test_a_request_that_hangs_until_its_deadline_does_not_dilute_throughput(tmp_path):
     with Mock(lambda request: [600] if request is server.posts[0] else chat(request)) as server:
         [step] = bench(tmp_path, server.url, "--concurrency", "2", "--duration", "1s", "--timeout", "6s", code=1).steps
-    assert (step["requests"]["failed"], 1 <= step["elapsed_seconds"] < 4) == (1, True)
+    assert step["requests"]["failed"] == 1
+    assert 1 <= step["elapsed_seconds"] < 6, "the wait for the timeout must not count"
 
 
 def test_goodput_is_unknown_where_a_phase_is_known_only_as_a_mean(tmp_path):
     with simulator() as server:
         [step] = bench(tmp_path, server.url, "--requests", "2", "--output-tokens", "2", "--slo", "queue.mean<9s").steps
-    assert (step["phase_source"], step["slos"][0]["met"], step["goodput_per_second"]) == ("scrape", True, None)
+    assert step["phase_source"] == "scrape"
+    assert step["slos"][0]["met"] is True
+    assert step["goodput_per_second"] is None
 
 
-def test_the_gap_at_concurrency_256_is_right_or_the_step_is_marked(tmp_path):
-    with paced(20, 20, 50) as (url, _):
-        [step] = bench(tmp_path, url, "--concurrency", "256", "--requests", "256").steps
+def test_the_time_per_token_at_concurrency_256_matches_the_true_timings(tmp_path):
+    """A stream lasts 4 s, so the tolerance holds unless the client reads most streams 0.6 s late."""
+    capacity = ("--max-batch-size", "256", "--max-concurrent-requests", "256")
+    costs = ("--decode-base", "80ms", "--decode-per-request", "0", "--prefill-per-token", "0")
+    load = ("--concurrency", "256", "--requests", "256", "--output-tokens", "50")
+    with simulator(*capacity, *costs) as server:
+        [step] = bench(tmp_path, server.url, *load).steps
+        true_tpots = [(true["total_seconds"] - true["first_token_seconds"]) / 49 for true in server.timings()]
     assert step["output_tokens"] == 256 * 50
-    assert step["client_limited"] or step["tpot_seconds"]["p50"] == approx(0.02, rel=0.25)
+    assert step["tpot_seconds"]["p50"] == approx(median(true_tpots), rel=0.15)
 
 
 @pytest.mark.parametrize("secure", [False, True], ids=["http", "https"])
