@@ -1,54 +1,42 @@
 """Read text files as people save them: UTF-8 or UTF-16, with or without a byte-order mark, any line ending."""
 
-import codecs
-import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
 from pathlib import Path
 
 from collector.base import limits
 from collector.base.errors import ConfigError
 
 
-def _encoding(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if start[1:2] == b"\0":
-        return "utf-16-le"
-    return "utf-16-be" if start[:1] == b"\0" else "utf-8-sig"
+def read_text(path: Path, limit: int) -> str:
+    """Return the file's text with Unix line endings. A file of more than `limit` bytes is an error."""
+    data = _read_bytes(path, limit + 1)
+    if len(data) > limit:
+        raise ConfigError(f"{path}: the file is over the limit of {limits.describe(limit)}")
+    return _decode(path, data)
 
 
-@contextmanager
-def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
+def read_unlimited_text(path: Path) -> str:
+    """Return the text of a file of any size, with Unix line endings."""
+    return _decode(path, _read_bytes(path))
+
+
+def _read_bytes(path: Path, count: int | None = None) -> bytes:
     try:
-        with path.open("rb") as raw:
-            yield io.TextIOWrapper(raw, _encoding(raw.peek(4)[:4]), errors="surrogateescape")
+        with path.open("rb") as file:
+            return file.read(count)
     except OSError as error:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
-    except UnicodeError:
-        raise ConfigError(f"{path}: is not valid UTF-8 or UTF-16 text; save it as UTF-8") from None
 
 
-def read_lines(path: Path, line_limit: int) -> Iterator[tuple[int, str]]:
-    """Each line with its number, ending in a newline if it had any ending. A longer line than the limit is an error."""
-    with open_text(path) as file:
-        for number, line in enumerate(iter(lambda: file.readline(line_limit + 1), ""), start=1):
-            if len(line) > line_limit:
-                raise ConfigError(f"{path}:{number}: the line is over the limit of {limits.describe(line_limit)}")
-            try:
-                line.encode()
-            except UnicodeEncodeError:
-                raise ConfigError(f"{path}:{number}: is not valid UTF-8 text; save the file as UTF-8") from None
-            yield number, line
+def _decode(path: Path, data: bytes) -> str:
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        valid_start = error.object[: error.start].decode(error.encoding)
+        line = _with_unix_endings(valid_start).count("\n") + 1
+        raise ConfigError(f"{path}:{line}: is not valid UTF-8 or UTF-16 text; save the file as UTF-8") from None
+    return _with_unix_endings(text)
 
 
-def read_text(path: Path, limit: int) -> str:
-    """The whole file, with Unix line endings. A longer file than the limit is an error."""
-    text = io.StringIO()
-    for _, line in read_lines(path, limit):
-        text.write(line)
-        if text.tell() > limit:
-            raise ConfigError(f"{path}: the file is over the limit of {limits.describe(limit)}")
-    return text.getvalue()
+def _with_unix_endings(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")

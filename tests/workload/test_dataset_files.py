@@ -2,21 +2,24 @@
 
 import json
 import os
-import tracemalloc
 
 import pytest
 
 from collector.base import limits
-from collector.workload.datasets import json_rows
 from tests.workload.support import build, jsonl, refusal, texts
 from tests.workload.test_dataset_formats import FILES, PROMPTS, traced
 
+# Stored runs are compared by fingerprint, so the one for PROMPTS must never change.
+RELEASED_FINGERPRINT = "6a69e8471d9233ef"
 SAVES = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
+    "utf-16-le without a mark": lambda text: text.encode("utf-16-le"),
+    "two marks": lambda text: ("\ufeff" + text).encode("utf-8-sig"),
+    "ctrl-z": lambda text: (text + "\x1a").encode(),
     "blank rows": lambda text: ("\n" + text.replace("\n", "\n\n  \n")).encode(),
 }
 
@@ -24,7 +27,51 @@ SAVES = {
 @pytest.mark.parametrize("way", SAVES)
 def test_the_way_a_file_is_saved_does_not_matter(save, way):
     for name, content in FILES.items():
-        assert texts(build(dataset=save(name, SAVES[way](content)))) == PROMPTS, name
+        workload = build(dataset=save(name, SAVES[way](content)))
+        assert texts(workload) == PROMPTS, name
+        assert workload.fingerprint == RELEASED_FINGERPRINT, name
+
+
+@pytest.mark.parametrize("name", ["prompts.txt", "PROMPTS.TXT", "prompts", "prompts.md"])
+@pytest.mark.parametrize(
+    "opening", ["Question, what is a GPU?", "Input; then say it back", "Fix this, text, if you can"]
+)
+def test_sentences_keep_their_commas(save, name, opening):
+    lines = [opening, "Hello, explain attention in detail", "Briefly, why is the sky blue?"]
+    assert texts(build(dataset=save(name, "\n".join(lines)))) == lines
+
+
+@pytest.mark.parametrize(
+    "opening", ["prompt", "Question,answer", "Text\tto speech", "query|plan", '["b", "a"] sorted?']
+)
+def test_a_txt_file_keeps_every_line_and_notes_what_else_it_could_be(save, opening):
+    workload = build(dataset=save("prompts.txt", f"{opening}\na, b\n"))
+    assert texts(workload) == [opening, "a, b"]
+    assert "--dataset-format" in workload.notes[0]
+
+
+def test_excels_unicode_text_is_a_table_once_a_flag_says_so(save):
+    path = save("export.txt", 'id\tPrompt\r\n1\t"a, b"\r\n2\t"c\nd"\r\n'.encode("utf-16"))
+    assert "if line 1 is a table's header, add --dataset-format csv" in build(dataset=path).notes[0]
+    assert texts(build(dataset=path, dataset_format="csv")) == ["a, b", "c\nd"]
+    assert texts(build(dataset=path, dataset_format="tsv")) == ["a, b", "c\nd"]
+    assert texts(build(dataset=path, dataset_field="prompt")) == ["a, b", "c\nd"]
+
+
+def test_json_in_a_txt_file_needs_a_flag(save):
+    path = save("rows.txt", FILES["objects.jsonl"])
+    assert "add --dataset-format jsonl," in refusal(dataset=path)
+    assert texts(build(dataset=path, dataset_format="jsonl")) == PROMPTS
+    assert texts(build(dataset=path, dataset_field="prompt")) == PROMPTS
+    assert texts(build(dataset=path, dataset_format="text")) == FILES["objects.jsonl"].splitlines()
+    chats = save("chats.txt", jsonl({"messages": [{"role": "user", "content": "a"}]}))
+    assert "add --dataset-format messages," in refusal(dataset=chats)
+
+
+def test_a_table_with_no_suffix_is_recognised(save):
+    workload = build(dataset=save("table", FILES["table.csv"]))
+    assert texts(workload) == PROMPTS
+    assert "line 1 is read as a table's header" in workload.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -32,6 +79,7 @@ def test_the_way_a_file_is_saved_does_not_matter(save, way):
     [
         ('ID;PROMPT\n1;a, b\n2;"c\nd"\n;\n', None),
         ('id, Prompt ,,\n1, "a, b",,\n2, "c\nd"\n', None),
+        ('id|prompt\n1|a, b\n2|"c\nd"\n', None),
         ('sep=;\nid;prompt\n1;a, b\n2;"c\nd"\n', "the header is at line 2"),
         ('Prompt\n\nid,prompt\n1,"a, b"\n2,"c\nd"\n', "the header is at line 3"),
         ('id,prompt\n1,"a, b"\n\ufeffid,prompt\n2,"c\nd"\n', "1 with a repeat of the header (first at line 3)"),
@@ -42,7 +90,10 @@ def test_the_way_a_file_is_saved_does_not_matter(save, way):
 def test_spreadsheet_habits_give_the_clean_prompts(save, content, note):
     workload = build(dataset=save("PROMPTS.CSV", content))
     assert texts(workload) == ["a, b", "c\nd"]
-    assert note in workload.notes[-1] if note else workload.notes == ()
+    if note:
+        assert note in workload.notes[-1]
+    else:
+        assert workload.notes == ()
 
 
 def test_a_trace_that_went_through_a_data_frame(save):
@@ -64,7 +115,7 @@ def test_a_trace_that_went_through_a_data_frame(save):
         ("a.csv", 'id,prompt\n1,"a\n2,b\n', ":2: a quoted cell does not end"),
         ("a.csv", "prompt;output_tokens\na;1.000\n", ":2: output_tokens must be a whole number"),
         ("a.jsonl", b'"tea"\n"caf\xe9"\n', ":2: is not valid UTF-8"),
-        ("a.jsonl", '# mine\n"a"\n', ":1: invalid JSON: Expecting value at '# mine'"),
+        ("a.jsonl", '# mine\n"a"\n', ":1: invalid JSON: Expecting value: line 1 column 1"),
         ("a.jsonl", '"a"\n\n{"prompt": "cut', ":3: invalid JSON: Unterminated string"),
         ("a.jsonl", '{"prompt": "a"}\n{"text": "b"}\n', ":2: no field is named 'prompt'; the row has 'text'"),
         ("a.jsonl", '{"words": "a"}\n', ":1: no field is named 'prompt'; choose one with --dataset-field from 'words'"),
@@ -75,7 +126,7 @@ def test_a_trace_that_went_through_a_data_frame(save):
         ("a.jsonl", jsonl(traced(0, 64, [1, 2, 3, 4])), ":1: 4 hash_ids are too many for 64 tokens"),
         ("a.jsonl", jsonl(traced("noon", 64, [1])), ":1: timestamp must be a number"),
         ("a.jsonl", jsonl(traced(0, 10**12, [])), ":1: input_length must be a whole number up to"),
-        ("a.json", '[\n"a",\n"b"\n', ":4: invalid JSON: the file ends inside the array"),
+        ("a.json", '[\n"a",\n"b"\n', ":4: invalid JSON: expected ',' or the ']' that ends the array"),
         ("a.json", '[\n"a"\n"b"]', ":3: invalid JSON: expected ','"),
     ],
 )
@@ -96,12 +147,19 @@ def test_a_missing_file_and_a_pipe_are_refused(tmp_path):
     assert "not a pipe" in refusal(dataset=str(tmp_path / "pipe"))
 
 
-@pytest.mark.parametrize("chunk", [1, 2, 3, 7, 50])
-def test_json_reads_alike_wherever_a_chunk_ends(save, monkeypatch, chunk):
-    monkeypatch.setattr(json_rows, "_CHUNK", chunk)
-    rows = [{"prompt": f'{"é😀" * size}\\"', "x": [None, True, -1.5e-7]} for size in range(20)]
-    for content in (json.dumps(rows), json.dumps(rows, indent=1), jsonl(*rows)):
-        assert texts(build(dataset=save("rows.json", content))) == [row["prompt"] for row in rows]
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{\n "prompt": "a"\n}\n{\n "prompt": "b"\n}\n',
+        '{"prompt": "a"}{"prompt": "b"}',
+        '{"prompt": "a"}\n\ufeff{"prompt": "b"}\n',
+        '["a"]\n[]\n\ufeff["b"]\n',
+        '[\n"a",\n"b",\n]\n',
+    ],
+    ids=["pretty-printed", "no line break", "joined lines", "joined arrays", "trailing comma"],
+)
+def test_json_values_may_follow_one_another(save, content):
+    assert texts(build(dataset=save("rows.json", content))) == ["a", "b"]
 
 
 def test_an_array_on_one_line_may_be_larger_than_a_row(save):
@@ -109,24 +167,25 @@ def test_an_array_on_one_line_may_be_larger_than_a_row(save):
     assert build(dataset=save("big.json", json.dumps(rows))).rows == 17
 
 
-@pytest.mark.parametrize(
-    ("name", "start", "filler"),
-    [("a.txt", "ok\n", "a"), ("a.jsonl", '"ok"\n{"prompt": "', "a"), ("a.csv", 'prompt\n"', "a" * 1023 + "\n")],
-    ids=["text", "json", "csv"],
-)
-def test_a_huge_row_is_refused_without_being_held(tmp_path, monkeypatch, name, start, filler):
+LARGE = "a" * 300_000
+LARGE_ROWS = {
+    "a.txt": f"ok\n{LARGE}\n",
+    "a.csv": f'prompt\n"{LARGE}"\n',
+    "a.jsonl": jsonl("ok", {"prompt": LARGE}),
+    "a.json": json.dumps([LARGE], indent=1),
+    "chat.jsonl": jsonl("ok", [{"role": "user", "content": "a" * 1000}] * 300),
+}
+
+
+@pytest.mark.parametrize("name", LARGE_ROWS)
+def test_a_row_over_the_limit_is_refused(save, monkeypatch, name):
     monkeypatch.setattr(limits, "DATASET_ROW_BYTES", limits.MIB // 4)
-    path = tmp_path / name
-    path.write_text(start + filler * (16 * limits.MIB // len(filler)))
-    tracemalloc.start()
-    try:
-        message = refusal(dataset=str(path))
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert message.startswith(f"{path}:2: ")
-    assert "over the limit" in message
-    assert peak < 4 * limits.MIB
+    path = save(name, LARGE_ROWS[name])
+    assert refusal(dataset=path) == f"{path}:2: the row is over the limit of 256 KiB"
+
+
+def test_a_cell_may_be_larger_than_the_csv_modules_default(save):
+    assert texts(build(dataset=save("a.csv", LARGE_ROWS["a.csv"]))) == [LARGE]
 
 
 @pytest.mark.parametrize("depth", [limits.NESTING, 200_000])

@@ -1,31 +1,46 @@
-"""Whole request bodies: one a row, or one a file in a folder."""
+"""Read whole request bodies: one a row, or one a file in a folder."""
 
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from collector.base.errors import ConfigError
+from collector.base.textfile import read_unlimited_text
 from collector.workload.datasets.json_rows import json_rows
 from collector.workload.datasets.rows import Report, Row, listed, shown
 from collector.workload.scripted import Script
 
 _INPUTS = {"messages", "prompt", "inputs", "text_input", "text"}
 _SETTINGS = {
-    *("model", "stream", "temperature", "top_p", "stop", "tools", "response_format"),
-    *("max_tokens", "max_completion_tokens", "n_predict", "parameters", "sampling_params"),
+    "model",
+    "stream",
+    "temperature",
+    "top_p",
+    "stop",
+    "tools",
+    "response_format",
+    "max_tokens",
+    "max_completion_tokens",
+    "n_predict",
+    "parameters",
+    "sampling_params",
 }
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 
 
 def _unwrapped(value: object) -> object:
     """A line of an OpenAI batch file holds its request under `body`."""
-    return value["body"] if isinstance(value, dict) and value.keys() >= {"url", "body"} else value
+    if isinstance(value, dict) and "url" in value and "body" in value:
+        return value["body"]
+    return value
 
 
 def request_settings(value: object) -> list[str]:
-    """The settings that mark a row as a whole request, and not just a prompt."""
+    """Return the settings that mark a row as a whole request, and not just a prompt."""
     body = _unwrapped(value)
-    return sorted(_SETTINGS.intersection(body)) if isinstance(body, dict) and _INPUTS.intersection(body) else []
+    if isinstance(body, dict) and _INPUTS.intersection(body):
+        return sorted(_SETTINGS.intersection(body))
+    return []
 
 
 def without_settings(rows: Iterable[Row], report: Report) -> Iterator[Row]:
@@ -38,6 +53,7 @@ def without_settings(rows: Iterable[Row], report: Report) -> Iterator[Row]:
 
 
 def folder_rows(folder: Path, report: Report) -> Iterator[Row]:
+    """Yield the one JSON value of each file, in the order of the files' names."""
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:
@@ -47,11 +63,11 @@ def folder_rows(folder: Path, report: Report) -> Iterator[Row]:
         if path.name.startswith(".") or path.name.lower() in _SYSTEM_FILES or not path.is_file():
             skipped.append(path.name)
             continue
-        rows = list(itertools.islice(json_rows(path), 2))
+        text = read_unlimited_text(path)
+        rows = list(itertools.islice(json_rows(path, text), 2))
         if len(rows) != 1:
-            raise ConfigError(
-                f"{path}: a file in a dataset folder holds one request body, not {'several' if rows else 'none'}"
-            )
+            found = "several" if rows else "none"
+            raise ConfigError(f"{path}: a file in a dataset folder holds one request body, not {found}")
         yield rows[0]
     if skipped:
         report.note(f"hidden files and inner folders are not read: {listed(skipped)}")

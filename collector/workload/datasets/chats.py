@@ -1,4 +1,4 @@
-"""Rows that hold a conversation, as OpenAI messages or in ShareGPT's form."""
+"""Read rows that hold a conversation, as OpenAI messages or in ShareGPT's form."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,25 +11,39 @@ from collector.workload.spec import WorkloadSpec
 
 CHAT_FIELDS = ("messages", "conversations", "conversation")
 
+# Each speaker's name in a dataset maps to its role in the OpenAI API.
 _ROLES = {
-    **{role: role for role in (*SYSTEM_ROLES, "user", "assistant", "tool", "function")},
-    **dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "model", "function_call"), "assistant"),
+    **{role: role for role in SYSTEM_ROLES},
+    "user": "user",
     "human": "user",
+    "assistant": "assistant",
+    "gpt": "assistant",
+    "chatgpt": "assistant",
+    "bing": "assistant",
+    "bard": "assistant",
+    "model": "assistant",
+    "function_call": "assistant",
+    "function": "function",
+    "tool": "tool",
     "observation": "tool",
 }
 _MESSAGE_EXTRAS = ("name", "tool_calls", "tool_call_id", "function_call", "reasoning_content")
 
 
 class _UnusableError(Exception):
-    """A well-formed row that cannot be sent. The argument completes "dropped 3 with ..."."""
+    """The row is well formed but cannot be sent. The argument completes "dropped 3 with ..."."""
 
 
 def chat_items(row: Row, field: str | None) -> Any:
-    """What the row holds where its list of messages belongs, or None."""
+    """Return what the row holds where its list of messages belongs, or None."""
     if isinstance(row.value, list):
         return row.value
     fields = fields_of(row.value)
-    return next((fields[name] for name in ([plain_name(field)] if field else CHAT_FIELDS) if name in fields), None)
+    names = [plain_name(field)] if field else CHAT_FIELDS
+    for name in names:
+        if name in fields:
+            return fields[name]
+    return None
 
 
 def _message(row: Row, number: int, item: object) -> Message:
@@ -37,13 +51,18 @@ def _message(row: Row, number: int, item: object) -> Message:
     speaker = fields.get("role", fields.get("from"))
     content = fields.get("content", fields.get("value"))
     extras = {name: fields[name] for name in _MESSAGE_EXTRAS if fields.get(name) is not None}
-    if not isinstance(speaker, str) or not (extras or "content" in fields or "value" in fields):
+    has_content = "content" in fields or "value" in fields
+    if not isinstance(speaker, str) or not (has_content or extras):
         raise row.error(f"message {number} needs 'role' and 'content', or 'from' and 'value'; it is {shown(item)}")
     if not isinstance(content, str | list | None):
         raise row.error(f"message {number} must hold text or a list of parts, not {shown(content)}")
-    if plain_name(speaker) not in _ROLES:
+    role = _ROLES.get(plain_name(speaker))
+    if role is None:
         raise _UnusableError("an unknown role")
-    return message(_ROLES[plain_name(speaker)], content if extras else content or "") | extras
+    if extras:
+        # A message that calls a tool may have null for its content, and is sent that way.
+        return message(role, content) | extras
+    return message(role, content or "")
 
 
 def _messages(row: Row, field: str | None) -> list[Message]:
@@ -60,6 +79,7 @@ def _messages(row: Row, field: str | None) -> list[Message]:
 
 
 def _user_places(messages: list[Message], turns: int) -> list[int]:
+    """Return the indexes of the user's messages, of which there must be at least `turns`."""
     places = [place for place, item in enumerate(messages) if item["role"] == "user"]
     if len(places) < turns:
         raise _UnusableError(f"fewer than {turns} user turns" if places else "no user turn")
@@ -68,35 +88,51 @@ def _user_places(messages: list[Message], turns: int) -> list[int]:
 
 def _check_content(user: Message) -> None:
     content = user["content"]
-    if not (content.strip() if isinstance(content, str) else content):
+    if isinstance(content, str):
+        content = content.strip()
+    if not content:
         raise _UnusableError("an empty user turn")
 
 
 def _whole_history(messages: list[Message], output_tokens: int | None) -> Script:
-    """One request with everything but the recorded final answer."""
-    _check_content(messages[_user_places(messages, 1)[-1]])
+    """Make one request with everything but the recorded final answer."""
+    last_user_place = _user_places(messages, 1)[-1]
+    _check_content(messages[last_user_place])
     while messages[-1]["role"] == "assistant":
         messages.pop()
     return Script([Turn(messages, output_tokens)])
 
 
+def _recorded_reply(messages: list[Message], user_place: int) -> str | None:
+    """Return the text with which the assistant answered the user's message, if the row has it."""
+    if user_place + 1 == len(messages):
+        return None
+    reply = messages[user_place + 1]
+    content = reply["content"]
+    if reply["role"] == "assistant" and isinstance(content, str):
+        return content
+    return None
+
+
 def _user_turns(messages: list[Message], count: int, output_tokens: int | None, references: bool) -> Script:
-    """The first user turns, each with the system messages that came before it."""
+    """Make a request of each of the first user turns, with the system messages that came before it."""
     turns = []
     start = 0
     for place in _user_places(messages, count)[:count]:
         user = messages[place]
         _check_content(user)
         system = [item for item in messages[start:place] if item["role"] in SYSTEM_ROLES]
-        bare = not system and isinstance(user["content"], str)
-        replies = [item["content"] for item in messages[place + 1 : place + 2] if item["role"] == "assistant"]
-        reference = replies[0] if references and replies and isinstance(replies[0], str) else None
-        turns.append(Turn(user["content"] if bare else [*system, user], output_tokens, reference))
+        reference = _recorded_reply(messages, place) if references else None
+        if isinstance(user["content"], str) and not system:
+            turns.append(Turn(user["content"], output_tokens, reference))
+        else:
+            turns.append(Turn([*system, user], output_tokens, reference))
         start = place
     return Script(turns)
 
 
 def chat_scripts(rows: Iterable[Row], spec: WorkloadSpec, report: Report, *, sharegpt: bool) -> Iterator[Script]:
+    """Yield a script for each row that can be sent, and report the other rows as dropped."""
     for row in rows:
         output_tokens = own_length(row, fields_of(row.value))
         try:

@@ -1,59 +1,107 @@
-"""Tell a dataset's format from its name and its first rows."""
+"""Tell a dataset's format from its suffix or, where that says nothing, from its first rows."""
 
 import itertools
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from collector.base.errors import ConfigError
-from collector.base.textfile import open_text
 from collector.workload.datasets.bodies import request_settings
 from collector.workload.datasets.chats import chat_items
 from collector.workload.datasets.json_rows import json_rows
 from collector.workload.datasets.mooncake import is_trace_row
 from collector.workload.datasets.prompts import has_length_labels
-from collector.workload.datasets.rows import Report, Row, fields_of, listed
+from collector.workload.datasets.rows import Report, fields_of, listed
 from collector.workload.datasets.text_rows import find_header
 from collector.workload.spec import WorkloadSpec
 
 _SAMPLE_CHARS = 1 << 16
 _SAMPLE_ROWS = 100
 _JSON_START = re.compile(r'[\s\ufeff]*(\{\s*"|\[\s*[\[{"])')
-_BINARY_SUFFIXES = (".parquet", ".arrow", ".xlsx", ".xls", ".ods", ".gz", ".zip", ".zst", ".bz2", ".xz")
+# A comma, a space and three words in a row belong to a sentence rather than to a list of column names.
+_CLAUSE = re.compile(r"[,;] [^\s,;]+ [^\s,;]+ [^\s,;]")
 
 
-def _json_format(rows: Sequence[Row], spec: WorkloadSpec, report: Report) -> str:
-    first = rows[0]
-    if is_trace_row(first.value):
+def detect_format(path: Path, text: str, spec: WorkloadSpec, report: Report) -> str:
+    """Return the name of the file's format, as `--dataset-format` spells it."""
+    suffix = path.suffix.lower()
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return _json_format(path, text, spec, report)
+    if suffix in (".csv", ".tsv"):
+        return "csv"
+    # Plain text has no fields, so a user who names one has said that the file is something else.
+    if suffix == ".txt" and not spec.dataset_field:
+        _check_plain_text(path, text, spec, report)
+        return "text"
+    if _JSON_START.match(text):
+        return _json_format(path, text, spec, report)
+    if spec.dataset_field:
+        return "csv"
+    return _table_or_text(text, report)
+
+
+def _json_format(path: Path, text: str, spec: WorkloadSpec, report: Report) -> str:
+    """Tell the JSON formats apart by the fields of the first rows."""
+    rows = list(itertools.islice(json_rows(path, text), _SAMPLE_ROWS))
+    if not rows:
+        return "jsonl"
+    if is_trace_row(rows[0].value):
         return "mooncake"
-    if has_length_labels(first.value):
+    if has_length_labels(rows[0].value):
         return "llama-recipes"
+
     settings = sorted({name for row in rows for name in request_settings(row.value)})
     if settings and not spec.dataset_field and spec.turns == 1:
         report.note(f"the rows have {listed(settings)}, so each is sent as a whole request body; see --dataset-format")
         return "bodies"
-    chats = [items for row in rows if isinstance(items := chat_items(row, spec.dataset_field), list)]
+
+    candidates = [chat_items(row, spec.dataset_field) for row in rows]
+    chats = [items for items in candidates if isinstance(items, list)]
     if not chats:
         return "jsonl"
-    first_message = next((items[0] for items in chats if items), None)
-    return "messages" if "role" in fields_of(first_message) else "sharegpt"
+    messages = [item for chat in chats for item in chat]
+    if messages and "role" in fields_of(messages[0]):
+        return "messages"
+    return "sharegpt"
 
 
-def detect_format(path: Path, spec: WorkloadSpec, report: Report) -> str:
-    suffix = path.suffix.lower()
-    if path.is_dir():
-        return "bodies"
-    if suffix in _BINARY_SUFFIXES:
-        raise ConfigError(f"{path}: a {suffix} file cannot be read; unpack it, or export it as JSONL or CSV")
-    with open_text(path) as file:
-        start = file.read(_SAMPLE_CHARS)
-    if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(start):
-        rows = list(itertools.islice(json_rows(path), _SAMPLE_ROWS))
-        return _json_format(rows, spec, report) if rows else "jsonl"
-    if suffix in (".csv", ".tsv") or spec.dataset_field:
-        return "csv"
-    header = find_header(start.split("\n"), None)
+def _possible_header(text: str) -> tuple[int, str] | None:
+    """Return the number and text of a line that could head a table. Only a table with tabs may have a title."""
+    lines = text[:_SAMPLE_CHARS].split("\n")
+    header = find_header(lines, None)
     if header and (header.line == 1 or header.delimiter == "\t"):
-        report.note(f"line {header.line} is read as a table's header; --dataset-format text sends every line")
-        return "csv"
-    return "text"
+        return header.line, lines[header.line - 1]
+    return None
+
+
+def _table_or_text(text: str, report: Report) -> str:
+    header = _possible_header(text)
+    if header is None:
+        return "text"
+    number, line = header
+    if _CLAUSE.search(line):
+        _note_unused_header(number, report)
+        return "text"
+    report.note(f"line {number} is read as a table's header; --dataset-format text sends every line")
+    return "csv"
+
+
+def _check_plain_text(path: Path, text: str, spec: WorkloadSpec, report: Report) -> None:
+    """Keep a .txt file that holds JSON or a table from being sent line by line without the user knowing."""
+    if _JSON_START.match(text):
+        try:
+            name = _json_format(path, text, spec, report)
+        except ConfigError:
+            report.note("it starts like JSON, but every line is sent as it is; see --dataset-format")
+            return
+        raise ConfigError(
+            f"{path}: a .txt file is read as one prompt a line, but this one holds JSON; "
+            f"add --dataset-format {name}, or --dataset-format text to send every line as it is"
+        )
+    header = _possible_header(text)
+    if header:
+        number, _ = header
+        _note_unused_header(number, report)
+
+
+def _note_unused_header(number: int, report: Report) -> None:
+    report.note(f"every line is sent whole; if line {number} is a table's header, add --dataset-format csv")

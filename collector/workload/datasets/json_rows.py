@@ -1,25 +1,21 @@
-"""Read JSON rows one at a time: one a line, spread over lines, or the items of an array of any size."""
+"""Split JSON text into rows: values that follow one another, or the items of an array."""
 
 import json
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from collector.base import limits
-from collector.base.errors import ConfigError
-from collector.base.textfile import open_text
-from collector.workload.datasets.rows import ROW_TOO_LARGE, Row, fields_of, shown
+from collector.workload.datasets.rows import Row, fields_of, line_error, shown
 
-_CHUNK = 1 << 18
-_LONGEST_CUT_TOKEN = 16
-_BLANK = re.compile(r"[\s\ufeff\x1a]*")  # joined files have byte-order marks inside, and DOS ones end in Ctrl-Z
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
+# Files that were joined have byte-order marks between their values, and DOS files end in Ctrl-Z.
+_BLANKS = re.compile(r"[\s\ufeff\x1a]*")
 _TOO_DEEP = f"the row nests deeper than the limit of {limits.NESTING} levels"
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, value in pairs:
         if name in fields:
@@ -28,123 +24,94 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
+def _finite_number(text: str) -> float:
+    number = float(text)
+    if not math.isfinite(number):
         raise ValueError(f"{shown(text)} is not a finite number")
     return number
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique_fields, parse_float=_finite_number, parse_constant=_finite_number)
 
 
-class _Scanner:
-    """A window on the file that holds little more than the value being read."""
+def json_rows(path: Path, text: str) -> Iterator[Row]:
+    """Yield the rows one at a time, so that a large array is never held in its parsed form."""
+    cursor = _Cursor(path, text)
+    while cursor.position < len(text):
+        if cursor.take("["):
+            yield from _array_rows(cursor)
+        else:
+            yield cursor.take_row()
 
-    def __init__(self, path: Path, read: Callable[[int], str]) -> None:
+
+class _Cursor:
+    """A cursor marks the start of the next value or punctuation in the text, and knows its line."""
+
+    def __init__(self, path: Path, text: str) -> None:
         self.path = path
+        self.text = text
+        self.position = 0
         self.line = 1
-        self.consumed = 0
-        self._read = read
-        self._text = ""
-        self._at = 0
+        self._move_to(0)
 
-    def error(self, cause: str, lines_on: int = 0) -> ConfigError:
-        return ConfigError(f"{self.path}:{self.line + lines_on}: {cause}")
+    def _move_to(self, position: int) -> None:
+        blanks = _BLANKS.match(self.text, position)
+        end = blanks.end() if blanks else position
+        self.line += self.text.count("\n", self.position, end)
+        self.position = end
 
-    def _extend(self) -> bool:
-        held = len(self._text) - self._at
-        if held > limits.DATASET_ROW_BYTES:
-            raise self.error(ROW_TOO_LARGE)
-        more = self._read(max(_CHUNK, held))
-        if not more:
-            return False
-        self._text, self._at = self._text[self._at :] + more, 0
-        if not more.isascii() and (bad := _SURROGATE.search(self._text)):
-            raise self.error("is not valid UTF-8 text; save the file as UTF-8", self._text.count("\n", 0, bad.start()))
-        return True
+    def take(self, punctuation: str) -> bool:
+        """Step over the punctuation if it comes next, and return whether it did."""
+        found = self.text.startswith(punctuation, self.position)
+        if found:
+            self._move_to(self.position + 1)
+        return found
 
-    def advance(self, length: int) -> None:
-        self.line += self._text.count("\n", self._at, self._at + length)
-        self._at += length
-        self.consumed += length
-
-    def peek(self) -> str:
-        """The next character that is not blank, or nothing at the end of the file."""
-        while True:
-            if blank := _BLANK.match(self._text, self._at):
-                self.advance(blank.end() - self._at)
-            if self._at < len(self._text) or not self._extend():
-                return self._text[self._at : self._at + 1]
-
-    def _decode(self) -> tuple[Any, int]:
-        while True:
-            try:
-                return _DECODER.raw_decode(self._text, self._at)
-            except json.JSONDecodeError as error:
-                cut = error.msg.startswith("Unterminated") or error.pos >= len(self._text) - _LONGEST_CUT_TOKEN
-                if not (cut and self._extend()):
-                    lines_on = self._text.count("\n", self._at, error.pos)
-                    start = f" in the row that starts at line {self.line}" if lines_on else ""
-                    found = self._text[error.pos : error.pos + 20].partition("\n")[0]
-                    place = repr(found) if found else "the end of the line"
-                    cause = f"invalid JSON{start}: {error.msg.removesuffix(' at')} at {place}"
-                    raise self.error(cause, lines_on) from None
-            except RecursionError:
-                raise self.error(_TOO_DEEP) from None
-            except ValueError as error:
-                raise self.error(str(error)) from None
-
-    def row(self) -> Row:
-        self.peek()
-        value, end = self._decode()
-        if end - self._at > limits.DATASET_ROW_BYTES:
-            raise self.error(ROW_TOO_LARGE)
-        if limits.too_deep(value):
-            raise self.error(_TOO_DEEP)
+    def take_row(self) -> Row:
+        try:
+            value, end = _DECODER.raw_decode(self.text, self.position)
+        except json.JSONDecodeError as error:
+            raise line_error(self.path, self.line, f"invalid JSON: {error}") from None
+        except RecursionError:
+            raise line_error(self.path, self.line, _TOO_DEEP) from None
+        except ValueError as error:
+            raise line_error(self.path, self.line, str(error)) from None
         row = Row(self.path, self.line, value)
-        self.advance(end - self._at)
+        row.check_size(end - self.position)
+        if limits.too_deep(value):
+            raise row.error(_TOO_DEEP)
+        self._move_to(end)
         return row
+
+
+def _array_items(cursor: _Cursor) -> Iterator[Row]:
+    """Yield the items up to the closing bracket. The last item may have a comma after it."""
+    while not cursor.take("]"):
+        yield cursor.take_row()
+        if cursor.take("]"):
+            return
+        if not cursor.take(","):
+            raise line_error(cursor.path, cursor.line, "invalid JSON: expected ',' or the ']' that ends the array")
+
+
+def _array_rows(cursor: _Cursor) -> Iterator[Row]:
+    """Yield an array's items as rows, except that an array of chat messages is one row."""
+    start = cursor.position
+    items = _array_items(cursor)
+    first = next(items, None)
+    if first is None:
+        return
+    if _is_message(first.value):
+        chat = Row(first.path, first.line, [first.value])
+        for item in items:
+            chat.value.append(item.value)
+            chat.check_size(cursor.position - start)
+        yield chat
+    else:
+        yield first
+        yield from items
 
 
 def _is_message(value: object) -> bool:
     names = fields_of(value).keys()
     return names >= {"role", "content"} or names >= {"from", "value"}
-
-
-def _items(scanner: _Scanner) -> Iterator[Row]:
-    start = scanner.line
-    scanner.advance(1)
-    while scanner.peek() not in ("]", ""):
-        yield scanner.row()
-        if scanner.peek() == ",":
-            scanner.advance(1)
-        elif scanner.peek() not in ("]", ""):
-            raise scanner.error("invalid JSON: expected ',' or ']' after a row")
-    if not scanner.peek():
-        raise scanner.error(f"invalid JSON: the file ends inside the array that starts at line {start}")
-    scanner.advance(1)
-
-
-def _array_rows(scanner: _Scanner) -> Iterator[Row]:
-    """An array's items are rows, except that an array of chat messages is one row."""
-    line, start = scanner.line, scanner.consumed
-    messages: list[Any] = []
-    for number, item in enumerate(_items(scanner)):
-        if messages or (number == 0 and _is_message(item.value)):
-            messages.append(item.value)
-            if scanner.consumed - start > limits.DATASET_ROW_BYTES:
-                raise Row(scanner.path, line, None).error(ROW_TOO_LARGE)
-        else:
-            yield item
-    if messages:
-        yield Row(scanner.path, line, messages)
-
-
-def json_rows(path: Path) -> Iterator[Row]:
-    with open_text(path) as file:
-        scanner = _Scanner(path, file.read)
-        while first := scanner.peek():
-            if first == "[":
-                yield from _array_rows(scanner)
-            else:
-                yield scanner.row()

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from collector.base.errors import ConfigError, suggest
+from collector.base.textfile import read_unlimited_text
 from collector.data.prompt import Workload
 from collector.workload.datasets.bodies import body_scripts, folder_rows, without_settings
 from collector.workload.datasets.chats import chat_scripts
@@ -24,17 +25,28 @@ from collector.workload.tokenizer import Tokenizer
 from collector.workload.writer import Writer
 
 FORMATS = ("auto", "text", "jsonl", "json", "csv", "tsv", "messages", "sharegpt", "bodies", "mooncake", "llama-recipes")
+_BINARY_SUFFIXES = (".parquet", ".arrow", ".xlsx", ".xls", ".ods", ".gz", ".zip", ".zst", ".bz2", ".xz")
 
 
-def _format(path: Path, spec: WorkloadSpec, report: Report) -> str:
+def _requested_format(spec: WorkloadSpec) -> str:
     name = spec.dataset_format.lower()
     if name not in FORMATS:
         raise ConfigError(f"--dataset-format {spec.dataset_format!r} is unknown; {suggest(name, FORMATS)}")
+    return name
+
+
+def _read(path: Path, format_name: str) -> str:
+    """Return the file's text. A folder has none of its own, since its files are read one by one."""
     if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises where access is denied
         raise ConfigError(f"{path}: cannot be read: there is no such file or folder")
-    if not path.is_file() and not path.is_dir():
+    if path.is_dir():
+        return ""
+    if not path.is_file():
         raise ConfigError(f"{path}: a dataset is read more than once, so it must be a file or folder, not a pipe")
-    return detect_format(path, spec, report) if name == "auto" else name
+    suffix = path.suffix.lower()
+    if format_name == "auto" and suffix in _BINARY_SUFFIXES:
+        raise ConfigError(f"{path}: a {suffix} file cannot be read; unpack it, or export it as JSONL or CSV")
+    return read_unlimited_text(path)
 
 
 def _check_flags(path: Path, name: str, spec: WorkloadSpec) -> None:
@@ -48,9 +60,10 @@ def _check_flags(path: Path, name: str, spec: WorkloadSpec) -> None:
         raise ConfigError(f"--system-prompt cannot be added to {path}, whose request bodies are sent as they are")
 
 
-def _rows(path: Path, report: Report) -> Iterator[Row]:
-    """The JSON rows that can be encoded again. Scraped text that was cut inside an emoji cannot."""
-    for row in folder_rows(path, report) if path.is_dir() else json_rows(path):
+def _sendable_rows(path: Path, text: str, report: Report) -> Iterator[Row]:
+    """Yield the JSON rows that can be encoded again. Scraped text that was cut inside an emoji cannot."""
+    rows = folder_rows(path, report) if path.is_dir() else json_rows(path, text)
+    for row in rows:
         try:
             msgspec.json.encode(row.value)
         except UnicodeEncodeError:
@@ -59,22 +72,21 @@ def _rows(path: Path, report: Report) -> Iterator[Row]:
             yield row
 
 
-def _scripts(path: Path, name: str, spec: WorkloadSpec, report: Report) -> Iterator[Script]:
+def _scripts(path: Path, text: str, name: str, spec: WorkloadSpec, report: Report) -> Iterator[Script]:
     field = spec.dataset_field
-    match name:
-        case "text":
-            return prompt_scripts(line_rows(path), None, report)
-        case "csv" | "tsv":
-            return prompt_scripts(table_rows(path, field, report), field, report)
-        case "messages" | "sharegpt":
-            rows = without_settings(_rows(path, report), report)
-            return chat_scripts(rows, spec, report, sharegpt=name == "sharegpt")
-        case "bodies":
-            return body_scripts(_rows(path, report))
-        case "llama-recipes":
-            return labelled_scripts(_rows(path, report), field, report)
-        case _:
-            return prompt_scripts(without_settings(_rows(path, report), report), field, report)
+    if name == "text":
+        return prompt_scripts(line_rows(path, text), None, report)
+    if name in ("csv", "tsv"):
+        return prompt_scripts(table_rows(path, text, field, report), field, report)
+
+    rows = _sendable_rows(path, text, report)
+    if name == "bodies":
+        return body_scripts(rows)
+    if name == "llama-recipes":
+        return labelled_scripts(rows, field, report)
+    if name in ("messages", "sharegpt"):
+        return chat_scripts(without_settings(rows, report), spec, report, sharegpt=name == "sharegpt")
+    return prompt_scripts(without_settings(rows, report), field, report)
 
 
 def _described(workload: Workload, rows: Sequence[object], notes: tuple[str, ...]) -> Workload:
@@ -88,14 +100,17 @@ def _described(workload: Workload, rows: Sequence[object], notes: tuple[str, ...
 def dataset_workload(
     path: Path, spec: WorkloadSpec, tokenizer: Tokenizer | None, make_writer: Callable[[], Writer]
 ) -> Workload:
-    """`make_writer` is called only for a trace, whose text is generated."""
+    """Read a file or folder into a workload. `make_writer` is called only for a trace, whose text is generated."""
     report = Report(path)
-    name = _format(path, spec, report)
+    name = _requested_format(spec)
+    text = _read(path, name)
+    if name == "auto":
+        name = "bodies" if path.is_dir() else detect_format(path, text, spec, report)
     _check_flags(path, name, spec)
     if name == "mooncake":
-        trace = read_trace(_rows(path, report), report)
+        trace = read_trace(_sendable_rows(path, text, report), report)
         notes = report.finish(trace)
         return _described(trace_workload(spec, trace, make_writer()), trace, notes)
-    scripts = list(_scripts(path, name, spec, report))
+    scripts = list(_scripts(path, text, name, spec, report))
     notes = report.finish(scripts)
     return _described(scripted_workload(spec, scripts, tokenizer), scripts, notes)

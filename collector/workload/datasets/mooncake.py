@@ -20,7 +20,7 @@ class TracedRequest(Struct, frozen=True):
     milliseconds: float
     input_tokens: int
     output_tokens: int
-    blocks: list[int]  # the trace's hash ids, renumbered from 0
+    blocks: list[int]  # These are the trace's hash ids, renumbered from 0.
 
 
 def is_trace_row(value: object) -> bool:
@@ -36,7 +36,7 @@ def _milliseconds(row: Row, value: object) -> float:
 
 
 def _hash_ids(row: Row, ids: object, input_tokens: int) -> list[object]:
-    """An id for each block. A block that the row does not name is shared with no other."""
+    """Return an id for each block. A block that the row does not name is shared with no other."""
     if not isinstance(ids, list) or not all(isinstance(item, int | float | str) for item in ids):
         raise row.error(f"hash_ids must be a list of block ids, not {shown(ids)}")
     blocks = math.ceil(input_tokens / BLOCK_TOKENS)
@@ -46,6 +46,7 @@ def _hash_ids(row: Row, ids: object, input_tokens: int) -> list[object]:
 
 
 def read_trace(rows: Iterable[Row], report: Report) -> list[TracedRequest]:
+    """Return the trace's requests in time order."""
     numbers: dict[object, int] = {}
     trace = []
     for row in rows:

@@ -1,4 +1,4 @@
-"""Rows that hold one prompt each, and llama-recipes' table of prompts by length."""
+"""Read rows that hold one prompt each, and llama-recipes' table of prompts by length."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,11 +13,14 @@ _DEFAULT_LABEL = "25"
 
 
 def own_length(row: Row, fields: dict[str, Any]) -> int | None:
+    """Return the output length that the row asks for, if it asks for one."""
     for name in _LENGTH_FIELDS:
-        if fields.get(name) not in (None, ""):
-            if tokens := row.tokens(name, fields[name]):
-                return tokens
+        if fields.get(name) in (None, ""):
+            continue
+        tokens = row.tokens(name, fields[name])
+        if tokens == 0:
             raise row.error(f"{name} must be at least 1")
+        return tokens
     return None
 
 
@@ -34,7 +37,8 @@ def prompt_scripts(rows: Iterable[Row], field: str | None, report: Report) -> It
     """A row is a string, or an object with the prompt in `field`. Without `field`, the first object settles it."""
     name = plain_name(field) if field else None
     for row in rows:
-        text, fields = row.value, fields_of(row.value)
+        text = row.value
+        fields = fields_of(row.value)
         if isinstance(row.value, dict):
             name = name or _prompt_field(row, fields, report)
             if name not in fields:
@@ -49,11 +53,13 @@ def prompt_scripts(rows: Iterable[Row], field: str | None, report: Report) -> It
 
 
 def has_length_labels(value: object) -> bool:
+    """Return whether the value is llama-recipes' object from lengths, such as "25" or "1k", to prompts."""
     names = fields_of(value).keys()
-    return any(map(_LENGTH_LABEL.fullmatch, names)) and names.isdisjoint(PROMPT_FIELDS)
+    return any(_LENGTH_LABEL.fullmatch(name) for name in names) and names.isdisjoint(PROMPT_FIELDS)
 
 
 def labelled_scripts(rows: Iterable[Row], field: str | None, report: Report) -> Iterator[Script]:
+    """Yield the prompt that each row has under the length label `field`."""
     label = plain_name(field or _DEFAULT_LABEL)
     for row in rows:
         prompts = fields_of(row.value)

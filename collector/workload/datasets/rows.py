@@ -1,4 +1,4 @@
-"""What the dataset readers share: rows that know their place, and an account of what was left out."""
+"""The dataset readers share rows that know their place, and a report of what was left out."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,71 +11,90 @@ from collector.base.errors import ConfigError
 from collector.config.lengths import MAX_TOKENS
 
 PROMPT_FIELDS = ("prompt", "text_input", "inputs", "question", "instruction", "query", "text", "input", "content")
-_NUMBER = re.compile(r"(?![1-9]\d{0,2}\.\d{3}$)\d+(\.\d+)?([eE][+-]?\d+)?")  # 1.000 could mean a thousand
-ROW_TOO_LARGE = f"the row is over the limit of {limits.describe(limits.DATASET_ROW_BYTES)}"
+# The lookahead refuses a form such as 1.000, which could mean one or a thousand.
+_NUMBER = re.compile(r"(?![1-9]\d{0,2}\.\d{3}$)\d+(\.\d+)?([eE][+-]?\d+)?")
 
 
 def plain_name(name: str) -> str:
-    """A field's name with its letter case and spacing set aside."""
+    """Return a field's name with its letter case and spacing set aside."""
     return "_".join(name.lower().replace("-", " ").split())
 
 
 def fields_of(value: object) -> dict[str, Any]:
-    """An object's fields by plain name; none for any other value."""
-    return {plain_name(name): item for name, item in value.items()} if isinstance(value, dict) else {}
+    """Return an object's fields by plain name. Any other value has no fields."""
+    if not isinstance(value, dict):
+        return {}
+    return {plain_name(name): item for name, item in value.items()}
 
 
 def as_number(value: object) -> float | None:
-    """A number, which a spreadsheet may have turned into text."""
+    """Return the value as a number, even if a spreadsheet turned it into text, or None if it is not one."""
     if isinstance(value, str):
         return float(value) if _NUMBER.fullmatch(value.strip()) else None
-    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return value
+    return None
 
 
 def shown(value: object) -> str:
-    """A value from a file, short and safe to print."""
+    """Return a value from a file in a form that is short and safe to print."""
     text = repr(value)
     return text if len(text) <= 40 else text[:37] + "..."
 
 
 def listed(names: Iterable[str]) -> str:
-    every = [shown(name) for name in names]
-    return ", ".join(every[:12]) + (", ..." if len(every) > 12 else "") or "none"
+    """Return the first names as a list for a message."""
+    quoted = [shown(name) for name in names]
+    if len(quoted) > 12:
+        quoted = [*quoted[:12], "..."]
+    return ", ".join(quoted) or "none"
+
+
+def line_error(path: Path, line: int, cause: str) -> ConfigError:
+    return ConfigError(f"{path}:{line}: {cause}")
 
 
 @dataclass(frozen=True)
 class Row:
+    """A row is one value from a dataset, with the line on which it starts."""
+
     path: Path
     line: int
     value: Any
 
     def error(self, cause: str) -> ConfigError:
-        return ConfigError(f"{self.path}:{self.line}: {cause}")
+        return line_error(self.path, self.line, cause)
+
+    def check_size(self, characters: int) -> None:
+        if characters > limits.DATASET_ROW_BYTES:
+            raise self.error(f"the row is over the limit of {limits.describe(limits.DATASET_ROW_BYTES)}")
 
     def tokens(self, name: str, value: object) -> int:
+        """Return the value of the field `name` as a count of tokens."""
         number = as_number(value)
-        if number is None or not 0 <= number <= MAX_TOKENS or number % 1:
+        if number is None or not 0 <= number <= MAX_TOKENS or number != int(number):
             raise self.error(f"{name} must be a whole number up to {MAX_TOKENS:,}, not {shown(value)}")
         return int(number)
 
 
 @dataclass
 class Report:
-    """The notes on one dataset, and the lines of its dropped rows by reason."""
+    """A report collects the notes on one dataset, and the lines of its dropped rows by reason."""
 
     path: Path
-    remarks: dict[str, None] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
     dropped: dict[str, list[int]] = field(default_factory=dict)
 
     def note(self, remark: str) -> None:
-        self.remarks[remark] = None
+        if remark not in self.remarks:
+            self.remarks.append(remark)
 
     def drop(self, row: Row, reason: str) -> None:
         self.dropped.setdefault(reason, []).append(row.line)
 
     def finish(self, kept: Sequence[object]) -> tuple[str, ...]:
-        """The notes, or an error if no row was kept."""
-        count = sum(map(len, self.dropped.values()))
+        """Return the notes, or raise an error if no row was kept."""
+        count = sum(len(lines) for lines in self.dropped.values())
         reasons = "; ".join(
             f"{len(lines)} with {why} (first at line {lines[0]})" for why, lines in self.dropped.items()
         )
