@@ -11,7 +11,7 @@ from collector.workload.datasets.json_rows import json_rows
 from collector.workload.datasets.mooncake import is_trace_row
 from collector.workload.datasets.prompts import has_length_labels
 from collector.workload.datasets.rows import Report, fields_of, listed
-from collector.workload.datasets.text_rows import find_header
+from collector.workload.datasets.text_rows import Header, find_header
 from collector.workload.spec import WorkloadSpec
 
 _SAMPLE_CHARS = 1 << 16
@@ -28,15 +28,25 @@ def detect_format(path: Path, text: str, spec: WorkloadSpec, report: Report) -> 
         return _json_format(path, text, spec, report)
     if suffix in (".csv", ".tsv"):
         return "csv"
+
+    starts_like_json = _JSON_START.match(text) is not None
     # Plain text has no fields, so a user who names one has said that the file is something else.
-    if suffix == ".txt" and not spec.dataset_field:
-        _check_plain_text(path, text, spec, report)
-        return "text"
-    if _JSON_START.match(text):
-        return _json_format(path, text, spec, report)
     if spec.dataset_field:
-        return "csv"
-    return _table_or_text(text, report)
+        return _json_format(path, text, spec, report) if starts_like_json else "csv"
+    if starts_like_json and suffix == ".txt":
+        _refuse_json_as_text(path, text, spec, report)
+        return "text"
+    if starts_like_json:
+        return _json_format(path, text, spec, report)
+
+    header = _possible_header(text)
+    if header is None:
+        return "text"
+    if suffix == ".txt" or _CLAUSE.search(header.text):
+        report.note(f"every line is sent whole; if line {header.line} is a table's header, add --dataset-format csv")
+        return "text"
+    report.note(f"line {header.line} is read as a table's header; --dataset-format text sends every line")
+    return "csv"
 
 
 def _json_format(path: Path, text: str, spec: WorkloadSpec, report: Report) -> str:
@@ -64,44 +74,22 @@ def _json_format(path: Path, text: str, spec: WorkloadSpec, report: Report) -> s
     return "sharegpt"
 
 
-def _possible_header(text: str) -> tuple[int, str] | None:
-    """Return the number and text of a line that could head a table. Only a table with tabs may have a title."""
-    lines = text[:_SAMPLE_CHARS].split("\n")
-    header = find_header(lines, None)
+def _possible_header(text: str) -> Header | None:
+    """Find a line that could head a table. Only a table with tabs may have a title above it."""
+    header = find_header(text[:_SAMPLE_CHARS].split("\n"), None)
     if header and (header.line == 1 or header.delimiter == "\t"):
-        return header.line, lines[header.line - 1]
+        return header
     return None
 
 
-def _table_or_text(text: str, report: Report) -> str:
-    header = _possible_header(text)
-    if header is None:
-        return "text"
-    number, line = header
-    if _CLAUSE.search(line):
-        _note_unused_header(number, report)
-        return "text"
-    report.note(f"line {number} is read as a table's header; --dataset-format text sends every line")
-    return "csv"
-
-
-def _check_plain_text(path: Path, text: str, spec: WorkloadSpec, report: Report) -> None:
-    """Keep a .txt file that holds JSON or a table from being sent line by line without the user knowing."""
-    if _JSON_START.match(text):
-        try:
-            name = _json_format(path, text, spec, report)
-        except ConfigError:
-            report.note("it starts like JSON, but every line is sent as it is; see --dataset-format")
-            return
-        raise ConfigError(
-            f"{path}: a .txt file is read as one prompt a line, but this one holds JSON; "
-            f"add --dataset-format {name}, or --dataset-format text to send every line as it is"
-        )
-    header = _possible_header(text)
-    if header:
-        number, _ = header
-        _note_unused_header(number, report)
-
-
-def _note_unused_header(number: int, report: Report) -> None:
-    report.note(f"every line is sent whole; if line {number} is a table's header, add --dataset-format csv")
+def _refuse_json_as_text(path: Path, text: str, spec: WorkloadSpec, report: Report) -> None:
+    """Refuse a .txt file that holds JSON. One that only starts like JSON gets a note."""
+    try:
+        name = _json_format(path, text, spec, report)
+    except ConfigError:
+        report.note("it starts like JSON, but every line is sent as it is; see --dataset-format")
+        return
+    raise ConfigError(
+        f"{path}: a .txt file is read as one prompt a line, but this one holds JSON; "
+        f"add --dataset-format {name}, or --dataset-format text to send every line as it is"
+    )

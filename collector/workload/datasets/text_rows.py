@@ -17,6 +17,7 @@ _ONE_COLUMN = "\x1f"
 @dataclass(frozen=True)
 class Header:
     line: int
+    text: str
     delimiter: str
     names: list[str]
 
@@ -47,7 +48,7 @@ def find_header(lines: Sequence[str], field: str | None) -> Header | None:
             reader = csv.reader([line[:_HEADER_CHARS]], delimiter=delimiter, skipinitialspace=True)
             names = [plain_name(cell) for cell in next(reader)]
             if any(name in wanted for name in names):
-                headers.append(Header(number, delimiter if len(names) > 1 else _ONE_COLUMN, names))
+                headers.append(Header(number, line, delimiter if len(names) > 1 else _ONE_COLUMN, names))
     return max(headers, key=lambda header: len(header.names), default=None)
 
 
