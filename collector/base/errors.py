@@ -17,7 +17,7 @@ class ConfigError(TokenpulseError):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest known one, or else all of them."""
+    """Return the end of a message about an unknown word: the nearest known one, or else all of them."""
     choices = sorted(known)
     nearest = difflib.get_close_matches(word.lower(), choices, n=1)
     return f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(choices)}"

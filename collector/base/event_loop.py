@@ -15,9 +15,10 @@ T = TypeVar("T")
 
 
 def raise_descriptor_limit() -> int:
-    """Take all the file descriptors that we are allowed. Returns the new limit."""
+    """Take all the file descriptors that we are allowed, and return the new limit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    for wanted in (1 << 20 if hard == resource.RLIM_INFINITY else hard, 10240):  # macOS refuses the first
+    most = 1 << 20 if hard == resource.RLIM_INFINITY else hard
+    for wanted in (most, 10240):  # macOS refuses the first.
         with contextlib.suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
             break
@@ -36,7 +37,10 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
 
 
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
-    """Unlike a pool's threads, this one cannot be used up by another target's hang, and does not hold up exit."""
+    """Run a blocking function on a thread of its own.
+
+    Unlike a pool's threads, this one cannot be used up by another target's hang, and does not hold up exit.
+    """
     future: concurrent.futures.Future[T] = concurrent.futures.Future()
 
     def work() -> None:

@@ -3,14 +3,14 @@
 MIB = 1 << 20
 
 REPLY_BYTES = 64 * MIB
-PLAIN_REPLY_BYTES = 16 * MIB
+NON_STREAMING_REPLY_BYTES = 16 * MIB
 EVENT_BYTES = 4 * MIB
 REPLY_EVENTS = 500_000
 HEADER_BYTES = 256 * 1024
 METRICS_PAGE_BYTES = 16 * MIB
 METRICS_SERIES = 20_000
 HISTOGRAM_BUCKETS = 200
-DISCOVERY_BYTES = 4 * MIB
+DETECTION_BYTES = 4 * MIB
 CONFIG_BYTES = 1 * MIB
 PROMPT_FILE_BYTES = 16 * MIB
 DATASET_ROW_BYTES = 16 * MIB
@@ -24,11 +24,13 @@ def describe(size: int) -> str:
 
 
 def too_deep(value: object) -> bool:
-    """Whether parsed JSON nests more than `NESTING` levels."""
+    """Tell whether parsed JSON nests more than `NESTING` levels."""
     level = [value]
     for _ in range(NESTING + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
         if not containers:
             return False
-        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
+        level = []
+        for container in containers:
+            level += container.values() if isinstance(container, dict) else container
     return True

@@ -14,8 +14,8 @@ log = logging.getLogger("collector")
 _QUIET_SECONDS = 600.0
 
 
-class _Handler(logging.Handler):
-    """Writes from its own thread, and drops lines if nobody reads standard error."""
+class _QueuedHandler(logging.Handler):
+    """This handler writes from its own thread, and drops lines if nobody reads standard error."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -41,14 +41,14 @@ class _Handler(logging.Handler):
 
 
 def configure(level: int) -> None:
-    handler = _Handler()
+    handler = _QueuedHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S"))
     logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
     log.setLevel(level)
 
 
 class FaultLog:
-    """Logs a fault when it starts and when it ends. One that comes and goes is logged once in ten minutes."""
+    """This logs a fault when it starts and when it ends. One that comes and goes is logged once in ten minutes."""
 
     def __init__(self, subject: str) -> None:
         self._subject = subject
@@ -57,8 +57,10 @@ class FaultLog:
 
     def report(self, activity: str, kind: str, message: str) -> None:
         """`activity` and `kind` must come from a fixed set; the message may vary."""
-        now, active = time.monotonic(), self._active.setdefault(activity, set())
-        if kind not in active and now - self._logged.get((activity, kind), -_QUIET_SECONDS) >= _QUIET_SECONDS:
+        now = time.monotonic()
+        active = self._active.setdefault(activity, set())
+        last_logged = self._logged.get((activity, kind), -_QUIET_SECONDS)
+        if kind not in active and now - last_logged >= _QUIET_SECONDS:
             active.add(kind)
             self._logged[activity, kind] = now
             log.warning("%s: %s: %s", self._subject, activity, message)

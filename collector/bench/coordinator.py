@@ -7,21 +7,22 @@ from typing import Any
 import msgspec
 
 from collector.bench import search
-from collector.bench.job import LoadTest, levels, make_step, warmup_of
+from collector.bench.plan import levels, make_step, warmup_of
 from collector.bench.pool import Handle, WorkerLost
-from collector.bench.schedule import Share, Step
+from collector.bench.schedule import Share
 from collector.bench.scraping import Scraping
 from collector.bench.worker import Brief, WorkerReport
+from collector.config.load_test import LoadTest
 from collector.data.record import Record
 from collector.data.status import StepStatus, TargetStatus
+from collector.data.step import Step
 from collector.net.upstream import Upstream
 from collector.results.steps import summarise_step
 from collector.results.store import RECORDS, SCRAPES, RunWriter, StepLog
 from collector.results.tally import Tally
-from collector.servers.profile import Server
+from collector.servers.server_info import ServerInfo
 
 _POLL = 0.05
-_SETTLE = 0.05  # for a server that counts a request just after it has answered
 _HOPELESS = ("unreachable", "unauthorized", "invalid", "bad_reply")
 _GIVE_UP_AFTER = 20
 _decode = msgspec.json.Decoder(Record).decode_lines
@@ -30,7 +31,9 @@ _decode = msgspec.json.Decoder(Record).decode_lines
 class Coordinator:
     """`on_progress` gets the current step, whether it is a warm-up, and the records since its last call."""
 
-    def __init__(self, job: LoadTest, server: Server, brief: Brief, workers: list[Handle], writer: RunWriter) -> None:
+    def __init__(
+        self, job: LoadTest, server: ServerInfo, brief: Brief, workers: list[Handle], writer: RunWriter
+    ) -> None:
         self._job, self._brief, self._writer = job, brief, writer
         self._workers = dict(enumerate(workers))
         self._start = time.perf_counter()
@@ -65,7 +68,7 @@ class Coordinator:
                         pass
                 tally = self._measure(step)
                 if tally and level is not None:
-                    verdicts[level] = summarise_step(manifest, step.index, tally, []).passed
+                    verdicts[level] = summarise_step(manifest, step.index, tally, self._scraping.brackets).passed
                     planned += filter(None, [search.next_level(verdicts, load.search_max, whole=not load.rate)])
             manifest.finished = not self._stopping
         finally:
@@ -75,17 +78,21 @@ class Coordinator:
     def _measure(self, step: Step) -> Tally | None:
         """A search needs its figures at once. Otherwise they are worked out from the stored run, at the end."""
         log = StepLog(concurrency=step.concurrency, rate=step.rate, duration=step.duration, offset_seconds=0.0)
-        tally = Tally(self._writer.manifest.config, not step.concurrency) if self._job.load.search else None
-        count = 0
+        tally = (
+            Tally(self._job.load.slo, self._job.load.threshold_tps, not step.concurrency)
+            if self._job.load.search
+            else None
+        )
+        count = successes = 0
         for records in self._offer(step, log):
             count += len(records)
+            successes += sum(record.outcome == "ok" for record in records)
             if tally:
                 for record in records:
                     tally.add(record)
         log.records, log.finished = count, not self._stopping
         if log.finished:
-            time.sleep(_SETTLE)
-            self._scraping.bracket(step.index, "after")
+            self._scraping.end_step(step.index, successes)
         self._writer.append(SCRAPES, self._scraping.take_lines())
         self._writer.save_manifest()
         return tally if log.finished else None
@@ -96,7 +103,7 @@ class Coordinator:
         if not self._stopping:
             self._ask("prepare", lambda index: (step, Share(index, total)))
         if log and not self._stopping:
-            self._scraping.bracket(step.index, "before")
+            self._scraping.begin_step(step.index)
         if self._stopping:
             return
         if log:

@@ -9,13 +9,15 @@ from time import perf_counter
 import msgspec
 
 from collector.base.lag import LagMonitor
-from collector.base.redact import redact
 from collector.bench.prefetch import FirstTurn, Prefetcher
-from collector.bench.schedule import Share, Step, schedule
-from collector.data.prompt import Prompt, Workload
+from collector.bench.schedule import Share, schedule
+from collector.data.prompt import Prompt, transcript
 from collector.data.record import Record
+from collector.data.step import Step
 from collector.measure.client import Client
-from collector.servers.endpoint import Endpoint, transcript
+from collector.measure.request_facts import Placement
+from collector.servers.endpoint import Endpoint
+from collector.workload.workload import Workload
 
 _STARTS_AT_ONCE = 4  # more before the loop next reads would add our own backlog to their first tokens
 _RAMP_TURNS = 32  # but turns of the loop get long as streams open, so a crowd of clients starts within this many
@@ -111,21 +113,24 @@ class Driver:
         prompt: Prompt | None = opening.prompt
         turn = 0
         while prompt is not None:
-            exchange = await setup.client.send(setup.endpoint, prompt, mode, self._lag, headers)
+            placement = Placement(
+                step=step.index,
+                worker=self._share.worker,
+                step_start=self._start,
+                step_start_wall=self._wall_start,
+                due=due,
+                slot_wait=slot_wait,
+                conversation=opening.number if several else None,
+                turn=turn if several else None,
+                stored_prompt=_as_text(prompt) if setup.store_text else None,
+            )
+            exchange = await setup.client.send(setup.endpoint, prompt, mode, self._lag, placement, headers)
             record = exchange.record
-            record.step, record.worker = step.index, self._share.worker
-            record.offset_seconds = exchange.start - self._start
-            record.started_at = self._wall_start + record.offset_seconds
-            record.schedule_lag_seconds, record.slot_wait_seconds = exchange.start - due, slot_wait
-            if several:
-                record.conversation, record.turn = opening.number, turn
-            if setup.store_text:
-                record.prompt, record.reply = redact(_as_text(prompt)), redact(exchange.text)
             self._emit(record)
             ended, turn, slot_wait = exchange.start + record.duration_seconds, turn + 1, 0.0
             if record.outcome != "ok" or turn == opening.turns:
                 break
-            prompt = await self._supply.follow(opening.conversation, exchange.text)
+            prompt = await self._supply.follow(opening.conversation, exchange.recorder.text)
             await self._sleep_until(due := ended + step.think_time)
             if self._over():
                 break

@@ -12,17 +12,17 @@ from collector import __version__
 from collector.base.errors import ConfigError
 from collector.base.redact import printable
 from collector.bench.coordinator import Coordinator
-from collector.bench.job import LoadTest, public_config
 from collector.bench.pool import local_workers
 from collector.bench.raypool import ray_workers
 from collector.bench.worker import Brief
-from collector.measure.detection import detect_or_assume
-from collector.measure.scraper import metrics_address
+from collector.config.load_test import LoadTest
+from collector.config.options import default
+from collector.measure.detection import detect
 from collector.net.upstream import Upstream
 from collector.results.store import Manifest, RunWriter, require_unused
-from collector.servers import PROFILES, identity
-from collector.servers.profile import Server
-from collector.servers.triton import plausible_share
+from collector.results.stored_config import stored_config
+from collector.servers.registry import PROFILES, identity, metrics_address, plausible_share
+from collector.servers.server_info import ServerInfo
 
 _LIBRARIES = ("httpx", "httptools", "uvloop", "msgspec", "numpy", "transformers")
 _SPARE_DESCRIPTORS = 32
@@ -38,11 +38,11 @@ def _versions() -> dict[str, str]:
     return {"tokenpulse": __version__, "python": platform.python_version(), **libraries}
 
 
-def _notes(job: LoadTest, upstream: Upstream, server: Server, brief: Brief) -> Iterator[str]:
+def _notes(job: LoadTest, upstream: Upstream, server: ServerInfo, brief: Brief) -> Iterator[str]:
     yield from brief.notes
-    if upstream.proxy:
-        yield f"Requests went through the proxy {upstream.proxy.label}, which adds to latency and to client load."
-    if metrics_address(upstream, server) is None and upstream.scraping:
+    if job.target.proxy:
+        yield f"Requests went through the proxy {job.target.proxy.label}, which adds to latency and to client load."
+    if metrics_address(job.target, server) is None and job.target.scraping:
         yield f"No server metrics: {PROFILES[server.kind].metrics_advice}."
 
 
@@ -60,8 +60,12 @@ def launched(job: LoadTest, folder: Path) -> Iterator[Coordinator]:
     """The folder is made last, so that a mistake in the settings leaves nothing behind."""
     require_unused(folder)
     upstream, load = Upstream(job.target), job.load
-    server, problem = detect_or_assume(upstream)
-    with ray_workers(load.ray, load.workers) if load.ray else local_workers(load.workers or 1) as workers:
+    server, _, problem = detect(upstream)
+    with (
+        ray_workers(load.ray, load.workers)
+        if load.ray
+        else local_workers(load.workers or default("workers")) as workers
+    ):
         answers = [worker.call("set_up", job, server, problem is None) for worker in workers]
         brief, *others = (answer() for answer in answers)
         if any(other.fingerprint != brief.fingerprint for other in others):
@@ -79,7 +83,7 @@ def launched(job: LoadTest, folder: Path) -> Iterator[Coordinator]:
             started_at=time.time(),
             versions=_versions(),
             host={"system": platform.system(), "machine": platform.machine(), "cpus": os.cpu_count()},
-            config=public_config(job) | resolved,
+            config=stored_config(job) | resolved,
             server=identity(server),
             expected_cache_hit_ratio=brief.expected_cache_hit_ratio,
             plausible_share=plausible_share(server),

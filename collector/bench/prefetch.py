@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import NamedTuple
 
-from collector.data.prompt import Conversation, Prompt, Workload
+from collector.data.prompt import Prompt
+from collector.workload.workload import Conversation, Workload
 
 
 class FirstTurn(NamedTuple):

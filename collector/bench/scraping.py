@@ -6,24 +6,28 @@ from collections import deque
 
 import msgspec
 
-from collector.data.snapshot import ServerView
+from collector.data.snapshot import Scrape, ServerView
 from collector.measure import scraper
+from collector.measure.bracket import Bracket
 from collector.measure.history import History
 from collector.net.fetch import Fetcher
 from collector.net.upstream import Upstream
 from collector.results.store import StoredScrape
-from collector.servers.profile import Server
+from collector.servers.registry import metrics_address
+from collector.servers.server_info import ServerInfo
 
 _BRACKET_TIMEOUT = 3.0
 
 
 class Scraping:
-    def __init__(self, upstream: Upstream, server: Server, run_start: float) -> None:
+    def __init__(self, upstream: Upstream, server: ServerInfo, run_start: float) -> None:
         self._server, self._run_start = server, run_start
-        self._address = scraper.metrics_address(upstream, server)
+        self._address = metrics_address(upstream.target, server)
         self._interval = upstream.target.scrape_interval
         self._history = History(self._interval)
-        self._brackets = Fetcher(upstream)
+        self._fetcher = Fetcher(upstream)
+        self._bracket = Bracket(self._fetcher, self._address, server, _BRACKET_TIMEOUT) if self._address else None
+        self.brackets: list[StoredScrape] = []  # These are the scrapes around the latest step.
         self._lines: deque[bytes] = deque()
         self._step: int | None = None
         self._closed = threading.Event()
@@ -37,11 +41,21 @@ class Scraping:
             if step is not None and step == self._step:
                 self._keep(StoredScrape(scrape.at - self._run_start, step, "during", scrape.snapshot, scrape.error))
 
-    def bracket(self, step: int, role: str) -> None:
-        self._step = step if role == "before" else None
-        if self._address:
-            scrape = scraper.scrape(self._brackets, self._address, self._server, _BRACKET_TIMEOUT)
-            self._keep(StoredScrape(scrape.at - self._run_start, step, role, scrape.snapshot, scrape.error))
+    def begin_step(self, step: int) -> None:
+        self._step = step
+        self.brackets = []
+        if self._bracket:
+            self._keep_bracket(self._bracket.open(), step, "before")
+
+    def end_step(self, step: int, successes: int) -> None:
+        self._step = None
+        if self._bracket:
+            self._keep_bracket(self._bracket.close(successes), step, "after")
+
+    def _keep_bracket(self, scrape: Scrape, step: int, role: str) -> None:
+        stored = StoredScrape(scrape.at - self._run_start, step, role, scrape.snapshot, scrape.error)
+        self.brackets.append(stored)
+        self._keep(stored)
 
     def _keep(self, scrape: StoredScrape) -> None:
         self._lines.append(msgspec.json.encode(scrape) + b"\n")
@@ -54,4 +68,4 @@ class Scraping:
 
     def close(self) -> None:
         self._closed.set()
-        self._brackets.close()
+        self._fetcher.close()

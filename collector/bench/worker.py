@@ -14,13 +14,15 @@ from msgspec import Struct
 
 from collector.base.event_loop import new_loop, raise_descriptor_limit
 from collector.bench.driver import Driver, Setup
-from collector.bench.job import LoadTest
-from collector.bench.schedule import Share, Step
+from collector.bench.schedule import Share
+from collector.config.load_test import LoadTest
+from collector.config.options import default
+from collector.data.step import Step
 from collector.measure.client import Client
 from collector.measure.detection import token_counter
 from collector.net.upstream import Upstream
 from collector.servers.endpoint import Endpoint
-from collector.servers.profile import Server
+from collector.servers.server_info import ServerInfo
 from collector.workload.build import build_workload
 
 T = TypeVar("T")
@@ -58,14 +60,14 @@ class Worker:
     def _submit(self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    def set_up(self, job: LoadTest, server: Server, reachable: bool) -> Brief:
+    def set_up(self, job: LoadTest, server: ServerInfo, reachable: bool) -> Brief:
         upstream = Upstream(job.target)
         workload = build_workload(job.workload, token_counter(upstream, server) if reachable else None)
         bodies = workload.rows is not None and next(workload.conversation(0, 0)).body is not None
-        endpoint = Endpoint(upstream.address, server, job.ask, needs_chat=workload.needs_chat, whole_bodies=bodies)
+        endpoint = Endpoint(upstream.address, server, job.request, needs_chat=workload.needs_chat, whole_bodies=bodies)
         if reachable and not bodies:
             endpoint.require_model()
-        modes = endpoint.modes if job.ask.mode == "both" else endpoint.modes[:1]
+        modes = endpoint.modes if (job.request.mode or default("mode", "bench")) == "both" else endpoint.modes[:1]
         self._setup = Setup(
             client=Client(upstream),
             endpoint=endpoint,

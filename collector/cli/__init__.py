@@ -10,24 +10,31 @@ from collector import __version__
 from collector.base.errors import TokenpulseError
 from collector.base.redact import printable
 
-COMMANDS = ("demo", "run", "probe", "bench", "report", "compare", "simulate")
-_MODULES = {"run": "sidecar"}
+# Each command is the function of its name in the module given here.
+COMMANDS = {
+    "demo": "demo",
+    "run": "sidecar",
+    "probe": "probe",
+    "bench": "bench",
+    "report": "report",
+    "compare": "compare",
+    "simulate": "simulate",
+}
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(
-            importlib.import_module(f"collector.cli.{_MODULES.get(cmd_name, cmd_name)}"), cmd_name
-        )
+        module = importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
         return command
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="tokenpulse")
 def cli() -> None:
     """Tokens are slow: is it the model, the queue, or the path to it?
@@ -50,10 +57,7 @@ def _run() -> int:
         return 2
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "tokenpulse"
-        message = error.format_message()
-        if "unexpected extra argument" in message:  # it may be the rest of an unquoted header, with its key
-            message = "There are too many arguments; put quotes around a value that has spaces."
-        return _fail(f"{message} See '{command} --help'.", 2)
+        return _fail(f"{error.format_message()} See '{command} --help'.", 2)
     except click.Abort:
         return 130
     except TokenpulseError as error:

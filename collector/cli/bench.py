@@ -2,15 +2,11 @@
 
 from typing import Any
 
-import click
-
-from collector.cli.flags import with_options
+from collector.cli.flags import command_with_settings
 from collector.cli.report import rebuild
-from collector.config import options
 
 
-@click.command()
-@with_options(options.BENCH_COMMAND)
+@command_with_settings
 def bench(verbose: bool, **flags: Any) -> int:
     """Load-test a server and show where the time went.
 
@@ -22,26 +18,26 @@ def bench(verbose: bool, **flags: Any) -> int:
     from pathlib import Path
 
     from collector.base import logs
-    from collector.bench.job import DEFAULTS, make_job
     from collector.bench.launch import default_folder, launched
-    from collector.bench.schedule import Step
+    from collector.config.load_test import make_load_test
     from collector.config.resolve import resolve
     from collector.data.record import Record
+    from collector.data.step import Step
     from exporters.prometheus.page import MetricsPage
     from exporters.terminal.progress import Progress
     from exporters.web.server import serving
 
     logs.configure(logging.DEBUG if verbose else logging.INFO)
-    config = resolve(options.BENCH_COMMAND, flags, DEFAULTS)
-    job, listen = make_job(config), config.values.get("listen")
-    folder = Path(config.values["out"]) if "out" in config.values else default_folder()
+    config = resolve("bench", flags)
+    job, listen = make_load_test(config), config.layer.get("listen")
+    folder = Path(config.layer.get("out")) if "out" in config.layer else default_folder()
     page, progress = MetricsPage(), Progress()
     signals: list[int] = []
 
     def on_progress(step: Step, warmup: bool, records: list[Record]) -> None:
         progress.update(step, warmup, records)
         for record in records if listen and not warmup else ():
-            page.observe(job.target.name, "bench", record)
+            page.add_record(job.target.name, "bench", record)
 
     def interrupt(number: int, frame: object) -> None:
         signals.append(number)
@@ -52,7 +48,10 @@ def bench(verbose: bool, **flags: Any) -> int:
 
     with ExitStack() as stack:
         if listen:
-            logs.log.info("serving %s", stack.enter_context(serving(listen, page.registry)))
+            logs.log.info(
+                "serving %s",
+                stack.enter_context(serving(listen, page.registry, setting=config.layer.origins.mention("listen"))),
+            )
         runner = stack.enter_context(launched(job, folder))
         runner.on_progress, page.statuses = on_progress, runner.statuses
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -2,12 +2,14 @@
 
 import click
 
-from collector.cli.sidecar import DEFAULT_LISTEN
 from collector.cli.types import DURATION, LISTEN
+from collector.config.options import ALL, default
 
 
 @click.command()
-@click.option("--listen", type=LISTEN, envvar="TOKENPULSE_LISTEN", help="Where to serve /metrics. [127.0.0.1:10108]")
+@click.option(
+    "--listen", type=LISTEN, envvar="TOKENPULSE_LISTEN", help=f"Where to serve /metrics. [{ALL['listen'].default}]"
+)
 @click.option(
     "--duration", type=DURATION, envvar="TOKENPULSE_DURATION", default="45s", help="Length of the tour. [45s]"
 )
@@ -29,10 +31,10 @@ def demo(listen: tuple[str, int] | None, duration: float) -> None:
     from collector.base.event_loop import run_loop
     from collector.cli import demo_stage as stage
     from collector.cli.signals import until_stopped
-    from collector.data.record import Record
+    from collector.data.observation import Observation, ProbeFinished
     from collector.data.snapshot import Snapshot
     from collector.measure.history import token_rates
-    from collector.sidecar.supervisor import Supervisor, prepare
+    from collector.sidecar.supervisor import Supervisor
     from exporters.prometheus.page import MetricsPage
     from exporters.terminal.demo import TITLE, DemoView
     from exporters.web.server import serving
@@ -42,10 +44,11 @@ def demo(listen: tuple[str, int] | None, duration: float) -> None:
     lines: deque[str] = deque()
     scene = 0
 
-    def on_record(target: str, probe: str, record: Record, trusted: bool) -> None:
-        page.observe(target, probe, record, trusted)
-        if trusted and (line := view.add(record, healthy=scene == 0)):
-            lines.append(line)
+    def add_to_view(observation: Observation) -> None:
+        if isinstance(observation, ProbeFinished) and observation.record.timings_trusted:
+            line = view.add(observation.record, healthy=scene == 0)
+            if line:
+                lines.append(line)
 
     def on_scene(index: int) -> None:
         nonlocal scene
@@ -72,13 +75,16 @@ def demo(listen: tuple[str, int] | None, duration: float) -> None:
 
     with ExitStack() as stack:
         try:
-            metrics_url = stack.enter_context(serving(listen or DEFAULT_LISTEN, page.registry))
+            metrics_url = stack.enter_context(serving(listen or default("listen"), page.registry))
         except ConfigError:
             if listen:
                 raise
             metrics_url = stack.enter_context(serving(("127.0.0.1", 0), page.registry))
         url = stack.enter_context(stage.simulator())
-        view, supervisor = DemoView(metrics_url), Supervisor(prepare([stage.watch(url)]), on_record)
+        view = DemoView(metrics_url)
+        supervisor = Supervisor([stage.watched_target(url)])
+        supervisor.stream.subscribe("metrics", page.observe)
+        supervisor.stream.subscribe("view", add_to_view)
         page.statuses = supervisor.statuses
         live = stack.enter_context(Live(console=console)) if console.is_terminal else None
         if not live:

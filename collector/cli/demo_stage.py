@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 import httpx
 
 from collector.base.errors import TokenpulseError
+from collector.base.event_loop import in_thread
 from collector.base.lag import LagMonitor
+from collector.config.address import parse_address
+from collector.config.lengths import fixed, parse_lengths
 from collector.config.settings import ProbeConfig, RequestSettings, Target, TargetConfig
 from collector.measure.client import Client
+from collector.measure.detection import detect
 from collector.net.upstream import Upstream
 from collector.servers.endpoint import Endpoint
-from collector.servers.profile import Server
 from collector.workload.probe import probe_prompts
 
 
@@ -36,7 +39,7 @@ SCENES = (
 
 @contextmanager
 def simulator() -> Iterator[str]:
-    """Its own process, so that its work cannot delay our timestamps. Yields its URL."""
+    """Run the simulator and yield its URL. It has its own process, so that its work cannot delay our timestamps."""
     flags = ["--listen", "127.0.0.1:0", "--max-batch-size", "8", "--exit-with-stdin"]
     command = [sys.executable, "-P", "-m", "collector", "simulate", *flags]
     pipe = subprocess.PIPE
@@ -50,15 +53,21 @@ def simulator() -> Iterator[str]:
             process.terminate()
 
 
-def watch(url: str) -> TargetConfig:
-    target = Target(url=url, name="simulator", scrape_interval=0.5)
-    return TargetConfig(target, (ProbeConfig("default", 0.5, RequestSettings(output_tokens="12")),))
+def watched_target(url: str) -> TargetConfig:
+    target = Target(url=parse_address(url), name="simulator", scrape_interval=0.5)
+    probe = ProbeConfig(interval=0.5, request=RequestSettings(output_tokens=fixed(12)))
+    return TargetConfig(target, (probe,))
 
 
 async def play(url: str, seconds: float, on_scene: Callable[[int], None]) -> None:
-    upstream, ask = Upstream(Target(url=url, name="users")), RequestSettings(output_tokens="12-28")
-    client, lag, prompts = Client(upstream), LagMonitor(1.0), probe_prompts(ask, None)
-    endpoint = Endpoint(upstream.address, Server(kind="tgi"), ask)
+    """Walk through the scenes in `seconds`, with as many users sending requests as each scene has."""
+    upstream = Upstream(Target(url=parse_address(url), name="users"))
+    settings = RequestSettings(output_tokens=parse_lengths("12-28"))
+    detection = await in_thread(detect, upstream)
+    endpoint = Endpoint(upstream.address, detection.server, settings)
+    client = Client(upstream)
+    lag = LagMonitor(1.0)
+    prompts = probe_prompts(settings, None)
     present = 0
 
     async def user(number: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 
 
 async def until_stopped(*work: Awaitable[None]) -> None:
-    """Returns when any of `work` ends, or on SIGTERM or SIGINT. The rest is cancelled and waited for."""
+    """Return when any of `work` ends, or on SIGTERM or SIGINT. The rest is cancelled and waited for."""
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -1,1 +1,1 @@
-"""Settings: what can be set, and how flags, environment variables and files combine."""
+"""Settings. Each is parsed once, here, from a flag, a variable or a file into a typed value."""

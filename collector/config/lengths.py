@@ -3,12 +3,9 @@
 import math
 import random
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from collector.base.errors import ConfigError
-
-DEFAULT_TOKENS = 128
 MAX_TOKENS = 4_000_000
 
 _RANGE = re.compile(r"(\d{1,12})(?:\s*-\s*(\d{1,12}))?")
@@ -17,13 +14,14 @@ _BELL = re.compile(r"(normal|lognormal)\s*:\s*(\d{1,12}(?:\.\d+)?)\s*,\s*(\d{1,1
 
 @dataclass(frozen=True)
 class Lengths:
-    """`mean` and `deviation` are in tokens for every shape. Draws are kept within `low` and `high`."""
+    """A distribution of lengths. `mean` and `deviation` are in tokens, and draws stay within `low` and `high`."""
 
     shape: Literal["fixed", "uniform", "normal", "lognormal"]
     mean: float
     low: int = 1
     high: int = MAX_TOKENS
     deviation: float = 0
+    text: str = field(default="", compare=False)  # A stored run keeps the setting as the user wrote it.
 
     def draw(self, rng: random.Random) -> int:
         match self.shape:
@@ -39,7 +37,7 @@ class Lengths:
         return min(max(round(value), self.low), self.high)
 
     def draw_for(self, *key: object) -> int:
-        """A draw that depends on `key` alone. A fixed length skips the cost of seeding a generator."""
+        """Return a draw that depends on `key` alone. A fixed length skips the cost of seeding a generator."""
         return self.low if self.shape == "fixed" else self.draw(random.Random(repr(key)))
 
 
@@ -47,22 +45,23 @@ def fixed(tokens: int) -> Lengths:
     return Lengths("fixed", tokens, tokens, tokens)
 
 
-def parse_lengths(text: str, flag: str) -> Lengths:
-    """Read `128`, `64-256`, `normal:MEAN,DEVIATION` or `lognormal:MEAN,DEVIATION`. Errors name `flag`."""
+def _parse_shape(text: str) -> Lengths:
     form = text.strip().lower()
+    if match := _BELL.fullmatch(form):
+        shape: Literal["normal", "lognormal"] = "normal" if match[1] == "normal" else "lognormal"
+        return Lengths(shape, mean=float(match[2]), deviation=float(match[3]))
     if match := _RANGE.fullmatch(form):
-        low, high = int(match[1]), int(match[2] or match[1])
+        low = int(match[1])
+        high = int(match[2] or low)
         if low > high:
-            raise ConfigError(f"{flag} {form}: put the smaller length first, as in {high}-{low}")
-        lengths = fixed(low) if low == high else Lengths("uniform", (low + high) / 2, low, high)
-    elif match := _BELL.fullmatch(form):
-        lengths = Lengths("normal" if match[1] == "normal" else "lognormal", float(match[2]), deviation=float(match[3]))
-    else:
-        raise ConfigError(f"{flag} {text!r}: expected a length such as 128, 64-256, normal:128,32 or lognormal:128,64")
+            raise ValueError(f"{form}: put the smaller length first, as in {high}-{low}")
+        return fixed(low) if low == high else Lengths("uniform", (low + high) / 2, low, high)
+    raise ValueError(f"{text!r}: expected a length such as 128, 64-256, normal:128,32 or lognormal:128,64")
+
+
+def parse_lengths(text: str) -> Lengths:
+    """Parse `128`, `64-256`, `normal:MEAN,DEVIATION` or `lognormal:MEAN,DEVIATION`."""
+    lengths = _parse_shape(text)
     if min(lengths.low, lengths.mean) < 1 or max(lengths.high, lengths.mean) > MAX_TOKENS:
-        raise ConfigError(f"{flag} {form}: a length must be from 1 to {MAX_TOKENS:,} tokens")
-    return lengths
-
-
-def lengths_or_default(text: str | None, flag: str) -> Lengths:
-    return fixed(DEFAULT_TOKENS) if text is None else parse_lengths(text, flag)
+        raise ValueError(f"{text.strip()}: a length must be from 1 to {MAX_TOKENS:,} tokens")
+    return replace(lengths, text=text)

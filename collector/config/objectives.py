@@ -4,7 +4,7 @@ import operator
 import re
 from typing import NamedTuple
 
-from collector.base.errors import ConfigError, suggest
+from collector.base.errors import suggest
 from collector.config import values
 
 _ALIASES = {
@@ -14,40 +14,56 @@ _ALIASES = {
     "itl": "gap",
     "error_rate": "errors",
 }
-_TIMES = ("latency", "ttft", "tpot", "gap", "queue", "inference", "outside")
-_WHOLE_STEP = ("errors", "throughput")
-_RULE = re.compile(r"(?P<figure>\w+)(\.(?P<statistic>mean|max|min|p\d\d?(\.\d+)?))?\s*(?P<sign>[<>]=?)\s*(?P<limit>.+)")
-_SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_TIME_METRICS = ("latency", "ttft", "tpot", "gap", "queue", "inference", "outside")
+_WHOLE_STEP_METRICS = ("errors", "throughput")
+_METRICS = (*_TIME_METRICS, "tps", *_WHOLE_STEP_METRICS)
+_RULE = re.compile(r"(?P<metric>\w+)(\.(?P<statistic>mean|max|min|p\d\d?(\.\d+)?))?\s*(?P<sign>[<>]=?)\s*(?P<limit>.+)")
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_PARSERS_BY_UNIT = {"seconds": values.duration, "ratio": values.ratio, "tokens_per_second": values.number(0, 1e12)}
+
+
+def _unit_of(metric: str) -> str:
+    if metric in _TIME_METRICS:
+        return "seconds"
+    return "ratio" if metric == "errors" else "tokens_per_second"
 
 
 class Objective(NamedTuple):
     text: str
-    figure: str
-    statistic: str | None  # None for a figure of the whole step
+    metric: str
+    statistic: str | None  # A metric of the whole step, such as `errors`, has no statistic.
     sign: str
     limit: float
+    unit_given: bool  # This is false if the limit is a bare number.
 
     def holds(self, value: float) -> bool:
-        return bool(_SIGNS[self.sign](value, self.limit))
+        return bool(_COMPARISONS[self.sign](value, self.limit))
 
     @property
     def unit(self) -> str:
-        return "seconds" if self.figure in _TIMES else "ratio" if self.figure == "errors" else "tokens_per_second"
+        return _unit_of(self.metric)
 
 
 def parse_objective(text: str) -> Objective:
-    if not (match := _RULE.fullmatch(text.strip().lower())):
-        raise ConfigError(f"--slo {text}: write it in quotes, like 'ttft.p99<500ms', 'tps.p10>20' or 'errors<1%'")
-    figure, statistic = _ALIASES.get(match["figure"], match["figure"]), match["statistic"]
-    if figure not in (known := (*_TIMES, "tps", *_WHOLE_STEP)):
-        raise ConfigError(f"--slo {text}: unknown figure '{figure}'; {suggest(figure, known)}")
-    if (figure in _WHOLE_STEP) == bool(statistic):
-        fix = f"leave out '.{statistic}'" if statistic else f"say which statistic, as in '{figure}.p99'"
-        raise ConfigError(f"--slo {text}: {fix}")
-    if figure == "errors" and match["limit"] == "1":
-        raise ConfigError(f"--slo {text}: a bare 1 would allow every request to fail; write 1%")
-    parse = values.duration if figure in _TIMES else values.ratio if figure == "errors" else values.number(0, 1e12)
     try:
-        return Objective(text.strip(), figure, statistic, match["sign"], parse(match["limit"]))
+        return _parse(text.strip())
     except ValueError as error:
-        raise ConfigError(f"--slo {text}: {error}") from None
+        raise ValueError(f"{text}: {error}") from None
+
+
+def _parse(text: str) -> Objective:
+    match = _RULE.fullmatch(text.lower())
+    if not match:
+        raise ValueError("write it in quotes, like 'ttft.p99<500ms', 'tps.p10>20' or 'errors<1%'")
+    metric = _ALIASES.get(match["metric"], match["metric"])
+    statistic = match["statistic"]
+    if metric not in _METRICS:
+        raise ValueError(f"unknown metric '{metric}'; {suggest(metric, _METRICS)}")
+    if metric in _WHOLE_STEP_METRICS and statistic:
+        raise ValueError(f"leave out '.{statistic}'")
+    if metric not in _WHOLE_STEP_METRICS and not statistic:
+        raise ValueError(f"say which statistic, as in '{metric}.p99'")
+    if metric == "errors" and match["limit"] == "1":
+        raise ValueError("a bare 1 would allow every request to fail; write 1%")
+    limit = _PARSERS_BY_UNIT[_unit_of(metric)](match["limit"])
+    return Objective(text, metric, statistic, match["sign"], limit, unit_given=not text[-1].isdigit())

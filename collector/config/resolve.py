@@ -1,4 +1,4 @@
-"""Combine the sources of settings: a flag beats a `TOKENPULSE_*` variable, which beats the file."""
+"""Combine the sources of settings: a flag beats a `TOKENPULSE_*` variable, which beats the config file."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -6,78 +6,101 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from collector.base import limits
 from collector.base.errors import ConfigError, suggest
-from collector.base.textfile import read_text
 from collector.config import options
-from collector.config.address import parse_address
-from collector.config.file import Values, read_config
-from collector.config.options import Option
-from collector.config.settings import ProbeConfig, RequestSettings, Target, TargetConfig, fill
-from collector.config.template import Template
-from collector.config.values import header_value
+from collector.config.file import read_config
+from collector.config.layer import Layer, Section, Setting, merge
+from collector.config.option import Option
+from collector.config.origins import Origin, command_line_origin
+from collector.config.settings import ProbeConfig, TargetConfig
+from collector.config.target import make_probe, make_target, target_name
 
 
 @dataclass(frozen=True)
 class Config:
-    watches: tuple[TargetConfig, ...]
-    values: Values  # the first probe's settings, merged with all that is not about a target
+    targets: tuple[TargetConfig, ...]
+    layer: Layer  # This holds the settings that are not about a target, merged with those of the first probe.
 
 
-def resolve(known: Iterable[Option], flags: Mapping[str, Any], defaults: Values | None = None) -> Config:
-    """`flags` holds the command line's text by option key, and `config`."""
-    known = tuple(known)
-    variables = {option.key: os.environ.get(option.variable) or None for option in known}
-    overrides = _merge(_parse(known, variables, "variable"), _parse(known, flags, "flag"))
+def resolve(command: str, flags: Mapping[str, Any]) -> Config:
+    """Work out a command's settings. `flags` holds the command line's text by option key, and `config`."""
+    known = options.BY_COMMAND[command]
+    overrides = merge(_from_variables(known), _from_flags(known, flags))
     path = flags.get("config") or os.environ.get("TOKENPULSE_CONFIG")
-    top = read_config(Path(path)) if path else {}
-    targets = top.pop("targets", None)
-    if "url" in overrides or targets is None:
-        targets = [{}]
-    elif "url" in top or not targets:
-        raise ConfigError(f"{path}: give either 'url' or a 'targets' list with at least one item")
-    elif "name" in overrides:
-        targets = [_named(targets, overrides["name"])]
-    below = _merge(defaults or {}, top)
-    watches = tuple(_watch(_merge(below, target), overrides) for target in targets)
-    _require_unique([watch.target.name for watch in watches], f"{path}: two targets")
-    first = _merge(below, targets[0])
-    return Config(watches, _merge(first, _probe_sections(first)[0], overrides))
+    top = read_config(Path(path)) if path else Section()
+
+    sections = [_inherit(top, section) for section in _target_sections(top, overrides)]
+    targets = tuple(_target_config(section, overrides, command) for section in sections)
+    _require_unique([each.target.name for each in targets], f"{path}: two targets")
+    first_probe = _probe_sections(sections[0])[0]
+    return Config(targets, merge(sections[0].layer, first_probe.layer, overrides))
 
 
-def _parse(known: Iterable[Option], texts: Mapping[str, Any], source: str) -> Values:
-    values: Values = {}
+def _parse(option: Option, texts: Iterable[str], origin: Origin) -> Setting:
+    try:
+        parsed = tuple(option.parse(text) for text in texts)
+    except ValueError as error:
+        raise origin.error(error) from None
+    return Setting(parsed if option.repeatable else parsed[0], origin)
+
+
+def _from_variables(known: Iterable[Option]) -> Layer:
+    """A variable for a repeatable setting has one value a line."""
+    settings = {}
     for option in known:
-        text = texts.get(option.key)
-        if text is None or text == () or text is False:
-            continue
-        try:
-            if option.repeatable:
-                values[option.key] = tuple(map(option.parse, text.splitlines() if isinstance(text, str) else text))
-            else:
-                values[option.key] = option.parse(str(text))
-        except ValueError as error:
-            raise ConfigError(f"{getattr(option, source)}: {error}") from None
-    return values
+        if text := os.environ.get(option.variable):
+            texts = text.splitlines() if option.repeatable else [text]
+            settings[option.key] = _parse(option, texts, Origin("variable", option.variable))
+    return Layer(settings)
 
 
-def _merge(*layers: Values) -> Values:
-    """Later layers win. Headers add up by name."""
-    merged: Values = {}
-    for layer in layers:
-        for group in options.ALTERNATIVES:
-            if any(key in layer for key in group):
-                merged = {key: value for key, value in merged.items() if key not in group}
-        headers = {name.lower(): (name, value) for name, value in merged.get("headers", ()) + layer.get("headers", ())}
-        merged = {**merged, **layer, "headers": tuple(headers.values())}
-    return merged
+def _from_flags(known: Iterable[Option], flags: Mapping[str, Any]) -> Layer:
+    """click gives None for an absent flag, an empty tuple for a repeatable one, and False for a switch."""
+    settings = {}
+    for option in known:
+        given = flags.get(option.key)
+        if given is not None and given is not False and given != ():
+            texts = given if option.repeatable else [str(given)]
+            settings[option.key] = _parse(option, texts, command_line_origin(option.key))
+    return Layer(settings)
 
 
-def _named(targets: list[Values], name: str) -> Values:
-    by_name = {target.get("name") or parse_address(target.get("url", "")).label: target for target in targets}
+def _target_sections(top: Section, overrides: Layer) -> list[Section]:
+    """A URL on the command line replaces the file's list of targets, and a name picks one from it."""
+    if "url" in overrides or top.targets is None:
+        return [Section(place=top.place)]
+    if "url" in top.layer or not top.targets:
+        raise ConfigError(f"{top.place}: give either 'url' or a 'targets' list with at least one item")
+    if "name" not in overrides:
+        return top.targets
+    name = overrides.get("name")
+    by_name = {target_name(section.layer, section.place): section for section in top.targets}
     if name not in by_name:
-        raise ConfigError(f"--name: the config has no target '{name}'; {suggest(name, by_name)}")
-    return by_name[name]
+        raise overrides.origins.error("name", f"the config has no target '{name}'; {suggest(name, by_name)}")
+    return [by_name[name]]
+
+
+def _inherit(top: Section, target: Section) -> Section:
+    probes = top.probes if target.probes is None else target.probes
+    return Section(merge(top.layer, target.layer), target.place, probes=probes)
+
+
+def _probe_sections(target: Section) -> list[Section]:
+    """A target without a list has one default probe. An empty list is one probe that never runs."""
+    if target.probes is None:
+        return [Section()]
+    never = Setting(0.0, Origin("file", "probes", target.place))
+    return target.probes or [Section(Layer({"interval": never}))]
+
+
+def _target_config(section: Section, overrides: Layer, command: str) -> TargetConfig:
+    probes: list[ProbeConfig] = []
+    for probe in _probe_sections(section):
+        layer = merge(section.layer, probe.layer, overrides)
+        probes.append(make_probe(probe.layer.settings.get("name"), layer, command))
+    _require_unique([probe.name for probe in probes], f"{section.place}: two probes")
+    target = make_target(merge(section.layer, overrides), section.place, command)
+    return TargetConfig(target, tuple(probes))
 
 
 def _require_unique(names: list[str], what: str) -> None:
@@ -86,64 +109,3 @@ def _require_unique(names: list[str], what: str) -> None:
         if name in seen:
             raise ConfigError(f"{what} are named '{name}'; give each its own 'name'")
         seen.add(name)
-
-
-def at_most_one(values: Values, *keys: str, hint: str = "keep one") -> None:
-    if len(given := [options.ALL[key].flag for key in keys if key in values]) > 1:
-        raise ConfigError(f"{' and '.join(given)} cannot be used together; {hint}")
-
-
-def _probe_sections(target: Values) -> list[Values]:
-    """An empty list of probes is one probe that never runs."""
-    return target.get("probes", [{}]) or [{"interval": 0.0}]
-
-
-def _watch(section: Values, overrides: Values) -> TargetConfig:
-    try:
-        probes = tuple(
-            _probe(probe.get("name", "default"), _merge(section, probe, overrides))
-            for probe in _probe_sections(section)
-        )
-        _require_unique([probe.name for probe in probes], "two probes")
-        return TargetConfig(_target(_merge(section, overrides)), probes)
-    except ConfigError as error:
-        if "where" in section and "url" not in overrides:
-            raise ConfigError(f"{section['where']}: {error}") from None
-        raise
-
-
-def _target(values: Values) -> Target:
-    if "url" not in values:
-        raise ConfigError("no server was named; give its URL, such as http://localhost:8080")
-    if values["url"].endswith((".yml", ".yaml", ".json")) and ":" not in values["url"]:
-        raise ConfigError("that is a file's name, not a URL; give it as --config FILE")
-    if values.get("api_key", "").startswith("${"):
-        raise ConfigError("variables are not expanded in 'api_key'; name the variable in 'api_key_env'")
-    at_most_one(values, "api_key", "api_key_file", "api_key_env")
-    if variable := values.get("api_key_env"):
-        try:
-            values = {**values, "api_key": header_value(os.environ.get(variable, ""))}
-        except ValueError as error:
-            raise ConfigError(f"the variable that --api-key-env names {error}") from None
-        if not values["api_key"]:
-            raise ConfigError("the variable that --api-key-env names is not set; give the name, not the key")
-    if "key_file" in values and "cert_file" not in values:
-        raise ConfigError("--key-file needs --cert-file; for an API key use --api-key-file")
-    return fill(Target, {"name": parse_address(values["url"]).label, **values})
-
-
-def _probe(name: str, values: Values) -> ProbeConfig:
-    if name == "bench":
-        raise ConfigError("the probe name 'bench' is kept for load tests, which alerts ignore; choose another")
-    at_most_one(values, "prompt", "prompt_file", "input_tokens")
-    if "prompt_file" in values:
-        values["prompt"] = read_text(Path(values["prompt_file"]), limits.PROMPT_FILE_BYTES).removesuffix("\n")
-        if not values["prompt"].strip():
-            raise ConfigError(f"{values['prompt_file']}: the prompt file is empty")
-    if "body" in values:
-        path, values["body"] = values["body"], read_text(Path(values["body"]), limits.PROMPT_FILE_BYTES)
-        try:
-            Template(values["body"])
-        except ConfigError as error:
-            raise ConfigError(f"{path}: {error}") from None
-    return ProbeConfig(name, values.get("interval"), fill(RequestSettings, values))

@@ -1,73 +1,81 @@
-"""Resolved settings. Each field is the option of the same name."""
+"""The typed settings of a target and of the requests that it is sent. Each field is the option of the same name."""
 
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any
 
-from msgspec import Struct
+from collector.config.address import Address
+from collector.config.lengths import Lengths
+from collector.config.options import default
+from collector.config.origins import NO_ORIGINS, Origins
+from collector.config.reply_mapping import JsonPath, PhaseRule
+from collector.config.template import BodyTemplate
 
-S = TypeVar("S", bound=Struct)
 
-
-class Target(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Target:
     """A server, and how to reach it."""
 
-    url: str
+    url: Address
     name: str
-    server: str = "auto"
+    server: str = default("server")
     model: str | None = None
-    metrics_url: str | None = None
-    scrape_interval: float = 5.0
-    headers: tuple[tuple[str, str], ...] = ()
-    api_key: str | None = None
+    metrics_url: Address | None = None
+    scraping: bool = True  # `metrics_url: none` turns this off.
+    scrape_interval: float = default("scrape_interval")
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    api_key: str | None = field(default=None, repr=False)
     api_key_file: str | None = None
-    auth: str = "auto"
+    auth: str = default("auth")
     aws_region: str | None = None
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None
     insecure: bool = False
-    proxy: str | None = None
+    proxy: Address | None = None
     tokenizer: str | None = None
+    origins: Origins = NO_ORIGINS
 
 
-class RequestSettings(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class RequestSettings:
     """What our requests ask for, and how to read the replies."""
 
-    api: str = "auto"
-    mode: str | None = None  # None: the command's default, as far as the endpoint allows
+    api: str = default("api")
+    mode: str | None = None  # Without a mode, the command's default applies as far as the endpoint allows.
     prompt: str | None = None
     system_prompt: str | None = None
-    input_tokens: str | None = None
-    output_tokens: str | None = None
+    input_tokens: Lengths | None = None
+    output_tokens: Lengths | None = None
     seed: int | None = None
-    timeout: float = 30.0
+    timeout: float = default("timeout")
     temperature: float | None = None
     top_p: float | None = None
     extra_body: dict[str, Any] | None = None
-    max_tokens_field: str = "auto"
+    max_tokens_field: str = default("max_tokens_field")
     natural_stop: bool = False
-    body: str | None = None  # the template's text
-    text_path: tuple[str, ...] = ()
-    tokens_path: tuple[str, ...] = ()
-    input_tokens_path: tuple[str, ...] = ()
-    end_path: tuple[str, ...] = ()
-    error_path: tuple[str, ...] = ()
-    phase: tuple[str, ...] = ()
+    body: BodyTemplate | None = None
+    text_path: tuple[JsonPath, ...] = ()
+    tokens_path: tuple[JsonPath, ...] = ()
+    input_tokens_path: tuple[JsonPath, ...] = ()
+    end_path: tuple[JsonPath, ...] = ()
+    error_path: tuple[JsonPath, ...] = ()
+    phase: tuple[PhaseRule, ...] = ()
+    origins: Origins = NO_ORIGINS
 
 
-class ProbeConfig(Struct, frozen=True):
-    name: str
-    interval: float | None  # None: not given
-    ask: RequestSettings
+@dataclass(frozen=True, kw_only=True)
+class ProbeConfig:
+    """A request that the sidecar sends again and again. An interval of 0 means never."""
+
+    name: str = "default"
+    interval: float = default("interval")
+    request: RequestSettings = RequestSettings()
+    origins: Origins = NO_ORIGINS
 
 
-class TargetConfig(Struct, frozen=True):
+@dataclass(frozen=True)
+class TargetConfig:
     """A target with its probes."""
 
     target: Target
     probes: tuple[ProbeConfig, ...]
-
-
-def fill(kind: type[S], values: Mapping[str, Any]) -> S:
-    """Make a settings record from whichever of `values` are its fields."""
-    return kind(**{key: values[key] for key in kind.__struct_fields__ if key in values})

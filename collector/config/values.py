@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from collector.base import limits
-from collector.base.errors import ConfigError, suggest
+from collector.base.errors import suggest
+from collector.base.json_text import require_sendable
 
 UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+) *(ns|us|ms|s|m|h)?")
@@ -17,13 +18,15 @@ _YEAR = 366 * 86400
 
 def duration(text: str) -> float:
     match = _DURATION.fullmatch(text.strip().lower())
-    if not match or (seconds := float(match[1]) * UNITS[match[2] or "s"]) > _YEAR:
+    seconds = float(match[1]) * UNITS[match[2] or "s"] if match else math.inf
+    if seconds > _YEAR:
         raise ValueError(f"'{text}' is not a duration; write it like 500ms, 10s or 2m")
     return seconds
 
 
 def positive_duration(text: str) -> float:
-    if (seconds := duration(text)) <= 0:
+    seconds = duration(text)
+    if seconds <= 0:
         raise ValueError("must be longer than 0")
     return seconds
 
@@ -51,12 +54,21 @@ def number(lowest: float, highest: float) -> Callable[[str], float]:
 
 
 def ratio(text: str) -> float:
-    """A share from 0 to 1, or a percentage with its sign."""
+    """Parse a share from 0 to 1, or a percentage with its sign."""
     text = text.strip()
-    return number(0, 100)(text[:-1]) / 100 if text.endswith("%") else number(0, 1)(text)
+    if text.endswith("%"):
+        return number(0, 100)(text.removesuffix("%")) / 100
+    return number(0, 1)(text)
 
 
-def several(parse: Callable[[str], Any]) -> Callable[[str], tuple[Any, ...]]:
+def ratio_below_one(text: str) -> float:
+    share = ratio(text)
+    if share == 1:
+        raise ValueError("must be at least 0 and under 1")
+    return share
+
+
+def comma_separated(parse: Callable[[str], Any]) -> Callable[[str], tuple[Any, ...]]:
     return lambda text: tuple(parse(part.strip()) for part in text.split(","))
 
 
@@ -70,7 +82,13 @@ def choice(*known: str) -> Callable[[str], str]:
 
 
 def switch(text: str) -> bool:
-    return choice("true", "false", "yes", "no", "on", "off", "1", "0")(text) in ("true", "yes", "on", "1")
+    on = ("true", "yes", "on", "1")
+    off = ("false", "no", "off", "0")
+    return choice(*on, *off)(text) in on
+
+
+def word(text: str) -> str:
+    return nonempty(text).strip().lower()
 
 
 def nonempty(text: str) -> str:
@@ -83,17 +101,6 @@ def nonempty(text: str) -> str:
     return text
 
 
-def lengths(text: str) -> str:
-    """Checked here, so that a mistake in a file gets its line."""
-    from collector.config.lengths import parse_lengths
-
-    try:
-        parse_lengths(text, "")
-    except ConfigError as error:
-        raise ValueError(str(error).strip()) from None
-    return text
-
-
 def label(text: str) -> str:
     if not text.strip() or len(text) > limits.LABEL_CHARS or not text.isprintable() or "://" in text:
         raise ValueError(f"must be a plain name of at most {limits.LABEL_CHARS} characters, not a URL")
@@ -101,11 +108,12 @@ def label(text: str) -> str:
 
 
 def listen(text: str) -> tuple[str, int]:
-    """`HOST:PORT`, a bare port for loopback, or `:PORT` for every interface."""
+    """Parse `HOST:PORT`, a bare port for loopback, or `:PORT` for every interface."""
     host, colon, port = text.strip().rpartition(":")
     if not re.fullmatch(r"[0-9]{1,5}", port) or int(port) > 65535 or "/" in host:
         raise ValueError(f"'{text}' is not an address to listen on; write it like 127.0.0.1:10108")
-    return host.strip("[]") or ("0.0.0.0" if colon else "127.0.0.1"), int(port)
+    implied_host = "0.0.0.0" if colon else "127.0.0.1"
+    return host.strip("[]") or implied_host, int(port)
 
 
 def header_name(text: str) -> str:
@@ -131,14 +139,6 @@ def header(text: str) -> tuple[str, str]:
     return name.strip(), header_value(value)
 
 
-def sendable(document: Any) -> None:
-    """Python reads more than JSON allows."""
-    try:
-        json.dumps(document, ensure_ascii=False, allow_nan=False).encode()
-    except ValueError:
-        raise ValueError("holds NaN, an infinity or half of a surrogate pair, which JSON cannot carry") from None
-
-
 def json_object(text: str) -> dict[str, Any]:
     try:
         value = json.loads(text)
@@ -146,10 +146,10 @@ def json_object(text: str) -> dict[str, Any]:
         raise ValueError(f"is not valid JSON: {error}") from None
     if not isinstance(value, dict) or limits.too_deep(value):
         raise ValueError(f'must be a JSON object such as {{"seed": 1}}, at most {limits.NESTING} levels deep')
-    sendable(value)
+    require_sendable(value)
     return value
 
 
 def count_or_duration(text: str) -> int | float:
-    """A bare whole number counts requests; with a unit it is seconds, as a float."""
+    """A bare whole number counts requests, and gives an int. With a unit it gives seconds, as a float."""
     return whole(0)(text) if text.strip().isdigit() else duration(text)

@@ -1,26 +1,28 @@
-"""Split the duration that we saw into phases that add up to it, using what the server said."""
+"""The line-up: split the duration that the client saw into phases that add up to it, using what the server said."""
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from collector.data.record import Record
-from collector.data.snapshot import Snapshot, known
+from collector.data.snapshot import Snapshot
 
-ROUNDING = 0.002  # whole-millisecond figures, rounded either way
-_CLOCK_DRIFT = 0.001  # two machines' clocks may tick this differently
-_NEGLIGIBLE = 0.05  # a gap this small does not make a server's figure implausible
+ROUNDING = 0.002  # Servers report whole milliseconds, rounded either way.
+_CLOCK_DRIFT = 0.001  # Two machines' clocks may run at rates that differ by this share.
+_NEGLIGIBLE = 0.05  # A gap of this many seconds does not make a server's total implausible.
+_COUNTED_ELSEWHERE = ("tokenizer", "path")  # Token counts from these sources need not equal the server's counter.
 
 INCONSISTENCIES = {
     "exceeds_client": "it claims more time than the request took, as when a cache replays old replies.",
     "malformed": "they are not numbers, or contradict one another.",
-    "implausible": "they are implausibly short, as with a Triton model that answers from a thread.",
+    "implausible": "they are implausibly short, as with a model that answers from a thread.",
 }
 
 
-class Timing(Struct, frozen=True, kw_only=True):
-    """A server's account of one request, or the mean of several, in seconds. NaN marks an unreadable figure."""
+class ServerTiming(Struct, frozen=True, kw_only=True):
+    """A server's account of one request, or the mean of several, in seconds. NaN marks an unreadable value."""
 
     source: str
     total: float | None = None
@@ -31,20 +33,29 @@ class Timing(Struct, frozen=True, kw_only=True):
     decode: float | None = None
     per_token: float | None = None
 
+    @property
+    def well_formed(self) -> bool:
+        values = (self.total, self.validation, self.queue, self.inference, self.prefill, self.decode, self.per_token)
+        return all(value is None or 0 <= value < math.inf for value in values)
+
 
 class Split(NamedTuple):
     phases: dict[str, float] | None
     inconsistency: str | None = None
 
 
-def split(duration: float, timing: Timing, plausible_share: float = 0.0) -> Split:
-    """`plausible_share` is the least share of our duration that this server's own total can believably be."""
-    figures = [getattr(timing, name) for name in timing.__struct_fields__[1:]]
-    if any(value is not None and not (math.isfinite(value) and value >= 0) for value in figures):
+def split(duration: float, timing: ServerTiming, plausible_share: float = 0.0) -> Split:
+    """Split a duration into phases.
+
+    `plausible_share` is the least share of the duration that this server's own total can believably be.
+    """
+    if not timing.well_formed:
         return Split(None, "malformed")
-    phases = known({"validation": timing.validation, "queue": timing.queue, "inference": timing.inference})
+    reported = {"validation": timing.validation, "queue": timing.queue, "inference": timing.inference}
+    phases = {name: seconds for name, seconds in reported.items() if seconds is not None}
     if not phases and timing.total is None:
         return Split(None)
+
     inside = sum(phases.values())
     total = inside if timing.total is None else timing.total
     if max(total, inside, timing.per_token or 0) > duration * (1 + _CLOCK_DRIFT) + ROUNDING:
@@ -53,6 +64,8 @@ def split(duration: float, timing: Timing, plausible_share: float = 0.0) -> Spli
         return Split(None, "malformed")
     if total < plausible_share * duration and duration - total > _NEGLIGIBLE:
         return Split({**phases, "unexplained": duration - inside}, "implausible")
+
+    # The remainder is known to lie outside the server only if the server has accounted for all of its own time.
     if timing.total is not None:
         phases |= {"outside": duration - total, "unexplained": total - inside}
     elif timing.queue is not None and timing.inference is not None:
@@ -63,7 +76,7 @@ def split(duration: float, timing: Timing, plausible_share: float = 0.0) -> Spli
 
 
 def _absorb_rounding(phases: dict[str, float]) -> dict[str, float]:
-    """Rounding can leave a remainder just below 0. Take it from the other phases, so that the sum still holds."""
+    """Rounding can leave a remainder just below 0. The other phases give it up, so that the sum still holds."""
     debt = -sum(seconds for seconds in phases.values() if seconds < 0)
     if not debt:
         return phases
@@ -71,26 +84,50 @@ def _absorb_rounding(phases: dict[str, float]) -> dict[str, float]:
     return {name: max(seconds, 0.0) * (1 - debt / positive) for name, seconds in phases.items()}
 
 
-def line_up(record: Record, timing: Timing, plausible_share: float = 0.0) -> None:
-    record.phases, record.inconsistency = split(record.duration_seconds, timing, plausible_share)
-    if record.phases is not None:
-        record.phase_source = timing.source
-        record.prefill_seconds, record.decode_seconds = timing.prefill, timing.decode
-        record.reported_time_per_token_seconds = timing.per_token
+def with_phases(record: Record, timing: ServerTiming, plausible_share: float = 0.0) -> Record:
+    """Return the record with its phases, or with the reason why the server's timing was refused."""
+    phases, inconsistency = split(record.duration_seconds, timing, plausible_share)
+    if phases is None:
+        return structs.replace(record, inconsistency=inconsistency)
+    return structs.replace(
+        record,
+        phases=phases,
+        inconsistency=inconsistency,
+        phase_source=timing.source,
+        prefill_seconds=timing.prefill,
+        decode_seconds=timing.decode,
+        reported_time_per_token_seconds=timing.per_token,
+    )
 
 
-def between(before: Snapshot, after: Snapshot, requests: int, output_tokens: int | None) -> Timing | None:
-    """The server's mean timing of our requests, if its counts show that they, and no others, finished in between."""
-    if not requests or after.fell_since(before):
+def finished_between(before: Snapshot, after: Snapshot) -> float:
+    """Return the number of requests that the server timed between two scrapes."""
+    durations = after.histograms.get("request_duration")
+    return durations.since(before.histograms.get("request_duration")).count if durations else 0
+
+
+def timing_between(
+    before: Snapshot,
+    after: Snapshot,
+    requests: int,
+    output_tokens: int | None,
+    token_sources: Collection[str | None] = (),
+) -> ServerTiming | None:
+    """Return the server's mean timing of our requests, if its counts show that only they finished between two scrapes.
+
+    `requests`, `output_tokens` and `token_sources` describe our successful requests.
+    """
+    if not requests or after.fell_since(before) or finished_between(before, after) != requests:
         return None
-    if output_tokens is not None and (finished := after.counters.get("finished_output_tokens")) is not None:  # noqa: SIM102
-        if finished - before.counters.get("finished_output_tokens", 0) != output_tokens:
+    comparable = output_tokens is not None and not any(source in _COUNTED_ELSEWHERE for source in token_sources)
+    if comparable and "finished_output_tokens" in after.counters:
+        generated = after.counters["finished_output_tokens"] - before.counters.get("finished_output_tokens", 0)
+        if generated != output_tokens:
             return None
+
     added = {name: histogram.since(before.histograms.get(name)) for name, histogram in after.histograms.items()}
     means = {name: change.sum / requests for name, change in added.items() if change.count == requests}
-    if "request_duration" not in means:
-        return None
-    return Timing(
+    return ServerTiming(
         source="scrape",
         total=means["request_duration"],
         validation=means.get("validation"),

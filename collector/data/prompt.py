@@ -1,42 +1,25 @@
-"""What a workload hands to the load driver."""
+"""The content of one request."""
 
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Struct
 
-UNIQUE = "{{unique}}"  # in a given prompt, this becomes fresh digits
+Message = dict[str, Any]
 
 
 class Prompt(Struct, frozen=True):
-    """One request's content: plain `text`, chat `messages`, or a whole `body` that is sent as it is."""
+    """A prompt is bare `text`, chat `messages`, or a whole `body` that is sent as it is."""
 
     text: str = ""
-    messages: list[dict[str, Any]] | None = None
+    messages: list[Message] | None = None
     body: dict[str, Any] | None = None
-    input_tokens: int | None = None  # the length that was aimed for
-    output_tokens: int | None = None  # the length to ask for; None leaves it to the settings or the body
+    input_tokens: int | None = None  # This is the length that was aimed for.
+    output_tokens: int | None = None  # This is the length to ask for. None leaves it to the body.
+
+    def as_messages(self) -> list[Message]:
+        return self.messages or [{"role": "user", "content": self.text}]
 
 
-Conversation = Generator[Prompt, str, None]
-"""Yields each turn's prompt and is sent the server's reply to it. A single request is a conversation of one turn."""
-
-
-@dataclass(frozen=True)
-class Workload:
-    """An endless, repeatable supply of conversations.
-
-    `conversation(batch, index)` depends on its arguments and the seed alone, so separate processes can share the work
-    by index. Each step and each warm-up has its own batch number.
-    """
-
-    conversation: Callable[[int, int], Conversation]
-    turns: int = 1
-    slow: bool = False  # making a prompt runs a tokenizer, so it must happen off the thread that takes timestamps
-    needs_chat: bool = False  # the prompts have `messages`
-    rows: int | None = None  # a dataset's size; indexes past it start over
-    due_seconds: Sequence[float] | None = None  # a timed trace: when each index is due, ascending from 0
-    fingerprint: str | None = None  # a digest of a dataset's content
-    expected_cache_hit_ratio: float | None = None
-    notes: tuple[str, ...] = ()  # what the user should know, such as approximate lengths or dropped rows
+def transcript(messages: list[Message]) -> str:
+    """Join messages into one text, for an API that has no roles."""
+    return "\n\n".join(str(message.get("content") or "") for message in messages)

@@ -18,10 +18,23 @@ Outcome = Literal[
 ]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 PHASES = ("validation", "queue", "inference", "outside", "unexplained")
+MODES = ("stream", "plain")  # Users know a non-streaming request as `plain`.
+CancelReason = Literal["interruption", "descriptor_limit", "stall"]
+
+_TOLERABLE_STALL = 0.1  # This is both a number of seconds and a share of the time that is being measured.
 
 
-class Record(Struct, kw_only=True, gc=False):
-    """docs/formulas.md defines the fields. None means unknown. A new field needs a default, so that old runs open."""
+def stall_spoils(stall_seconds: float, measured_seconds: float) -> bool:
+    """Tell whether a stall of our own event loop was long enough to falsify a time that we measured."""
+    return stall_seconds > _TOLERABLE_STALL * max(measured_seconds, 1.0)
+
+
+class Record(Struct, frozen=True, kw_only=True, gc=False):
+    """One finished request. docs/formulas.md defines the fields, in which None means unknown.
+
+    The Recorder makes it, and afterwards it can only gain phases, through `lineup.with_phases`.
+    A new field needs a default, so that old stored runs still open.
+    """
 
     step: int | None = None
     started_at: float
@@ -63,8 +76,14 @@ class Record(Struct, kw_only=True, gc=False):
     worker: int | None = None
     prompt: str | None = None
     reply: str | None = None
+    cancelled_by: CancelReason | None = None
+
+    @property
+    def timings_trusted(self) -> bool:
+        """This is false if tokenpulse itself stalled for long enough to falsify the request's shortest time."""
+        return not stall_spoils(self.client_stall_seconds, self.ttft_seconds or self.duration_seconds)
 
     @property
     def tokens_per_second(self) -> float | None:
-        """Output tokens over the whole duration, waiting included."""
+        """This divides the output tokens by the whole duration, waiting included."""
         return None if self.output_tokens is None else self.output_tokens / self.duration_seconds

@@ -1,20 +1,15 @@
 """One scrape of a server, in the vocabulary that all server kinds share."""
 
-from collections.abc import Mapping
-from typing import TypeVar
-
 from msgspec import Struct
-
-T = TypeVar("T")
 
 
 class Histogram(Struct, frozen=True):
     count: float
     sum: float
-    buckets: tuple[tuple[float, float], ...] = ()  # finite upper bounds with cumulative counts
+    buckets: tuple[tuple[float, float], ...] = ()  # Each is a finite upper bound with its cumulative count.
 
     def since(self, before: "Histogram | None") -> "Histogram":
-        """What was added after `before`. A histogram that did not exist yet was empty."""
+        """Return what was added after `before`. A histogram that did not exist yet was empty."""
         if before is None:
             return self
         earlier = dict(before.buckets)
@@ -22,7 +17,7 @@ class Histogram(Struct, frozen=True):
         return Histogram(self.count - before.count, self.sum - before.sum, buckets)
 
     def quantile_bounds(self, quantile: float) -> tuple[float, float | None] | None:
-        """The bucket that holds a quantile. Above the last finite bucket there is no upper bound to give."""
+        """Return the bounds of the bucket that holds a quantile. The last bucket has no upper bound."""
         if not self.buckets or self.count <= 0:
             return None
         lower = 0.0
@@ -34,27 +29,40 @@ class Histogram(Struct, frozen=True):
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
-    """A figure that the server does not give has no key."""
+    """A server's metrics at one moment. A metric that the server does not export has no key.
 
-    gauges: dict[str, float] = {}  # requests_waiting, requests_running, kv_cache_usage_ratio
-    counters: dict[str, float] = {}  # output_tokens, finished_output_tokens, input_tokens, cache_{lookup,hit}_tokens
-    requests: dict[str, float] = {}  # finished requests by outcome
-    histograms: dict[str, Histogram] = {}  # validation, queue, inference, request_duration, and token timings
-    live: bool = False  # whether output_tokens moves during generation
+    Gauges: requests_waiting, requests_running, kv_cache_usage_ratio.
+    Counters: output_tokens, finished_output_tokens, input_tokens, cache_lookup_tokens, cache_hit_tokens.
+    Histograms: validation, queue, inference, request_duration, and the timings of tokens.
+    """
+
+    gauges: dict[str, float] = {}
+    counters: dict[str, float] = {}
+    requests: dict[str, float] = {}  # This counts finished requests by outcome.
+    histograms: dict[str, Histogram] = {}
+    live: bool = False  # This is true if output_tokens moves during generation, and not only at its end.
+
+    @property
+    def open_requests(self) -> float:
+        """This adds up the running and the waiting requests, as far as the server reports them."""
+        return self.gauges.get("requests_running", 0) + self.gauges.get("requests_waiting", 0)
 
     def totals(self) -> dict[str, float]:
-        """Everything that only rises while the server's process lives."""
+        """Return every count that only rises while the server's process lives."""
         counts = {f"{name}_count": histogram.count for name, histogram in self.histograms.items()}
-        return {**self.counters, **{f"{name}_requests": n for name, n in self.requests.items()}, **counts}
+        requests = {f"{outcome}_requests": count for outcome, count in self.requests.items()}
+        return self.counters | requests | counts
 
     def fell_since(self, before: "Snapshot") -> bool:
-        """Whether this comes from another process than `before`: a restarted one, or another replica."""
+        """Tell whether this comes from another process than `before`: a restarted one, or another replica."""
         now = self.totals()
         return any(now.get(name, 0) < value for name, value in before.totals().items())
 
 
 class Scrape(Struct, frozen=True):
-    at: float  # when it ended, on time.perf_counter's clock
+    """One attempt to read a metrics page. It has a snapshot or an error."""
+
+    at: float  # This is when it ended, on time.perf_counter's clock.
     seconds: float
     snapshot: Snapshot | None
     error: str | None = None
@@ -64,12 +72,8 @@ class ServerView(Struct, frozen=True):
     """What may be shown of a server at one moment."""
 
     last: Scrape | None
-    age: float | None  # of the last good scrape
-    snapshot: Snapshot | None  # None if stale; without its counters while they are in doubt
+    age: float | None  # This is the time since the last good scrape.
+    snapshot: Snapshot | None  # A stale snapshot is None, and one whose counters are in doubt lacks them.
     running_seconds: float | None
     restarts: int
     several_processes: bool
-
-
-def known(figures: Mapping[str, T | None]) -> dict[str, T]:
-    return {name: value for name, value in figures.items() if value is not None}

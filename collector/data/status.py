@@ -2,11 +2,12 @@
 
 from msgspec import Struct
 
-from collector.data.record import Record
 from collector.data.snapshot import ServerView
 
 
 class Identity(Struct, frozen=True):
+    """What a target was found to be. `server` is the name of its kind, and `title` is that name for people."""
+
     server: str
     title: str
     model: str | None
@@ -14,7 +15,8 @@ class Identity(Struct, frozen=True):
 
     @property
     def description(self) -> str:
-        return f"{self.title} {self.version or ''}".strip() + f", model {self.model or 'unknown'}"
+        software = f"{self.title} {self.version}" if self.version else self.title
+        return f"{software}, model {self.model or 'unknown'}"
 
 
 class ProbeStatus(Struct, frozen=True):
@@ -35,23 +37,9 @@ class StepStatus(Struct, frozen=True):
 class TargetStatus(Struct, frozen=True, kw_only=True):
     name: str
     started_at: float
-    identity: Identity | None  # None until the server has answered
-    server: ServerView | None  # None where no metrics page is expected
+    identity: Identity | None  # This is None until the server has answered.
+    server: ServerView | None  # This is None where no metrics page is expected.
     probes: tuple[ProbeStatus, ...] = ()
     step: StepStatus | None = None
     loop_lag: float | None = None
     config_ok: bool | None = None
-
-
-class Probed(Struct, frozen=True):
-    probe: str
-    path: str
-    record: Record
-
-
-class ProbeResult(Struct, frozen=True):
-    """The result of `tokenpulse probe` for one target."""
-
-    status: TargetStatus
-    probed: tuple[Probed, ...]
-    advice: tuple[str, ...]

@@ -1,49 +1,59 @@
-"""Send one request and make its record. The sidecar, `probe` and `bench` all come through here."""
+"""Send one request, with a Recorder to take its reply. The sidecar, `probe` and `bench` all come through here."""
 
 import asyncio
 import os
 import time
 from time import perf_counter
+from typing import NamedTuple
 
 from collector.base.errors import TokenpulseError
 from collector.base.event_loop import in_thread
 from collector.base.lag import LagMonitor
-from collector.base.redact import excerpt
 from collector.data.prompt import Prompt
-from collector.data.record import Record
-from collector.measure import recorder as measure
-from collector.net.auth import auth_scheme
-from collector.net.request import HttpRequest, make_post, require_valid
+from collector.data.record import Record, stall_spoils
+from collector.measure.recorder import Recorder
+from collector.measure.request_facts import Placement, RequestFacts
+from collector.measure.token_counts import TokenCounts, complete_counts
+from collector.net.auth import uses_sigv4
+from collector.net.errors import explain, is_out_of_descriptors
 from collector.net.sigv4 import Signer
-from collector.net.transport import StaleConnection, StampingTransport, Transport
-from collector.net.upstream import OUT_OF_SOCKETS, Upstream, explain, root_cause
-from collector.protocols.failures import ReplyError, retry_after
-from collector.protocols.receiver import Receiver
-from collector.servers.endpoint import Endpoint, transcript
+from collector.net.stamping import StampingTransport
+from collector.net.transport import StaleConnection, Transport
+from collector.net.upstream import Upstream
+from collector.protocols.failures import ReplyError
+from collector.protocols.request import HttpRequest
+from collector.servers.endpoint import Endpoint
 from collector.workload.tokenizer import load_tokenizer
 
 
-def _transport(upstream: Upstream) -> Transport:
-    tls = upstream.tls if upstream.address.scheme == "https" else None
-    if upstream.proxy is None:
-        return StampingTransport(upstream.address.host, upstream.address.port, tls)
+class Exchange(NamedTuple):
+    """A finished request. Its recorder still has the reply's text."""
+
+    record: Record
+    start: float  # This is on time.perf_counter's clock.
+    recorder: Recorder
+
+
+def _choose_transport(upstream: Upstream) -> Transport:
+    address, proxy = upstream.address, upstream.target.proxy
+    tls = upstream.tls if address.scheme == "https" else None
+    if proxy is None:
+        return StampingTransport(address.host, address.port, tls)
     from collector.net.proxied import HttpxTransport
 
-    return HttpxTransport(tls, upstream.target.proxy)
+    return HttpxTransport(tls, proxy.origin_with_credentials)
 
 
 class Client:
-    """Making one may take seconds, to load a tokenizer or credentials, and needs no event loop."""
+    """The constructor needs no event loop, and may take seconds to load a tokenizer or credentials."""
 
     def __init__(self, upstream: Upstream, transport: Transport | None = None) -> None:
         target = upstream.target
-        self._upstream = upstream
-        require_valid(upstream.address.url(upstream.address.path))
-        self._transport = transport or _transport(upstream)
-        self._signer = (
-            Signer(upstream.address, target.aws_region) if auth_scheme(target, upstream.address) == "sigv4" else None
-        )
-        self._tokenizer = load_tokenizer(target.tokenizer) if target.tokenizer else None
+        self._target = target
+        self._credentials = upstream.credentials
+        self._transport = transport or _choose_transport(upstream)
+        self._signer = Signer(target.url, target.aws_region) if uses_sigv4(target) else None
+        self._tokenizer = load_tokenizer(target.tokenizer, target.origins) if target.tokenizer else None
         self._deadlines: set[asyncio.Timeout] = set()
         self._aborted = False
 
@@ -62,93 +72,102 @@ class Client:
         await self._transport.close()
 
     async def send(
-        self, endpoint: Endpoint, prompt: Prompt, mode: str, lag: LagMonitor, headers: dict[str, str] | None = None
-    ) -> measure.Exchange:
-        """Never raises for anything that the server or the network does."""
-        call = endpoint.call(prompt, mode)
-        receiver = Receiver(call.decoder, call.mode, keep_tail=bool(endpoint.phase_rules))
-        record = Record(started_at=0.0, mode=call.mode, outcome="ok", duration_seconds=0.0)
-        record.asked_input_tokens, record.asked_output_tokens = prompt.input_tokens, prompt.output_tokens
-        request = self._request(call.url, call.body, record, headers)
-        failure = await self._sign(self._signer, request) if self._signer else None
+        self,
+        endpoint: Endpoint,
+        prompt: Prompt,
+        mode: str,
+        lag: LagMonitor,
+        placement: Placement | None = None,
+        extra_headers: dict[str, str] | None = None,
+    ) -> Exchange:
+        """Send a probe or, with a placement, a request of a load test. No fault of the server or the network raises."""
+        if self._credentials.take_turn_to_refresh():
+            await in_thread(self._credentials.refresh)
+        random_hex = os.urandom(24).hex()
+        trace_id, span_id = random_hex[:32], random_hex[32:]
+        headers = {"traceparent": f"00-{trace_id}-{span_id}-01", **self._credentials.headers, **(extra_headers or {})}
+        request, reply_format = endpoint.prepare(prompt, mode, headers)
+        recorder = Recorder(reply_format)
+        failure = await _sign(self._signer, request) if self._signer else None
 
-        record.started_at, start = time.time(), perf_counter()
-        delay_before = lag.delay(start)
-        failure = failure or await self._exchange(request, receiver, record, endpoint.timeout)
-        now = perf_counter()
-        record.duration_seconds = (now if failure else receiver.now) - start
-        record.client_lag_seconds = (lag.delay(now) - delay_before) / (now - start)
-        record.client_stall_seconds = lag.longest_stall(start, now)
-        record.status = receiver.status
-
-        exchange = measure.Exchange(record, start, receiver)
+        started_at, start = time.time(), perf_counter()
+        lateness_before = lag.lateness(start)
+        reconnects = 0
+        if failure is None:
+            failure, reconnects = await self._exchange(request, recorder, endpoint.timeout)
+        end = perf_counter()
+        stall = lag.longest_stall(start, end)
+        # A load test keeps such a timeout, and reports the step as limited by the client.
+        if failure and failure.outcome == "timeout" and placement is None and stall_spoils(stall, end - start):
+            failure = ReplyError("cancelled", "tokenpulse itself was stalled past the deadline", "stall")
         if failure:
-            record.outcome, record.error = failure.outcome, excerpt(str(failure))
-            record.retry_after_seconds = retry_after(receiver.headers)
-            return exchange
-        measure.read_counts(exchange)
-        if self._tokenizer and (record.output_tokens is None or record.input_tokens is None):
-            await asyncio.to_thread(self._count_tokens, exchange, prompt, endpoint.api == "chat")
-        measure.read_timings(exchange, endpoint)
-        return exchange
+            recorder.fail(failure, end)
+        else:
+            recorder.end(end)
 
-    def _request(self, url: str, body: bytes, record: Record, extra: dict[str, str] | None) -> HttpRequest:
-        ids = os.urandom(24).hex()
-        record.trace_id = ids[:32]
-        headers = {"traceparent": f"00-{ids[:32]}-{ids[32:]}-01", **self._upstream.credentials.headers()}
-        return make_post(url, headers | extra if extra else headers, body)
-
-    async def _sign(self, signer: Signer, request: HttpRequest) -> ReplyError | None:
-        try:
-            await in_thread(signer.sign, request)
-        except TokenpulseError as error:
-            return ReplyError("unauthorized", str(error))
-        return None
+        facts = RequestFacts(
+            start=start,
+            started_at=started_at,
+            trace_id=trace_id,
+            target=None if placement else self._target.name,
+            asked_input_tokens=prompt.input_tokens,
+            asked_output_tokens=prompt.output_tokens,
+            reconnects=reconnects,
+            client_lag_seconds=(lag.lateness(end) - lateness_before) / (end - start),
+            client_stall_seconds=stall,
+            placement=placement,
+        )
+        counts = await self._count_tokens(recorder, prompt, endpoint) if self._tokenizer else None
+        return Exchange(recorder.record(facts, counts), start, recorder)
 
     async def _exchange(
-        self, request: HttpRequest, receiver: Receiver, record: Record, timeout: float
-    ) -> ReplyError | None:
+        self, request: HttpRequest, recorder: Recorder, timeout: float
+    ) -> tuple[ReplyError | None, int]:
+        """Return why the exchange broke off, if it did, and how many times the request was sent again."""
         deadline = asyncio.timeout(0 if self._aborted else timeout)
+        reconnects = 0
         try:
-            try:
-                async with deadline:
-                    self._deadlines.add(deadline)
-                    try:
-                        await self._transport.exchange(request, receiver, fresh=False)
-                    except StaleConnection:
-                        record.reconnects = 1
-                        await self._transport.exchange(request, receiver, fresh=True)
-            except (ReplyError, OSError):
-                receiver.catch_up()  # a failure in what came before is the real cause
-                raise
-            receiver.end()
+            async with deadline:
+                self._deadlines.add(deadline)
+                try:
+                    await self._transport.exchange(request, recorder, new_connection=False)
+                except StaleConnection:
+                    reconnects = 1
+                    await self._transport.exchange(request, recorder, new_connection=True)
         except ReplyError as error:
-            return error
-        except OSError as error:
-            if not deadline.expired():
-                ours = getattr(root_cause(error), "errno", None) in OUT_OF_SOCKETS
-                where = (self._upstream.proxy or self._upstream.address).label
-                return ReplyError("cancelled" if ours else "unreachable", explain(error, where))
-            if self._aborted:
-                return ReplyError("cancelled", "the run was interrupted")
-            progress = "no reply" if receiver.status is None else f"{len(receiver.decoder.times)} chunks"
-            return ReplyError("timeout", f"not finished within {timeout:g} s ({progress} so far); see --timeout")
-        except Exception as error:  # no reply, however strange, may take the monitor down
-            return ReplyError("bad_reply", f"the reply could not be read: {error!r}")
+            return error, reconnects
+        except OSError as error:  # TimeoutError is one of these.
+            failure = self._past_deadline(recorder, timeout) if deadline.expired() else self._unreachable(error)
+            return failure, reconnects
+        except Exception as error:  # No fault in an HTTP library may take the monitor down.
+            return ReplyError("bad_reply", f"the reply could not be read: {error!r}"), reconnects
         finally:
             self._deadlines.discard(deadline)
-        return None
+        return None, reconnects
 
-    def _count_tokens(self, exchange: measure.Exchange, prompt: Prompt, chat: bool) -> None:
-        assert self._tokenizer
-        record, decoder = exchange.record, exchange.receiver.decoder
-        if record.output_tokens is None and decoder.countable:
-            record.output_tokens = sum(self._tokenizer.count("".join(t)) for t in (decoder.reasoning, decoder.texts))
-            record.token_source = "tokenizer"
-        if record.input_tokens is None and prompt.body is None:
-            messages = prompt.messages or [{"role": "user", "content": prompt.text}]
-            try:
-                templated = self._tokenizer.count_chat(messages) if chat else None
-            except TokenpulseError:  # it has no chat template
-                templated = None
-            record.input_tokens = templated or self._tokenizer.count(transcript(messages))
+    def _unreachable(self, error: OSError) -> ReplyError:
+        message = explain(error, (self._target.proxy or self._target.url).label)
+        if is_out_of_descriptors(error):
+            return ReplyError("cancelled", message, "descriptor_limit")
+        return ReplyError("unreachable", message)
+
+    def _past_deadline(self, recorder: Recorder, timeout: float) -> ReplyError:
+        if self._aborted:
+            return ReplyError("cancelled", "the run was interrupted", "interruption")
+        progress = "no reply" if recorder.status is None else f"{recorder.count_chunks()} chunks"
+        return ReplyError("timeout", f"not finished within {timeout:g} s ({progress} so far); see --timeout")
+
+    async def _count_tokens(self, recorder: Recorder, prompt: Prompt, endpoint: Endpoint) -> TokenCounts | None:
+        counts = recorder.reported_counts()
+        if recorder.failure or counts.complete or self._tokenizer is None:
+            return None
+        is_chat = endpoint.api == "chat"
+        return await asyncio.to_thread(complete_counts, counts, self._tokenizer, recorder.decoder, prompt, is_chat)
+
+
+async def _sign(signer: Signer, request: HttpRequest) -> ReplyError | None:
+    try:
+        await in_thread(signer.sign, request)
+    except TokenpulseError as error:
+        return ReplyError("unauthorized", str(error))
+    return None

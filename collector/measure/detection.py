@@ -1,107 +1,144 @@
-"""Find out what a server is, by asking it."""
+"""Find out what a server is, by asking it. This blocks, so the sidecar runs it on a thread."""
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 from collector.base import limits
 from collector.base.errors import TokenpulseError
-from collector.measure.scraper import default_metrics_address, kind_of_page, read_page
-from collector.net.auth import auth_scheme
+from collector.config.settings import Target
+from collector.measure.scraper import read_page
+from collector.net.auth import uses_sigv4
 from collector.net.fetch import Fetcher, FetchError
 from collector.net.upstream import Upstream
-from collector.protocols.decoder import field, parse
 from collector.protocols.failures import ReplyError
-from collector.servers import PROFILES
-from collector.servers.profile import Server
+from collector.protocols.json_values import dig, parse_json
+from collector.servers import registry
+from collector.servers.registry import GENERIC_KIND, PROFILES
+from collector.servers.server_info import ServerInfo
 
 _TIMEOUT = 5.0
-_NOT_READY = (429, 502, 503, 504)
+_NOT_READY_STATUSES = (429, 502, 503, 504)
 
 
-def _managed(upstream: Upstream) -> bool:
-    """A hosted API has nothing to discover, and may charge for being asked."""
-    address = upstream.address
-    return address.paid or address.sagemaker or auth_scheme(upstream.target, address) == "sigv4"
+class Detection(NamedTuple):
+    server: ServerInfo
+    # If this is false, no route told us anything, and `server` is a guess. A server whose routes all fail for a while
+    # looks just like one that has none.
+    recognised: bool
+    problem: str | None = None  # This says why the server could not be asked at all.
 
 
-def assumed(upstream: Upstream) -> Server:
-    """What the settings and the URL say, for a server that cannot be asked."""
-    address, kind = upstream.address, upstream.target.server
-    if kind == "auto":
-        kind = "triton" if address.model else "tgi" if (address.route or "").startswith("generate") else "openai"
-    return Server(
-        kind=kind, model=upstream.target.model or address.model, has_metrics=not _managed(upstream) and kind != "openai"
-    )
+def _is_managed(target: Target) -> bool:
+    """A hosted API has nothing to detect, and may charge for being asked."""
+    return target.url.paid or target.url.sagemaker or uses_sigv4(target)
 
 
-def _get_json(fetcher: Fetcher, upstream: Upstream, path: str, body: Any) -> tuple[int, Any]:
-    address, limit = upstream.address, limits.DISCOVERY_BYTES
-    status, data = fetcher.fetch(
-        address, address.root + path, accept="application/json", timeout=_TIMEOUT, limit=limit, body=body
-    )
-    try:
-        return status, parse(data) if status == 200 else None
-    except ReplyError:
-        return status, None
+def assumed_server(target: Target) -> ServerInfo:
+    """Return what the settings and the URL say about a server that has not been asked."""
+    route = registry.route_of(target.url)
+    kind = registry.stated_kind(target) or registry.guessed_kind(route)
+    has_metrics = kind != GENERIC_KIND and not _is_managed(target)
+    return ServerInfo(kind=kind, model=target.model or route.model, has_metrics=has_metrics)
 
 
-def detect(upstream: Upstream) -> Server:
-    """Raises FetchError if the server is not there, or not ready to say."""
-    guess = assumed(upstream)
-    if _managed(upstream):
-        return guess
-    with closing(Fetcher(upstream)) as fetcher:
-        answers: dict[str, tuple[int, Any]] = {}
+class _Questions:
+    """Asks a server's routes for JSON, each at most once."""
 
-        def get(path: str, body: Any = None) -> Any:
-            if path not in answers:
-                answers[path] = _get_json(fetcher, upstream, path, body)
-            return answers[path][1]
+    def __init__(self, fetcher: Fetcher, target: Target) -> None:
+        self._fetcher = fetcher
+        self._address = target.url
+        self._root = registry.route_of(target.url).root
+        self._answers: dict[str, Any] = {}
+        self.statuses: list[int] = []
 
-        chosen = upstream.target.server != "auto" or upstream.address.model is not None
-        kinds = [guess.kind] if chosen else PROFILES
-        server = next(filter(None, (PROFILES[kind].identify(get, guess.model) for kind in kinds)), guess)
-        if server is not guess and (chosen or server.kind != "openai"):
-            return server
-        if not server.models and (status := next((s for s, _ in answers.values() if s in _NOT_READY), None)):
-            raise FetchError(f"{upstream.address.label} is not ready: it answers HTTP {status}")
-        if chosen:
-            return server
-        if kind := _kind_by_metrics(fetcher, upstream):
-            return Server(kind=kind, model=server.model, models=server.models, behind_gateway=bool(get("/v1/models")))
-        return guess if guess.kind != "openai" else server
+    def get(self, path: str, body: Any = None) -> Any:
+        if path not in self._answers:
+            self._answers[path] = self._ask(path, body)
+        return self._answers[path]
 
-
-def _kind_by_metrics(fetcher: Fetcher, upstream: Upstream) -> str | None:
-    try:
-        return (
-            kind_of_page(read_page(fetcher, default_metrics_address(upstream), _TIMEOUT)) if upstream.scraping else None
+    def _ask(self, path: str, body: Any) -> Any:
+        status, data = self._fetcher.fetch(
+            self._address,
+            self._root + path,
+            accept="application/json",
+            timeout=_TIMEOUT,
+            limit=limits.DETECTION_BYTES,
+            body=body,
         )
+        self.statuses.append(status)
+        try:
+            return parse_json(data) if status == 200 else None
+        except ReplyError:
+            return None
+
+
+def detect(upstream: Upstream) -> Detection:
+    """If the server cannot be asked, a guess stands. Requests are sent all the same, and fail with their own cause."""
+    guess = assumed_server(upstream.target)
+    if _is_managed(upstream.target):
+        return Detection(guess, recognised=False)
+    try:
+        with closing(Fetcher(upstream)) as fetcher:
+            return _ask_server(fetcher, upstream.target, guess)
+    except FetchError as error:
+        return Detection(guess, recognised=False, problem=str(error))
+
+
+def _ask_server(fetcher: Fetcher, target: Target, guess: ServerInfo) -> Detection:
+    questions = _Questions(fetcher, target)
+    stated_kind = registry.stated_kind(target)
+    found = _identify(questions, [stated_kind] if stated_kind else list(PROFILES), guess.model)
+    if found and found.kind != GENERIC_KIND:
+        return Detection(found, recognised=True)
+
+    server = found or guess
+    lists_models = bool(server.offered_models)
+    not_ready = [status for status in questions.statuses if status in _NOT_READY_STATUSES]
+    if not_ready and not lists_models and not (found and stated_kind):
+        raise FetchError(f"{target.url.label} is not ready: it answers HTTP {not_ready[0]}")
+    if stated_kind:
+        return Detection(server, recognised=lists_models)
+
+    if kind := _kind_by_metrics(fetcher, target):
+        behind_gateway = bool(questions.get("/v1/models"))
+        models = server.offered_models
+        server = ServerInfo(kind=kind, model=server.model, offered_models=models, behind_gateway=behind_gateway)
+        return Detection(server, recognised=server != guess)
+    if guess.kind != GENERIC_KIND:
+        return Detection(guess, recognised=False)
+    return Detection(server, recognised=lists_models)
+
+
+def _identify(questions: _Questions, kinds: list[str], model: str | None) -> ServerInfo | None:
+    for kind in kinds:
+        if server := PROFILES[kind].identify(questions.get, model):
+            return server
+    return None
+
+
+def _kind_by_metrics(fetcher: Fetcher, target: Target) -> str | None:
+    if not target.scraping:
+        return None
+    try:
+        return registry.kind_of_page(read_page(fetcher, registry.usual_metrics_address(target), _TIMEOUT))
     except FetchError:
         return None
 
 
-def detect_or_assume(upstream: Upstream) -> tuple[Server, str | None]:
-    """With the reason, if detection failed. Requests are then sent all the same, and fail with their own cause."""
-    try:
-        return detect(upstream), None
-    except FetchError as error:
-        return assumed(upstream), str(error)
-
-
-def token_counter(upstream: Upstream, server: Server) -> Callable[[str], int] | None:
-    """Counts a text's tokens with the server's own route, where its kind has one."""
-    route = PROFILES[server.kind].tokenize
-    if route is None or _managed(upstream) or server.behind_gateway:
+def token_counter(upstream: Upstream, server: ServerInfo) -> Callable[[str], int] | None:
+    """Return a function that counts a text's tokens with the server's own route, if its kind has one."""
+    api = registry.profile_of(server.kind).tokenize
+    if api is None or _is_managed(upstream.target) or server.behind_gateway:
         return None
 
     def count(text: str) -> int:
         with closing(Fetcher(upstream)) as fetcher:
-            status, reply = _get_json(fetcher, upstream, "/tokenize", route.body(text, server.model))
-        tokens = field(reply, route.tokens_key) if route.tokens_key else reply
+            questions = _Questions(fetcher, upstream.target)
+            reply = questions.get("/tokenize", api.body(text, server.model))
+        tokens = dig(reply, api.tokens_key) if api.tokens_key else reply
         if not isinstance(tokens, list):
-            raise TokenpulseError(f"/tokenize answered HTTP {status} with no tokens")
+            raise TokenpulseError(f"/tokenize answered HTTP {questions.statuses[0]} with no tokens")
         return len(tokens)
 
     return count

@@ -1,81 +1,181 @@
-"""The formulas that turn a successful reply into a record's figures. docs/formulas.md states them."""
+"""The Recorder: it takes a reply's head and body with their arrival times, and gives one finished Record."""
 
-from itertools import pairwise
-from typing import NamedTuple
+from typing import Any
 
-from collector.base.redact import excerpt
-from collector.data.lineup import line_up
+from collector.base.redact import excerpt, redact
+from collector.data.lineup import with_phases
 from collector.data.record import Record
-from collector.protocols.decoder import count
-from collector.protocols.failures import ReplyError
-from collector.protocols.phasemap import mapped_timing
-from collector.protocols.receiver import Receiver
-from collector.servers import PROFILES
-from collector.servers.endpoint import Endpoint
-from collector.servers.triton import plausible_share
+from collector.measure.request_facts import RequestFacts
+from collector.measure.stream_timing import StreamTiming, stream_timing
+from collector.measure.token_counts import TokenCounts, reported_counts
+from collector.protocols.failures import ReplyError, retry_after
+from collector.protocols.reply_reader import ReplyReader
+from collector.servers.reply_format import ReplyFormat
 
-_ONE_BURST = 0.001  # chunks this close together were held back and released at once; a few can share a step
+_BATCH_PIECES = 32
+_SMALL_PIECE_BYTES = 2048
+_FINISH_REASON_CHARS = 40
 
 
-class Exchange(NamedTuple):
-    record: Record
-    start: float  # on time.perf_counter's clock
-    receiver: Receiver
+class Recorder:
+    """A transport calls `on_head` and `on_body`. The owner then calls `end` or `fail`, and last of all `record`.
+
+    No method raises for anything that a reply holds. The first failure is kept in `failure`, and what follows it is
+    ignored, so the transport may hang up or carry on as it likes.
+    """
+
+    def __init__(self, reply_format: ReplyFormat) -> None:
+        self.arrived_at = 0.0  # The transport sets this before it hands over the bytes of a read.
+        self.failure: ReplyError | None = None
+        self.decoder = reply_format.decoder
+        self._format = reply_format
+        self._reader = ReplyReader(self.decoder, reply_format.mode == "stream", bool(reply_format.phase_rules))
+        self._pieces: list[bytes] = []
+        self._times: list[float] = []
+        self._batch_size = 1
+        self._ended_at = 0.0
+
+    @property
+    def status(self) -> int | None:
+        return self._reader.status
+
+    @property
+    def byte_limit(self) -> int:
+        return self.decoder.byte_limit
+
+    @property
+    def awaits_first_token(self) -> bool:
+        return not self.decoder.token_times
 
     @property
     def text(self) -> str:
-        """Fit to store or to send back: JSON inside a JSON string can hold half of a surrogate pair."""
-        return "".join(self.receiver.decoder.texts).encode(errors="replace").decode()
+        """The generated text. JSON inside a JSON string can hold half of a surrogate pair, which becomes `?`."""
+        return "".join(self.decoder.texts).encode(errors="replace").decode()
 
+    def on_head(self, status: int, headers: dict[str, str]) -> None:
+        """Header names are in lower case."""
+        try:
+            self._reader.read_head(status, headers)
+        except Exception as error:
+            self._keep_failure(error)
 
-def _header_count(text: str) -> int | None:
-    return count(int(text)) if text.isascii() and text.isdigit() and len(text) < 12 else None
+    def on_body(self, data: bytes) -> None:
+        """After the first token, pieces wait with their times, because a batch costs far less to decode.
 
+        A piece that is large, or that may hold an error, does not wait.
+        """
+        pieces = self._pieces
+        pieces.append(data)
+        self._times.append(self.arrived_at)
+        if len(pieces) >= self._batch_size or len(data) > _SMALL_PIECE_BYTES or data.find(b"error") >= 0:
+            self._decode_waiting_pieces()
 
-def read_counts(exchange: Exchange) -> None:
-    record, decoder, headers = exchange.record, exchange.receiver.decoder, exchange.receiver.headers
-    if decoder.output_tokens is None:
-        decoder.counted("headers", _header_count(headers.get("x-generated-tokens", "")))
-    if decoder.output_tokens == 0 and (any(decoder.texts) or decoder.reasoning):
-        decoder.output_tokens = decoder.token_source = None  # some gateways fill usage with zeros
-    record.output_tokens, record.token_source = decoder.output_tokens, decoder.token_source
-    record.input_tokens = decoder.input_tokens or _header_count(headers.get("x-prompt-tokens", "")) or None
-    record.cached_tokens, record.reasoning_tokens = decoder.cached_tokens, decoder.reasoning_tokens
-    record.finish_reason = decoder.finish_reason and excerpt(decoder.finish_reason, 40)
+    def end(self, now: float) -> None:
+        """The transport has nothing more to give. A reply that is whole ended when its last byte arrived."""
+        self._decode_waiting_pieces()
+        if not self.failure:
+            try:
+                self._reader.end(self.arrived_at)
+            except Exception as error:
+                self._keep_failure(error)
+        self._ended_at = now if self.failure else self.arrived_at
 
+    def fail(self, error: ReplyError, now: float) -> None:
+        """The exchange broke off. If the pieces that still wait hold a failure, that is the real cause."""
+        self._decode_waiting_pieces()
+        self.failure = self.failure or error
+        self._ended_at = now
 
-def read_timings(exchange: Exchange, endpoint: Endpoint) -> None:
-    record, receiver, decoder = exchange.record, exchange.receiver, exchange.receiver.decoder
-    if endpoint.mode_is_fixed:
-        record.mode = "stream" if receiver.streamed else "plain"
-    if record.mode == "stream" and decoder.times:
-        _read_stream(exchange)
-    if decoder.several:  # TGI adds up the timings of prompts that ran side by side
-        return
-    try:
-        if endpoint.phase_rules:
-            rules = [rule for rule in endpoint.phase_rules if rule.fits_a_stream or not receiver.streamed]
-            timing = mapped_timing(rules, receiver.headers, receiver.tail)
-        else:
-            timing = PROFILES[endpoint.server.kind].timing(receiver.headers, decoder.report)
-    except ReplyError:
-        record.inconsistency = "malformed"
-        return
-    # A stream's headers were sent before its tokens, so they cannot cover the generation.
-    if timing and not (receiver.streamed and timing.source == "headers" and not endpoint.phase_rules):
-        line_up(record, timing, plausible_share(endpoint.server))
+    def _decode_waiting_pieces(self) -> None:
+        pieces, times = self._pieces, self._times
+        self._pieces, self._times = [], []
+        if self.failure or not pieces:
+            return
+        try:
+            self._reader.read_pieces(pieces, times)
+        except Exception as error:
+            self._keep_failure(error)
+        if self.decoder.token_times:
+            self._batch_size = _BATCH_PIECES
 
+    def _keep_failure(self, error: Exception) -> None:
+        if not isinstance(error, ReplyError):  # No reply, however strange, may take the monitor down.
+            error = ReplyError("bad_reply", f"the reply could not be read: {error!r}")
+        self.failure = error.with_traceback(None)
 
-def _read_stream(exchange: Exchange) -> None:
-    record, decoder = exchange.record, exchange.receiver.decoder
-    times = decoder.times
-    record.ttft_seconds = times[0] - exchange.start
-    if decoder.first_answer is not None:
-        record.first_answer_seconds = decoder.first_answer - exchange.start
-    if decoder.several:
-        return
-    record.chunk_gaps_us = [int((later - earlier) * 1e6) for earlier, later in pairwise(times)]
-    hidden_reasoning = bool(record.reasoning_tokens) and not decoder.reasoning
-    buffered = times[min(len(times) // 2, max(3, len(times) // 20))] - times[0] < _ONE_BURST
-    if record.output_tokens is not None and record.output_tokens > 1 and not hidden_reasoning and not buffered:
-        record.tpot_seconds = (times[-1] - times[0]) / (record.output_tokens - 1)
+    def count_chunks(self) -> int:
+        """Return how many chunks with tokens have arrived so far."""
+        self._decode_waiting_pieces()
+        return len(self.decoder.token_times)
+
+    def reported_counts(self) -> TokenCounts:
+        return reported_counts(self.decoder, self._reader.headers, self._format.profile)
+
+    def record(self, facts: RequestFacts, counts: TokenCounts | None = None) -> Record:
+        """Make the request's Record. `counts` replaces the server's, where a tokenizer has completed them."""
+        fields = self._failure_fields(self.failure) if self.failure else self._success_fields(facts, counts)
+        record = Record(
+            duration_seconds=self._ended_at - facts.start,
+            status=self.status,
+            trace_id=facts.trace_id,
+            target=facts.target,
+            asked_input_tokens=facts.asked_input_tokens,
+            asked_output_tokens=facts.asked_output_tokens,
+            reconnects=facts.reconnects,
+            client_lag_seconds=facts.client_lag_seconds,
+            client_stall_seconds=facts.client_stall_seconds,
+            **self._placement_fields(facts),
+            **fields,
+        )
+        timing = None if self.failure else self._format.server_timing(self._reader)
+        return with_phases(record, timing, self._format.plausible_share) if timing else record
+
+    def _failure_fields(self, failure: ReplyError) -> dict[str, Any]:
+        return {
+            "mode": self._format.mode,
+            "outcome": failure.outcome,
+            "error": excerpt(str(failure)),
+            "cancelled_by": failure.cancelled_by,
+            "retry_after_seconds": retry_after(self._reader.headers),
+        }
+
+    def _success_fields(self, facts: RequestFacts, counts: TokenCounts | None) -> dict[str, Any]:
+        decoder = self.decoder
+        counts = counts or self.reported_counts()
+        mode = self._format.mode
+        if self._format.mode_is_a_guess:
+            mode = "stream" if self._reader.streamed else "plain"
+        stream = stream_timing(decoder, facts.start, counts.output_tokens) if mode == "stream" else StreamTiming()
+        return {
+            "mode": mode,
+            "outcome": "ok",
+            "finish_reason": decoder.finish_reason and excerpt(decoder.finish_reason, _FINISH_REASON_CHARS),
+            "input_tokens": counts.input_tokens,
+            "output_tokens": counts.output_tokens,
+            "token_source": counts.source,
+            "cached_tokens": decoder.cached_tokens,
+            "reasoning_tokens": decoder.reasoning_tokens,
+            "ttft_seconds": stream.ttft,
+            "first_answer_seconds": stream.first_answer,
+            "tpot_seconds": stream.tpot,
+            "chunk_gaps_us": stream.chunk_gaps_us,
+        }
+
+    def _placement_fields(self, facts: RequestFacts) -> dict[str, Any]:
+        placement = facts.placement
+        if placement is None:
+            return {"started_at": facts.started_at}
+        offset = facts.start - placement.step_start
+        keeps_text = placement.stored_prompt is not None
+        return {
+            "started_at": placement.step_start_wall + offset,  # The workers' hosts need not agree on the time.
+            "step": placement.step,
+            "worker": placement.worker,
+            "offset_seconds": offset,
+            "schedule_lag_seconds": facts.start - placement.due,
+            "slot_wait_seconds": placement.slot_wait,
+            "conversation": placement.conversation,
+            "turn": placement.turn,
+            "prompt": redact(placement.stored_prompt or "") if keeps_text else None,
+            "reply": redact(self.text) if keeps_text else None,
+        }

@@ -18,72 +18,89 @@ log = logging.getLogger(__name__)
 
 USER_AGENT = f"tokenpulse/{__version__}"
 _KEY_BYTES = 64 * 1024
-_TOKEN = re.compile(r"[^\s;,=\"]{12,}")  # a secret inside a longer value, such as a cookie's
+_KEY_FILE_SECONDS = 1.0  # A key file is read again at most this often.
+_LONG_WORD = re.compile(r"[^\s;,=\"]{12,}")  # This finds a secret inside a longer value, such as a cookie's.
 _PUBLIC_HEADERS = ("accept", "accept-encoding", "connection", "content-type", "host", "user-agent")
 
 
-def auth_scheme(target: Target, address: Address) -> str:
-    return "sigv4" if target.auth == "auto" and address.sagemaker and address.paid else target.auth
+def uses_sigv4(target: Target) -> bool:
+    return target.auth == "sigv4" or (target.auth == "auto" and target.url.sagemaker and target.url.paid)
 
 
-def _read_key(path: str) -> str:
-    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises for a name as long as some keys
-        raise ConfigError("the file that --api-key-file names cannot be found; give its path, not the key")
+def _read_key(target: Target) -> str | None:
+    path = target.api_key_file
+    if path is None:
+        return target.api_key
+    origin = target.origins["api_key_file"]
+    # The error leaves the name out, because people paste the key itself there. Path.exists raises for so long a name.
+    if not os.path.exists(path):  # noqa: PTH110
+        raise origin.error("the file that it names cannot be found; give its path, not the key")
     try:
         key = header_value(read_text(Path(path), _KEY_BYTES))
     except ValueError as error:
-        raise ConfigError(f"{path}: the key {error}; the file must hold the key alone") from None
+        raise origin.error(f"{path}: the key {error}; the file must hold the key alone") from None
     if not key:
-        raise ConfigError(f"{path}: the key file is empty")
+        raise origin.error(f"{path}: the key file is empty")
     return key
 
 
 def _key_headers(key: str, scheme: str, address: Address) -> dict[str, str]:
-    bearer = {"authorization": key if key.lower().startswith("bearer ") else f"Bearer {key}"}
     if scheme == "bare":
         return {"authorization": key}
     if scheme == "api-key":
         return {"api-key": key}
-    entra_token = key.startswith("eyJ")
-    if scheme == "auto" and address.azure and not entra_token:
-        # Azure OpenAI reads a Bearer value as an Entra token; Azure AI's own client sends both headers.
+    bearer = {"authorization": key if key.lower().startswith("bearer ") else f"Bearer {key}"}
+    is_entra_token = key.startswith("eyJ")
+    if scheme == "auto" and address.azure and not is_entra_token:
+        # Azure OpenAI reads a Bearer value as an Entra token. Azure AI's own client sends both headers.
         return {"api-key": key} if "/openai/" in address.path else {"api-key": key, **bearer}
     return bearer
 
 
+def _register_secrets(headers: dict[str, str]) -> None:
+    for name, value in headers.items():
+        if name in _PUBLIC_HEADERS:
+            continue
+        redact.register(value)
+        if name.endswith("authorization"):
+            redact.register(value.partition(" ")[2])
+        for word in _LONG_WORD.findall(value):
+            redact.register(word)
+
+
+def _read_headers(target: Target) -> dict[str, str]:
+    headers = {"user-agent": USER_AGENT}
+    if target.url.basic_auth:
+        headers["authorization"] = target.url.basic_auth
+    if key := _read_key(target):
+        headers |= _key_headers(key, target.auth, target.url)
+    headers |= {name.lower(): value for name, value in target.headers}
+    _register_secrets(headers)
+    return headers
+
+
 class Credentials:
-    """A target's headers. A key file is looked at again at most once a second, so a rotated key is picked up."""
+    """A target's headers. A rotated key file is picked up by `refresh`, which must not run on the event loop."""
 
-    def __init__(self, target: Target, address: Address) -> None:
+    def __init__(self, target: Target) -> None:
+        self.headers = _read_headers(target)
         self._target = target
-        self._address = address
-        self._checked = time.monotonic()
+        self._read_at = time.monotonic()
         self._complaint = ""
-        self._headers = self._build(_read_key(target.api_key_file) if target.api_key_file else target.api_key)
 
-    def _build(self, key: str | None) -> dict[str, str]:
-        headers = {"user-agent": USER_AGENT}
-        if self._address.basic:
-            headers["authorization"] = self._address.basic
-        if key:
-            headers |= _key_headers(key, self._target.auth, self._address)
-        headers |= {name.lower(): value for name, value in self._target.headers}
-        for name, value in headers.items():
-            if name not in _PUBLIC_HEADERS:
-                redact.register(value)
-                redact.register(value.partition(" ")[2] if name.endswith("authorization") else "")
-                for part in _TOKEN.findall(value):
-                    redact.register(part)
-        return headers
+    def take_turn_to_refresh(self) -> bool:
+        """Tell whether the key file is due to be read again. Only one caller is told so each time."""
+        now = time.monotonic()
+        if self._target.api_key_file is None or now - self._read_at <= _KEY_FILE_SECONDS:
+            return False
+        self._read_at = now
+        return True
 
-    def headers(self) -> dict[str, str]:
-        path = self._target.api_key_file
-        if path and time.monotonic() - self._checked > 1:
-            self._checked = time.monotonic()
-            try:
-                self._headers, self._complaint = self._build(_read_key(path)), ""
-            except ConfigError as error:
-                if str(error) != self._complaint:
-                    log.warning("%s; keeping the last key", error)
-                self._complaint = str(error)
-        return self._headers
+    def refresh(self) -> None:
+        try:
+            self.headers = _read_headers(self._target)
+            self._complaint = ""
+        except ConfigError as error:
+            if str(error) != self._complaint:
+                log.warning("%s; keeping the last key", error)
+            self._complaint = str(error)

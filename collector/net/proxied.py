@@ -4,49 +4,57 @@ import ssl
 from time import perf_counter
 from typing import Any
 
+import h11
 import httpx
 
-from collector.net.request import HttpRequest
-from collector.net.transport import IDLE_SECONDS, STALE_WITHIN, StaleConnection, broken, not_http
-from collector.net.upstream import root_cause
+from collector.net.errors import root_cause
+from collector.net.transport import IDLE_SECONDS, STALE_WITHIN, ReplySink, StaleConnection, hung_up, not_http
 from collector.protocols.failures import ReplyError
-from collector.protocols.receiver import Receiver
+from collector.protocols.request import HttpRequest
 
 
 class HttpxTransport:
     """Each request in flight has a pool of its own, because a shared pool's cost grows with the square of its size."""
 
-    def __init__(self, tls: ssl.SSLContext | None, proxy: str | None) -> None:
+    def __init__(self, tls: ssl.SSLContext | None, proxy_url: str | None) -> None:
         self._tls = tls or ssl.create_default_context()
-        self._proxy = proxy
+        self._proxy_url = proxy_url
         self._idle: list[httpx.AsyncHTTPTransport] = []
 
-    def _new_pool(self) -> httpx.AsyncHTTPTransport:
+    async def _take_pool(self, new_connection: bool) -> httpx.AsyncHTTPTransport:
+        if self._idle:
+            pool = self._idle.pop()
+            if not new_connection:
+                return pool
+            await pool.aclose()
         limits = httpx.Limits(keepalive_expiry=IDLE_SECONDS)
-        return httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy, limits=limits, trust_env=False)
+        return httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy_url, limits=limits, trust_env=False)
 
-    async def exchange(self, request: HttpRequest, receiver: Receiver, fresh: bool) -> None:
-        pool = self._idle.pop() if self._idle else self._new_pool()  # if `fresh`, the one that has just been emptied
-        start, connected = perf_counter(), False
+    async def exchange(self, request: HttpRequest, sink: ReplySink, new_connection: bool) -> None:
+        pool = await self._take_pool(new_connection)
+        start = perf_counter()
+        reused = True
 
-        async def trace(event: str, details: Any) -> None:
-            nonlocal connected
-            connected = connected or "connect_tcp" in event
+        async def on_trace_event(name: str, details: Any) -> None:
+            nonlocal reused
+            if name.endswith(".connect_tcp.started"):
+                reused = False
 
         traced = request.for_httpx()
-        traced.extensions["trace"] = trace
+        traced.extensions["trace"] = on_trace_event
         try:
-            await _read(await pool.handle_async_request(traced), receiver)
+            await _read(await pool.handle_async_request(traced), sink)
         except httpx.ProxyError as error:
             raise ReplyError("unreachable", f"the proxy refused the request: {error}") from None
         except httpx.TransportError as error:
             cause = root_cause(error)
             if isinstance(error, httpx.ConnectError) or isinstance(cause, ssl.SSLError):
                 raise OSError(str(error)) from cause
-            hung_up = isinstance(error, httpx.NetworkError) or "disconnected" in str(error)
-            if hung_up and receiver.status is None and not connected and perf_counter() - start < STALE_WITHIN:
+            if sink.status is None and isinstance(cause, h11.ProtocolError):  # Bytes came, and its parser refused them.
+                raise not_http(error) from None
+            if sink.status is None and reused and perf_counter() - start < STALE_WITHIN:
                 raise StaleConnection from None
-            raise broken(receiver) if hung_up or "peer closed" in str(error) else not_http(error) from None
+            raise hung_up(sink) from None
         finally:
             self._idle.append(pool)
 
@@ -55,13 +63,17 @@ class HttpxTransport:
             await self._idle.pop().aclose()
 
 
-async def _read(response: httpx.Response, receiver: Receiver) -> None:
+async def _read(response: httpx.Response, sink: ReplySink) -> None:
     try:
-        receiver.now = perf_counter()
-        receiver.head(response.status_code, dict(response.headers))
+        sink.arrived_at = perf_counter()
+        sink.on_head(response.status_code, dict(response.headers))
+        if sink.failure:
+            return
         async for data in response.aiter_raw():
-            receiver.now = perf_counter()
-            receiver.body(data)
-        receiver.now = perf_counter()
+            sink.arrived_at = perf_counter()
+            sink.on_body(data)
+            if sink.failure:
+                return
+        sink.arrived_at = perf_counter()
     finally:
         await response.aclose()

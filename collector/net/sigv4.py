@@ -1,11 +1,13 @@
-"""Sign requests for SageMaker with botocore, an optional dependency."""
+"""Sign requests for SageMaker with botocore, which is an optional dependency."""
 
 import re
 
 from collector.base import redact
 from collector.base.errors import ConfigError
 from collector.config.address import Address
-from collector.net.request import HttpRequest
+from collector.protocols.request import HttpRequest
+
+_REGION_IN_HOST = re.compile(r"sagemaker\.([a-z0-9-]+)\.")
 
 
 class Signer:
@@ -15,31 +17,32 @@ class Signer:
             import botocore.session
         except ImportError:
             raise ConfigError("SigV4 needs botocore; install tokenpulse with its 'aws' extra") from None
-        self._failure = (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError)
-        in_host = re.search(r"sagemaker\.([a-z0-9-]+)\.", address.host)
+        self._failures = (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError)
+        if not region and (in_host := _REGION_IN_HOST.search(address.host)):
+            region = in_host[1]
         try:
             session = botocore.session.get_session()
-            self._region = region or (in_host[1] if in_host else session.get_config_variable("region"))
+            self._region = region or session.get_config_variable("region")
             if not self._region:
                 raise ConfigError("SigV4 needs a region; give --aws-region")
             self._credentials = session.get_credentials()
-        except self._failure as error:
+        except self._failures as error:
             raise ConfigError(f"AWS credentials cannot be loaded: {error}") from None
         if self._credentials is None:
             raise ConfigError("no AWS credentials were found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and its secret")
 
     def sign(self, request: HttpRequest) -> None:
-        """May block while botocore renews temporary credentials."""
+        """Add the signature to the request's headers. This may block while botocore renews temporary credentials."""
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest
 
         try:
             credentials = self._credentials.get_frozen_credentials()
-        except self._failure as error:
+        except self._failures as error:
             raise ConfigError(f"AWS credentials cannot be renewed: {error}") from None
-        for secret in credentials[:3]:
+        for secret in (credentials.access_key, credentials.secret_key, credentials.token):
             redact.register(secret or "")
-        covered = {name: request.headers[name] for name in request.headers if name.startswith(("x-amz", "host"))}
+        covered = {name: value for name, value in request.headers.items() if name.startswith(("x-amz", "host"))}
         signed = AWSRequest("POST", str(request.url), covered, request.body)
         SigV4Auth(credentials, "sagemaker", self._region).add_auth(signed)
         request.headers.update({name.lower(): value for name, value in signed.headers.items()})

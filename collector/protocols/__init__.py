@@ -1,1 +1,1 @@
-"""Build a request and decode a reply, for each API. No I/O."""
+"""Request bodies, framing, decoders and Prometheus's text format. This package does no I/O and names no server kind."""

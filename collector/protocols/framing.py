@@ -7,9 +7,10 @@ from collector.base import limits
 from collector.protocols.failures import ReplyError
 
 Handler = Callable[[bytes, float], None]
-"""Takes an event's data and the time at which its last byte arrived."""
+"""A handler takes an event's data and the time at which its last byte arrived."""
 
 BOM = b"\xef\xbb\xbf"
+_LF, _CR = b"\n\r"
 _IDLE_EVENTS = (b"ping", b"keepalive", b"keep-alive", b"heartbeat")
 
 
@@ -19,7 +20,7 @@ def _check_size(size: int) -> None:
 
 
 class Lines:
-    """One event a line, as in JSON lines. Lines end in LF, CRLF or CR."""
+    """A framer for one event a line, as in JSON lines. Lines end in LF, CRLF or CR."""
 
     def __init__(self, handle: Handler) -> None:
         self._handle = handle
@@ -53,8 +54,25 @@ class Lines:
         self._line(line, now)
 
     def _line(self, line: bytes, now: float) -> None:
-        if line := line.strip():
+        line = line.strip()
+        if line:
             self._handle(line, now)
+
+
+def _one_event_each(pieces: list[bytes]) -> list[bytes] | None:
+    """Return the data of each piece, if every piece is exactly one event of the form `data: ...` LF LF.
+
+    Nearly all streams arrive so. A few searches over the joined pieces then replace a Python loop over their lines,
+    which would be much of the cost of a token. A CR marks the joints, and the counts prove that no piece held a CR
+    of its own, or any LF but its last two.
+    """
+    joined = b"\r".join(pieces)
+    if len(joined) >= limits.EVENT_BYTES or not (joined.startswith(b"data:") and joined.endswith(b"\n\n")):
+        return None
+    if joined.count(_LF) != 2 * len(pieces) or joined.count(_CR) != len(pieces) - 1:
+        return None
+    events = list(map(bytes.strip, joined[len(b"data:") :].split(b"\n\n\rdata:")))
+    return events if len(events) == len(pieces) and all(events) else None
 
 
 class ServerSentEvents(Lines):
@@ -64,16 +82,12 @@ class ServerSentEvents(Lines):
         self._name = b""
 
     def feed_all(self, pieces: list[bytes], times: list[float]) -> None:
-        """Nearly every piece is one whole event of one line. If all are, they are framed at once, without a loop."""
-        if not (self._partial or self._data or self._name or self._after_cr):
-            joined, count = b"\r".join(pieces), len(pieces)  # with no CR in the pieces, these mark the joints
-            events = list(map(bytes.strip, joined[5:].split(b"\n\n\rdata:")))
-            whole = len(events) == count and joined.startswith(b"data:") and joined.endswith(b"\n\n") and all(events)
-            one_line_each = joined.count(10) == 2 * count and joined.count(13) == count - 1
-            if whole and one_line_each and len(joined) < limits.EVENT_BYTES:
-                deque(map(self._handle, events, times), maxlen=0)
-                return
-        super().feed_all(pieces, times)
+        between_events = not (self._partial or self._data or self._name or self._after_cr)
+        events = _one_event_each(pieces) if between_events else None
+        if events is None:
+            super().feed_all(pieces, times)
+        else:
+            deque(map(self._handle, events, times), maxlen=0)  # This runs the loop in C, and keeps no result.
 
     def close(self, now: float) -> None:
         super().close(now)

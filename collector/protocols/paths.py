@@ -1,148 +1,145 @@
-"""Read any JSON reply with the user's JSONPath expressions (RFC 9535)."""
+"""The decoder that reads any JSON reply with the user's JSONPath expressions."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from collector.base.errors import ConfigError
+from collector.base.json_text import inner_json
+from collector.config.origins import Origin, flag_of
+from collector.config.reply_mapping import JsonPath
 from collector.config.settings import RequestSettings
 from collector.protocols import shape
-from collector.protocols.decoder import DONE, Decoder, count, is_error, parse
-from collector.protocols.failures import ReplyError, inside_reply
+from collector.protocols.decoder import DONE, Decoder, is_error
+from collector.protocols.failures import ReplyError, error_inside_reply
+from collector.protocols.json_values import parse_json, token_count, token_count_in_text
 
 
-class Chain:
-    """Paths applied in turn. Each later one looks inside the JSON string that the one before selected."""
+@dataclass(frozen=True)
+class PathChain:
+    """Paths that are applied in turn. Each later one looks inside the JSON string that the one before selected."""
 
-    def __init__(self, flag: str, paths: Sequence[str]) -> None:
-        import jsonpath_rfc9535
-
-        self.flag = flag
-        self._paths = paths
-        self._failure = jsonpath_rfc9535.JSONPathError
-        self._queries = []
-        for path in paths:
-            try:
-                self._queries.append(jsonpath_rfc9535.compile(path))
-            except self._failure as error:
-                problem = f"{flag} {path}: is not a JSONPath ({error})"
-                raise ConfigError(f"{problem}; write it like '$.choices[0].text', in quotes") from None
+    key: str
+    origin: Origin
+    paths: tuple[JsonPath, ...]
 
     def find(self, document: Any) -> list[Any]:
-        """The selected values, nulls left out."""
-        found = [document]
-        for step, query in enumerate(self._queries):
-            inside = [shape.inner_json(value) if step and isinstance(value, str) else value for value in found]
-            try:
-                found = [node.value for value in inside for node in query.find(value) if node.value is not None]
-            except self._failure as error:
-                raise ReplyError("bad_reply", f"{self.flag} cannot be applied to the reply: {error}") from None
+        first, *later = self.paths
+        try:
+            found = first.find(document)
+            for path in later:
+                opened = [inner_json(value) if isinstance(value, str) else value for value in found]
+                found = [match for value in opened for match in path.find(value)]
+        except ValueError as error:
+            raise ReplyError("bad_reply", f"{self.origin.mention()} cannot be applied to the reply: {error}") from None
         return found
 
-    def missed(self, document: Any, kind: type) -> ReplyError:
-        what = "text" if kind is str else "count"
-        problem = f"{self.flag} {' then '.join(self._paths)} matches no {what} in the reply"
-        return ReplyError("bad_reply", f"{problem}: {shape.describe(document, self.flag, kind)}")
+    def first_truthy(self, document: Any) -> Any:
+        return next((value for value in self.find(document) if value), None)
+
+    def no_match(self, document: Any, wanted: type) -> ReplyError:
+        setting = self.origin.mention(" then ".join(path.text for path in self.paths))
+        what = "text" if wanted is str else "count"
+        description = shape.describe(document, flag_of(self.key), wanted)
+        return ReplyError("bad_reply", f"{setting} matches no {what} in the reply: {description}")
 
 
-class Paths(NamedTuple):
-    text: Chain | None
-    tokens: Chain | None
-    input_tokens: Chain | None
-    end: Chain | None
-    error: Chain | None
+class ReplyPaths(NamedTuple):
+    text: PathChain | None
+    tokens: PathChain | None
+    input_tokens: PathChain | None
+    end: PathChain | None
+    error: PathChain | None
 
 
-def compile_paths(ask: RequestSettings) -> Paths:
-    given = {name: getattr(ask, f"{name}_path") for name in Paths._fields}
-    return Paths(
-        *(Chain(f"--{name.replace('_', '-')}-path", chain) if chain else None for name, chain in given.items())
-    )
+def reply_paths(settings: RequestSettings) -> ReplyPaths:
+    def chain(key: str) -> PathChain | None:
+        paths = getattr(settings, key)
+        return PathChain(key, settings.origins[key], paths) if paths else None
+
+    return ReplyPaths(*(chain(f"{name}_path") for name in ReplyPaths._fields))
 
 
-def _strings(values: list[Any]) -> list[str]:
-    flat = [item for value in values for item in (value if isinstance(value, list) else [value])]
-    return [item for item in flat if isinstance(item, str)]
+def strings_in(values: list[Any]) -> list[str]:
+    """Return the strings among the values, and those in any value that is a list."""
+    found = []
+    for value in values:
+        items = value if isinstance(value, list) else [value]
+        found += [item for item in items if isinstance(item, str)]
+    return found
 
 
-def _number(chain: Chain | None, document: Any) -> int | None:
-    for value in chain.find(document) if chain else ():
-        value = value[0] if isinstance(value, list) and len(value) == 1 else value
-        if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 10:
-            return int(value)
-        return count(int(value) if isinstance(value, float) and value.is_integer() else value)
-    return None
+def _count_at(chain: PathChain | None, document: Any) -> int | None:
+    """A count may be wrapped in a list of one, and may be written as text or as a float."""
+    found = chain.find(document) if chain else []
+    if not found:
+        return None
+    value = found[0]
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, str):
+        return token_count_in_text(value)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return token_count(value)
 
 
 class PathDecoder(Decoder):
-    def __init__(self, paths: Paths) -> None:
+    finds_text_unaided = False  # A subclass that needs no --text-path sets this.
+
+    def __init__(self, paths: ReplyPaths) -> None:
         super().__init__()
-        self._paths = paths
+        self.paths = paths
         self._matched = False
-        self._largest: Any = None  # the best example for an error message
+        self._largest: Any = None  # The largest event is the best example for an error message.
         self._largest_size = -1
         self._last: Any = None
 
     def find_text(self, document: Any) -> list[str]:
-        return _strings(self._paths.text.find(document)) if self._paths.text else []
+        return strings_in(self.paths.text.find(document)) if self.paths.text else []
 
-    def event(self, data: bytes, now: float) -> None:
+    def read_event(self, data: bytes, now: float) -> None:
         if data == DONE:
             self.ended = True
         elif self._read(data):
-            self.times.append(now)
+            self.token_times.append(now)
 
-    def whole(self, data: bytes) -> None:
+    def read_whole(self, data: bytes) -> None:
         self._read(data)
-        self.finish()
+        self.end_stream()
 
-    def _read(self, data: bytes) -> bool:
-        """Whether this held generated text."""
-        paths, document = self._paths, parse(data)
+    def _read(self, data: bytes) -> str:
+        """Read one JSON document, and return the generated text that it held."""
+        paths = self.paths
+        document = parse_json(data)
         if paths.error is None and is_error(document):
-            raise inside_reply(document)
-        if paths.error and (error := next(filter(None, paths.error.find(document)), None)):
-            raise inside_reply({"error": error})
+            raise error_inside_reply(document)
+        if paths.error and (error := paths.error.first_truthy(document)):
+            raise error_inside_reply({"error": error})
+
         self._last = document
         if len(data) > self._largest_size:
             self._largest, self._largest_size = document, len(data)
-        self.counted("path", _number(paths.tokens, document), _number(paths.input_tokens, document))
-        if paths.end and (mark := next(filter(None, paths.end.find(document)), None)):
-            self.stopped(mark)
+        self.set_counts("path", _count_at(paths.tokens, document), _count_at(paths.input_tokens, document))
+        if paths.end and (end_mark := paths.end.first_truthy(document)):
+            self.set_finish_reason(end_mark)
+
         found = self.find_text(document)
         self._matched = self._matched or bool(found)
-        if text := "".join(found):
+        text = "".join(found)
+        if text:
             self.texts.append(text)
-        return bool(text)
+        return text
 
-    def finish(self) -> None:
-        paths = self._paths
+    def end_stream(self) -> None:
+        paths = self.paths
         if self._largest_size < 0:
             raise ReplyError("truncated", "the stream ended without any event")
         if not self._matched and paths.text:
-            raise paths.text.missed(self._largest, str)
+            raise paths.text.no_match(self._largest, str)
         if not self._matched:
             raise ReplyError("bad_reply", f"the reply was not recognised: {shape.describe(self._largest)}")
         if paths.end and not self.ended:
-            raise ReplyError("truncated", f"the reply ended with no match for --end-path: {shape.shape(self._last)}")
-        for chain, found in ((paths.tokens, self.output_tokens), (paths.input_tokens, self.input_tokens)):
-            if chain and found is None:
-                raise chain.missed(self._last, int)
-
-
-class TritonDecoder(PathDecoder):
-    """Without --text-path, the text is the model's first string output."""
-
-    def find_text(self, document: Any) -> list[str]:
-        if self._paths.text or not isinstance(document, dict):
-            return super().find_text(document)
-        if isinstance(tensors := document.get("outputs"), list) and all(isinstance(item, dict) for item in tensors):
-            outputs = {str(item.get("name")): item.get("data") for item in tensors if item.get("datatype") == "BYTES"}
-        else:
-            outputs = {
-                key: value for key, value in document.items() if key not in ("id", "model_name", "model_version")
-            }
-        found = next(filter(None, (_strings([value]) for value in (outputs.get("text_output"), *outputs.values()))), [])
-        if any(shape.inner_json(text) for text in found):
-            self.countable = False  # an envelope around the text: counting it would inflate the figure
-            self.report["suggestions"] = shape.suggestions(document)
-        return found
+            setting = paths.end.origin.mention()
+            raise ReplyError("truncated", f"the reply ended with no match for {setting}: {shape.outline(self._last)}")
+        for chain, count in ((paths.tokens, self.output_tokens), (paths.input_tokens, self.input_tokens)):
+            if chain and count is None:
+                raise chain.no_match(self._last, int)

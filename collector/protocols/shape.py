@@ -6,65 +6,70 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from collector.base import limits
+from collector.base.json_text import inner_json
 
 _TEXT_WORDS = re.compile(r"text|content|response|output|answer|completion|result|message|token", re.IGNORECASE)
-_BOOKKEEPING = {"id", "name", "datatype", "model", "model_name", "model_version", "object", "role", "type"}
-_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_BOOKKEEPING_KEYS = {"id", "name", "datatype", "model", "model_name", "model_version", "object", "role", "type"}
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_LONGEST_CHAIN = 3
+_OUTLINE_CHARS = 250
+
+Chain = tuple[str, ...]
 
 
-def inner_json(text: str) -> Any:
-    """The object or array that a string holds, or None."""
-    if not text.lstrip().startswith(("{", "[")):
-        return None
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    return None if limits.too_deep(value) else value
-
-
-def shape(value: Any, depth: int = 5) -> str:
+def outline(value: Any, depth: int = 5) -> str:
+    """Return a value's keys and types, such as `{choices: [{text: string}]}`."""
     if isinstance(value, dict | list) and not depth:
         return "..."
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {shape(item, depth - 1)}" for key, item in islice(value.items(), 8)) + "}"
+        fields = [f"{key}: {outline(item, depth - 1)}" for key, item in islice(value.items(), 8)]
+        return "{" + ", ".join(fields) + "}"
     if isinstance(value, list):
-        return f"[{shape(value[0], depth - 1)}]" if value else "[]"
+        return f"[{outline(value[0], depth - 1)}]" if value else "[]"
     if isinstance(value, str):
         return "string" if inner_json(value) is None else "JSON string"
-    return "null" if value is None else "boolean" if isinstance(value, bool) else "number"
+    if isinstance(value, bool):
+        return "boolean"
+    return "null" if value is None else "number"
 
 
-def _leaves(value: Any, kind: type, chain: tuple[str, ...], path: str = "$") -> Iterator[tuple[str, ...]]:
+def _chains_to(wanted: type, value: Any, outer: Chain, path: str = "$") -> Iterator[Chain]:
+    """Yield the paths to each value of a type. `outer` leads to the JSON string that `value` was found in, if any."""
     if isinstance(value, dict):
         for key, item in value.items():
-            if key not in _BOOKKEEPING:
-                step = f".{key}" if _WORD.fullmatch(key) else f"[{json.dumps(key)}]"
-                yield from _leaves(item, kind, chain, path + step)
+            if key not in _BOOKKEEPING_KEYS:
+                step = f".{key}" if _IDENTIFIER.fullmatch(key) else f"[{json.dumps(key)}]"
+                yield from _chains_to(wanted, item, outer, path + step)
     elif isinstance(value, list):
         for index, item in enumerate(value[:4]):
-            name = item.get("name") if isinstance(item, dict) else None
-            step = f"[?(@.name=='{name}')]" if isinstance(name, str) and _WORD.fullmatch(name) else f"[{index}]"
-            yield from _leaves(item, kind, chain, path + step)
-    elif isinstance(value, str) and len(chain) < 3 and (inner := inner_json(value)) is not None:
-        yield from _leaves(inner, kind, (*chain, path))
-    elif type(value) is kind:
-        yield (*chain, path)
+            yield from _chains_to(wanted, item, outer, path + _step_to_item(index, item))
+    elif isinstance(value, str) and len(outer) < _LONGEST_CHAIN and inner_json(value) is not None:
+        yield from _chains_to(wanted, inner_json(value), (*outer, path))
+    elif type(value) is wanted:
+        yield (*outer, path)
 
 
-def _quoted(path: str) -> str:
+def _step_to_item(index: int, item: Any) -> str:
+    """An item that has a name is selected by it, because its position may vary."""
+    name = item.get("name") if isinstance(item, dict) else None
+    return f"[?(@.name=='{name}')]" if isinstance(name, str) and _IDENTIFIER.fullmatch(name) else f"[{index}]"
+
+
+def _shell_quoted(path: str) -> str:
     return f'"{path}"' if "'" in path else f"'{path}'"
 
 
-def suggestions(document: Any, flag: str = "--text-path", kind: type = str) -> list[str]:
-    """Ready-made flags that select a value of this kind, the likeliest first."""
-    chains = sorted(islice(_leaves(document, kind, ()), 50), key=lambda chain: not _TEXT_WORDS.search("".join(chain)))
-    return [" ".join(f"{flag} {_quoted(path)}" for path in chain) for chain in chains[:2]]
+def suggestions(document: Any, flag: str = "--text-path", wanted: type = str) -> list[str]:
+    """Return ready-made flags that select a value of the wanted type, the likeliest first."""
+    chains = list(islice(_chains_to(wanted, document, ()), 50))
+    chains.sort(key=lambda chain: not _TEXT_WORDS.search("".join(chain)))
+    return [" ".join(f"{flag} {_shell_quoted(path)}" for path in chain) for chain in chains[:2]]
 
 
-def describe(document: Any, flag: str = "--text-path", kind: type = str) -> str:
-    found = suggestions(document, flag, kind)
-    outline = shape(document)
-    outline = outline if len(outline) <= 250 else outline[:247] + "..."
-    return f"its shape is {outline}" + (f"; try {' or '.join(found)}" if found else "")
+def describe(document: Any, flag: str = "--text-path", wanted: type = str) -> str:
+    shown = outline(document)
+    if len(shown) > _OUTLINE_CHARS:
+        shown = shown[: _OUTLINE_CHARS - 3] + "..."
+    flags = suggestions(document, flag, wanted)
+    advice = f"; try {' or '.join(flags)}" if flags else ""
+    return f"its shape is {shown}{advice}"

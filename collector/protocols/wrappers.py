@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator
 
 from collector.base import limits
-from collector.protocols.failures import ReplyError, inside_reply
+from collector.protocols.failures import ReplyError, error_inside_reply
 
 
 class Inflater:
@@ -16,7 +16,7 @@ class Inflater:
         self._stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
 
     def unwrap(self, data: bytes) -> Iterator[bytes]:
-        """Yields small pieces, so that the size limit stops a reply that inflates without bound."""
+        """Yield small pieces, so that the size limit stops a reply that inflates without bound."""
         try:
             while piece := self._stream.decompress(data, 1 << 16):
                 yield piece
@@ -45,14 +45,14 @@ class AwsEventStream:
         self._frames.add_data(data)
         try:
             frames = list(self._frames)
-        except Exception as error:  # botocore lets struct, key and Unicode errors out as well as its own
+        except Exception as error:  # botocore lets struct, key and Unicode errors out as well as its own.
             raise ReplyError("bad_reply", f"the AWS event stream is damaged: {error}") from None
         for frame in frames:
             self._unread -= frame.prelude.total_length
             if frame.headers.get(":message-type") != "event":
                 kind = frame.headers.get(":exception-type") or frame.headers.get(":error-code")
                 said = frame.payload.decode(errors="replace") or frame.headers.get(":error-message", "")
-                raise inside_reply({"error": f"{kind}: {said}"})
+                raise error_inside_reply({"error": f"{kind}: {said}"})
             if frame.headers.get(":event-type") == "PayloadPart":
                 yield frame.payload
         if self._unread > limits.EVENT_BYTES:

@@ -6,10 +6,10 @@ _SHARE = 0.05
 _BUSY = 0.9
 
 
-def client_limit(tally: Tally, cpu_share: float | None) -> str | None:
+def client_limit(tally: Tally, cpu_share: float | None, step_finished: bool) -> str | None:
     """How it did, or None."""
-    cancelled = tally.errors.get("cancelled")
-    if cancelled and "file descriptors" in cancelled.example:
+    # The first release stored no reason. In a step that ran to its end, it cancelled for no other cause.
+    if "descriptor_limit" in tally.cancel_reasons or (step_finished and None in tally.cancel_reasons):
         return "it ran out of file descriptors"
     duration = tally.ok.series["latency"].statistic("p50")
     if duration is None:

@@ -1,16 +1,17 @@
 """Compare two stored runs, step by step."""
 
 from collections.abc import Iterator
+from dataclasses import fields
 
 from msgspec import Struct
 
 from collector.base.errors import ConfigError
+from collector.config.workload import WorkloadSpec
 from collector.results import intervals
 from collector.results.conclusion import moved_most
 from collector.results.stored_run import Run
 from collector.results.summary import StepSummary
 from collector.results.tally import Tally
-from collector.workload.spec import WorkloadSpec
 
 _NOISE = 0.005  # seconds: a latency change below this is scheduling noise, whatever its share
 _FIGURES = (
@@ -22,7 +23,7 @@ _FIGURES = (
     ("tps", "mean", "tokens/s a request"),
 )
 _WORKLOAD_KEYS = (
-    *(key for key in WorkloadSpec.__struct_fields__ if key not in ("seed", "dataset")),
+    *(field.name for field in fields(WorkloadSpec) if field.name not in ("seed", "dataset", "origins")),
     *("dataset_digest", "api", "mode", "temperature", "top_p", "extra_body", "body", "forces_length", "think_time"),
     *("arrival", "burstiness", "max_concurrency", "requests", "requests_per_client", "duration", "warmup"),
 )

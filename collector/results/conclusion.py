@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from collector.config.objectives import parse_objective
+from collector.config.objectives import Objective
 from collector.data.lineup import INCONSISTENCIES
 from collector.results.store import Manifest
 from collector.results.summary import StepSummary
-from collector.servers import PROFILES
+from collector.servers.registry import profile_of
 
 _FLAT = 1.1  # throughput has stopped growing if no higher load adds this much
 _WAIT_SHARE, _FAILING = 1 / 3, 0.05
@@ -104,9 +104,10 @@ def conclude(manifest: Manifest, steps: list[StepSummary]) -> str:
     return _first_miss(usable) + _saturation([step for step in usable if not step.partial] or usable[:1])
 
 
-def cautions(manifest: Manifest, steps: list[StepSummary]) -> Iterator[str]:
+def cautions(manifest: Manifest, steps: list[StepSummary], objectives: list[Objective]) -> Iterator[str]:
     """Each reason for an unknown or doubtful figure, once."""
     config, good = manifest.config, [step for step in steps if step.requests.ok]
+    profile = profile_of(manifest.server.server)
     for step in steps:
         if step.client_limited:
             fix = "To measure the server, add --workers or --ray, or use a quieter machine."
@@ -118,13 +119,17 @@ def cautions(manifest: Manifest, steps: list[StepSummary]) -> Iterator[str]:
     if resent := sum(step.reconnects for step in steps):
         yield f"{resent} requests were sent again, because the server had closed a kept-alive connection."
     if any(verdict.value is None for step in good if step.phase_source == "scrape" for verdict in step.slos):
-        yield "Phases from scrapes have only a mean; for their percentiles on TGI, use --mode plain."
-    for rule in config.get("slo", ()):
-        if (objective := parse_objective(rule)).unit == "seconds" and objective.limit >= 20 and rule[-1].isdigit():
-            yield f"{rule} has no unit, so it means {objective.limit:g} seconds."
+        advice = profile.phase_percentiles_advice
+        yield f"Phases from scrapes have only a mean; {advice}." if advice else "Phases from scrapes have only a mean."
+    for objective in objectives:
+        if objective.unit == "seconds" and objective.limit >= 20 and not objective.unit_given:
+            yield f"{objective.text} has no unit, so it means {objective.limit:g} seconds."
     if any(step.phases is None and not step.partial for step in good):
-        profile = PROFILES.get(manifest.server.server, PROFILES["openai"])
-        alone = "; scrapes stand in only if nothing else uses the server during a step" if profile.scrape_lineup else ""
+        alone = (
+            "; scrapes stand in only if nothing else uses the server during a step"
+            if profile.metrics and profile.metrics.times_requests
+            else ""
+        )
         yield f"Phases are unknown: {profile.phases_advice}{alone}."
     for kind, count in sum((Counter(step.inconsistencies) for step in steps), Counter[str]()).items():
         yield f"The server's timings of {count} requests are in doubt: {INCONSISTENCIES.get(kind, kind)}"

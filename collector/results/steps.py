@@ -19,18 +19,17 @@ class _Phases(NamedTuple):
     inconsistency: str | None = None
 
 
-def _window(tally: Tally, scrapes: list[StoredScrape]) -> tuple[Snapshot, Snapshot, lineup.Timing] | None:
+def _window(tally: Tally, scrapes: list[StoredScrape]) -> tuple[Snapshot, Snapshot, lineup.ServerTiming] | None:
     """The scrapes around the step, if they show that our requests were the only ones."""
     ends = {scrape.role: scrape.snapshot for scrape in scrapes}
     before, after = ends.get("before"), ends.get("after")
     if before is None or after is None:
         return None
-    by_server = not tally.token_sources & {"tokenizer", "path"}
-    timing = lineup.between(before, after, tally.ok.count, tally.ok.tokens("output_tokens") if by_server else None)
+    timing = lineup.timing_between(before, after, tally.ok.count, tally.ok.tokens("output_tokens"), tally.token_sources)
     return (before, after, timing) if timing else None
 
 
-def _phases(tally: Tally, timing: lineup.Timing | None, plausible_share: float) -> _Phases:
+def _phases(tally: Tally, timing: lineup.ServerTiming | None, plausible_share: float) -> _Phases:
     """The requests' own phases if all have them, else the scrapes' means, else those of the requests that do."""
     series, count = tally.ok.series, tally.ok.count
     inconsistency = None
@@ -57,11 +56,11 @@ def _verdict(objective: Objective, tally: Tally, whole_step: dict[str, float | N
     """An objective whose figure is unknown is not met."""
     few = False
     if objective.statistic is None:
-        value = whole_step[objective.figure]
-    elif objective.statistic == "mean" and (phase := (phases.stats or {}).get(objective.figure)):
+        value = whole_step[objective.metric]
+    elif objective.statistic == "mean" and (phase := (phases.stats or {}).get(objective.metric)):
         value = phase.mean
     else:
-        series = tally.ok.series[tally.series_name(objective.figure)]
+        series = tally.ok.series[tally.series_name(objective.metric)]
         value = series.statistic(objective.statistic)
         few = value is not None and not enough_samples(objective.statistic, len(series))
     return Verdict(objective.text, value, objective.unit, value is not None and objective.holds(value), few)
@@ -93,10 +92,10 @@ def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[S
     verdicts = [
         _verdict(o, tally, {"errors": failed_share, "throughput": throughput}, phases) for o in tally.objectives
     ]
-    errors_allowed = any(objective.figure == "errors" for objective in tally.objectives)
-    per_request = all(len(series[o.figure]) == ok.count for o in tally.objectives if o.figure in PHASES)
+    errors_allowed = any(objective.metric == "errors" for objective in tally.objectives)
+    per_request = all(len(series[o.metric]) == ok.count for o in tally.objectives if o.metric in PHASES)
     judged = per_request and all(verdict.value is not None for verdict in verdicts)
-    limited_by = client_limit(tally, log.cpu_share)
+    limited_by = client_limit(tally, log.cpu_share, log.finished)
     return StepSummary(
         step=index,
         concurrency=log.concurrency,

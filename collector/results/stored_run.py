@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from collector.base.errors import ConfigError
+from collector.config.objectives import Objective, parse_objective
 from collector.data.record import Record
 from collector.results import conclusion
 from collector.results.steps import summarise_step
-from collector.results.store import RECORDS, SCRAPES, Manifest, StoredScrape, read_lines, read_manifest
+from collector.results.store import MANIFEST, RECORDS, SCRAPES, Manifest, StoredScrape, read_lines, read_manifest
 from collector.results.summary import Summary
 from collector.results.tally import Tally
 from collector.results.timeline import Timeline
@@ -26,10 +28,19 @@ def _belongs(record: Record, steps: int) -> bool:
     return in_time and record.step in range(steps)
 
 
+def _objectives(folder: Path, manifest: Manifest) -> list[Objective]:
+    try:
+        return [parse_objective(rule) for rule in manifest.config.get("slo", ())]
+    except ValueError as error:
+        raise ConfigError(f"{folder / MANIFEST}: is damaged: {error}") from None
+
+
 def open_run(folder: Path) -> Run:
     manifest, timeline = read_manifest(folder), Timeline()
     damaged: list[str] = []
-    tallies = [Tally(manifest.config, open_loop=not step.concurrency) for step in manifest.steps]
+    objectives = _objectives(folder, manifest)
+    threshold = manifest.config.get("threshold_tps")
+    tallies = [Tally(objectives, threshold, open_loop=not step.concurrency) for step in manifest.steps]
     for record in read_lines(folder / RECORDS, Record, damaged):
         if record.step is None or not _belongs(record, len(tallies)):
             damaged.append(f"a record of step {record.step} in {RECORDS}")
@@ -45,7 +56,7 @@ def open_run(folder: Path) -> Run:
         summarise_step(manifest, index, tally, [scrape for scrape in brackets if scrape.step == index])
         for index, tally in enumerate(tallies)
     ]
-    notes = [*conclusion.cautions(manifest, steps), *manifest.notes]
+    notes = [*conclusion.cautions(manifest, steps, objectives), *manifest.notes]
     if scrape_error and any(step.requests.ok for step in steps):
         notes.append(f"A scrape failed: {scrape_error}.")
     if damaged:

@@ -1,10 +1,9 @@
 """Gather one step's records, keeping a few numbers of each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-from collector.config.objectives import parse_objective
+from collector.config.objectives import Objective
 from collector.data.record import Record
 from collector.results.stats import Gaps, Series
 from collector.results.summary import Failures
@@ -58,9 +57,9 @@ def figures_of(record: Record) -> dict[str, float | None]:
 
 
 class Tally:
-    def __init__(self, config: Mapping[str, Any], open_loop: bool) -> None:
-        self.objectives = [parse_objective(rule) for rule in config.get("slo", ())]
-        self.threshold: float | None = config.get("threshold_tps")
+    def __init__(self, objectives: Sequence[Objective], threshold: float | None, open_loop: bool) -> None:
+        self.objectives = objectives
+        self.threshold = threshold
         self.open_loop = open_loop
         self.ok = Figures()
         self.turns: dict[int, Figures] = defaultdict(Figures)
@@ -69,6 +68,7 @@ class Tally:
         self.inconsistencies: Counter[str] = Counter()
         self.token_sources: set[str | None] = set()
         self.schedule_lag, self.dispatch_lag, self.client_lag, self.stalls = Series(), Series(), Series(), Series()
+        self.cancel_reasons: set[str | None] = set()
         self.good = self.below_threshold = self.reconnects = 0
         self.last_end = 0.0  # of a success; of a failure only the start counts, or one timeout would dilute the rates
 
@@ -84,6 +84,8 @@ class Tally:
         self.dispatch_lag.values.append(record.schedule_lag_seconds - record.slot_wait_seconds)
         self.client_lag.values.append(record.client_lag_seconds)
         self.stalls.values.append(record.client_stall_seconds)
+        if record.outcome == "cancelled":
+            self.cancel_reasons.add(record.cancelled_by)
         if record.outcome != "ok":
             self.errors.setdefault(record.outcome, Failures(0, record.error or "")).count += 1
             return
@@ -104,5 +106,5 @@ class Tally:
 
     def _is_good(self, figures: Mapping[str, float | None]) -> bool:
         """Whether this one request is within every objective's limit, as far as it has that figure."""
-        values = ((objective, figures.get(self.series_name(objective.figure))) for objective in self.objectives)
+        values = ((objective, figures.get(self.series_name(objective.metric))) for objective in self.objectives)
         return all(value is None or objective.holds(value) for objective, value in values)

@@ -1,67 +1,89 @@
-"""The shape of what we know about a server kind, and about one server."""
+"""The Profile: everything that tokenpulse knows about one server kind."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, field
+from typing import Any
 
-from msgspec import Struct
-
-from collector.base.redact import excerpt
-from collector.data.lineup import Timing
+from collector.config.address import Address
+from collector.data.lineup import ServerTiming
+from collector.data.record import MODES
 from collector.data.snapshot import Snapshot
-from collector.protocols.prometheus_text import Page
+from collector.protocols.bodies import Body, GenerationParams
+from collector.protocols.chat_completions import ChatCompletionsDecoder
+from collector.protocols.decoder import Decoder
+from collector.protocols.metrics_page import Page
+from collector.protocols.paths import PathDecoder, ReplyPaths
+from collector.servers.routes import Route
+from collector.servers.server_info import Lookup, ServerInfo
 
-
-class Server(Struct, frozen=True, kw_only=True):
-    """What detection found."""
-
-    kind: str
-    model: str | None = None
-    version: str | None = None
-    models: tuple[str, ...] = ()  # what it offers
-    has_metrics: bool = True
-    behind_gateway: bool = False  # known by its metrics alone, and spoken to through an OpenAI-style front
-    decoupled: bool | None = None  # Triton: the model answers more than once
-    inputs: dict[str, tuple[str, int]] = {}  # Triton: each input's datatype and rank
-
-
-class Lookup(Protocol):
-    def __call__(self, path: str, body: Any = None) -> Any:
-        """The JSON that a route under the server's root gives, or None. With a body it is a POST."""
+Headers = Mapping[str, str]
+Extras = Mapping[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tokenize:
+class NativeApi:
+    """An API of the server's own, beside the OpenAI-style ones."""
+
+    path: Callable[[Route, ServerInfo, bool], str]  # The last argument says whether the request streams.
+    body: Callable[[GenerationParams, ServerInfo], Body]
+    decoder: Callable[[ReplyPaths], Decoder]
+    streams_by_path: bool = True  # If this is false, the body's `stream` field decides.
+    modes: tuple[str, ...] = MODES
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricsMapping:
+    """How to read the server's metrics page."""
+
+    prefix: str  # A colon in the prefix is written as an underscore.
+    families: tuple[str, ...]  # These are the families that `snapshot` reads, without the prefix.
+    snapshot: Callable[[Page, str | None], Snapshot]  # The second argument is the model.
+    times_requests: bool = False  # If this is true, scrapes around a request can account for it.
+    address: Callable[[Address, Route], Address | None] | None = None  # This is for a page that is not at /metrics.
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenizeApi:
     """How to have the server count a text's tokens at /tokenize."""
 
-    body: Callable[[str, str | None], dict[str, Any]]  # from text and model
-    tokens_key: str | None  # where the list is; None if it is the whole reply
+    body: Callable[[str, str | None], Body]  # The arguments are the text and the model.
+    tokens_key: str | None  # The list of tokens is under this key, or is the whole reply.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Profile:
+    """The defaults describe a server that has the OpenAI-style APIs and no quirks."""
+
     title: str
-    identify: Callable[[Lookup, str | None], Server | None]  # also given the model that the user named
-    timing: Callable[[Mapping[str, str], Mapping[str, Any]], Timing | None]  # from headers and the decoder's report
-    snapshot: Callable[[Page, str | None], Snapshot]
-    prefix: str  # of its metrics, with a colon written as an underscore
-    series: tuple[str, ...]  # the families that `snapshot` reads, without the prefix
+
+    # Detection. `identify` is also given the model that the user named, and returns None for another kind.
+    identify: Callable[[Lookup, str | None], ServerInfo | None]
+    detection_order: int = 50  # Kinds are tried from the lowest number.
+    parse_route: Callable[[str], Route | None] | None = None  # This reads paths that only this kind has.
+    guessed_from_endpoints: tuple[str, ...] = ()  # Until a server answers, a URL with one of these means this kind.
+
+    # Requests.
     default_api: str = "chat"
-    forces_length: bool = False
-    tokenize: Tokenize | None = None
-    scrape_lineup: bool = False  # its metrics can account for single requests
+    native_apis: Mapping[str, NativeApi] = field(default_factory=dict)
+    has_chat: bool = True
+    needs_model: bool = False
+    placeholder_model: str | None = None  # This is sent where the model is unknown and the field is required.
+    forces_length: bool = False  # The server obeys `ignore_eos`.
+    adjust_body: Callable[[Body], Body] = lambda body: body  # This is applied to each OpenAI-style body that we build.
+    has_free_form_bodies: bool = False  # A dataset's whole bodies then say nothing about the API or the mode.
+    tokenize: TokenizeApi | None = None
+
+    # Replies.
+    chat_decoder: type[ChatCompletionsDecoder] = ChatCompletionsDecoder
+    path_decoder: type[PathDecoder] = PathDecoder
+    output_tokens_header: str = ""
+    input_tokens_header: str = ""
+    read_timing: Callable[[Headers, Extras], ServerTiming | None] = lambda headers, extras: None
+    plausible_share: Callable[[ServerInfo], float] = lambda server: 0.0  # `lineup.split` explains this.
+
+    metrics: MetricsMapping | None = None
+
+    # What to tell a user who lacks something.
     metrics_advice: str = "give --metrics-url if the page is somewhere else"
     phases_advice: str
-
-
-def text(value: Any) -> str | None:
-    """A server's string, made fit to be a label."""
-    return excerpt(value, 200) or None if isinstance(value, str) else None
-
-
-def listed_models(get: Lookup, owner: str | None = None) -> tuple[str, ...]:
-    """The names at /v1/models, optionally only those that say they belong to this server kind."""
-    listing = get("/v1/models")
-    entries = listing.get("data") if isinstance(listing, dict) else None
-    models = [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
-    return tuple(m["id"] for m in models[:1000] if isinstance(m.get("id"), str) and owner in (None, m.get("owned_by")))
+    phase_percentiles_advice: str = ""

@@ -1,1 +1,1 @@
-"""Watching servers: probes and scrapes on their own clocks, for as long as the process lives."""
+"""The sidecar: a supervisor, a watcher for each target, and the stream that carries observations to the sinks."""

@@ -1,4 +1,4 @@
-"""All the targets of one process: start them, swap them on reload, and know whether they are alive."""
+"""The supervisor of all targets: it starts their sources, swaps them on a reload, and knows whether they are alive."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -11,80 +11,94 @@ from collector.base.event_loop import in_thread
 from collector.base.lag import LagMonitor
 from collector.base.logs import log
 from collector.config.settings import TargetConfig
+from collector.data.observation import Observation
 from collector.data.status import TargetStatus
-from collector.sidecar.loops import Loops, Observer, require_intervals
+from collector.sidecar.stream import ObservationStream
 from collector.sidecar.watcher import Watcher
 
-_TICK, _RESTING_TICK = 0.05, 1.0
+_LAG_TICK = 0.05
+_RESTING_LAG_TICK = 1.0
 _LAG_WINDOW = 60.0
+_HEARTBEAT_SECONDS = 0.5
 _HUNG_AFTER = 30.0
 
 
-def prepare(watches: Iterable[TargetConfig]) -> list[Watcher]:
-    """Raises ConfigError for anything that would keep a target from being watched."""
-    watchers = [Watcher(watch) for watch in watches]
-    for watcher in watchers:
-        require_intervals(watcher.watch, watcher.upstream.address.paid)
-    return watchers
+def _watchers_by_name(configs: Iterable[TargetConfig]) -> dict[str, Watcher]:
+    return {config.target.name: Watcher(config) for config in configs}
 
 
 class Supervisor:
-    """`statuses` and `problem` are safe to call from any thread, and never wait."""
+    """The constructor checks every target. Any thread may call `statuses` and `problem`, which never wait."""
 
-    def __init__(self, watchers: list[Watcher], observe: Observer) -> None:
-        self._watchers = watchers
-        self._observe = observe
+    def __init__(self, configs: Iterable[TargetConfig]) -> None:
+        self._watchers = _watchers_by_name(configs)
+        self.stream = ObservationStream()
+        self.stream.subscribe("watchers", self._pass_to_watcher)
         self._tasks: dict[Watcher, list[asyncio.Task[None]]] = {}
         self._config_ok = True
-        self._died: str | None = None
+        self._dead_source: str | None = None
         self._heartbeat = perf_counter()
         self._loop_lag = 0.0
 
+    def _pass_to_watcher(self, observation: Observation) -> None:
+        self._watchers[observation.target].observe(observation)
+
     def statuses(self) -> list[TargetStatus]:
         shared = {"loop_lag": self._loop_lag, "config_ok": self._config_ok}
-        return [structs.replace(watcher.status(), **shared) for watcher in self._watchers]
+        return [structs.replace(watcher.status(), **shared) for watcher in self._watchers.values()]
 
     def problem(self) -> str | None:
-        """What is wrong with the sidecar itself. The state of a watched server never counts."""
-        return self._died or ("the event loop is stuck" if perf_counter() - self._heartbeat > _HUNG_AFTER else None)
+        """Say what is wrong with the sidecar itself. The state of a watched server never counts."""
+        if perf_counter() - self._heartbeat > _HUNG_AFTER:
+            return "the event loop is stuck"
+        return self._dead_source or self.stream.problem
 
     async def run(self) -> None:
-        """Until cancelled."""
-        self._lag = LagMonitor(_TICK, _RESTING_TICK)
+        """Watch the targets until cancelled."""
+        self._lag = LagMonitor(_LAG_TICK, _RESTING_LAG_TICK)
         await self._swap(self._watchers)
         try:
             while True:
-                self._heartbeat = now = perf_counter()
+                now = perf_counter()
+                self._heartbeat = now
                 self._loop_lag = self._lag.longest_stall(now - _LAG_WINDOW, now)
-                await asyncio.sleep(0.5)
+                await asyncio.sleep(_HEARTBEAT_SECONDS)
         finally:
             self._lag.close()
             await self._stop(list(self._tasks))
 
-    async def reload(self, read: Callable[[], Iterable[TargetConfig]]) -> None:
-        """A target whose settings are unchanged carries on, unless it has certificate files to read again."""
+    async def reload(self, read_configs: Callable[[], Iterable[TargetConfig]]) -> None:
+        """Whatever is wrong with the new config, the old one stays in force."""
         try:
-            fresh = await in_thread(lambda: prepare(read()))
-        except (TokenpulseError, OSError) as error:
+            fresh = await in_thread(lambda: _watchers_by_name(read_configs()))
+        except Exception as error:
             self._config_ok = False
-            log.error("reload refused, the old config stays in force: %s", error)
+            reason = str(error) if isinstance(error, TokenpulseError | OSError) else repr(error)
+            log.error("reload refused, the old config stays in force: %s", reason)
             return
-        kept = {w.name: w for w in self._watchers if not (w.watch.target.ca_file or w.watch.target.cert_file)}
-        await self._swap([kept[w.name] if w.name in kept and kept[w.name].watch == w.watch else w for w in fresh])
+        await self._swap({name: self._kept_or(watcher) for name, watcher in fresh.items()})
         self._config_ok = True
         log.info("config reloaded: %d targets", len(fresh))
 
-    async def _swap(self, watchers: list[Watcher]) -> None:
-        await self._stop([watcher for watcher in self._tasks if watcher not in watchers])
+    def _kept_or(self, fresh: Watcher) -> Watcher:
+        """A target whose settings are unchanged carries on, unless it has certificate files to read again."""
+        running = self._watchers.get(fresh.name)
+        has_certificates = fresh.config.target.ca_file or fresh.config.target.cert_file
+        return running if running and running.config == fresh.config and not has_certificates else fresh
+
+    async def _swap(self, watchers: dict[str, Watcher]) -> None:
+        await self._stop([watcher for watcher in self._tasks if watchers.get(watcher.name) is not watcher])
         self._watchers = watchers
-        new = [watcher for watcher in watchers if watcher not in self._tasks]
+        new = [watcher for watcher in watchers.values() if watcher not in self._tasks]
         for index, watcher in enumerate(new):
-            loops = Loops(watcher, self._lag, self._observe, index / len(new)).coroutines()
-            self._tasks[watcher] = [
-                asyncio.create_task(loop, name=f"{watcher.name} {what}") for what, loop in loops.items()
-            ]
-            for task in self._tasks[watcher]:
-                task.add_done_callback(self._ended)
+            self._start(watcher, stagger=index / len(new))
+
+    def _start(self, watcher: Watcher, stagger: float) -> None:
+        self._tasks[watcher] = []
+        for source in watcher.sources(self._lag, stagger):
+            task = asyncio.create_task(source.run(self.stream.emit), name=f"{watcher.name} {source.name}")
+            task.add_done_callback(self._on_source_ended)
+            self._tasks[watcher].append(task)
 
     async def _stop(self, watchers: list[Watcher]) -> None:
         tasks = [task for watcher in watchers for task in self._tasks.pop(watcher)]
@@ -94,7 +108,7 @@ class Supervisor:
         for watcher in watchers:
             await watcher.close()
 
-    def _ended(self, task: asyncio.Task[None]) -> None:
+    def _on_source_ended(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled():
-            self._died = f"the loop '{task.get_name()}' has died; see the log"
-            log.error("%s", self._died, exc_info=task.exception())
+            self._dead_source = f"the loop '{task.get_name()}' has died; see the log"
+            log.error("%s", self._dead_source, exc_info=task.exception())

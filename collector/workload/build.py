@@ -5,15 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from collector.config.lengths import Lengths
-from collector.data.prompt import UNIQUE, Conversation, Workload
+from collector.config.workload import WorkloadSpec
 from collector.workload import vocabulary
 from collector.workload.datasets.load import dataset_workload
 from collector.workload.multiturn import multiturn_workload
 from collector.workload.scripted import Script, Turn, scripted_workload
-from collector.workload.spec import WorkloadSpec
 from collector.workload.synthetic import synthetic_workload
 from collector.workload.tokenizer import Tokenizer, load_tokenizer
-from collector.workload.validate import is_conversation, validate
+from collector.workload.workload import UNIQUE, Conversation, Workload
 from collector.workload.writer import Writer
 
 _DIGITS = Lengths("uniform", 5.5e8, 10**8, 10**9 - 1)
@@ -42,13 +41,12 @@ def build_workload(spec: WorkloadSpec, server_count: Callable[[str], int] | None
     `server_count` asks the server for a text's length. It is called only from here, and only for generated prompts
     with no tokenizer.
     """
-    validate(spec)
-    tokenizer = load_tokenizer(spec.tokenizer) if spec.tokenizer else None
+    tokenizer = load_tokenizer(spec.tokenizer, spec.origins) if spec.tokenizer else None
     if spec.dataset is not None:
         return dataset_workload(
             Path(spec.dataset), spec, tokenizer, lambda: _writer(spec.seed, tokenizer, server_count)
         )
     if spec.prompt is not None:
         return _given_prompt(spec, spec.prompt, tokenizer)
-    generate = multiturn_workload if is_conversation(spec) else synthetic_workload
+    generate = multiturn_workload if spec.is_conversation else synthetic_workload
     return generate(spec, _writer(spec.seed, tokenizer, server_count), tokenizer if spec.count_template else None)

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 
 from collector.base.errors import ConfigError
-from collector.config.lengths import Lengths, fixed, lengths_or_default, parse_lengths
-from collector.data.prompt import Conversation, Prompt, Workload
+from collector.config.lengths import Lengths, fixed
+from collector.config.workload import WorkloadSpec
+from collector.data.prompt import Prompt
 from collector.workload import solver
 from collector.workload.messages import message, opening
-from collector.workload.spec import WorkloadSpec
 from collector.workload.tokenizer import Tokenizer
 from collector.workload.vocabulary import estimate_tokens
+from collector.workload.workload import Conversation, Workload
 from collector.workload.writer import Passage, Writer
 
 
@@ -31,7 +32,7 @@ def _overhead(template: Tokenizer, has_system: bool) -> _Overhead:
 
 
 def _solved_lengths(spec: WorkloadSpec, shape: solver.Shape, ratio: float) -> tuple[int, Lengths, list[str]]:
-    inputs = lengths_or_default(spec.input_tokens, "--input-tokens")
+    inputs = spec.input_lengths
     if inputs.shape != "fixed":
         raise ConfigError("--cache-hit-ratio needs one number for --input-tokens: the mean over a conversation")
     system, user = solver.solve(shape, inputs.mean, ratio)
@@ -41,9 +42,9 @@ def _solved_lengths(spec: WorkloadSpec, shape: solver.Shape, ratio: float) -> tu
 def _given_lengths(spec: WorkloadSpec, shape: solver.Shape) -> tuple[int, Lengths, list[str]]:
     notes = []
     if spec.input_tokens is None:
-        flag, users = "--user-tokens", lengths_or_default(spec.user_tokens, "--user-tokens")
+        flag, users = "--user-tokens", spec.user_tokens or spec.input_lengths
     else:
-        flag, users = "--input-tokens", parse_lengths(spec.input_tokens, "--input-tokens")
+        flag, users = "--input-tokens", spec.input_tokens
         notes.append("--input-tokens is the length of each user message; the system prompt and history add to it.")
     if users.mean < shape.least_user:
         raise ConfigError(f"{flag} must be at least {shape.least_user}, to leave room for --count-template")
@@ -54,7 +55,7 @@ def _given_lengths(spec: WorkloadSpec, shape: solver.Shape) -> tuple[int, Length
 
 def multiturn_workload(spec: WorkloadSpec, writer: Writer, template: Tokenizer | None) -> Workload:
     """`template` is the tokenizer whose chat template counts towards the lengths, if one does."""
-    outputs = lengths_or_default(spec.output_tokens, "--output-tokens")
+    outputs = spec.output_lengths
     shape = solver.Shape(spec.turns, outputs.mean, 1 if spec.shared_ratio is None else spec.shared_ratio)
     overhead = _Overhead()
     if template:

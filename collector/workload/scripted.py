@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from collector.config.lengths import lengths_or_default
-from collector.data.prompt import Conversation, Prompt, Workload
+from collector.config.workload import WorkloadSpec
+from collector.data.prompt import Prompt
 from collector.workload.messages import Message, message, opening
-from collector.workload.spec import WorkloadSpec
 from collector.workload.tokenizer import Tokenizer
+from collector.workload.workload import Conversation, Workload
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 SYSTEM_ROLES = ("system", "developer")
@@ -47,7 +47,7 @@ def _has_messages(script: Script) -> bool:
 
 
 def scripted_workload(spec: WorkloadSpec, scripts: Sequence[Script], tokenizer: Tokenizer | None) -> Workload:
-    outputs = lengths_or_default(spec.output_tokens, "--output-tokens")
+    outputs = spec.output_lengths
     chat = bool(spec.system_prompt) or any(map(_has_messages, scripts))
     own_lengths = spec.output_tokens is None
     references = own_lengths and any(turn.reference for script in scripts for turn in script.turns)

@@ -1,11 +1,12 @@
 """Single requests with generated prompts."""
 
 from collector.base.errors import ConfigError
-from collector.config.lengths import Lengths, lengths_or_default
-from collector.data.prompt import Conversation, Prompt, Workload
+from collector.config.lengths import Lengths
+from collector.config.workload import WorkloadSpec
+from collector.data.prompt import Prompt
 from collector.workload.messages import Message, message, opening
-from collector.workload.spec import WorkloadSpec
 from collector.workload.tokenizer import Tokenizer
+from collector.workload.workload import Conversation, Workload
 from collector.workload.writer import Passage, Writer
 
 
@@ -21,8 +22,8 @@ def _check_room(lengths: Lengths, shared: int, template: int) -> tuple[str, ...]
 
 def synthetic_workload(spec: WorkloadSpec, writer: Writer, template: Tokenizer | None) -> Workload:
     """`template` is the tokenizer whose chat template counts towards the length, if one does."""
-    inputs = lengths_or_default(spec.input_tokens, "--input-tokens")
-    outputs = lengths_or_default(spec.output_tokens, "--output-tokens")
+    inputs = spec.input_lengths
+    outputs = spec.output_lengths
     shared = spec.shared_prefix_tokens
     prefix = [Passage("shared", shared)] if shared else []
     needs_chat = template is not None or bool(spec.system_prompt)

@@ -11,6 +11,7 @@ from typing import Any
 
 from collector.base import limits
 from collector.base.errors import ConfigError
+from collector.config.origins import NO_ORIGINS, Origins
 
 _QUIET = {
     "TRANSFORMERS_NO_ADVISORY_WARNINGS": "1",
@@ -83,7 +84,7 @@ def _load(source: str) -> Any:
 
 
 @functools.cache
-def load_tokenizer(name: str) -> Tokenizer:
+def load_tokenizer(name: str, origins: Origins = NO_ORIGINS) -> Tokenizer:
     """The tokenizer with this hub name, or in this folder. Code that comes with it is never run."""
     path = os.path.expanduser(name)  # noqa: PTH111 - Path.expanduser raises for an unknown user
     if Path(path).is_file():

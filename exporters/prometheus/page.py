@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.registry import Collector
 
+from collector.data.observation import Observation, ProbeFinished
 from collector.data.record import Record
 from collector.data.status import TargetStatus
 from exporters.prometheus.requests import RequestMetrics
@@ -21,14 +22,18 @@ class MetricsPage(Collector):
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
 
-    def observe(self, target: str, probe: str, record: Record, trusted: bool = True) -> None:
+    def observe(self, observation: Observation) -> None:
+        if isinstance(observation, ProbeFinished):
+            self.add_record(observation.target, observation.probe, observation.record)
+
+    def add_record(self, target: str, probe: str, record: Record) -> None:
         labels = {"target": target, "probe": probe, "mode": record.mode}
         if record.step is not None:
             labels["step"] = str(record.step)
         metrics = self._requests.get((target, probe))
         if metrics is None:
             metrics = self._requests[target, probe] = RequestMetrics(tuple(labels))
-        metrics.observe(tuple(labels.values()), record, trusted)
+        metrics.observe(tuple(labels.values()), record)
 
     def forget_removed(self) -> None:
         """Drop the series of targets and probes that a reload took away."""

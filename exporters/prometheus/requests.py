@@ -42,7 +42,9 @@ class RequestMetrics:
             "time_per_output_token_seconds", "Mean time between tokens after the first.", _PER_TOKEN
         )
         self._reported = self._histogram(
-            "reported_time_per_token_seconds", "TGI's x-time-per-token header, which includes prefill.", _PER_TOKEN
+            "reported_time_per_token_seconds",
+            "The server's x-time-per-token header, which includes prefill.",
+            _PER_TOKEN,
         )
         self._phase = self._histogram(
             "request_phase_seconds", "Parts of our requests' duration; they add up to it.", _PHASE, "phase", "source"
@@ -75,7 +77,7 @@ class RequestMetrics:
             self._reconnects.labels(*labels)
             self._discarded.labels(*labels)
 
-    def observe(self, labels: tuple[str, ...], record: Record, trusted: bool) -> None:
+    def observe(self, labels: tuple[str, ...], record: Record) -> None:
         self.expect(labels)
         self._busy.labels(*labels).inc(record.duration_seconds)
         self._reconnects.labels(*labels).inc(record.reconnects)
@@ -86,7 +88,8 @@ class RequestMetrics:
             for counter, tokens in ((self._input, record.input_tokens), (self._output, record.output_tokens)):
                 if tokens is not None:
                     counter.labels(*labels).inc(tokens)
-            if trusted:
+            # A load test keeps all its timings, and reports a stall as a limit of the client.
+            if record.timings_trusted or record.step is not None:
                 self._observe_timings(labels, record)
             else:
                 self._discarded.labels(*labels).inc()

@@ -6,8 +6,8 @@ import shutil
 import sys
 import time
 
-from collector.bench.schedule import Step
 from collector.data.record import Record
+from collector.data.step import Step
 from collector.results.summary import describe_load
 from exporters.formatting import number, seconds
 

@@ -7,8 +7,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from collector.data.probe_result import ProbedRequest, ProbeResult
 from collector.data.record import PHASES, Record
-from collector.data.status import Probed, ProbeResult, TargetStatus
+from collector.data.status import TargetStatus
 from exporters.formatting import PHASE_COLOURS, bucket_quantile, number, seconds
 
 _WIDTH = 40
@@ -54,7 +55,7 @@ def _facts(record: Record) -> Iterator[str]:
         yield f"x-time-per-token {seconds(record.reported_time_per_token_seconds)} (includes prefill)"
 
 
-def _request(item: Probed) -> Iterator[RenderableType]:
+def _request(item: ProbedRequest) -> Iterator[RenderableType]:
     record = item.record
     name = record.mode if item.probe == "default" else f"{item.probe} {record.mode}"
     outcome = (record.outcome, "green" if record.outcome == "ok" else "bold red")
@@ -97,7 +98,7 @@ def _heading(status: TargetStatus) -> Iterator[RenderableType]:
 
 
 def show(look: ProbeResult, console: Console) -> None:
-    for part in (*_heading(look.status), *(part for item in look.probed for part in _request(item))):
+    for part in (*_heading(look.status), *(part for item in look.requests for part in _request(item))):
         console.print(part, soft_wrap=isinstance(part, Text))
     if look.advice:
         console.print(Text("\nUnknown, and how to get it", "bold"))

@@ -108,7 +108,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving(
-    listen: tuple[str, int], registry: CollectorRegistry, problem: Callable[[], str | None] = lambda: None
+    listen: tuple[str, int],
+    registry: CollectorRegistry,
+    problem: Callable[[], str | None] = lambda: None,
+    setting: str = "--listen",
 ) -> Iterator[str]:
     """Yields the URL of the metrics page."""
     host = f"[{listen[0]}]" if ":" in listen[0] else listen[0]
@@ -116,7 +119,7 @@ def serving(
         server = _Server(listen, registry, problem)
     except (OSError, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or "the host name is not valid"
-        raise ConfigError(f"cannot listen on {host}:{listen[1]}: {reason}; choose another with --listen") from None
+        raise ConfigError(f"cannot listen on {host}:{listen[1]}: {reason}; choose another with {setting}") from None
     with server:
         threading.Thread(target=server.serve_forever, args=(0.25,), daemon=True).start()
         try:

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from collector.bench.schedule import Share, Step, arrivals, schedule
+from collector.bench.schedule import Share, arrivals, schedule
+from collector.data.step import Step
 
 
 @pytest.mark.parametrize(("burstiness", "variation"), [(None, 0), (1, 1), (0.25, 2)])

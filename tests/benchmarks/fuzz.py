@@ -16,23 +16,20 @@ import msgspec
 
 with atheris.instrument_imports(include=["collector", "exporters"]):
     from collector.base.errors import ConfigError
-    from collector.base.redact import excerpt
-    from collector.bench.job import make_job
-    from collector.config import options
     from collector.config.address import parse_address
+    from collector.config.load_test import make_load_test
     from collector.config.resolve import resolve
     from collector.config.settings import RequestSettings
-    from collector.config.template import NAMES, Template
+    from collector.config.template import NAMES, parse_template
+    from collector.config.workload import WorkloadSpec
     from collector.data.prompt import Prompt
-    from collector.measure.scraper import read_snapshot
-    from collector.protocols.decoder import parse
-    from collector.protocols.failures import ReplyError, retry_after
+    from collector.protocols.failures import ReplyError
+    from collector.protocols.json_values import parse_json
     from collector.protocols.prometheus_text import PageError
-    from collector.servers import PROFILES, identity
     from collector.servers.endpoint import Endpoint
-    from collector.servers.profile import Server
+    from collector.servers.registry import PROFILES, identity, read_snapshot
+    from collector.servers.server_info import ServerInfo
     from collector.workload.build import build_workload
-    from collector.workload.spec import WorkloadSpec
     from tests.support.replay import CAPTURES, captured_body, replay
 
 KINDS = tuple(PROFILES)
@@ -69,8 +66,6 @@ def reply(data):
     settings = {"kind": KINDS[kind % len(KINDS)], "mode": ("stream", "plain")[framing >> 7], **APIS[api % len(APIS)]}
     pieces = [(0.5, body[:cut]), (1.0, body[cut:])]
     record = replay(pieces, headers, 500 if status % 4 == 3 else 200, **settings).record
-    retry_after(headers)
-    record.error = excerpt(record.error or "")
     msgspec.json.encode(record)
     if record.phases:
         assert min(record.phases.values()) >= 0 and math.isclose(sum(record.phases.values()), 1), record.phases
@@ -78,25 +73,25 @@ def reply(data):
 
 def page(data):
     with suppress(PageError):
-        snapshot = read_snapshot(data.decode("utf-8-sig", errors="replace"), Server(kind="openai", model="m"))
+        snapshot = read_snapshot(data.decode("utf-8-sig", errors="replace"), ServerInfo(kind="openai", model="m"))
         assert all(0 <= value < math.inf for value in (*snapshot.gauges.values(), *snapshot.counters.values()))
 
 
 def discovery(data):
     try:
-        document = parse(data)
+        document = parse_json(data)
     except ReplyError:
         return
     for profile in PROFILES.values():
         if server := profile.identify(lambda path, body=None: document, None):
             msgspec.json.encode(identity(server))
-            Endpoint(parse_address("localhost"), server, RequestSettings()).call(Prompt("hi"), "plain")
+            Endpoint(parse_address("localhost"), server, RequestSettings()).prepare(Prompt("hi"), "plain", {})
 
 
 def config(data):
     Path("config.yml").write_bytes(data)
     with suppress(ConfigError):
-        make_job(resolve(options.BENCH_COMMAND, {"config": "config.yml"}))
+        make_load_test(resolve("bench", {"config": "config.yml"}))
 
 
 def dataset(data):
@@ -107,8 +102,8 @@ def dataset(data):
 
 
 def text(data):
-    for read in (parse_address, lambda body: Template(body).fill(dict.fromkeys(NAMES, '"\\'))):
-        with suppress(ConfigError):
+    for read in (parse_address, lambda body: parse_template(body).fill(dict.fromkeys(NAMES, '"\\'))):
+        with suppress(ValueError):
             msgspec.json.encode(read(data.decode(errors="replace")))
 
 

@@ -6,12 +6,12 @@ import pytest
 
 from collector.base import limits
 from collector.base.errors import ConfigError
-from collector.config import options
 from collector.config.address import parse_address
+from collector.config.lengths import fixed
 from collector.config.resolve import resolve
 from collector.config.settings import RequestSettings
 from collector.servers.endpoint import Endpoint
-from collector.servers.profile import Server
+from collector.servers.server_info import ServerInfo
 
 CONFIG = """\
 interval: 30s
@@ -33,18 +33,18 @@ targets:
 def load(tmp_path, text, encoding="utf-8", **flags):
     path = tmp_path / "config.yml"
     path.write_bytes(text.encode(encoding))
-    return resolve(options.RUN_COMMAND, {"config": str(path), **flags})
+    return resolve("run", {"config": str(path), **flags})
 
 
 def test_targets_inherit_and_override(tmp_path):
-    first, second = load(tmp_path, CONFIG).watches
+    first, second = load(tmp_path, CONFIG).targets
     assert (first.target.headers, first.target.api_key_file) == (
         (("X-Team", "blue"), ("X-Env", "no")),
         str(tmp_path / "keys/a"),
     )
-    assert [(p.name, p.interval, p.ask.output_tokens) for p in first.probes] == [
+    assert [(p.name, p.interval, p.request.output_tokens) for p in first.probes] == [
         ("short", 30, None),
-        ("long", 120, "256"),
+        ("long", 120, fixed(256)),
     ]
     assert (second.target.name, second.target.api_key_file, second.probes[0].name) == ("localhost:2", None, "default")
 
@@ -60,24 +60,27 @@ def test_targets_inherit_and_override(tmp_path):
     ],
 )
 def test_other_ways_to_save_it(tmp_path, text, encoding):
-    assert load(tmp_path, text, encoding).watches == load(tmp_path, CONFIG).watches
+    assert load(tmp_path, text, encoding).targets == load(tmp_path, CONFIG).targets
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path, monkeypatch):
     monkeypatch.setenv("TOKENPULSE_INTERVAL", "5")
-    assert load(tmp_path, CONFIG).watches[0].probes[1].interval == 5
-    assert load(tmp_path, CONFIG, interval="500ms").watches[0].probes[1].interval == 0.5
-    assert [watch.target.name for watch in load(tmp_path, CONFIG, url="b:3").watches] == ["b:3"]
+    assert load(tmp_path, CONFIG).targets[0].probes[1].interval == 5
+    assert load(tmp_path, CONFIG, interval="500ms").targets[0].probes[1].interval == 0.5
+    assert [watch.target.name for watch in load(tmp_path, CONFIG, url="b:3").targets] == ["b:3"]
 
 
 def test_a_flag_sets_aside_its_alternative_in_the_file(tmp_path):
-    ask = load(tmp_path, "url: a\ninput_tokens: 9\n", prompt="hi").watches[0].probes[0].ask
+    ask = load(tmp_path, "url: a\ninput_tokens: 9\n", prompt="hi").targets[0].probes[0].request
     assert (ask.prompt, ask.input_tokens) == ("hi", None)
 
 
 def test_anchors_and_merges(tmp_path):
     text = "targets:\n- &a {url: 'a:1', timeout: 3s}\n- {<<: *a, url: 'b:1'}\n"
-    assert [(w.target.name, w.probes[0].ask.timeout) for w in load(tmp_path, text).watches] == [("a:1", 3), ("b:1", 3)]
+    assert [(w.target.name, w.probes[0].request.timeout) for w in load(tmp_path, text).targets] == [
+        ("a:1", 3),
+        ("b:1", 3),
+    ]
 
 
 BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
@@ -140,7 +143,7 @@ def test_llama_recipes_parameters_with_a_typo(tmp_path):
 )
 def test_a_url_is_a_root_its_v1_or_an_endpoint(url, kind, streamed, plain):
     address = parse_address(url)
-    endpoint = Endpoint(address, Server(kind=kind), RequestSettings())
+    endpoint = Endpoint(address, ServerInfo(kind=kind), RequestSettings())
     assert (address.origin, endpoint.path("stream"), endpoint.path("plain")) == (
         "http://localhost:8080",
         streamed,
@@ -152,7 +155,7 @@ def test_a_url_is_a_root_its_v1_or_an_endpoint(url, kind, streamed, plain):
     "url", ["ftp://a", "http://", "http:/a", "a:port", "a:99999", "http://a b", "http://[::1", "u:hunter22@"]
 )
 def test_a_bad_url_is_refused_without_repeating_it(url):
-    with pytest.raises(ConfigError, match="write it like http://localhost:8080") as caught:
+    with pytest.raises(ValueError, match="write it like http://localhost:8080") as caught:
         parse_address(url)
     assert "hunter22" not in str(caught.value)
 
@@ -160,4 +163,4 @@ def test_a_bad_url_is_refused_without_repeating_it(url):
 def test_llama_recipes_parameters_that_are_not_json(tmp_path):
     (tmp_path / "parameters.json").write_text('{\n"MAX_NEW_TOKEN": 256,\n"TOP_P" 1}')
     with pytest.raises(ConfigError, match=r"parameters\.json:3: is not valid JSON"):
-        resolve(options.BENCH_COMMAND, {"config": tmp_path / "parameters.json"})
+        resolve("bench", {"config": tmp_path / "parameters.json"})

@@ -5,12 +5,12 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from collector.config.template import Template
+from collector.config.template import parse_template
 
 
 @given(st.text())
 def test_a_custom_body_carries_any_prompt_unchanged(prompt):
-    template = Template(
+    template = parse_template(
         '{"a": "{{prompt}}", "b": "Q: {{prompt}}", "c": {{prompt}}, "d": "{\\"q\\": \\"{{prompt}}\\"}"}'
     )
     body = template.fill({"prompt": prompt})

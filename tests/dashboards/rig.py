@@ -92,7 +92,7 @@ def made_up(address):
     page.statuses = lambda: [TargetStatus(name="glacial-bench", started_at=1, identity=None, server=None, step=step)]
 
     def observe(target, probe="default", mode="stream", outcome="ok", seconds=700, **fields):
-        page.observe(
+        page.add_record(
             target, probe, Record(started_at=0, mode=mode, outcome=outcome, duration_seconds=seconds, **fields)
         )
 

@@ -6,18 +6,18 @@ import pytest
 from pytest import approx
 
 from collector.base import limits
-from collector.data.lineup import Timing, between, split
+from collector.data.lineup import ServerTiming, split, timing_between
 from collector.data.snapshot import Histogram, Scrape, Snapshot
 from collector.measure.history import History, token_rates
-from collector.measure.scraper import read_snapshot
 from collector.protocols.prometheus_text import PageError
-from collector.servers.profile import Server
-from collector.servers.triton import plausible_share
+from collector.servers.kinds.triton import ModelDetails
+from collector.servers.registry import plausible_share, read_snapshot
+from collector.servers.server_info import ServerInfo
 from exporters.formatting import bucket_quantile
 
 
 def read(kind, text, model=None):
-    return read_snapshot(text, Server(kind=kind, model=model))
+    return read_snapshot(text, ServerInfo(kind=kind, model=model))
 
 
 def follow(values, interval=5):
@@ -161,9 +161,9 @@ def test_a_quantile_above_the_top_bucket_says_so():
 @pytest.mark.parametrize("decoupled", [True, False, None])
 def test_an_implausible_triton_total_is_not_blamed_on_the_network(decoupled):
     page = 'nv_inference_request_success{{model="m"}} {}\nnv_inference_request_duration_us{{model="m"}} {}\n'.format
-    timing = between(read("triton", page(5, 100)), read("triton", page(1005, 280100)), 1000, None)
+    timing = timing_between(read("triton", page(5, 100)), read("triton", page(1005, 280100)), 1000, None)
     assert timing.total == approx(0.00028)
-    share = plausible_share(Server(kind="triton", decoupled=decoupled))
+    share = plausible_share(ServerInfo(kind="triton", details=ModelDetails(decoupled, {})))
     assert split(2.0, timing, share) == ({"unexplained": 2.0}, "implausible")
 
 
@@ -172,7 +172,7 @@ def test_scrapes_line_up_only_when_exactly_our_requests_finished(requests, token
     after = Snapshot(
         counters={"finished_output_tokens": tokens}, histograms={"request_duration": Histogram(requests, 1)}
     )
-    assert between(Snapshot(), after, 1, 32) == (Timing(source="scrape", total=1) if ours else None)
+    assert timing_between(Snapshot(), after, 1, 32) == (ServerTiming(source="scrape", total=1) if ours else None)
 
 
 @pytest.mark.parametrize(
@@ -187,8 +187,8 @@ def test_scrapes_line_up_only_when_exactly_our_requests_finished(requests, token
     ],
 )
 def test_the_remainder_goes_where_the_server_allows(figures, expected):
-    assert split(1.0, Timing(source="body", **figures)) == expected
+    assert split(1.0, ServerTiming(source="body", **figures)) == expected
 
 
 def test_tgis_failure_counters_start_at_zero_once_it_has_counted_anything():
-    assert read_snapshot("tgi_request_success 3\n", Server(kind="tgi")).requests["server_error"] == 0
+    assert read_snapshot("tgi_request_success 3\n", ServerInfo(kind="tgi")).requests["server_error"] == 0

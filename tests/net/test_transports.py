@@ -12,15 +12,16 @@ import pytest
 
 from collector.base.event_loop import run_loop
 from collector.base.lag import LagMonitor
-from collector.config.settings import RequestSettings, Target
+from collector.config.settings import RequestSettings
 from collector.data.prompt import Prompt
 from collector.measure.client import Client
 from collector.net.proxied import HttpxTransport
 from collector.net.upstream import Upstream
 from collector.servers.endpoint import Endpoint
-from collector.servers.profile import Server
+from collector.servers.server_info import ServerInfo
 from tests.support.mock import CLOSE, END, RESET, Mock, chat, chunk, completion, delta, event, head, reply, stream_head
 from tests.support.programs import free_port
+from tests.support.settings import target
 from tests.support.tls import certificates
 
 WHOLE = json.dumps(completion()).encode()
@@ -31,9 +32,9 @@ TOKEN, LAST = chunk(event(delta("a"))), chunk(event(delta("b", "length")))
 def send(request):
     def send(url, modes=("stream",), timeout=30, meanwhile=None, **settings):
         async def all_in_turn():
-            link, lag = Upstream(Target(url=url, name="t", **settings)), LagMonitor(0.01)
-            client = Client(link, HttpxTransport(link.tls, None) if request.param == "httpx" else None)
-            endpoint = Endpoint(link.address, Server(kind="openai"), RequestSettings(timeout=timeout))
+            upstream, lag = Upstream(target(url, **settings)), LagMonitor(0.01)
+            client = Client(upstream, HttpxTransport(upstream.tls, None) if request.param == "httpx" else None)
+            endpoint = Endpoint(upstream.address, ServerInfo(kind="openai"), RequestSettings(timeout=timeout))
             if meanwhile:
                 asyncio.get_running_loop().call_later(0.05, meanwhile, client)
             records = [(await client.send(endpoint, Prompt("hi"), mode, lag)).record for mode in modes]
@@ -180,8 +181,8 @@ def test_a_first_token_is_read_while_the_loop_cannot_get_to_it():
         return [stream_head() + TOKEN, LAST + END]
 
     async def main(url):
-        link, lag = Upstream(Target(url=url, name="t")), LagMonitor(0.01)
-        client, endpoint = Client(link), Endpoint(link.address, Server(kind="openai"), RequestSettings())
+        upstream, lag = Upstream(target(url)), LagMonitor(0.01)
+        client, endpoint = Client(upstream), Endpoint(upstream.address, ServerInfo(kind="openai"), RequestSettings())
 
         async def send(block):
             time.sleep(block)  # noqa: ASYNC251
@@ -194,7 +195,7 @@ def test_a_first_token_is_read_while_the_loop_cannot_get_to_it():
 
     with Mock(answer) as server:
         exchanges = run_loop(main(server.url))
-    assert {(exchange.record.outcome, exchange.text) for exchange in exchanges} == {("ok", "ab")}
+    assert {(exchange.record.outcome, exchange.recorder.text) for exchange in exchanges} == {("ok", "ab")}
     assert exchanges[40].start + exchanges[40].record.ttft_seconds < exchanges[-1].start
 
 

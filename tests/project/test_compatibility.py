@@ -8,10 +8,9 @@ from collector.config import options
 from collector.data.record import OUTCOMES, PHASES, Record
 from collector.data.snapshot import Scrape, ServerView
 from collector.data.status import ProbeStatus, StepStatus, TargetStatus
-from collector.measure.scraper import read_snapshot
 from collector.results.summary import Counts, Stat, StepSummary, Summary
-from collector.servers import identity
-from collector.servers.profile import Server
+from collector.servers.registry import identity, read_snapshot
+from collector.servers.server_info import ServerInfo
 from exporters.prometheus.page import MetricsPage
 from tests.support.programs import ROOT
 from tests.support.replay import captured_snapshot
@@ -40,9 +39,9 @@ def metrics():
     """TGI and vLLM between them fill every server series."""
     with simulator(*FAST) as server:
         server.generate()
-        tgi = read_snapshot(server.http.get("/metrics").text, Server(kind="tgi"))
+        tgi = read_snapshot(server.http.get("/metrics").text, ServerInfo(kind="tgi"))
     vllm = captured_snapshot("vllm", "five_requests/metrics_after")
-    page, known = MetricsPage(), identity(Server(kind="tgi", model="m", version="1"))
+    page, known = MetricsPage(), identity(ServerInfo(kind="tgi", model="m", version="1"))
     rest = {"started_at": 1, "identity": known, "loop_lag": 0.0, "config_ok": True, "step": StepStatus(0, 1, 1, 1)}
     views = [ServerView(Scrape(0, 1, found, None), 1, found, 1, 0, False) for found in (tgi, vllm)]
     page.statuses = lambda: [TargetStatus(name="t", server=v, probes=(ProbeStatus("p", 1, 0),), **rest) for v in views]
@@ -50,7 +49,7 @@ def metrics():
     figures = {f"{name}_seconds": value for name, value in figures.items()} | {"input_tokens": 1, "output_tokens": 1}
     figures |= {"phases": {"queue": 1}, "phase_source": "body", "inconsistency": "implausible"}
     for probe, step in (("p", None), ("bench", 0)):
-        page.observe("t", probe, Record(started_at=0, mode="stream", outcome="ok", step=step, **figures))
+        page.add_record("t", probe, Record(started_at=0, mode="stream", outcome="ok", step=step, **figures))
     for family in page.collect():
         for sample in family.samples:
             yield f"metric {family.name} {family.type} {','.join(sorted(sample.labels.keys() - {'le'}))}"

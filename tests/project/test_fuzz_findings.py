@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from collector.base.errors import ConfigError
-from collector.config.template import Template
+from collector.config.template import parse_template
 from collector.config.values import json_object
 from tests.support.mock import Mock, reply
 from tests.support.replay import replay_plain
@@ -19,8 +18,8 @@ def test_a_model_name_with_half_a_surrogate_pair_does_not_stop_probes():
 
 @pytest.mark.parametrize("value", [r'"\ud800"', "NaN", "1e999"])
 def test_a_body_that_cannot_be_sent_is_refused_at_the_start(value):
-    with pytest.raises(ConfigError, match="JSON cannot carry"):
-        Template(f'{{"a": "{{{{prompt}}}}", "b": {value}}}')
+    with pytest.raises(ValueError, match="JSON cannot carry"):
+        parse_template(f'{{"a": "{{{{prompt}}}}", "b": {value}}}')
     with pytest.raises(ValueError, match="JSON cannot carry"):
         json_object(f'{{"b": {value}}}')
 

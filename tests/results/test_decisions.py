@@ -119,7 +119,7 @@ def test_gap_percentiles_are_within_half_a_percent():
     ],
 )
 def test_client_limited(fields, cpu, words):
-    tally = Tally({}, open_loop=True)
+    tally = Tally((), None, open_loop=True)
     tally.add(Record(started_at=0, mode="stream", outcome="ok", duration_seconds=1, ttft_seconds=0.05, **fields))
-    reason = client_limit(tally, cpu)
+    reason = client_limit(tally, cpu, step_finished=True)
     assert words in reason if words else reason is None

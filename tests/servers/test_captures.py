@@ -5,7 +5,7 @@ import re
 import pytest
 from pytest import approx
 
-from collector.data.lineup import between, split
+from collector.data.lineup import split, timing_between
 from tests.support.mock import Mock
 from tests.support.programs import tokenpulse
 from tests.support.replay import captured, captured_body, captured_snapshot, replay_capture
@@ -57,7 +57,7 @@ def test_vllm_figures_equal_the_servers_own():
         assert sum(r.phases[phase] for r in records) == approx(growth("vllm", f"vllm:request_{phase}_time_seconds_sum"))
     assert total(records, "input_tokens") == growth("vllm", "vllm:prompt_tokens_total")
     assert total(records, "output_tokens") == growth("vllm", "vllm:generation_tokens_total")
-    timing = between(*scrapes("vllm"), 5, total(records, "output_tokens"))
+    timing = timing_between(*scrapes("vllm"), 5, total(records, "output_tokens"))
     assert (5 * timing.total, 5 * timing.inference) == approx((1.2854, 1.2725), abs=1e-4)
     assert (5 * timing.prefill, 5 * timing.decode) == approx(
         (total(records, "prefill_seconds"), total(records, "decode_seconds"))
@@ -66,7 +66,7 @@ def test_vllm_figures_equal_the_servers_own():
 
 def test_triton_figures_equal_the_servers_own():
     duration = total(five("triton", "infer", **INFER), "duration_seconds") / 5
-    phases, inconsistency = split(duration, between(*scrapes("triton", "moon"), 5, None), 0.5)
+    phases, inconsistency = split(duration, timing_between(*scrapes("triton", "moon"), 5, None), 0.5)
     compute = sum(
         growth("triton", f'nv_inference_compute_{p}_duration_us(?=.model="moon",)')
         for p in ("input", "infer", "output")

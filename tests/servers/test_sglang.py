@@ -3,8 +3,8 @@
 import pytest
 from pytest import approx
 
-from collector.measure.scraper import read_snapshot
-from collector.servers.profile import Server
+from collector.servers.registry import read_snapshot
+from collector.servers.server_info import ServerInfo
 from exporters.formatting import bucket_quantile
 from tests.support.mock import Mock, completion, reply, sse
 from tests.support.programs import shared
@@ -34,7 +34,7 @@ def page(name):
 
 
 def test_a_loaded_page():
-    snapshot = read_snapshot(page("loaded"), Server(kind="sglang"))
+    snapshot = read_snapshot(page("loaded"), ServerInfo(kind="sglang"))
     assert snapshot.gauges == {"requests_waiting": 2826, "requests_running": 162, "kv_cache_usage_ratio": 0.28}
     assert (snapshot.counters["output_tokens"], snapshot.counters["input_tokens"], snapshot.live) == (
         7557572,

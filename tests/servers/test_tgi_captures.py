@@ -5,8 +5,8 @@ import json
 import pytest
 from pytest import approx
 
-from collector.measure.scraper import read_snapshot
-from collector.servers.profile import Server
+from collector.servers.registry import read_snapshot
+from collector.servers.server_info import ServerInfo
 from tests.support.programs import shared
 from tests.support.replay import replay, replay_plain
 
@@ -98,7 +98,7 @@ def test_summed_headers_of_several_prompts_are_not_phases():
 
 
 def test_metrics_page():
-    snapshot = read_snapshot(read("metrics-datadog.txt").decode(), Server(kind="tgi"))
+    snapshot = read_snapshot(read("metrics-datadog.txt").decode(), ServerInfo(kind="tgi"))
     assert snapshot.live
     assert snapshot.counters == {"output_tokens": 3423, "finished_output_tokens": 3423, "input_tokens": 662}
     assert snapshot.requests == {"ok": 109, "invalid": 2, "overloaded": 0, "server_error": 0, "cancelled": 0}

@@ -1,6 +1,5 @@
 """Faults against the real process. It reports each for what it is, logs it once, and recovers unaided."""
 
-import asyncio
 import gzip
 import json
 import os
@@ -13,13 +12,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import chain, count, cycle
-from urllib.error import HTTPError
 
 import pytest
 
-from collector.base.event_loop import run_loop
-from collector.config.settings import ProbeConfig, RequestSettings, Target, TargetConfig
-from collector.sidecar.supervisor import Supervisor, prepare
 from exporters.prometheus.page import MetricsPage
 from exporters.web.server import serving
 from tests.support.mock import (
@@ -327,29 +322,6 @@ def test_a_slow_probe_is_not_cut_short_by_scrapes_of_the_sidecar(tmp_path):
         wait_for(lambda: server.posts)
         assert watching.page()("requests_total") is None
         assert watching.until(lambda page: page("request_duration_seconds_count")).mean("request_duration_seconds") >= 2
-
-
-def test_a_dead_loop_makes_the_sidecar_unhealthy():
-    def broken(*arguments):
-        raise RuntimeError("a bug")
-
-    async def until_dead():
-        task = asyncio.create_task(supervisor.run())
-        while not supervisor.problem():
-            await asyncio.sleep(0.01)
-        task.cancel()
-
-    with Mock() as server:
-        supervisor = Supervisor(
-            prepare([TargetConfig(Target(url=server.url, name="t"), (ProbeConfig("default", 1, RequestSettings()),))]),
-            broken,
-        )
-        with serving(("127.0.0.1", 0), MetricsPage().registry, supervisor.problem) as url:
-            assert get(url.replace("metrics", "-/healthy")) == "OK\n"
-            run_loop(until_dead())
-            with pytest.raises(HTTPError) as caught:
-                get(url.replace("metrics", "-/healthy"))
-    assert (caught.value.code, b"'t probe default' has died" in caught.value.read()) == (503, True)
 
 
 def test_reload(tmp_path):

@@ -1,4 +1,4 @@
-"""Feed bytes to the real decoders and formulas on a made-up clock, so that figures can be checked exactly."""
+"""Feed bytes to the real decoders and formulas on a made-up clock, so that metrics can be checked exactly."""
 
 import io
 import json
@@ -8,39 +8,28 @@ from types import SimpleNamespace
 import httptools
 
 from collector.config.address import parse_address
-from collector.config.settings import RequestSettings
-from collector.data.prompt import Prompt
-from collector.data.record import Record
-from collector.measure import recorder as measure
-from collector.measure.scraper import read_snapshot
-from collector.protocols.failures import ReplyError
-from collector.protocols.receiver import Receiver
+from collector.measure.recorder import Recorder
+from collector.measure.request_facts import RequestFacts
 from collector.servers.endpoint import Endpoint
-from collector.servers.profile import Server
+from collector.servers.registry import read_snapshot
+from collector.servers.server_info import ServerInfo
 from tests.support.mock import event
 from tests.support.programs import ROOT
+from tests.support.settings import request_settings
 
 CAPTURES = ROOT / "tests" / "captures"
 SSE = {"content-type": "text/event-stream"}
 
 
-def replay(pieces, headers=SSE, status=200, kind="openai", mode="stream", url="localhost/v1", **ask):
-    """`pieces` are (seconds, bytes or an event). Returns the exchange, with its `record` and `text`."""
-    endpoint = Endpoint(parse_address(url), Server(kind=kind, model="m"), RequestSettings(**ask))
-    receiver = Receiver(endpoint.call(Prompt("hi"), mode).decoder, mode, keep_tail=bool(endpoint.phase_rules))
-    record = Record(started_at=0, mode=mode, outcome="ok", status=status, duration_seconds=pieces[-1][0])
-    exchange = measure.Exchange(record, 0.0, receiver)
-    try:
-        receiver.head(status, headers)
-        for receiver.now, data in pieces:
-            receiver.body(data if isinstance(data, bytes) else event(data))
-        receiver.end()
-    except ReplyError as error:
-        record.outcome, record.error = error.outcome, str(error)
-        return exchange
-    measure.read_counts(exchange)
-    measure.read_timings(exchange, endpoint)
-    return exchange
+def replay(pieces, headers=SSE, status=200, kind="openai", mode="stream", url="localhost/v1", **settings):
+    """`pieces` are pairs of a time and bytes or an event. The result has the `record` and the `text`."""
+    endpoint = Endpoint(parse_address(url), ServerInfo(kind=kind, model="m"), request_settings(**settings))
+    recorder = Recorder(endpoint.reply_format(endpoint.api, mode))
+    recorder.on_head(status, headers)
+    for recorder.arrived_at, data in pieces:
+        recorder.on_body(data if isinstance(data, bytes) else event(data))
+    recorder.end(recorder.arrived_at)
+    return SimpleNamespace(record=recorder.record(RequestFacts(start=0.0, started_at=0.0)), text=recorder.text)
 
 
 def replay_plain(whole, headers=(), seconds=1.0, **options):
@@ -59,7 +48,7 @@ def captured_body(kind, name):
 
 
 def captured_snapshot(kind, name, model=None):
-    return read_snapshot(captured_body(kind, name).decode(), Server(kind=kind, model=model))
+    return read_snapshot(captured_body(kind, name).decode(), ServerInfo(kind=kind, model=model))
 
 
 def replay_capture(kind, name, **options):

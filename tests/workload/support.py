@@ -6,10 +6,11 @@ import json
 import pytest
 
 from collector.base.errors import ConfigError
+from collector.config.workload import WorkloadSpec
 from collector.workload.build import build_workload
-from collector.workload.spec import WorkloadSpec
 from collector.workload.tokenizer import load_tokenizer
 from tests.support.programs import missing
+from tests.support.settings import layer
 
 GPT2 = "openai-community/gpt2"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -39,7 +40,7 @@ def encode_chat(name, messages):
 def build(server_count=None, **settings):
     if settings.get("tokenizer") in (GPT2, SMOLLM, T5):
         reference(settings["tokenizer"])
-    return build_workload(WorkloadSpec(**settings), server_count)
+    return build_workload(layer(**settings).fill(WorkloadSpec, "bench"), server_count)
 
 
 def refusal(**settings):

@@ -50,22 +50,18 @@ def test_a_txt_file_keeps_every_line_and_notes_what_else_it_could_be(save, openi
     assert "--dataset-format" in workload.notes[0]
 
 
-def test_excels_unicode_text_is_a_table_once_a_flag_says_so(save):
+def test_excels_unicode_text_is_a_table(save):
     path = save("export.txt", 'id\tPrompt\r\n1\t"a, b"\r\n2\t"c\nd"\r\n'.encode("utf-16"))
-    assert "if line 1 is a table's header, add --dataset-format csv" in build(dataset=path).notes[0]
+    assert texts(build(dataset=path)) == ["a, b", "c\nd"]
     assert texts(build(dataset=path, dataset_format="csv")) == ["a, b", "c\nd"]
     assert texts(build(dataset=path, dataset_format="tsv")) == ["a, b", "c\nd"]
     assert texts(build(dataset=path, dataset_field="prompt")) == ["a, b", "c\nd"]
 
 
-def test_json_in_a_txt_file_needs_a_flag(save):
-    path = save("rows.txt", FILES["objects.jsonl"])
-    assert "add --dataset-format jsonl," in refusal(dataset=path)
-    assert texts(build(dataset=path, dataset_format="jsonl")) == PROMPTS
-    assert texts(build(dataset=path, dataset_field="prompt")) == PROMPTS
-    assert texts(build(dataset=path, dataset_format="text")) == FILES["objects.jsonl"].splitlines()
-    chats = save("chats.txt", jsonl({"messages": [{"role": "user", "content": "a"}]}))
-    assert "add --dataset-format messages," in refusal(dataset=chats)
+def test_json_saved_as_txt_is_still_json(save):
+    assert texts(build(dataset=save("rows.txt", FILES["objects.jsonl"]))) == PROMPTS
+    lines = FILES["objects.jsonl"].splitlines()
+    assert texts(build(dataset=save("rows.txt", FILES["objects.jsonl"]), dataset_format="text")) == lines
 
 
 def test_a_table_with_no_suffix_is_recognised(save):

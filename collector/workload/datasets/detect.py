@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from collector.base.errors import ConfigError
+from collector.config.workload import WorkloadSpec
 from collector.workload.datasets.bodies import request_settings
 from collector.workload.datasets.chats import chat_items
 from collector.workload.datasets.json_rows import json_rows
@@ -12,7 +13,6 @@ from collector.workload.datasets.mooncake import is_trace_row
 from collector.workload.datasets.prompts import has_length_labels
 from collector.workload.datasets.rows import Report, fields_of, listed
 from collector.workload.datasets.text_rows import Header, find_header
-from collector.workload.spec import WorkloadSpec
 
 _SAMPLE_CHARS = 1 << 16
 _SAMPLE_ROWS = 100
@@ -33,18 +33,43 @@ def detect_format(path: Path, text: str, spec: WorkloadSpec, report: Report) -> 
     # Plain text has no fields, so a user who names one has said that the file is something else.
     if spec.dataset_field:
         return _json_format(path, text, spec, report) if starts_like_json else "csv"
-    if starts_like_json and suffix == ".txt":
-        _refuse_json_as_text(path, text, spec, report)
-        return "text"
+    if suffix == ".txt":
+        return _format_of_txt(path, text, spec, report)
     if starts_like_json:
         return _json_format(path, text, spec, report)
 
     header = _possible_header(text)
     if header is None:
         return "text"
-    if suffix == ".txt" or _CLAUSE.search(header.text):
-        report.note(f"every line is sent whole; if line {header.line} is a table's header, add --dataset-format csv")
+    return _read_as_text(header, report) if _CLAUSE.search(header.text) else _read_as_table(header, report)
+
+
+def _format_of_txt(path: Path, text: str, spec: WorkloadSpec, report: Report) -> str:
+    """A .txt file has one prompt a line, and commas in it mean nothing.
+
+    There are two exceptions that no list of prompts resembles. Spreadsheets give this suffix to a table with tabs,
+    and editors add it to a file that is JSON throughout.
+    """
+    if _JSON_START.match(text):
+        try:
+            return _json_format(path, text, spec, report)
+        except ConfigError:
+            report.note("it starts like JSON, but every line is sent as it is; see --dataset-format")
+            return "text"
+    header = _possible_header(text)
+    if header is None:
         return "text"
+    rows = [line for line in text[:_SAMPLE_CHARS].split("\n")[header.line :] if line.strip()]
+    is_tab_table = header.delimiter == "\t" and bool(rows) and "\t" in rows[0]
+    return _read_as_table(header, report) if is_tab_table else _read_as_text(header, report)
+
+
+def _read_as_text(header: Header, report: Report) -> str:
+    report.note(f"every line is sent whole; if line {header.line} is a table's header, add --dataset-format csv")
+    return "text"
+
+
+def _read_as_table(header: Header, report: Report) -> str:
     report.note(f"line {header.line} is read as a table's header; --dataset-format text sends every line")
     return "csv"
 
@@ -80,16 +105,3 @@ def _possible_header(text: str) -> Header | None:
     if header and (header.line == 1 or header.delimiter == "\t"):
         return header
     return None
-
-
-def _refuse_json_as_text(path: Path, text: str, spec: WorkloadSpec, report: Report) -> None:
-    """Refuse a .txt file that holds JSON. One that only starts like JSON gets a note."""
-    try:
-        name = _json_format(path, text, spec, report)
-    except ConfigError:
-        report.note("it starts like JSON, but every line is sent as it is; see --dataset-format")
-        return
-    raise ConfigError(
-        f"{path}: a .txt file is read as one prompt a line, but this one holds JSON; "
-        f"add --dataset-format {name}, or --dataset-format text to send every line as it is"
-    )

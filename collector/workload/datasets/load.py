@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from collector.base.errors import ConfigError, suggest
+from collector.base.errors import ConfigError
 from collector.base.textfile import read_unlimited_text
-from collector.data.prompt import Workload
+from collector.config.workload import WorkloadSpec
 from collector.workload.datasets.bodies import body_scripts, folder_rows, without_settings
 from collector.workload.datasets.chats import chat_scripts
 from collector.workload.datasets.detect import detect_format
@@ -20,19 +20,15 @@ from collector.workload.datasets.prompts import labelled_scripts, prompt_scripts
 from collector.workload.datasets.rows import Report, Row
 from collector.workload.datasets.text_rows import line_rows, table_rows
 from collector.workload.scripted import Script, scripted_workload
-from collector.workload.spec import WorkloadSpec
 from collector.workload.tokenizer import Tokenizer
+from collector.workload.workload import Workload
 from collector.workload.writer import Writer
 
-FORMATS = ("auto", "text", "jsonl", "json", "csv", "tsv", "messages", "sharegpt", "bodies", "mooncake", "llama-recipes")
 _BINARY_SUFFIXES = (".parquet", ".arrow", ".xlsx", ".xls", ".ods", ".gz", ".zip", ".zst", ".bz2", ".xz")
 
 
 def _requested_format(spec: WorkloadSpec) -> str:
-    name = spec.dataset_format.lower()
-    if name not in FORMATS:
-        raise ConfigError(f"--dataset-format {spec.dataset_format!r} is unknown; {suggest(name, FORMATS)}")
-    return name
+    return spec.dataset_format
 
 
 def _read(path: Path, format_name: str) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from collector.config.lengths import parse_lengths
-from collector.data.prompt import Conversation, Prompt, Workload
+from collector.config.workload import WorkloadSpec
+from collector.data.prompt import Prompt
 from collector.workload.datasets.rows import Report, Row, as_number, fields_of, listed, shown
 from collector.workload.messages import message, opening
-from collector.workload.spec import WorkloadSpec
+from collector.workload.workload import Conversation, Workload
 from collector.workload.writer import Passage, Writer
 
 BLOCK_TOKENS = 512
@@ -70,7 +70,7 @@ def read_trace(rows: Iterable[Row], report: Report) -> list[TracedRequest]:
 
 def trace_workload(spec: WorkloadSpec, trace: Sequence[TracedRequest], writer: Writer) -> Workload:
     """Each batch has its own text for a block, so that one step does not warm the cache for the next."""
-    outputs = None if spec.output_tokens is None else parse_lengths(spec.output_tokens, "--output-tokens")
+    outputs = spec.output_tokens
 
     def conversation(batch: int, index: int) -> Conversation:
         request = trace[index % len(trace)]

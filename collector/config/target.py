@@ -1,0 +1,117 @@
+"""Make the typed settings of a target and its probes. The files and variables that they name are read here."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from collector.base import limits
+from collector.base.errors import ConfigError
+from collector.base.textfile import read_text
+from collector.config.address import Address, parse_address
+from collector.config.layer import Layer, Setting
+from collector.config.origins import Origins
+from collector.config.settings import ProbeConfig, RequestSettings, Target
+from collector.config.template import BodyTemplate, parse_template
+from collector.config.values import header_value
+
+
+def target_name(layer: Layer, place: str) -> str:
+    return layer.get("name") or _url(layer, place).label
+
+
+def make_target(layer: Layer, place: str, command: str) -> Target:
+    """`place` is the file and line where the target's section starts, if it has one."""
+    url = _url(layer, place)
+    origins = layer.origins
+    if "key_file" in layer and "cert_file" not in layer:
+        raise ConfigError(f"{origins.mention('key_file')} needs --cert-file; for an API key use --api-key-file")
+    scraping = (layer.get("metrics_url") or "").lower() != "none"
+    metrics_url = layer.convert("metrics_url", lambda text: _metrics_address(text, url)) if scraping else None
+    return layer.fill(
+        Target,
+        command,
+        url=url,
+        name=layer.get("name") or url.label,
+        scraping=scraping,
+        metrics_url=metrics_url,
+        proxy=layer.convert("proxy", _proxy_address),
+        api_key=_api_key(layer),
+    )
+
+
+def make_probe(name: Setting | None, layer: Layer, command: str) -> ProbeConfig:
+    """`name` is given apart, because in the merged layer that key may be the target's."""
+    if name and name.value == "bench":
+        raise name.origin.error("'bench' is kept for load tests, which alerts ignore; choose another")
+    layer.origins.require_at_most_one("prompt", "prompt_file", "input_tokens")
+    request = layer.fill(RequestSettings, command, body=layer.convert("body", _read_template))
+    if "prompt_file" in layer:
+        origins = Origins({**layer.origins.given, "prompt": layer.origins["prompt_file"]})
+        request = replace(request, prompt=layer.convert("prompt_file", _read_prompt), origins=origins)
+    return layer.fill(ProbeConfig, command, name=name.value if name else ProbeConfig.name, request=request)
+
+
+def _url(layer: Layer, place: str) -> Address:
+    url = layer.convert("url", _server_address)
+    if url is None:
+        where = f"{place}: " if place else ""
+        raise ConfigError(f"{where}no server was named; give its URL, such as http://localhost:8080")
+    return url
+
+
+def _server_address(text: str) -> Address:
+    if text.endswith((".yml", ".yaml", ".json")) and ":" not in text:
+        raise ValueError("that is a file's name, not a URL; give it as --config FILE")
+    return parse_address(text)
+
+
+def _metrics_address(text: str, server: Address) -> Address:
+    return parse_address(server.origin + text if text.startswith("/") else text)
+
+
+def _proxy_address(text: str) -> Address:
+    address = parse_address(text)
+    if not text.startswith("http://"):
+        raise ValueError("must start with http://; requests to https servers are tunnelled through it")
+    return address
+
+
+def _api_key(layer: Layer) -> str | None:
+    key: str | None = layer.get("api_key")
+    if key and key.startswith("${"):
+        raise layer.origins.error("api_key", "variables are not expanded here; name the variable in 'api_key_env'")
+    layer.origins.require_at_most_one("api_key", "api_key_file", "api_key_env")
+    return layer.convert("api_key_env", _key_from_variable) or key
+
+
+def _key_from_variable(variable: str) -> str:
+    """An error never repeats the name, because people paste the key itself there."""
+    try:
+        key = header_value(os.environ.get(variable, ""))
+    except ValueError as error:
+        raise ValueError(f"the variable that it names {error}") from None
+    if not key:
+        raise ValueError("the variable that it names is not set; give the name, not the key")
+    return key
+
+
+def _read(path: str) -> str:
+    try:
+        return read_text(Path(path), limits.PROMPT_FILE_BYTES)
+    except ConfigError as error:
+        raise ValueError(str(error)) from None
+
+
+def _read_prompt(path: str) -> str:
+    prompt = _read(path).removesuffix("\n")
+    if not prompt.strip():
+        raise ValueError(f"{path}: the prompt file is empty")
+    return prompt
+
+
+def _read_template(path: str) -> BodyTemplate:
+    text = _read(path)
+    try:
+        return parse_template(text)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None

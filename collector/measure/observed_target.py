@@ -1,0 +1,93 @@
+"""What is known about one target now: which server it is, and what its metrics have said."""
+
+import asyncio
+import time
+
+from msgspec import structs
+
+from collector.base.event_loop import in_thread
+from collector.config.settings import Target
+from collector.data.snapshot import Scrape, ServerView
+from collector.data.status import TargetStatus
+from collector.measure import scraper
+from collector.measure.detection import Detection, assumed_server, detect
+from collector.measure.history import History
+from collector.net.fetch import Fetcher
+from collector.net.upstream import Upstream
+from collector.servers import registry
+from collector.servers.server_info import ServerInfo
+
+
+class ObservedTarget:
+    """The sources of one target share this. The constructor checks the settings, and sends nothing."""
+
+    def __init__(self, settings: Target) -> None:
+        self.settings = settings
+        self.name = settings.name
+        self.upstream = Upstream(settings)
+        self.detected = False
+        self.history = History(settings.scrape_interval)
+        self._started_at = time.time()
+        self._fetcher = Fetcher(self.upstream)
+        self._detecting = asyncio.Lock()
+        self._adopt(assumed_server(settings))
+
+    def _adopt(self, server: ServerInfo) -> None:
+        self.server = server
+        self.metrics_address = registry.metrics_address(self.settings, server)
+        self.underreports = server.underreports  # A probe's line-up may show otherwise.
+
+    async def detect(self) -> str | None:
+        """Ask the server what it is. Return the reason if it could not be asked, and keep what was known before."""
+        async with self._detecting:
+            detection = await in_thread(detect, self.upstream)
+            if detection.problem is None:
+                if detection.server != self.server and not self._knows_better_than(detection):
+                    if detection.server.kind != self.server.kind:
+                        self.history = History(self.settings.scrape_interval)
+                    self._adopt(detection.server)
+                self.detected = True
+            return detection.problem
+
+    def _knows_better_than(self, detection: Detection) -> bool:
+        """An outage of a server's routes, or of the metrics behind its gateway, does not make it another kind."""
+        same_gateway = (
+            self.server.behind_gateway
+            and detection.server.kind == registry.GENERIC_KIND
+            and detection.server.offered_models == self.server.offered_models
+        )
+        return self.detected and (same_gateway or not detection.recognised)
+
+    @property
+    def expects_metrics(self) -> bool:
+        """A server that has never answered is expected to have a metrics page."""
+        return self.metrics_address is not None or (self.settings.scraping and not self.detected)
+
+    async def scrape(self) -> Scrape | None:
+        """Scrape the server and add that to its history. Return None where no metrics page is expected."""
+        if not self.expects_metrics:
+            return None
+        server = self.server
+        address = self.metrics_address or registry.usual_metrics_address(self.settings)
+        scrape = await in_thread(scraper.scrape, self._fetcher, address, server)
+        if server is not self.server:  # The page was read as another kind's, or for another model.
+            return None
+        self.history.add(scrape)
+        return scrape
+
+    def view(self) -> ServerView | None:
+        if not self.expects_metrics:
+            return None
+        view = self.history.view(time.perf_counter())
+        if view.snapshot and self.underreports:
+            believed = {name: found for name, found in view.snapshot.histograms.items() if name == "queue"}
+            return structs.replace(view, snapshot=structs.replace(view.snapshot, histograms=believed))
+        return view
+
+    def status(self) -> TargetStatus:
+        """Any thread may call this."""
+        identity = registry.identity(self.server) if self.detected else None
+        return TargetStatus(name=self.name, started_at=self._started_at, identity=identity, server=self.view())
+
+    def close(self) -> None:
+        self._fetcher.close()

@@ -1,0 +1,39 @@
+"""What `tokenpulse probe` does for one target: detect it, scrape it, and send one request in each mode."""
+
+from collector.base.lag import LagMonitor
+from collector.config.settings import TargetConfig
+from collector.data.probe_result import ProbedRequest, ProbeResult
+from collector.measure import advice
+from collector.measure.observed_target import ObservedTarget
+from collector.measure.prober import Prober
+from collector.servers.registry import profile_of
+
+
+async def probe_once(config: TargetConfig) -> ProbeResult:
+    target = ObservedTarget(config.target)
+    prober = Prober(target, config.probes)
+    lag = LagMonitor(0.01)
+    try:
+        if await target.detect() is None:
+            prober.follow_detection()
+            await target.scrape()
+        profile = profile_of(target.server.kind)
+        requests = []
+        hints = []
+        for probe in config.probes:
+            endpoint = prober.endpoints[probe.name]
+            for mode in endpoint.modes:
+                record, _, recorder = await prober.send(probe, mode, lag)
+                requests.append(ProbedRequest(probe.name, endpoint.path(mode), record))
+                if record.outcome == "ok":
+                    hints.append(advice.about_phases(record, profile, bool(probe.request.phase)))
+                    hints.append(advice.about_tokens(record, recorder.decoder))
+                    hints.append(advice.about_accuracy(record))
+        if config.target.scraping and any(request.record.outcome == "ok" for request in requests):
+            hints.append(advice.about_metrics(target.view(), profile))
+        distinct_hints = tuple(dict.fromkeys(hint for hint in hints if hint))
+        return ProbeResult(target.status(), tuple(requests), distinct_hints)
+    finally:
+        lag.close()
+        await prober.close()
+        target.close()

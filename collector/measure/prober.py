@@ -1,0 +1,104 @@
+"""Send a target's probes. One whose reply has no timings is lined up with scrapes around it, where that can work."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+
+from collector.base.event_loop import in_thread
+from collector.base.lag import LagMonitor
+from collector.config.settings import ProbeConfig
+from collector.data import lineup
+from collector.data.record import Record
+from collector.data.snapshot import Snapshot
+from collector.measure.bracket import Bracket
+from collector.measure.client import Client, Exchange
+from collector.measure.observed_target import ObservedTarget
+from collector.net.fetch import Fetcher
+from collector.servers import registry
+from collector.servers.endpoint import Endpoint
+from collector.workload.probe import probe_prompts
+
+_BRACKET_TIMEOUT = 1.0  # A slow metrics page may delay a probe by this much.
+
+
+class Prober:
+    """The constructor checks the probes' settings and loads tokenizers. It sends nothing."""
+
+    def __init__(self, target: ObservedTarget, probes: Iterable[ProbeConfig]) -> None:
+        self._target = target
+        self._probes = tuple(probes)
+        self._client = Client(target.upstream)
+        self._prompts = {probe.name: probe_prompts(probe.request, target.settings.tokenizer) for probe in self._probes}
+        self._fetcher = Fetcher(target.upstream)
+        self._fetcher_lock = asyncio.Lock()
+        self._self_timed: set[tuple[str, str]] = set()  # These probes and modes get timings in their replies.
+        self._build_endpoints()
+
+    def _build_endpoints(self) -> None:
+        server, address = self._target.server, self._target.settings.url
+        self.endpoints = {
+            probe.name: Endpoint(address, server, probe.request, force_length=probe.request.prompt is None)
+            for probe in self._probes
+        }
+        self._server = server
+        self._self_timed.clear()
+
+    def follow_detection(self) -> None:
+        """Adapt to the server as it is now known. This raises ConfigError if a probe's settings do not fit it."""
+        if self._server is not self._target.server:
+            self._build_endpoints()
+        if self._target.detected:
+            for endpoint in self.endpoints.values():
+                endpoint.require_model()
+
+    async def send(self, probe: ProbeConfig, mode: str, lag: LagMonitor) -> Exchange:
+        make_prompt = self._prompts[probe.name]
+        prompt = await in_thread(make_prompt) if probe.request.input_tokens else make_prompt()
+        bracket = self._bracket_if_useful(probe, mode)
+        before = await self._open(bracket) if bracket else None
+        with lag.closely():
+            exchange = await self._client.send(self.endpoints[probe.name], prompt, mode, lag)
+
+        record = exchange.record
+        if record.outcome != "ok":
+            return exchange
+        if record.phases or record.inconsistency:
+            self._self_timed.add((probe.name, mode))
+            return exchange
+        self._self_timed.discard((probe.name, mode))
+        if bracket and before:
+            return exchange._replace(record=await self._line_up(record, bracket, before))
+        return exchange
+
+    def _bracket_if_useful(self, probe: ProbeConfig, mode: str) -> Bracket | None:
+        """Scrapes around a request can account for it only on a server that is otherwise idle.
+
+        These scrapes stay out of the history. They never see our own request running, which would bias it.
+        """
+        target = self._target
+        mapping = registry.profile_of(target.server.kind).metrics
+        if (probe.name, mode) in self._self_timed or not (mapping and mapping.times_requests):
+            return None
+        view = target.history.view(time.perf_counter())
+        may_be_idle = view.snapshot.open_requests <= 1 if view.snapshot else view.last is None
+        if target.metrics_address is None or not may_be_idle:
+            return None
+        return Bracket(self._fetcher, target.metrics_address, target.server, _BRACKET_TIMEOUT)
+
+    async def _open(self, bracket: Bracket) -> Snapshot | None:
+        async with self._fetcher_lock:
+            return (await in_thread(bracket.open)).snapshot
+
+    async def _line_up(self, record: Record, bracket: Bracket, before: Snapshot) -> Record:
+        async with self._fetcher_lock:
+            after = (await in_thread(bracket.close, 1)).snapshot
+        timing = lineup.timing_between(before, after, 1, record.output_tokens, [record.token_source]) if after else None
+        if timing is None:
+            return record
+        lined_up = lineup.with_phases(record, timing, registry.plausible_share(self._target.server))
+        self._target.underreports = lined_up.inconsistency == "implausible"
+        return lined_up
+
+    async def close(self) -> None:
+        await self._client.close()
+        self._fetcher.close()

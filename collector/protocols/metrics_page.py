@@ -1,0 +1,95 @@
+"""The samples of a metrics page, and the ways in which a profile selects and adds them up."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from itertools import pairwise
+
+from collector.base import limits
+from collector.data.snapshot import Histogram
+
+Labels = Mapping[str, str]
+Samples = list[tuple[Labels, float]]
+
+
+class Page:
+    """Samples by name. A name has neither the server's prefix nor `_total`.
+
+    Where a method takes several names, they are one metric's names in different releases, and the first found is used.
+    """
+
+    def __init__(self, samples: Mapping[str, Samples]) -> None:
+        self._samples = samples
+
+    def where(self, keep: Callable[[Labels], bool]) -> "Page":
+        kept = {}
+        for name, samples in self._samples.items():
+            kept[name] = [(labels, value) for labels, value in samples if keep(labels)]
+        return Page(kept)
+
+    def label_values(self, label: str) -> set[str]:
+        return {labels[label] for samples in self._samples.values() for labels, _ in samples if label in labels}
+
+    def of_model(self, label: str, model: str | None) -> "Page":
+        """Keep only this model's series, if the page has any. An adapter's name is not on the page."""
+        if model not in self.label_values(label):
+            return self
+        return self.where(lambda labels: labels.get(label, model) == model)
+
+    def without_repeats(self, *repeating: str) -> "Page":
+        """Series that differ only in these labels describe the same thing, so the largest of each group is kept."""
+        merged: dict[str, Samples] = {}
+        for name, samples in self._samples.items():
+            largest: dict[tuple[tuple[str, str], ...], float] = {}
+            for labels, value in samples:
+                group = tuple(sorted(item for item in labels.items() if item[0] not in repeating))
+                largest[group] = max(value, largest.get(group, 0.0))
+            merged[name] = [(dict(group), value) for group, value in largest.items()]
+        return Page(merged)
+
+    def _values(self, names: tuple[str, ...], match: Labels) -> list[float]:
+        for name in names:
+            values = [value for labels, value in self._samples.get(name, ()) if match.items() <= labels.items()]
+            if values:
+                return values
+        return []
+
+    def total(self, *names: str, **match: str) -> float | None:
+        """Return the sum over the series that have these labels."""
+        values = self._values(names, match)
+        return sum(values) if values else None
+
+    def mean(self, *names: str) -> float | None:
+        values = self._values(names, {})
+        return sum(values) / len(values) if values else None
+
+    def grouped(self, name: str, label: str, groups: Mapping[str, str], other: str) -> dict[str, float]:
+        """Add up by the group that a label's value belongs to. The server's own values never become our labels."""
+        sums: dict[str, float] = defaultdict(float)
+        for labels, value in self._samples.get(name, ()):
+            group = groups.get(labels.get(label, ""), other)
+            sums[group] += value
+        return dict(sums)
+
+    def histogram(self, *names: str) -> Histogram | None:
+        """Buckets that do not make a proper histogram are left out, and the sum and count still stand."""
+        for name in names:
+            count, total = self.total(f"{name}_count"), self.total(f"{name}_sum")
+            if count is not None and total is not None:
+                return Histogram(count, total, self._buckets(name, count))
+        return None
+
+    def _buckets(self, name: str, count: float) -> tuple[tuple[float, float], ...]:
+        by_bound: dict[float, list[float]] = defaultdict(list)
+        try:
+            for labels, value in self._samples.get(f"{name}_bucket", ()):
+                by_bound[float(labels["le"])].append(value)
+        except (KeyError, ValueError):
+            return ()
+        buckets = sorted((bound, sum(values)) for bound, values in by_bound.items() if math.isfinite(bound))
+        same_layout = len({len(values) for values in by_bound.values()}) == 1
+        counts = [value for _, value in buckets] + [count]
+        cumulative = all(low <= high for low, high in pairwise(counts))
+        if same_layout and cumulative and len(buckets) <= limits.HISTOGRAM_BUCKETS:
+            return tuple(buckets)
+        return ()

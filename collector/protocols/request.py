@@ -1,0 +1,47 @@
+"""An HTTP request, ready to send.
+
+httpx parses each URL once. Building an `httpx.Request` for every request would be a quarter of all that it costs us.
+"""
+
+from functools import lru_cache
+
+import httpx
+from msgspec import Struct
+
+_FIXED_HEADERS = {"content-type": "application/json", "accept": "*/*", "accept-encoding": "identity"}
+
+
+class HttpRequest(Struct, gc=False):
+    """A POST. Header names are in lower case, and the values were checked when the settings were read."""
+
+    url: httpx.URL
+    path_and_query: str
+    headers: dict[str, str]
+    body: bytes
+
+    def as_bytes(self) -> bytes:
+        headers = "".join([f"{name}: {value}\r\n" for name, value in self.headers.items()])
+        return f"POST {self.path_and_query} HTTP/1.1\r\n{headers}\r\n".encode() + self.body
+
+    def for_httpx(self) -> httpx.Request:
+        return httpx.Request("POST", self.url, headers=self.headers, content=self.body)
+
+
+@lru_cache(maxsize=4096)
+def _without_body(url: str) -> HttpRequest:
+    parsed = httpx.URL(url)
+    return HttpRequest(parsed, parsed.raw_path.decode(), {"host": parsed.netloc.decode(), **_FIXED_HEADERS}, b"")
+
+
+def is_valid_url(url: str) -> bool:
+    try:
+        httpx.URL(url)
+    except (httpx.InvalidURL, UnicodeError):
+        return False
+    return True
+
+
+def make_request(url: str, headers: dict[str, str], body: bytes) -> HttpRequest:
+    empty = _without_body(url)
+    all_headers = {**empty.headers, **headers, "content-length": str(len(body))}
+    return HttpRequest(empty.url, empty.path_and_query, all_headers, body)

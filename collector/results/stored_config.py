@@ -1,0 +1,43 @@
+"""The settings of a load test in the form that a stored run keeps."""
+
+import dataclasses
+import hashlib
+from typing import Any
+
+import msgspec
+
+from collector.base.redact import MASK, redact
+from collector.config.address import Address
+from collector.config.lengths import Lengths
+from collector.config.load_test import LoadTest
+from collector.config.objectives import Objective
+from collector.config.reply_mapping import JsonPath, PhaseRule
+from collector.config.template import BodyTemplate
+
+
+def _digest(value: Any) -> str:
+    return "sha256:" + hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:16]
+
+
+def _as_written(value: Any) -> Any:
+    if isinstance(value, Address):
+        return value.shown
+    if isinstance(value, Lengths | Objective | JsonPath | PhaseRule | BodyTemplate):
+        return value.text
+    return [_as_written(item) for item in value] if isinstance(value, tuple) else value
+
+
+def stored_config(test: LoadTest) -> dict[str, Any]:
+    """No secret is kept, and text only on request. A digest still shows that a text has changed."""
+    config: dict[str, Any] = {}
+    for part in (test.target, test.request, test.workload, test.load):
+        config |= {field.name: _as_written(getattr(part, field.name)) for field in dataclasses.fields(part)}
+    del config["origins"]
+    if not config.pop("scraping"):
+        config["metrics_url"] = "none"
+    config["headers"] = [name for name, _ in test.target.headers]
+    config["api_key"] = config["api_key"] and MASK
+    texts = ["body", "extra_body"] if test.load.store_text else ["body", "extra_body", "prompt", "system_prompt"]
+    for key in texts:
+        config[key] = config[key] and _digest(config[key])
+    return {key: redact(value) if isinstance(value, str) else value for key, value in config.items()}

@@ -1,0 +1,73 @@
+"""Choose which of a server's APIs to call, from the settings, the URL and the server's kind."""
+
+import re
+
+from collector.base.errors import ConfigError
+from collector.config.address import Address
+from collector.config.settings import RequestSettings
+from collector.servers.registry import profile_of
+from collector.servers.routes import Route
+from collector.servers.server_info import ServerInfo
+
+API_OF_ENDPOINT = {
+    "chat/completions": "chat",
+    "completions": "completions",
+    "generate": "generate",
+    "generate_stream": "generate",
+    "infer": "infer",
+}
+_API_OF_BODY_KEY = {"messages": "chat", "prompt": "completions", "inputs": "generate", "text": "generate"}
+_VERSIONED_OPENAI_PATH = re.compile(r"/v\d[^/]*/openai$")  # Google's is /v1beta/openai.
+
+
+def choose_api(route: Route, server: ServerInfo, settings: RequestSettings, needs_chat: bool) -> str:
+    if settings.api == "custom" or (settings.api == "auto" and settings.body):
+        return "custom"
+    stated = settings.origins.mention("api", settings.api)
+    if settings.body:
+        body = settings.origins.mention("body")
+        raise ConfigError(f"{body} is for --api custom, not {stated}; to add fields use --extra-body")
+    named_by_url = API_OF_ENDPOINT.get(route.endpoint or "")
+    if named_by_url and settings.api not in ("auto", named_by_url):
+        raise ConfigError(f"{stated} does not fit a URL that ends in /{route.endpoint}; give the server's root")
+    if named_by_url or settings.api != "auto":
+        return named_by_url or settings.api
+
+    profile = profile_of(server.kind)
+    url_means_chat = route.base != route.root  # The user gave the server's /v1.
+    if server.behind_gateway or (profile.has_chat and (needs_chat or url_means_chat)):
+        return "chat"
+    return profile.default_api
+
+
+def api_of_body(body: dict[str, object]) -> str | None:
+    """Return the API that a dataset's whole request body was written for."""
+    for key, api in _API_OF_BODY_KEY.items():
+        if key in body:
+            return api
+    return None
+
+
+def openai_style_path(api: str, address: Address, route: Route) -> str:
+    """A bare root gets /v1. Any URL that already points below it is taken as the base."""
+    is_base = (
+        route.endpoint is not None
+        or route.base != route.root
+        or "/deployments/" in route.base
+        or "api-version=" in address.query
+        or _VERSIONED_OPENAI_PATH.search(route.base)
+    )
+    base = route.base if is_base else f"{route.root}/v1"
+    return f"{base}/chat/completions" if api == "chat" else f"{base}/completions"
+
+
+def max_tokens_field(address: Address, settings: RequestSettings) -> str:
+    """OpenAI's reasoning models refuse `max_tokens`, and many other servers know nothing else."""
+    if settings.max_tokens_field != "auto":
+        return settings.max_tokens_field
+    for name in ("max_completion_tokens", "max_tokens"):
+        if name in (settings.extra_body or {}):
+            return name
+    version = re.search(r"api-version=(\d{4}-\d\d)", address.query)
+    recent_azure = address.azure and "/openai/" in address.path and (not version or version[1] >= "2024-09")
+    return "max_completion_tokens" if recent_azure or address.host.endswith("api.openai.com") else "max_tokens"

@@ -1,0 +1,44 @@
+"""Any other server: an OpenAI-compatible endpoint, or one that is read with `--api custom`.
+
+A gateway can hide what a server is and still pass on its routes, timings and counts, so these are all tried.
+"""
+
+from collector.data.lineup import ServerTiming
+from collector.servers.kinds import llamacpp, sglang, tgi, triton, vllm
+from collector.servers.profile import Extras, Headers, Profile
+from collector.servers.server_info import Lookup, ServerInfo, listed_models
+
+
+def identify(get: Lookup, model: str | None) -> ServerInfo:
+    models = listed_models(get)
+    only_model = models[0] if len(models) == 1 else None
+    return ServerInfo(kind="openai", model=model or only_model, offered_models=models, has_metrics=False)
+
+
+class _ChatDecoder(llamacpp.ChatDecoder):
+    def end_stream(self) -> None:
+        """Some gateways never give a finish reason. The servers that we know always do, unless they failed."""
+        if self.saw_done and self.token_times:
+            self.ended = True
+        super().end_stream()
+
+
+def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
+    for read in (tgi.read_timing, vllm.read_timing, llamacpp.read_timing, sglang.read_timing):
+        if timing := read(headers, extras):
+            return timing
+    return None
+
+
+PROFILE = Profile(
+    title="OpenAI-compatible",
+    identify=identify,
+    detection_order=100,
+    native_apis={"generate": tgi.PROFILE.native_apis["generate"], "infer": triton.PROFILE.native_apis["infer"]},
+    chat_decoder=_ChatDecoder,
+    output_tokens_header=tgi.PROFILE.output_tokens_header,
+    input_tokens_header=tgi.PROFILE.input_tokens_header,
+    read_timing=read_timing,
+    metrics_advice="if TGI, vLLM, SGLang, llama.cpp or Triton is behind it, give --metrics-url",
+    phases_advice="if the server reports timings in a header or field, map them with --phase",
+)

@@ -1,0 +1,164 @@
+"""SGLang. Its fields change between releases, so every one is optional."""
+
+from collector.base import limits
+from collector.base.mappings import drop_none
+from collector.data.lineup import ServerTiming
+from collector.data.snapshot import Snapshot
+from collector.protocols.bodies import Body, GenerationParams, sampling_fields
+from collector.protocols.decoder import DONE, Decoder, unrecognised
+from collector.protocols.json_values import dig, parse_json, to_seconds, token_count
+from collector.protocols.metrics_page import Page
+from collector.servers.profile import Extras, Headers, MetricsMapping, NativeApi, Profile, TokenizeApi
+from collector.servers.server_info import Lookup, ServerInfo, label_text, listed_models
+
+_HISTOGRAMS = {
+    "queue": ("queue_time_seconds",),
+    "request_duration": ("e2e_request_latency_seconds",),
+    "time_to_first_token": ("time_to_first_token_seconds",),
+    "inter_token": ("inter_token_latency_seconds", "time_per_output_token_seconds"),
+}
+_REPEATING_RANKS = ("tp_rank", "pp_rank", "moe_ep_rank", "attn_cp_rank")  # Only data-parallel ranks add up.
+
+
+def identify(get: Lookup, model: str | None) -> ServerInfo | None:
+    models = listed_models(get, "sglang")
+    own_model = models[0] if models else dig(get("/model_info") or get("/get_model_info"), "model_path")
+    if not isinstance(own_model, str):
+        return None
+    info = get("/server_info") or get("/get_server_info")
+    return ServerInfo(
+        kind="sglang",
+        model=model or own_model,
+        version=label_text(dig(info, "version")),
+        has_metrics=dig(info, "enable_metrics") is not False,
+    )
+
+
+def _generate_body(params: GenerationParams, server: ServerInfo) -> Body:
+    sampling = {"max_new_tokens": params.max_tokens, **sampling_fields(params)}
+    return {"text": params.text, "sampling_params": sampling, "stream": params.stream}
+
+
+def _ask_for_timings(body: Body) -> Body:
+    """Only a non-streaming chat reply can carry SGLang's timings."""
+    if "messages" in body and not body["stream"]:
+        body["return_meta_info"] = True
+    return body
+
+
+class _GenerateDecoder(Decoder):
+    """By default each event of /generate repeats all the text so far. A server flag makes it send only what is new."""
+
+    byte_limit = 16 * limits.REPLY_BYTES
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._cumulative = True
+
+    def read_event(self, data: bytes, now: float) -> None:
+        if data == DONE:
+            return
+        tokens_before = self.output_tokens or 0
+        self._read(data)
+        has_tokens = bool(self.texts[-1]) if self.output_tokens is None else self.output_tokens > tokens_before
+        if has_tokens:
+            self.token_times.append(now)
+
+    def read_whole(self, data: bytes) -> None:
+        self._read(data)
+        self.ended = True
+
+    def _read(self, data: bytes) -> None:
+        document = parse_json(data)
+        text, meta = dig(document, "text"), dig(document, "meta_info")
+        if not isinstance(text, str) or not isinstance(meta, dict) or document.get("error"):
+            raise unrecognised(data)
+        self._cumulative = self._cumulative and text.startswith("".join(self.texts))
+        if self._cumulative:
+            self.texts.clear()
+        else:
+            self.byte_limit = limits.REPLY_BYTES
+        self.texts.append(text)
+        self.set_counts("details", meta.get("completion_tokens"), meta.get("prompt_tokens"))
+        self.cached_tokens = token_count(meta.get("cached_tokens"))
+        if reason := meta.get("finish_reason"):
+            self.set_finish_reason(dig(reason, "type") or reason)
+            self.extras["meta_info"] = meta
+
+
+def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
+    def read(name: str) -> float | None:
+        return to_seconds(dig(extras, "meta_info", name), 1)
+
+    def elapsed(start: str, end: str) -> float | None:
+        first, last = read(start), read(end)
+        return last - first if first and last else None
+
+    if read("e2e_latency") is None:
+        return None
+    return ServerTiming(
+        source="body",
+        total=read("e2e_latency"),
+        queue=read("queue_time"),
+        inference=elapsed("forward_entry_time", "request_finished_ts"),
+        prefill=elapsed("forward_entry_time", "prefill_finished_time"),
+        decode=elapsed("prefill_finished_time", "request_finished_ts"),
+    )
+
+
+def snapshot(page: Page, model: str | None) -> Snapshot:
+    """`gen_throughput` is not read, because it keeps its last value when the server goes idle."""
+    page = page.of_model("model_name", model).without_repeats(*_REPEATING_RANKS)
+    live, finished = page.total("realtime_tokens", mode="decode"), page.total("generation_tokens")
+    prompt, cached = page.total("prompt_tokens"), page.total("cached_tokens")
+    gauges = {
+        "requests_waiting": page.total("num_queue_reqs"),
+        "requests_running": page.total("num_running_reqs"),
+        "kv_cache_usage_ratio": page.mean("token_usage"),
+    }
+    counters = {
+        "output_tokens": finished if live is None else live,
+        "finished_output_tokens": finished,
+        "input_tokens": prompt,
+        "cache_lookup_tokens": None if cached is None else prompt,
+        "cache_hit_tokens": cached,
+    }
+    return Snapshot(
+        gauges=drop_none(gauges),
+        counters=drop_none(counters),
+        requests=drop_none({"ok": page.total("num_requests"), "cancelled": page.total("num_aborted_requests")}),
+        histograms=drop_none({ours: page.histogram(*theirs) for ours, theirs in _HISTOGRAMS.items()}),
+        live=live is not None,
+    )
+
+
+PROFILE = Profile(
+    title="SGLang",
+    identify=identify,
+    detection_order=40,
+    default_api="generate",
+    native_apis={
+        "generate": NativeApi(
+            path=lambda route, server, stream: f"{route.root}/generate",
+            body=_generate_body,
+            decoder=lambda paths: _GenerateDecoder(),
+            streams_by_path=False,
+        ),
+    },
+    forces_length=True,
+    adjust_body=_ask_for_timings,
+    tokenize=TokenizeApi(body=lambda text, model: {"model": model, "prompt": text}, tokens_key="tokens"),
+    read_timing=read_timing,
+    metrics=MetricsMapping(
+        prefix="sglang_",
+        families=(
+            *(name for names in _HISTOGRAMS.values() for name in names),
+            *("realtime_tokens", "generation_tokens", "prompt_tokens", "cached_tokens", "token_usage"),
+            *("num_queue_reqs", "num_running_reqs", "num_requests", "num_aborted_requests"),
+        ),
+        snapshot=snapshot,
+        times_requests=True,
+    ),
+    metrics_advice="start SGLang with --enable-metrics",
+    phases_advice="start SGLang with --enable-metrics, and use --api generate",
+)

@@ -1,0 +1,230 @@
+"""Hugging Face Text Generation Inference, 1.4 to 3.x."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from collector.base.mappings import drop_none
+from collector.data.lineup import ROUNDING, ServerTiming
+from collector.data.snapshot import Snapshot
+from collector.protocols.bodies import Body, GenerationParams, sampling_fields
+from collector.protocols.chat_completions import ChatCompletionsDecoder, Choice, Completion, Delta
+from collector.protocols.decoder import DONE, Decoder, unrecognised
+from collector.protocols.json_values import UNREADABLE, dig, parse_json, to_seconds
+from collector.protocols.metrics_page import Page
+from collector.servers.profile import Extras, Headers, MetricsMapping, NativeApi, Profile, TokenizeApi
+from collector.servers.routes import Route
+from collector.servers.server_info import Lookup, ServerInfo, label_text
+
+_HISTOGRAMS = {
+    "validation": "request_validation_duration",
+    "queue": "request_queue_duration",
+    "inference": "request_inference_duration",
+    "request_duration": "request_duration",
+    "reported_time_per_token": "request_mean_time_per_token_duration",
+}
+_OUTCOME_OF_FAILURE = {
+    "validation": "invalid",
+    "template": "invalid",
+    "overloaded": "overloaded",
+    "dropped": "cancelled",
+}
+
+
+def identify(get: Lookup, model: str | None) -> ServerInfo | None:
+    info = get("/info")
+    if not isinstance(dig(info, "model_id"), str):
+        return None
+    return ServerInfo(kind="tgi", model=model or info["model_id"], version=label_text(info.get("version")))
+
+
+def _without_top_p_of_one(fields: Body) -> Body:
+    """TGI refuses a top_p of 1.0, which means no limit anyway."""
+    if fields.get("top_p") == 1:
+        del fields["top_p"]
+    return fields
+
+
+def _generate_path(route: Route, server: ServerInfo, stream: bool) -> str:
+    return f"{route.root}/generate_stream" if stream else f"{route.root}/generate"
+
+
+def _generate_body(params: GenerationParams, server: ServerInfo) -> Body:
+    """TGI refuses a temperature of 0 here. A request with no sampling field gets greedy decoding."""
+    sampling = {} if params.temperature == 0 else _without_top_p_of_one(sampling_fields(params))
+    parameters = {"max_new_tokens": params.max_tokens, "details": True, "do_sample": bool(sampling), **sampling}
+    return {"inputs": params.text, "parameters": {**parameters, "return_full_text": False}}
+
+
+class _Token(Struct, gc=False):
+    text: str
+    special: bool = False
+
+
+class _GenerateEvent(Struct, gc=False):
+    token: _Token
+    generated_text: str | None = None
+    details: Any = None
+    error: Any = None
+
+
+_decode_event = msgspec.json.Decoder(_GenerateEvent).decode
+
+
+class _GenerateDecoder(Decoder):
+    """Each event of /generate_stream is one token."""
+
+    def read_event(self, data: bytes, now: float) -> None:
+        try:
+            event = _decode_event(data)
+        except UNREADABLE:
+            if data == DONE:
+                return
+            raise unrecognised(data) from None
+        if event.error:
+            raise unrecognised(data)
+        self.token_times.append(now)
+        if not event.token.special:
+            self.texts.append(event.token.text)
+        if event.generated_text is not None or event.details is not None:
+            self.set_counts("events", len(self.token_times))
+            self._read_details(event.details)
+
+    def read_whole(self, data: bytes) -> None:
+        document = parse_json(data)
+        if isinstance(document, list) and len(document) == 1:  # POST / wraps its reply in a list.
+            document = document[0]
+        text = dig(document, "generated_text")
+        if not isinstance(text, str) or document.get("error"):
+            raise unrecognised(data)
+        self.texts.append(text)
+        self._read_details(document.get("details"))
+
+    def _read_details(self, details: Any) -> None:
+        self.set_finish_reason(dig(details, "finish_reason"))
+        self.set_counts("details", dig(details, "generated_tokens"), dig(details, "input_length"))
+
+
+class _ChatDecoder(ChatCompletionsDecoder):
+    """TGI sends one chunk for each token. The text is empty for a special token or a part of a character."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._leading_blank_times: list[float] = []
+        self._usage_by_choice: dict[int | None, tuple[int, int]] = {}
+
+    def read_textless_chunk(self, choice: Choice, delta: Delta, now: float) -> None:
+        if delta.answer != "":
+            return
+        if self.token_times:
+            self.token_times.append(now)
+        else:
+            self._leading_blank_times.append(now)
+
+    def read_usage(self, completion: Completion) -> None:
+        """Each prompt of a streamed batch ends with its own usage, so these are added up."""
+        super().read_usage(completion)
+        if isinstance(completion.usage, dict) and completion.choices and len(completion.choices) == 1:
+            self._usage_by_choice[completion.choices[0].index] = (self.output_tokens or 0, self.input_tokens or 0)
+            outputs, inputs = zip(*self._usage_by_choice.values(), strict=True)
+            self.set_counts("usage", sum(outputs), sum(inputs))
+
+    def settle_tokens(self) -> None:
+        """Blank chunks before the first text are tokens, unless TGI's own count leaves no room for them."""
+        chunks = len(self._leading_blank_times) + len(self.token_times)
+        if self.output_tokens is None and self.countable:
+            self.set_counts("events", chunks)
+        if (self.output_tokens or 0) >= chunks:
+            self.token_times[:0] = self._leading_blank_times
+
+
+def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
+    if "x-total-time" not in headers and "x-inference-time" not in headers:
+        return None
+    return ServerTiming(
+        source="headers",
+        total=_total_time(headers),
+        validation=to_seconds(headers.get("x-validation-time"), 0.001),
+        queue=to_seconds(headers.get("x-queue-time"), 0.001),
+        inference=to_seconds(headers.get("x-inference-time"), 0.001),
+        per_token=to_seconds(headers.get("x-time-per-token"), 0.001),
+    )
+
+
+def _total_time(headers: Headers) -> float | None:
+    """x-compute-time is the unrounded total, in seconds.
+
+    Before 1.4.3 it was whole milliseconds, and gateways set it too, so it is used only where it is believable.
+    """
+    rounded = to_seconds(headers.get("x-total-time"), 0.001)
+    exact = to_seconds(headers.get("x-compute-time"), 1)
+    if exact is None:
+        return rounded
+    believable = "." in headers["x-compute-time"] if rounded is None else abs(exact - rounded) < ROUNDING
+    return exact if believable else rounded
+
+
+def _live_output_tokens(page: Page) -> float | None:
+    """The skipped-tokens summary observes each request at each step, with the tokens that it emitted, minus one."""
+    steps = page.total("request_skipped_tokens_count")
+    extra_tokens = page.total("request_skipped_tokens_sum")
+    return None if steps is None or extra_tokens is None else steps + extra_tokens
+
+
+def _requests_by_outcome(page: Page) -> dict[str, float]:
+    """TGI creates a counter when it first counts. A rate would miss that first burst, so all start at 0."""
+    failures = page.grouped("request_failure", "err", _OUTCOME_OF_FAILURE, "server_error")
+    counted = drop_none({"ok": page.total("request_success"), **failures})
+    if not counted:
+        return {}
+    return dict.fromkeys(("ok", "server_error", *_OUTCOME_OF_FAILURE.values()), 0.0) | counted
+
+
+def snapshot(page: Page, model: str | None) -> Snapshot:
+    live = _live_output_tokens(page)
+    finished = page.total("request_generated_tokens_sum")
+    gauges = {"requests_waiting": page.total("queue_size"), "requests_running": page.total("batch_current_size")}
+    counters = {
+        "output_tokens": finished if live is None else live,
+        "finished_output_tokens": finished,
+        "input_tokens": page.total("request_input_length_sum"),
+    }
+    return Snapshot(
+        gauges=drop_none(gauges),
+        counters=drop_none(counters),
+        requests=_requests_by_outcome(page),
+        histograms=drop_none({ours: page.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}),
+        live=live is not None,
+    )
+
+
+PROFILE = Profile(
+    title="TGI",
+    identify=identify,
+    detection_order=10,
+    guessed_from_endpoints=("generate", "generate_stream"),
+    default_api="generate",
+    native_apis={
+        "generate": NativeApi(path=_generate_path, body=_generate_body, decoder=lambda paths: _GenerateDecoder()),
+    },
+    placeholder_model="tgi",
+    adjust_body=_without_top_p_of_one,
+    tokenize=TokenizeApi(body=lambda text, model: {"inputs": text}, tokens_key=None),
+    chat_decoder=_ChatDecoder,
+    output_tokens_header="x-generated-tokens",
+    input_tokens_header="x-prompt-tokens",
+    read_timing=read_timing,
+    metrics=MetricsMapping(
+        prefix="tgi_",
+        families=(
+            *_HISTOGRAMS.values(),
+            *("request_skipped_tokens_count", "request_skipped_tokens_sum", "request_generated_tokens_sum"),
+            *("request_input_length_sum", "request_success", "request_failure", "queue_size", "batch_current_size"),
+        ),
+        snapshot=snapshot,
+        times_requests=True,
+    ),
+    phases_advice="TGI sends timing headers on plain replies only, and a gateway may strip them",
+    phase_percentiles_advice="for their percentiles on TGI, use --mode plain",
+)

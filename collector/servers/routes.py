@@ -1,0 +1,23 @@
+"""What the path of a target's URL says: where the server's root is, and whether one endpoint is meant."""
+
+import re
+from typing import NamedTuple
+
+_ENDPOINT = re.compile(
+    r"(?P<base>.*?)/(?P<endpoint>chat/completions|completions|generate|generate_stream|invocations(-response-stream)?)"
+)
+
+
+class Route(NamedTuple):
+    root: str  # The server's own routes, such as /metrics, hang under this path.
+    base: str  # The endpoint hangs under this path. It is often the root's /v1.
+    endpoint: str | None  # This is the endpoint that the URL names, such as "chat/completions".
+    model: str | None = None  # Some kinds have the model in the path.
+    kind: str | None = None  # This is set if only one server kind has such paths.
+
+
+def parse_common_route(path: str) -> Route:
+    """Read a path that is a server's root, its /v1 or a full endpoint. It has no trailing slash."""
+    match = _ENDPOINT.fullmatch(path)
+    base, endpoint = (match["base"], match["endpoint"]) if match else (path, None)
+    return Route(base.removesuffix("/v1"), base, endpoint)

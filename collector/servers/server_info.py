@@ -1,0 +1,47 @@
+"""What detection finds out about one server, and helpers for asking it."""
+
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from collector.base import limits
+from collector.base.redact import excerpt
+from collector.protocols.json_values import dig
+
+_MOST_ENTRIES = 1000
+
+
+class ServerInfo(Struct, frozen=True, kw_only=True):
+    kind: str
+    model: str | None = None
+    version: str | None = None
+    offered_models: tuple[str, ...] = ()
+    has_metrics: bool = True
+    behind_gateway: bool = False  # The kind is known from its metrics alone, and an OpenAI-style front takes requests.
+    streams_only: bool = False
+    underreports: bool = False  # The server may stop its clock before it has answered.
+    details: Any = None  # Only the kind's own profile reads this.
+
+
+class Lookup(Protocol):
+    def __call__(self, path: str, body: Any = None) -> Any:
+        """Return the JSON that a route under the server's root gives, or None. With a body the request is a POST."""
+
+
+def label_text(value: Any) -> str | None:
+    """Make a server's string fit to be a label. Anything else, and an empty string, gives None."""
+    if not isinstance(value, str):
+        return None
+    return excerpt(value, limits.LABEL_CHARS) or None
+
+
+def entries_with(key: str, listing: Any) -> list[dict[str, Any]]:
+    """Return the objects in a server's list that have a string under this key."""
+    entries = listing[:_MOST_ENTRIES] if isinstance(listing, list) else []
+    return [entry for entry in entries if isinstance(dig(entry, key), str)]
+
+
+def listed_models(get: Lookup, owner: str | None = None) -> tuple[str, ...]:
+    """Return the names at /v1/models, optionally only those that say that they belong to one owner."""
+    models = entries_with("id", dig(get("/v1/models"), "data"))
+    return tuple(model["id"] for model in models if owner in (None, model.get("owned_by")))

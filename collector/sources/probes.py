@@ -1,0 +1,76 @@
+"""The source that sends one probe, round after round. A round is one request in each mode."""
+
+import asyncio
+from dataclasses import dataclass
+from time import perf_counter
+
+from collector.base.errors import ConfigError
+from collector.base.logs import log
+from collector.config.settings import ProbeConfig
+from collector.data.observation import ProbeFinished, ProbeScheduled, Sink
+from collector.data.record import Record
+from collector.data.status import ProbeStatus
+from collector.measure.prober import Prober
+from collector.sources.detection import detect_and_report
+from collector.sources.source import SourceContext
+
+_LONGEST_STAGGER = 10.0
+_LONGEST_BACKOFF = 60.0
+
+
+@dataclass(frozen=True)
+class ProbeSource:
+    context: SourceContext
+    prober: Prober
+    probe: ProbeConfig
+
+    @property
+    def name(self) -> str:
+        return f"probe {self.probe.name}"
+
+    async def run(self, emit: Sink) -> None:
+        context, interval = self.context, self.probe.interval
+        await context.first_detection_done.wait()
+        await asyncio.sleep(context.stagger * min(interval, _LONGEST_STAGGER))
+        backoff = 0.0
+        while True:
+            start = perf_counter()
+            refusal = await self._send_round(emit)
+            rest = max(start + interval - perf_counter(), 0)
+            if refusal is None:
+                backoff = extra_wait = 0.0
+            else:
+                backoff = min(2 * backoff or interval, _LONGEST_BACKOFF)
+                extra_wait = max(backoff, (refusal.retry_after_seconds or 0) - rest)
+            emit(ProbeScheduled(context.target.name, ProbeStatus(self.probe.name, interval, extra_wait)))
+            await asyncio.sleep(rest + extra_wait)
+
+    async def _send_round(self, emit: Sink) -> Record | None:
+        """Send the round's requests one after the other. If the server asks us to back off, return that record."""
+        context = self.context
+        if not context.target.detected:
+            await detect_and_report(context, emit)
+        try:
+            self.prober.follow_detection()
+        except ConfigError as error:
+            context.faults.report("detection", "settings", str(error))
+        for mode in self.prober.endpoints[self.probe.name].modes:
+            record = (await self.prober.send(self.probe, mode, context.lag)).record
+            emit(ProbeFinished(context.target.name, perf_counter(), self.probe.name, record))
+            self._log(f"{self.name} ({mode})", record)
+            if record.error:
+                context.server_may_have_changed.set()
+            if record.outcome == "overloaded" or record.retry_after_seconds:
+                return record
+        return None
+
+    def _log(self, activity: str, record: Record) -> None:
+        target, faults = self.context.target, self.context.faults
+        log.debug("%s: %s: %s in %.3f s", target.name, activity, record.outcome, record.duration_seconds)
+        if record.error:
+            if target.detected:
+                faults.report(activity, record.outcome, f"{record.outcome}: {record.error}")
+        elif record.inconsistency:
+            faults.report(activity, record.inconsistency, f"the server's timings are in doubt: {record.inconsistency}")
+        else:
+            faults.clear(activity)

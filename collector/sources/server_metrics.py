@@ -1,0 +1,46 @@
+"""The source that scrapes a server's metrics page."""
+
+import asyncio
+import random
+from dataclasses import dataclass
+from time import perf_counter
+
+from collector.data.observation import ScrapeFinished, Sink
+from collector.data.snapshot import Scrape
+from collector.sources.source import SourceContext
+
+_JITTER = 0.1  # This keeps scrapes from always meeting a probe at the same point, or always missing it.
+_SEVERAL_PROCESSES = (
+    "several processes seem to answer at the metrics URL; point --metrics-url at one replica; "
+    "server metrics are withheld"
+)
+
+
+@dataclass(frozen=True)
+class ServerMetricsSource:
+    context: SourceContext
+    name: str = "scrape"
+
+    async def run(self, emit: Sink) -> None:
+        target = self.context.target
+        await self.context.first_detection_done.wait()
+        previous = None
+        while True:
+            start = perf_counter()
+            if scrape := await target.scrape():
+                if scrape.snapshot is None or (previous and scrape.snapshot.fell_since(previous)):
+                    self.context.server_may_have_changed.set()
+                previous = scrape.snapshot or previous
+                emit(ScrapeFinished(target.name, scrape))
+                self._log(scrape)
+            interval = target.settings.scrape_interval * random.uniform(1 - _JITTER, 1 + _JITTER)
+            await asyncio.sleep(max(start + interval - perf_counter(), 0))
+
+    def _log(self, scrape: Scrape) -> None:
+        target, faults = self.context.target, self.context.faults
+        if scrape.error and target.detected:
+            faults.report("scrape", "failed", scrape.error)
+        elif target.history.several_processes:
+            faults.report("scrape", "several", _SEVERAL_PROCESSES)
+        else:
+            faults.clear("scrape")
