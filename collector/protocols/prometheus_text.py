@@ -1,6 +1,6 @@
 """Read the few metric families that we need from a page in Prometheus's text format.
 
-prometheus-client parses the samples. It is given only the lines that we need, because parsing a whole page would hold
+prometheus-client parses each series. It is given only those that we need, because parsing a whole page would hold
 the interpreter for tens of milliseconds, while timestamps wait to be taken.
 """
 
@@ -9,14 +9,13 @@ from collections import defaultdict
 from functools import cache, lru_cache
 
 from prometheus_client.parser import text_string_to_metric_families
-from prometheus_client.samples import Sample
 
 from collector.base import limits
-from collector.protocols.metrics_page import Page, Samples
+from collector.protocols.metrics_page import Labels, Page, Samples
 
 _FIRST_SAMPLE_LINE = re.compile(r"^[ \t]*[^#\s].{0,4096}", re.MULTILINE)
-# An exemplar follows the first # outside quotes. The library's parser for this format does not expect one.
-_BEFORE_EXEMPLAR = re.compile(r'(?:[^"#]++|"(?:[^"\\]++|\\.)*+")*+(?=#)')
+# The labels end at the first brace outside quotes. A timestamp or an exemplar may follow the value.
+_SERIES_AND_VALUE = re.compile(r'\s*([\w:]++(?:\s*\{(?:[^"}]++|"(?:[^"\\]++|\\.)*+")*+\})?)\s*(\S+)')
 _LONGEST_LINE = 2304
 _LARGEST_VALUE = 1e30
 
@@ -26,12 +25,17 @@ class PageError(ValueError):
 
 
 @lru_cache(maxsize=16384)
-def _parse_sample(line: str) -> Sample | None:
-    """Return None if the line is not a sample. Many lines are the same at every scrape, so results are kept."""
-    before_exemplar = _BEFORE_EXEMPLAR.match(line)
+def _parse_labels(series: str) -> Labels:
+    """Parsing is nearly all of the cost of a scrape, and a series is the same at each one, so results are kept."""
+    [family] = text_string_to_metric_families(f"{series} 0")
+    return family.samples[0].labels
+
+
+def _parse_sample(line: str) -> tuple[Labels, float] | None:
+    """Return None if the line is not a sample."""
+    match = _SERIES_AND_VALUE.match(line)
     try:
-        [family] = text_string_to_metric_families(before_exemplar[0] if before_exemplar else line)
-        return family.samples[0]
+        return (_parse_labels(match[1]), float(match[2])) if match else None
     except (ValueError, IndexError):
         return None
 
@@ -63,9 +67,10 @@ def parse_page(text: str, prefix: str, families: tuple[str, ...]) -> Page:
         sample = _parse_sample(line)
         if sample is None:
             raise PageError(f"the metrics page gives {prefix}{name} broken labels, or a value that is not a number")
+        labels, value = sample
         # NaN fails this test too. The whole family is dropped, because a sum without this sample would be wrong.
-        if 0 <= sample.value < _LARGEST_VALUE:
-            samples[name].append((sample.labels, float(sample.value)))
+        if 0 <= value < _LARGEST_VALUE:
+            samples[name].append((labels, value))
         else:
             unusable.add(name)
     return Page({name: found for name, found in samples.items() if name not in unusable})

@@ -164,3 +164,36 @@ def test_llama_recipes_parameters_that_are_not_json(tmp_path):
     (tmp_path / "parameters.json").write_text('{\n"MAX_NEW_TOKEN": 256,\n"TOP_P" 1}')
     with pytest.raises(ConfigError, match=r"parameters\.json:3: is not valid JSON"):
         resolve("bench", {"config": tmp_path / "parameters.json"})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '# was "MAX_NEW_TOKEN": 256\nurl: a:1\n',
+        'url: a:1\nextra_body: {"max_new_token": 5}\n',
+        '{"url": "a:1", "extra_body": {"MAX_NEW_TOKEN": 5}}',
+        "url: a:1\nprompt: 'Explain \"MODEL_ENDPOINTS\": to me'\n",
+    ],
+)
+def test_a_llama_recipes_key_that_is_not_a_top_level_key_changes_nothing(tmp_path, text):
+    [config] = load(tmp_path, text).targets
+    assert config.target.name == "a:1"
+    assert config.probes[0].request.api == "auto"
+
+
+def test_a_mistake_in_llama_recipes_parameters_names_its_line_and_key(tmp_path):
+    with pytest.raises(ConfigError, match=r"config\.yml:3: TOP_P: '7' is not a number"):
+        load(tmp_path, '{\n"MODEL_ENDPOINTS": "a",\n"TOP_P": 7\n}')
+
+
+@pytest.mark.parametrize(
+    ("command", "timeout", "scrape_interval"), [("run", 30, 5), ("probe", 120, 5), ("bench", 300, 1)]
+)
+def test_each_command_has_its_own_defaults(command, timeout, scrape_interval):
+    [config] = resolve(command, {"url": "a:1"}).targets
+    assert config.probes[0].request.timeout == timeout
+    assert config.target.scrape_interval == scrape_interval
+
+
+def test_a_setting_that_moves_to_another_line_has_not_changed(tmp_path):
+    assert load(tmp_path, "\n\n" + CONFIG).targets == load(tmp_path, CONFIG).targets

@@ -216,3 +216,9 @@ def test_a_longer_stall_just_before_a_request_does_not_hide_one_inside_it():
         return lag.longest_stall(start, time.perf_counter())
 
     assert run_loop(longest()) > 0.18
+
+
+def test_a_name_with_several_addresses_that_all_refuse(send):
+    [record] = send(f"localhost:{free_port()}")
+    assert record.outcome == "unreachable"
+    assert "connection refused" in record.error

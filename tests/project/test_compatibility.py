@@ -1,5 +1,7 @@
 """Names that users' scripts and dashboards rely on. Add a line to public.txt for a new one; never remove a line."""
 
+import re
+
 import click
 import pytest
 
@@ -25,7 +27,9 @@ def flags():
         yield from (f"flag {name} {flag}" for parameter in parameters for flag in parameter.opts)
     for option in options.ALL.values():
         yield f"setting {option.key} {option.variable}"
-        yield from (f"choice {option.key} {choice}" for choice in option.metavar.split("|") if "|" in option.metavar)
+    for parameter in cli.get_command(None, "bench").params:
+        if "|" in (parameter.metavar or ""):
+            yield from (f"choice {parameter.name} {choice}" for choice in parameter.metavar.split("|"))
 
 
 def fields():
@@ -68,8 +72,26 @@ def test_every_public_name_is_pinned(public):
     assert public - set(PINNED.read_text().splitlines()) == set()
 
 
-@pytest.mark.parametrize("kind", ["metric", "setting", "field", "outcome"])
-def test_the_manual_has_every_name(public, kind):
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md")).replace("-", "_")
-    names = {line.split()[2 if kind == "field" else 1] for line in public if line.startswith(kind)}
-    assert {name for name in names if name.removeprefix("tokenpulse_") not in manual} == set()
+def named_in(*pages):
+    """Return every word that these pages of the manual set in backticks, in a table's row."""
+    rows = [line for page in pages for line in (ROOT / "docs" / page).read_text().splitlines() if line.startswith("|")]
+    return {word for row in rows for code in re.findall(r"`([^`]+)`", row) for word in re.findall(r"\w+", code)}
+
+
+def test_the_manual_has_every_metric(public):
+    families = {line.split()[1].removeprefix("tokenpulse_") for line in public if line.startswith("metric")}
+    documented = {name.removeprefix("tokenpulse_").removesuffix("_total") for name in named_in("metrics.md")}
+    assert families - documented == set()
+
+
+def test_the_manual_has_every_field_and_outcome(public):
+    names = {line.split()[-1] for line in public if line.startswith(("field", "outcome"))}
+    statistics = re.search(r"A statistic is an object with (.*)", (ROOT / "docs/load-tests.md").read_text())[1]
+    names -= set(re.findall(r"`(\w+)`", statistics))
+    assert names - named_in("formulas.md", "load-tests.md") == set()
+
+
+@pytest.mark.parametrize("option", options.ALL.values(), ids=lambda option: option.key)
+def test_the_manual_has_a_row_for_every_setting_with_its_default(option):
+    rows = (ROOT / "docs/configuration.md").read_text().replace("`", "")
+    assert re.search(rf"^\| {option.key} \| {re.escape(option.described_default)} \|", rows, re.MULTILINE)

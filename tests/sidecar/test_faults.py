@@ -344,3 +344,30 @@ def test_reload(tmp_path):
     assert page("config_last_reload_successful", target="kept") == 1
     assert page("start_time_seconds", target="kept") == before("start_time_seconds", target="kept")
     assert "config.json:1: is not valid YAML" in watching.log
+
+
+def test_a_reload_with_a_path_that_cannot_be_expanded_keeps_the_old_config(tmp_path):
+    config = tmp_path / "config.yml"
+    with Mock() as server:
+        config.write_text(f"url: {server.url}\n")
+        with sidecar(tmp_path, "--config", config, *QUICK) as watching:
+            watching.more("ok")
+            config.write_text(f"url: {server.url}\napi_key_file: ~no-such-user/key\n")
+            watching.process.send_signal(signal.SIGHUP)
+            watching.until(lambda page: page("config_last_reload_successful") == 0)
+            watching.more("ok", 2)
+    assert "config.yml:2: api_key_file" in watching.log
+
+
+def test_a_key_file_that_hangs_holds_up_no_other_target(tmp_path):
+    key, config = tmp_path / "key", tmp_path / "config.json"
+    key.write_text("the-key")
+    with Mock() as server:
+        targets = [{"name": "hung", "url": server.url, "api_key_file": str(key)}, {"name": "other", "url": server.url}]
+        config.write_text(json.dumps({"targets": targets}))
+        with sidecar(tmp_path, "--config", config, *QUICK) as watching:
+            watching.more("ok", target="hung")
+            os.mkfifo(tmp_path / "fifo")
+            (tmp_path / "fifo").replace(key)  # Opening it blocks, as a file on a hung mount does.
+            page = watching.more("ok", 60, target="other")
+    assert page("requests_total", target="other", outcome="ok") > page("requests_total", target="hung", outcome="ok")

@@ -1,0 +1,36 @@
+"""Every legal way to write a sample gives its value."""
+
+import pytest
+
+from collector.protocols.prometheus_text import parse_page
+
+
+def total(text):
+    return parse_page(text, "demo_", ("tokens",)).total("tokens")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "demo_tokens 5000",
+        "demo:tokens_total 5e3",
+        '  \tdemo_tokens_total{a="b"} 5000',
+        'demo_tokens_total {a="b",}\t5000  ',
+        'demo_tokens_total{a="b"} 5000 1700000000000',
+        'demo_tokens_total{a="b"} 5000\r',
+        'demo_tokens_total{a="b"} 5000 # {trace_id="a"} 7',
+        'demo_tokens_total 5000 1700000000.5 # {trace_id="a"} 7 1700000000.1',
+        r'demo_tokens_total{a="x # {y} 3", b="\"} 9 #"} 5000 # {trace_id="} 8"} 7',
+    ],
+)
+def test_a_sample(line):
+    assert total(f"# HELP demo_tokens_total Tokens.\n{line}\ndemo_tokens_created 17\n") == 5000
+
+
+@pytest.mark.parametrize("first", ["demo_speed -nan", "demo_speed nan", "other_speed -nan", "other_speed +inf"])
+def test_a_page_may_open_with_a_value_that_is_not_a_number(first):
+    assert total(f"{first}\ndemo_tokens 3\n") == 3
+
+
+def test_a_value_of_minus_nan_is_unknown():
+    assert total('demo_tokens{a="1"} -nan\ndemo_tokens{a="2"} 3\n') is None
