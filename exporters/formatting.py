@@ -1,4 +1,4 @@
-"""Numbers as people read them. Unknown is a dash."""
+"""Format numbers for people to read. An unknown value is shown as a dash."""
 
 from collector.data.snapshot import Histogram
 
@@ -13,21 +13,27 @@ PHASE_COLOURS = {
 
 
 def seconds(value: float | None) -> str:
+    """Format a duration, in milliseconds if it is under a second."""
     if value is None:
         return UNKNOWN
     if abs(value) >= 10:
         return f"{value:,.1f} s"
     if abs(value) >= 1:
         return f"{value:.2f} s"
-    return f"{value * 1000:.0f} ms" if abs(value) >= 0.1 else f"{value * 1000:.1f} ms"
+    if abs(value) >= 0.1:
+        return f"{value * 1000:.0f} ms"
+    return f"{value * 1000:.1f} ms"
 
 
 def number(value: float | None) -> str:
+    """Format a number with three significant digits, or with all of its whole part if that is longer."""
     if value is None:
         return UNKNOWN
     if abs(value) >= 100 or value == int(value):
         return f"{value:,.0f}"
-    return f"{value:.1f}" if abs(value) >= 10 else f"{value:.3g}"
+    if abs(value) >= 10:
+        return f"{value:.1f}"
+    return f"{value:.3g}"
 
 
 def percent(share: float | None) -> str:
@@ -44,6 +50,7 @@ def bucket_quantile(histogram: Histogram, quantile: float) -> str:
 
 
 def in_unit(value: float | None, unit: str) -> str:
+    """Format a value whose unit is `ratio` or `seconds`. Any other unit gives a bare number."""
     if unit == "ratio":
         return UNKNOWN if value is None else f"{value:.1%}"
     return seconds(value) if unit == "seconds" else number(value)

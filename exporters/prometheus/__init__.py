@@ -1,1 +1,1 @@
-"""Records and snapshots as Prometheus metrics. docs/metrics.md lists them."""
+"""This package exports records and snapshots as Prometheus metrics. docs/metrics.md lists them."""

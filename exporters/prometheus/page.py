@@ -1,4 +1,4 @@
-"""The whole /metrics page: of the sidecar, or of a load test."""
+"""Assemble the /metrics page of the sidecar or of a load test."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -9,15 +9,18 @@ from collector.data.observation import Observation, ProbeFinished
 from collector.data.record import Record
 from collector.data.status import TargetStatus
 from exporters.prometheus.requests import RequestMetrics
-from exporters.prometheus.targets import gauge, target_families
+from exporters.prometheus.targets import target_families
 
 
 class MetricsPage(Collector):
-    """Reads only what is in memory, so it never waits on a server."""
+    """The page reads only what is in memory, so it never waits on a server.
+
+    Its owner sets `statuses` to a function that returns the present state of each target.
+    """
 
     def __init__(self) -> None:
-        self.statuses: Callable[[], Iterable[TargetStatus]] = tuple
-        self._requests: dict[tuple[str, str], RequestMetrics] = {}
+        self.statuses: Callable[[], Iterable[TargetStatus]] = lambda: ()
+        self._requests: dict[tuple[str, str], RequestMetrics] = {}  # The key is a target's name and a probe's.
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
@@ -32,7 +35,8 @@ class MetricsPage(Collector):
             labels["step"] = str(record.step)
         metrics = self._requests.get((target, probe))
         if metrics is None:
-            metrics = self._requests[target, probe] = RequestMetrics(tuple(labels))
+            metrics = RequestMetrics(label_names=tuple(labels))
+            self._requests[target, probe] = metrics
         metrics.observe(tuple(labels.values()), record)
 
     def forget_removed(self) -> None:
@@ -43,15 +47,12 @@ class MetricsPage(Collector):
     def _families(self) -> Iterator[Metric]:
         for status in self.statuses():
             yield from target_families(status)
-            if step := status.step:
-                labels = {"target": status.name, "probe": "bench", "step": str(step.index)}
-                yield gauge("bench_concurrency", "Clients in the current step.", step.concurrency, labels)
-                yield gauge("bench_rate", "Requests a second that the current step asks for.", step.rate, labels)
-                yield gauge("bench_requests_in_flight", "Requests open now.", step.in_flight, labels)
+        # Another thread may add a probe while the page is rendered, so the loop runs over a copy.
         for metrics in self._requests.copy().values():
             yield from metrics.collect()
 
     def collect(self) -> Iterable[Metric]:
+        """Return each metric once, with the samples of all targets. A metric without samples is left out."""
         merged: dict[str, Metric] = {}
         for family in self._families():
             if family.name in merged:

@@ -1,4 +1,4 @@
-"""A target's state and its server's figures. They are built anew at each scrape, so what has vanished is gone."""
+"""Export a target's state and its server's metrics. They are built anew at each scrape, so no stale series stays."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from collector import __version__
-from collector.data.snapshot import ServerView, Snapshot
+from collector.data.snapshot import Histogram, ServerView, Snapshot
 from collector.data.status import TargetStatus
 
 _GAUGES = {
@@ -32,71 +32,86 @@ _HISTOGRAMS = {
 }
 
 
-def gauge(name: str, text: str, value: float | None, labels: dict[str, str]) -> Metric:
+def _gauge(name: str, help_text: str, value: float | None, labels: dict[str, str]) -> Metric:
     """An unknown value gives a family with no sample."""
-    family = GaugeMetricFamily(f"tokenpulse_{name}", text, labels=list(labels))
+    family = GaugeMetricFamily(f"tokenpulse_{name}", help_text, labels=list(labels))
     if value is not None:
         family.add_metric(list(labels.values()), value)
     return family
 
 
-def _counter(name: str, text: str, value: float | None, labels: dict[str, str]) -> Metric:
-    family = CounterMetricFamily(f"tokenpulse_{name}", text, labels=list(labels))
+def _counter(name: str, help_text: str, value: float | None, labels: dict[str, str]) -> Metric:
+    family = CounterMetricFamily(f"tokenpulse_{name}", help_text, labels=list(labels))
     if value is not None:
         family.add_metric(list(labels.values()), value)
+    return family
+
+
+def _histogram(name: str, help_text: str, histogram: Histogram, labels: dict[str, str]) -> Metric:
+    family = HistogramMetricFamily(f"tokenpulse_{name}", help_text, labels=list(labels))
+    buckets = [(floatToGoString(bound), count) for bound, count in histogram.buckets]  # type: ignore[no-untyped-call]
+    family.add_metric(list(labels.values()), [*buckets, ("+Inf", histogram.count)], histogram.sum)
     return family
 
 
 def target_families(status: TargetStatus) -> Iterator[Metric]:
+    """Yield every metric of one target that does not come from the records of its requests."""
     target = {"target": status.name}
-    yield gauge("build_info", "The version of tokenpulse.", 1, {**target, "version": __version__})
-    yield gauge("start_time_seconds", "When watching this target began.", status.started_at, target)
-    yield gauge(
+    yield _gauge("build_info", "The version of tokenpulse.", 1, {**target, "version": __version__})
+    yield _gauge("start_time_seconds", "When watching this target began.", status.started_at, target)
+    yield _gauge(
         "loop_lag_seconds", "Longest stall of the timestamping loop in the last minute.", status.loop_lag, target
     )
-    yield gauge("config_last_reload_successful", "0 after a reload that was refused.", status.config_ok, target)
-    if found := status.identity:
-        about = {"server": found.server, "model": found.model or "", "version": found.version or ""}
-        yield gauge("target_info", "What the target was found to be.", 1, {**target, **about})
+    yield _gauge("config_last_reload_successful", "0 after a reload that was refused.", status.config_ok, target)
+    identity = status.identity
+    if identity:
+        labels = {**target, "server": identity.server, "model": identity.model or "", "version": identity.version or ""}
+        yield _gauge("target_info", "What the target was found to be.", 1, labels)
     for probe in status.probes:
         labels = {**target, "probe": probe.name}
-        yield gauge("probe_interval_seconds", "Configured time between probe rounds.", probe.interval, labels)
-        yield gauge("probe_backoff_seconds", "Extra wait before the next round, after overload.", probe.backoff, labels)
+        yield _gauge("probe_interval_seconds", "Configured time between probe rounds.", probe.interval, labels)
+        yield _gauge(
+            "probe_backoff_seconds", "Extra wait before the next round, after overload.", probe.backoff, labels
+        )
     if status.server:
         yield from _scrape_families(status.server, target)
-    if status.server and status.server.snapshot:
-        yield from _server_families(status.server.snapshot, target)
+        if status.server.snapshot:
+            yield from _server_families(status.server.snapshot, target)
+    step = status.step
+    if step:
+        labels = {**target, "probe": "bench", "step": str(step.index)}
+        yield _gauge("bench_concurrency", "Clients in the current step.", step.concurrency, labels)
+        yield _gauge("bench_rate", "Requests a second that the current step asks for.", step.rate, labels)
+        yield _gauge("bench_requests_in_flight", "Requests open now.", step.in_flight, labels)
 
 
 def _scrape_families(view: ServerView, target: dict[str, str]) -> Iterator[Metric]:
     if view.last is None:
         return
-    worked = view.last.snapshot is not None and (view.snapshot is not None or view.several_processes)
-    yield gauge("server_scrape_success", "1 if the last scrape worked and is recent.", worked, target)
-    yield gauge("server_scrape_duration_seconds", "How long the last scrape took.", view.last.seconds, target)
-    yield gauge("server_scrape_age_seconds", "Time since the last good scrape.", view.age, target)
-    yield gauge("server_multiple_processes", "1 if the metrics URL leads to several.", view.several_processes, target)
+    # The view has no snapshot if the last one is too old, or if the scrapes reach several processes.
+    is_recent = view.snapshot is not None or view.several_processes
+    succeeded = view.last.snapshot is not None and is_recent
+    yield _gauge("server_scrape_success", "1 if the last scrape worked and is recent.", succeeded, target)
+    yield _gauge("server_scrape_duration_seconds", "How long the last scrape took.", view.last.seconds, target)
+    yield _gauge("server_scrape_age_seconds", "Time since the last good scrape.", view.age, target)
+    yield _gauge("server_multiple_processes", "1 if the metrics URL leads to several.", view.several_processes, target)
     yield _counter("server_restarts", "Times that the server's counters started over.", view.restarts, target)
     yield _counter("server_running_seconds", "Running requests integrated over scrapes.", view.running_seconds, target)
 
 
 def _server_families(snapshot: Snapshot, target: dict[str, str]) -> Iterator[Metric]:
-    for name, text in _GAUGES.items():
-        yield gauge(f"server_{name}", text, snapshot.gauges.get(name), target)
-    for name, text in _COUNTERS.items():
-        yield _counter(f"server_{name}", text, snapshot.counters.get(name), target)
+    for name, help_text in _GAUGES.items():
+        yield _gauge(f"server_{name}", help_text, snapshot.gauges.get(name), target)
+    for name, help_text in _COUNTERS.items():
+        yield _counter(f"server_{name}", help_text, snapshot.counters.get(name), target)
     live = snapshot.live if "output_tokens" in snapshot.counters else None
-    yield gauge("server_output_tokens_live", "1 if the token counter moves during generation.", live, target)
+    yield _gauge("server_output_tokens_live", "1 if the token counter moves during generation.", live, target)
     for outcome, count in snapshot.requests.items():
-        text = "Finished requests of all traffic, from the server's metrics page."
-        yield _counter("server_requests", text, count, {**target, "outcome": outcome})
-    for name, text in _HISTOGRAMS.items():
-        if found := snapshot.histograms.get(name):
-            family = HistogramMetricFamily(
-                f"tokenpulse_server_{name}_seconds",
-                f"{text} of all traffic, in the server's buckets.",
-                labels=["target"],
+        help_text = "Finished requests of all traffic, from the server's metrics page."
+        yield _counter("server_requests", help_text, count, {**target, "outcome": outcome})
+    for name, subject in _HISTOGRAMS.items():
+        histogram = snapshot.histograms.get(name)
+        if histogram:
+            yield _histogram(
+                f"server_{name}_seconds", f"{subject} of all traffic, in the server's buckets.", histogram, target
             )
-            buckets = [(floatToGoString(bound), count) for bound, count in found.buckets]  # type: ignore[no-untyped-call]
-            family.add_metric([target["target"]], [*buckets, ("+Inf", found.count)], found.sum)
-            yield family

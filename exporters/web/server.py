@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
@@ -19,8 +20,10 @@ from prometheus_client.exposition import choose_encoder
 from collector import __version__
 from collector.base.errors import ConfigError
 
-_MOST_CONNECTIONS = 64
-_LANDING = f"""<!doctype html>
+_MAX_CONNECTIONS = 64
+_GZIP_ABOVE_BYTES = 4096
+_SHUTDOWN_POLL_SECONDS = 0.25
+_LANDING_PAGE = f"""<!doctype html>
 <title>tokenpulse</title>
 <h1>tokenpulse {__version__}</h1>
 <ul>
@@ -30,6 +33,13 @@ _LANDING = f"""<!doctype html>
 """.encode()
 
 
+@dataclass(frozen=True)
+class _RenderedPage:
+    started_at: float = -math.inf  # This is when rendering began, on the monotonic clock.
+    content_type: str = ""
+    body: bytes = b""
+
+
 class _Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
@@ -37,39 +47,44 @@ class _Server(socketserver.ThreadingTCPServer):
 
     def __init__(self, listen: tuple[str, int], registry: CollectorRegistry, problem: Callable[[], str | None]) -> None:
         self.address_family = socket.AF_INET6 if ":" in listen[0] else socket.AF_INET
-        self._registry, self.problem = registry, problem
-        self._rendering = threading.Lock()
-        self._latest = (-math.inf, "", b"")  # when it was begun, its content type, and the page
-        self._open: dict[socket.socket, None] = {}
+        self.problem = problem
+        self._registry = registry
+        self._render_lock = threading.Lock()
+        self._latest_page = _RenderedPage()
+        self._connections: dict[socket.socket, None] = {}  # The keys are the open connections, oldest first.
         super().__init__(listen, _Handler)
 
-    def page(self, accept: str) -> tuple[bytes, str]:
-        """Callers that waited together share one page, begun after they came, so that a backlog cannot build up."""
-        came, (encode, content_type) = time.monotonic(), choose_encoder(accept)
-        with self._rendering:
-            if self._latest[0] <= came or self._latest[1] != content_type:
-                self._latest = (time.monotonic(), content_type, encode(self._registry))
-            return self._latest[2], content_type
+    def metrics_page(self, accept: str) -> _RenderedPage:
+        """Callers that waited together share one page, begun after they arrived, so that no backlog builds up."""
+        arrived_at = time.monotonic()
+        encode, content_type = choose_encoder(accept)
+        with self._render_lock:
+            latest = self._latest_page
+            if latest.started_at <= arrived_at or latest.content_type != content_type:
+                started_at = time.monotonic()
+                self._latest_page = _RenderedPage(started_at, content_type, encode(self._registry))
+            return self._latest_page
 
     def get_request(self) -> tuple[socket.socket, Any]:
+        """Accept a connection, and close the oldest if there are too many, so that a health check always gets in."""
         try:
             connection, peer = super().get_request()
         except OSError:
-            time.sleep(0.05)  # out of file descriptors: without a pause, this would spin
+            time.sleep(0.05)  # The process may be out of file descriptors, and without a pause the loop would spin.
             raise
-        self._open[connection] = None
-        for oldest in list(self._open)[:-_MOST_CONNECTIONS]:  # idle callers cannot crowd out a health check
-            self._open.pop(oldest, None)
+        self._connections[connection] = None
+        for oldest in list(self._connections)[:-_MAX_CONNECTIONS]:
+            self._connections.pop(oldest, None)
             with suppress(OSError):
                 oldest.shutdown(socket.SHUT_RDWR)
         return connection, peer
 
     def close_request(self, request: Any) -> None:
-        self._open.pop(request, None)
+        self._connections.pop(request, None)
         super().close_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), OSError):  # a caller that hangs up is not worth a log line
+        if not isinstance(sys.exception(), OSError):  # A caller that hangs up is not worth a log line.
             logging.getLogger(__name__).exception("a request to the metrics port failed")
 
 
@@ -80,12 +95,16 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path = self.path.partition("?")[0]
         if path == "/metrics":
-            self._reply(200, *self.server.page(self.headers.get("Accept", "")))
+            page = self.server.metrics_page(self.headers.get("Accept", ""))
+            self._reply(200, page.body, page.content_type)
         elif path in ("/-/healthy", "/-/ready"):
             problem = self.server.problem()
-            self._reply(503 if problem else 200, f"{problem or 'OK'}\n".encode())
+            if problem:
+                self._reply(503, f"{problem}\n".encode())
+            else:
+                self._reply(200, b"OK\n")
         elif path == "/":
-            self._reply(200, _LANDING, "text/html; charset=utf-8")
+            self._reply(200, _LANDING_PAGE, "text/html; charset=utf-8")
         else:
             self._reply(404, b"Not found; try /metrics\n")
 
@@ -94,8 +113,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _reply(self, status: int, body: bytes, content_type: str = "text/plain; charset=utf-8") -> None:
         self.send_response(status)
         self.send_header("Content-Type", content_type)
-        if len(body) > 4096 and "gzip" in self.headers.get("Accept-Encoding", ""):
-            body = gzip.compress(body, 1)
+        if len(body) > _GZIP_ABOVE_BYTES and "gzip" in self.headers.get("Accept-Encoding", ""):
+            body = gzip.compress(body, compresslevel=1)
             self.send_header("Content-Encoding", "gzip")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -103,7 +122,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
     def log_message(self, format: str, *args: Any) -> None:
-        pass
+        """Requests are not logged."""
 
 
 @contextmanager
@@ -113,15 +132,20 @@ def serving(
     problem: Callable[[], str | None] = lambda: None,
     setting: str = "--listen",
 ) -> Iterator[str]:
-    """Yields the URL of the metrics page."""
-    host = f"[{listen[0]}]" if ":" in listen[0] else listen[0]
+    """Serve on a background thread until the block ends, and yield the URL of the metrics page.
+
+    `problem` returns why the process is unhealthy, or None. `setting` is what an error tells the user to change.
+    """
+    host, port = listen
+    if ":" in host:
+        host = f"[{host}]"
     try:
         server = _Server(listen, registry, problem)
     except (OSError, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or "the host name is not valid"
-        raise ConfigError(f"cannot listen on {host}:{listen[1]}: {reason}; choose another with {setting}") from None
+        raise ConfigError(f"cannot listen on {host}:{port}: {reason}; choose another with {setting}") from None
     with server:
-        threading.Thread(target=server.serve_forever, args=(0.25,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(_SHUTDOWN_POLL_SECONDS,), daemon=True).start()
         try:
             yield f"http://{host}:{server.server_address[1]}/metrics"
         finally:
