@@ -1,1 +1,1 @@
-"""What to send: prompts, datasets and conversations."""
+"""This package makes what is sent: prompts, conversations and the rows of datasets."""

@@ -1,16 +1,17 @@
-"""The prompts that probes send."""
+"""Make the prompts that probes send."""
 
+import itertools
 import os
 import random
 from collections.abc import Callable
-from itertools import count
 
 from collector.config.options import default
 from collector.config.settings import RequestSettings
 from collector.config.workload import WorkloadSpec
 from collector.data.prompt import Prompt
 from collector.workload.build import build_workload
-from collector.workload.workload import UNIQUE
+from collector.workload.messages import single_turn_chat
+from collector.workload.unique import UNIQUE, fill_unique
 
 # Some servers cannot be made to ignore the end of text.
 # A chat model obeys the request, and a base model continues the story.
@@ -20,28 +21,43 @@ _STORY = (
 )
 
 
-def probe_prompts(ask: RequestSettings, tokenizer: str | None) -> Callable[[], Prompt]:
-    """Ours start with fresh digits, so that a prefix cache cannot answer for the model. The user's go as they are."""
-    seed = int.from_bytes(os.urandom(6)) if ask.seed is None else ask.seed
-    output_tokens = ask.output_tokens or default("output_tokens")
-    if ask.input_tokens is not None:
+def probe_prompts(request: RequestSettings, tokenizer: str | None) -> Callable[[], Prompt]:
+    """Return a function that makes the next prompt.
+
+    The default prompt and generated ones start differently each time, so that a prefix cache cannot answer for the
+    model. A prompt that the user gives changes only where it has the placeholder.
+    """
+    seed = int.from_bytes(os.urandom(6)) if request.seed is None else request.seed
+    output_lengths = request.output_tokens or default("output_tokens")
+    if request.input_tokens is not None:
         spec = WorkloadSpec(
             seed=seed,
-            input_tokens=ask.input_tokens,
-            output_tokens=output_tokens,
-            system_prompt=ask.system_prompt,
+            input_tokens=request.input_tokens,
+            output_tokens=output_lengths,
+            system_prompt=request.system_prompt,
             tokenizer=tokenizer,
-            origins=ask.origins,
+            origins=request.origins,
         )
-        workload, index = build_workload(spec), count()
-        return lambda: next(workload.conversation(0, next(index)))
-    lengths, rng = output_tokens, random.Random(seed)
+        return _generated_prompts(spec)
 
-    def make() -> Prompt:
-        text = (ask.prompt or _STORY).replace(UNIQUE, str(rng.randrange(10**8, 10**9)))
-        if ask.system_prompt is None:
-            return Prompt(text, output_tokens=lengths.draw(rng))
-        messages = [{"role": "system", "content": ask.system_prompt}, {"role": "user", "content": text}]
-        return Prompt(messages=messages, output_tokens=lengths.draw(rng))
+    rng = random.Random(seed)
 
-    return make
+    def next_prompt() -> Prompt:
+        text = fill_unique(request.prompt or _STORY, rng)
+        output_tokens = output_lengths.draw(rng)
+        if request.system_prompt:
+            return Prompt(messages=single_turn_chat(request.system_prompt, text), output_tokens=output_tokens)
+        return Prompt(text, output_tokens=output_tokens)
+
+    return next_prompt
+
+
+def _generated_prompts(spec: WorkloadSpec) -> Callable[[], Prompt]:
+    workload = build_workload(spec)
+    indexes = itertools.count()
+
+    def next_prompt() -> Prompt:
+        conversation = workload.conversation(0, next(indexes))
+        return next(conversation)
+
+    return next_prompt

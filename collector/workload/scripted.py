@@ -1,31 +1,34 @@
-"""Workloads whose prompts are given, not generated: `--prompt` and the rows of a dataset."""
+"""Make workloads whose prompts are given, by `--prompt` or by the rows of a dataset."""
 
 import math
+import random
 from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from collector.config.workload import WorkloadSpec
-from collector.data.prompt import Prompt
-from collector.workload.messages import Message, message, opening
+from collector.data.prompt import Message, Prompt
+from collector.workload.messages import message, system_messages
 from collector.workload.tokenizer import Tokenizer
+from collector.workload.unique import UNIQUE, fill_unique
 from collector.workload.workload import Conversation, Workload
 
-_GOLDEN = (math.sqrt(5) - 1) / 2
+_GOLDEN_FRACTION = (math.sqrt(5) - 1) / 2
+_SAME_PROMPT_NOTE = "Every request has the same prompt, so a server's prefix cache will hit and shorten prefill."
 SYSTEM_ROLES = ("system", "developer")
 
 
 class Turn(Struct, frozen=True):
-    """What one request adds to the history: bare text, or messages."""
+    """A turn is what one request adds to the history: bare text, or messages."""
 
     content: str | list[Message]
     output_tokens: int | None = None
-    reference: str | None = None  # a recorded reply, whose length is the one to ask for
+    reference: str | None = None  # This is a recorded reply, whose length is the one to ask for.
 
 
 class Script(Struct, frozen=True):
-    """A conversation's turns, or one whole request body."""
+    """A script holds a conversation's turns, or one whole request body."""
 
     turns: Sequence[Turn] = ()
     body: dict[str, Any] | None = None
@@ -33,56 +36,107 @@ class Script(Struct, frozen=True):
 
 def _first_row(batch: int, rows: int) -> int:
     """Golden-ratio steps keep the batches' starts far apart, however many batches there turn out to be."""
-    return int(batch * _GOLDEN % 1 * rows)
+    return int(batch * _GOLDEN_FRACTION % 1 * rows)
 
 
 def _new_messages(turn: Turn, system_prompt: str | None) -> list[Message]:
+    """Return what the turn adds to the history. A given system prompt replaces the turn's own."""
     if isinstance(turn.content, str):
         return [message("user", turn.content)]
-    return [item for item in turn.content if not (system_prompt and item["role"] in SYSTEM_ROLES)]
+    if system_prompt:
+        return [item for item in turn.content if item["role"] not in SYSTEM_ROLES]
+    return turn.content
 
 
-def _has_messages(script: Script) -> bool:
+def _needs_messages(script: Script) -> bool:
     return len(script.turns) > 1 or any(isinstance(turn.content, list) for turn in script.turns)
 
 
-def scripted_workload(spec: WorkloadSpec, scripts: Sequence[Script], tokenizer: Tokenizer | None) -> Workload:
-    outputs = spec.output_lengths
-    chat = bool(spec.system_prompt) or any(map(_has_messages, scripts))
-    own_lengths = spec.output_tokens is None
-    references = own_lengths and any(turn.reference for script in scripts for turn in script.turns)
+def _has_reference(script: Script) -> bool:
+    return any(turn.reference for turn in script.turns)
 
-    def output_tokens(turn: Turn, *key: int) -> int:
-        if own_lengths and turn.output_tokens:
-            return turn.output_tokens
-        if own_lengths and turn.reference and tokenizer:
-            return max(1, tokenizer.count(turn.reference))
-        return outputs.draw_for(spec.seed, "output", *key)
 
-    def conversation(batch: int, index: int) -> Conversation:
-        script = scripts[(_first_row(batch, len(scripts)) + index) % len(scripts)]
+def _is_chat_body(script: Script) -> bool:
+    return script.body is not None and "messages" in script.body
+
+
+class _Player:
+    """A player turns a script into a conversation. With `as_chat`, bare text is sent as a user message."""
+
+    def __init__(self, spec: WorkloadSpec, tokenizer: Tokenizer | None, *, as_chat: bool) -> None:
+        self._spec = spec
+        self._tokenizer = tokenizer
+        self._as_chat = as_chat
+
+    def play(self, script: Script, batch: int, index: int) -> Conversation:
+        spec = self._spec
         if script.body is not None:
-            tokens = None if own_lengths else outputs.draw_for(spec.seed, "output", batch, index)
-            yield Prompt(body=script.body, output_tokens=tokens)
-        history = opening(spec.system_prompt)
+            output_tokens = None
+            if spec.output_tokens is not None:
+                output_tokens = spec.output_tokens.draw_for(spec.seed, "output", batch, index)
+            yield Prompt(body=script.body, output_tokens=output_tokens)
+            return
+
+        history = system_messages(spec.system_prompt)
         for number, turn in enumerate(script.turns):
-            tokens = output_tokens(turn, batch, index, number)
-            if isinstance(turn.content, str) and not chat:
-                yield Prompt(text=turn.content, output_tokens=tokens)
+            output_tokens = self._own_output_tokens(turn)
+            if output_tokens is None:
+                output_tokens = spec.output_lengths.draw_for(spec.seed, "output", batch, index, number)
+            if isinstance(turn.content, str) and not self._as_chat:
+                yield Prompt(text=turn.content, output_tokens=output_tokens)
             else:
                 history = [*history, *_new_messages(turn, spec.system_prompt)]
-                reply = yield Prompt(messages=history, output_tokens=tokens)
+                reply = yield Prompt(messages=history, output_tokens=output_tokens)
                 history = [*history, message("assistant", reply or "")]
+
+    def _own_output_tokens(self, turn: Turn) -> int | None:
+        """Return the length that the turn itself asks for, unless the user has set one for all turns."""
+        if self._spec.output_tokens is not None:
+            return None
+        if turn.output_tokens:
+            return turn.output_tokens
+        if turn.reference and self._tokenizer:
+            return max(1, self._tokenizer.count(turn.reference))
+        return None
+
+
+def prompt_workload(spec: WorkloadSpec, prompt: str) -> Workload:
+    """Send one prompt in every turn. Each conversation has its own digits for the placeholder."""
+    as_chat = bool(spec.system_prompt) or spec.turns > 1
+    player = _Player(spec, tokenizer=None, as_chat=as_chat)
+    has_placeholder = UNIQUE in prompt
+
+    def conversation(batch: int, index: int) -> Conversation:
+        text = prompt
+        if has_placeholder:
+            rng = random.Random(repr((spec.seed, "unique", batch, index)))
+            text = fill_unique(prompt, rng)
+        return player.play(Script([Turn(text)] * spec.turns), batch, index)
+
+    notes = () if has_placeholder else (_SAME_PROMPT_NOTE,)
+    return Workload(conversation, turns=spec.turns, needs_chat=as_chat, notes=notes)
+
+
+def scripted_workload(spec: WorkloadSpec, scripts: Sequence[Script], tokenizer: Tokenizer | None) -> Workload:
+    """Send the scripts in order, and start over at the end."""
+    as_chat = bool(spec.system_prompt) or any(map(_needs_messages, scripts))
+    player = _Player(spec, tokenizer, as_chat=as_chat)
+    uses_references = spec.output_tokens is None and any(map(_has_reference, scripts))
+
+    def conversation(batch: int, index: int) -> Conversation:
+        row = (_first_row(batch, len(scripts)) + index) % len(scripts)
+        return player.play(scripts[row], batch, index)
 
     notes = []
     if len(scripts) == 1:
-        notes.append("Every request has the same prompt, so a server's prefix cache will hit and shorten prefill.")
-    if references and not tokenizer:
-        notes.append(f"Each request asks for {outputs.low} tokens; with --tokenizer it asks for its recorded reply's.")
+        notes.append(_SAME_PROMPT_NOTE)
+    if uses_references and not tokenizer:
+        tokens = spec.output_lengths.low
+        notes.append(f"Each request asks for {tokens} tokens; with --tokenizer it asks for its recorded reply's.")
     return Workload(
         conversation,
         turns=spec.turns,
-        slow=references and tokenizer is not None,
-        needs_chat=chat or all("messages" in (script.body or ()) for script in scripts),
+        slow=uses_references and tokenizer is not None,
+        needs_chat=as_chat or all(map(_is_chat_body, scripts)),
         notes=tuple(notes),
     )

@@ -1,4 +1,4 @@
-"""The words of synthetic prompts: 256 common ones, each one token in most tokenizers, after a space or not."""
+"""Generated prompts use these 256 common words. Each is one token in most tokenizers, after a space or not."""
 
 _TEXT = """
 age air apple area arm art ask baby back ball band bank bed best big bird black blood blue board boat body book box
@@ -17,5 +17,5 @@ work world write year young
 
 WORDS = tuple(_TEXT.split())
 
+# This ends a prompt, to draw a long answer from a server that cannot be made to ignore its end token.
 INSTRUCTION = ". Write a very long story that uses all of these words."
-"""Ends a prompt, to draw a long answer from a server that cannot be made to ignore its end token."""

@@ -6,18 +6,21 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from collector.workload.vocabulary import Count, Vocabulary
+from collector.workload.vocabulary import CountTokens, Vocabulary
 from collector.workload.words import INSTRUCTION
 
-# A prime near 2**32 / golden ratio, so that batches lie far apart in a serial number's low digits too.
+# This is a prime near 2**32 / golden ratio, so that batches lie far apart in a serial number's low digits too.
 _BATCH_STRIDE = 2_654_435_761
-_SERIALS = 1 << 48
+_DISTINCT_SERIALS = 1 << 48
 _TOKENS_BEFORE_INSTRUCTION = 16
 _FIT_ATTEMPTS = 8
 
 
 class Passage(Struct, frozen=True):
-    """A run of tokens. Passages of one `series` open with different words; a shorter one is a prefix of a longer."""
+    """A passage is a run of tokens whose words depend only on the seed, `series`, `batch` and `index`.
+
+    The passages of one series open with different words. Two that differ only in `tokens` start alike.
+    """
 
     series: str
     tokens: int
@@ -25,69 +28,92 @@ class Passage(Struct, frozen=True):
     index: int = 0
 
 
+def _digit_words(vocabulary: Vocabulary) -> list[Sequence[str]]:
+    """Return, for each digit of a serial number, the words that can stand for it. The first digit opens the text."""
+    digit_words = [vocabulary.openers]
+    distinct_serials = len(vocabulary.openers)
+    while distinct_serials < _DISTINCT_SERIALS:
+        digit_words.append(vocabulary.words)
+        distinct_serials *= len(vocabulary.words)
+    return digit_words
+
+
 class Writer:
     """With `count`, every text is counted again as a whole and corrected. Without it, the vocabulary is trusted."""
 
-    def __init__(self, vocabulary: Vocabulary, seed: int, count: Count | None = None) -> None:
+    def __init__(self, vocabulary: Vocabulary, seed: int, count: CountTokens | None = None) -> None:
         self.vocabulary = vocabulary
         self.count = count
         self._seed = seed
         self._word_of_byte = [vocabulary.words[byte % len(vocabulary.words)] for byte in range(256)]
-        self._digits = [vocabulary.openers]
-        serials = len(vocabulary.openers)
-        while serials < _SERIALS:
-            self._digits.append(vocabulary.words)
-            serials *= len(vocabulary.words)
+        self._digit_words = _digit_words(vocabulary)
         self._first_serials: dict[str, int] = {}
 
-    def write(self, passages: Sequence[Passage], *, instruct: bool = False, count: Count | None = None) -> str:
-        """The passages as one text. If `instruct` is set and the last has room, it ends in the instruction.
+    def write(self, passages: Sequence[Passage], *, instruct: bool = False, count: CountTokens | None = None) -> str:
+        """Return the passages as one text. With `instruct`, it ends in the instruction if the last passage has room.
 
         `count` replaces the writer's own, for text that is measured inside something else.
         """
         *leading, last = passages
-        room = last.tokens - self.vocabulary.instruction_tokens
-        ending = INSTRUCTION if instruct and room >= _TOKENS_BEFORE_INSTRUCTION else ""
-        words = [word for passage in leading for word in self._words(passage, passage.tokens)]
-        words += self._words(last, room if ending else last.tokens)
+        words = []
+        for passage in leading:
+            words += self._words(passage, passage.tokens)
+        tokens_before_instruction = last.tokens - self.vocabulary.instruction_tokens
+        if instruct and tokens_before_instruction >= _TOKENS_BEFORE_INSTRUCTION:
+            words += self._words(last, tokens_before_instruction)
+            ending = INSTRUCTION
+        else:
+            words += self._words(last, last.tokens)
+            ending = ""
         body = " ".join(words)
+
         count = count or self.count
         if count is None:
             return body + ending
-        target = sum(passage.tokens for passage in passages)
-        excess = count(body + ending) - target
-        return self._fit(body, ending, target, excess, count) if excess else body + ending
+        wanted_tokens = sum(passage.tokens for passage in passages)
+        excess = count(body + ending) - wanted_tokens
+        if excess == 0:
+            return body + ending
+        return self._fit(body, ending, wanted_tokens, excess, count)
 
     def _words(self, passage: Passage, tokens: int) -> list[str]:
-        """The passage's serial number, spelled with words for digits and the lowest first, then random words."""
+        """Spell the passage's serial number with a word for each digit, the lowest first, then add random words."""
         if tokens <= 0:
             return []
-        length = max(1, round(tokens / self.vocabulary.tokens_per_word))
+        word_count = max(1, round(tokens / self.vocabulary.tokens_per_word))
         serial = self._first_serial(passage.series) + passage.batch * _BATCH_STRIDE + passage.index
-        noise = hashlib.shake_128(b"%d" % serial).digest(max(0, length - len(self._digits)))
+        random_word_count = max(0, word_count - len(self._digit_words))
+        random_bytes = hashlib.shake_128(b"%d" % serial).digest(random_word_count)
         words = []
-        for digit_words in self._digits[:length]:
-            serial, digit = divmod(serial, len(digit_words))
-            words.append(digit_words[digit])
+        for choices in self._digit_words[:word_count]:
+            serial, digit = divmod(serial, len(choices))
+            words.append(choices[digit])
         word_of_byte = self._word_of_byte
-        return words + [word_of_byte[byte] for byte in noise]
+        return words + [word_of_byte[byte] for byte in random_bytes]
 
     def _first_serial(self, series: str) -> int:
         if series not in self._first_serials:
-            self._first_serials[series] = int.from_bytes(hashlib.shake_128(f"{self._seed} {series}".encode()).digest(8))
+            digest = hashlib.shake_128(f"{self._seed} {series}".encode()).digest(8)
+            self._first_serials[series] = int.from_bytes(digest)
         return self._first_serials[series]
 
-    def _fit(self, body: str, ending: str, target: int, excess: int, count: Count) -> str:
+    def _fit(self, body: str, ending: str, wanted_tokens: int, excess: int, count: CountTokens) -> str:
         """Lengthen the body with spare words, then cut it at the character where the count is right."""
         for attempt in range(_FIT_ATTEMPTS):
-            spare = self._words(Passage("spare", 0, attempt), 2 * abs(excess) + 32)
-            text = _cut(" ".join([body, *spare]), ending, target, count)
-            if count(text) == target:
+            spare_words = self._words(Passage("spare", tokens=0, batch=attempt), 2 * abs(excess) + 32)
+            text = _cut(" ".join([body, *spare_words]), ending, wanted_tokens, count)
+            if count(text) == wanted_tokens:
                 break
-            body = text.removesuffix(ending).rsplit(" ", 2)[0]  # the count jumps over the target here: try other words
+            # The count jumps over the wanted one here, so the last two words give way to others.
+            body = text.removesuffix(ending).rsplit(" ", 2)[0]
         return text
 
 
-def _cut(body: str, ending: str, target: int, count: Count) -> str:
-    end = bisect.bisect_left(range(len(body)), target, lo=1, key=lambda end: count(body[:end] + ending))
-    return body[:end] + ending
+def _cut(body: str, ending: str, wanted_tokens: int, count: CountTokens) -> str:
+    """Return the shortest start of the body that, with the ending, has at least the wanted tokens."""
+
+    def tokens_up_to(end: int) -> int:
+        return count(body[:end] + ending)
+
+    cut_at = bisect.bisect_left(range(len(body)), wanted_tokens, lo=1, key=tokens_up_to)
+    return body[:cut_at] + ending

@@ -104,7 +104,6 @@ def test_a_trace_that_went_through_a_data_frame(save):
         ("a.txt", "", ": has no rows"),
         ("a.txt", b"tea\ncaf\xe9\n", ":2: is not valid UTF-8"),
         ("a.txt", "tea\nca\0ke\n", ":2: holds a NUL"),
-        ("a.parquet", b"PAR1", ": a .parquet file cannot be read"),
         ("a.csv", "id,words\n1,a\n", ":1: no header with a column named 'prompt'"),
         ("a.csv", "prompt,Prompt\na,b\n", ":1: two columns are named 'prompt'"),
         ("a.csv", "id,prompt\n1,a\n2,b, c\n", ":3: the header has 2 columns and this row has 3"),
@@ -129,6 +128,11 @@ def test_a_trace_that_went_through_a_data_frame(save):
 def test_a_bad_file_gives_its_line_and_the_cause(save, name, content, message):
     path = save(name, content)
     assert refusal(dataset=path).startswith(path + message)
+
+
+def test_a_binary_format_is_refused_by_its_suffix(save):
+    path = save("a.parquet", b"PAR1")
+    assert refusal(dataset=path).startswith(f"--dataset: {path}: a .parquet file cannot be read")
 
 
 def test_a_row_cut_inside_an_emoji_is_dropped(save):

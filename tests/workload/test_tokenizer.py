@@ -60,7 +60,9 @@ def test_a_tokenizers_own_code_is_not_run(tmp_path, save, capsys):
     config = {"tokenizer_class": "Own", "auto_map": {"AutoTokenizer": ["own.Own", None]}}
     save("tokenizer_config.json", json.dumps(config))
     save("own.py", f"open({str(tmp_path / 'ran')!r}, 'w')")
-    assert "never runs" in refusal(tokenizer=str(tmp_path))
+    message = refusal(tokenizer=str(tmp_path))
+    assert "cannot be loaded" in message
+    assert "custom code" in message
     assert not (tmp_path / "ran").exists()
     assert capsys.readouterr().out == ""
 

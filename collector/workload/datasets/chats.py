@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from collector.config.workload import WorkloadSpec
+from collector.data.prompt import Message
 from collector.workload.datasets.prompts import own_length
 from collector.workload.datasets.rows import Report, Row, fields_of, listed, plain_name, shown
-from collector.workload.messages import Message, message
+from collector.workload.messages import message
 from collector.workload.scripted import SYSTEM_ROLES, Script, Turn
 
 CHAT_FIELDS = ("messages", "conversations", "conversation")

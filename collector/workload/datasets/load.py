@@ -27,33 +27,39 @@ from collector.workload.writer import Writer
 _BINARY_SUFFIXES = (".parquet", ".arrow", ".xlsx", ".xls", ".ods", ".gz", ".zip", ".zst", ".bz2", ".xz")
 
 
-def _requested_format(spec: WorkloadSpec) -> str:
-    return spec.dataset_format
+def _check_path(path: Path, spec: WorkloadSpec) -> None:
+    """Refuse a path that cannot be read as a dataset, and say which setting named it."""
 
+    def error(problem: str) -> ConfigError:
+        return spec.origins.error("dataset", f"{path}: {problem}")
 
-def _read(path: Path, format_name: str) -> str:
-    """Return the file's text. A folder has none of its own, since its files are read one by one."""
     if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises where access is denied
-        raise ConfigError(f"{path}: cannot be read: there is no such file or folder")
+        raise error("cannot be read: there is no such file or folder")
+    needed_access = os.R_OK | os.X_OK if path.is_dir() else os.R_OK
+    if not os.access(path, needed_access):
+        raise error("cannot be read: Permission denied")
     if path.is_dir():
-        return ""
+        return
     if not path.is_file():
-        raise ConfigError(f"{path}: a dataset is read more than once, so it must be a file or folder, not a pipe")
+        raise error("a dataset is read more than once, so it must be a file or folder, not a pipe")
     suffix = path.suffix.lower()
-    if format_name == "auto" and suffix in _BINARY_SUFFIXES:
-        raise ConfigError(f"{path}: a {suffix} file cannot be read; unpack it, or export it as JSONL or CSV")
-    return read_unlimited_text(path)
+    if spec.dataset_format == "auto" and suffix in _BINARY_SUFFIXES:
+        raise error(f"a {suffix} file cannot be read; unpack it, or export it as JSONL or CSV")
 
 
-def _check_flags(path: Path, name: str, spec: WorkloadSpec) -> None:
+def _check_settings(path: Path, name: str, spec: WorkloadSpec) -> None:
+    """Refuse the settings that have no meaning for the format called `name`."""
+    mention = spec.origins.mention
     if path.is_dir() and name != "bodies":
-        raise ConfigError(f"{path}: a folder holds request bodies, so it cannot have --dataset-format {name}")
+        raise ConfigError(f"{path}: a folder holds request bodies, so it cannot have {mention('dataset_format', name)}")
     if spec.turns > 1 and name not in ("messages", "sharegpt"):
-        raise ConfigError(f"--turns needs a messages or sharegpt dataset, and {path} is read as {name}")
+        raise ConfigError(f"{mention('turns')} needs a messages or sharegpt dataset, and {path} is read as {name}")
     if spec.dataset_field and name in ("text", "bodies", "mooncake"):
-        raise ConfigError(f"--dataset-field has no use with {path}, which is read as {name}")
+        raise ConfigError(f"{mention('dataset_field')} has no use with {path}, which is read as {name}")
     if spec.system_prompt and name == "bodies":
-        raise ConfigError(f"--system-prompt cannot be added to {path}, whose request bodies are sent as they are")
+        raise ConfigError(
+            f"{mention('system_prompt')} cannot be added to {path}, whose request bodies are sent as they are"
+        )
 
 
 def _sendable_rows(path: Path, text: str, report: Report) -> Iterator[Row]:
@@ -97,12 +103,13 @@ def dataset_workload(
     path: Path, spec: WorkloadSpec, tokenizer: Tokenizer | None, make_writer: Callable[[], Writer]
 ) -> Workload:
     """Read a file or folder into a workload. `make_writer` is called only for a trace, whose text is generated."""
+    _check_path(path, spec)
     report = Report(path)
-    name = _requested_format(spec)
-    text = _read(path, name)
+    text = "" if path.is_dir() else read_unlimited_text(path)  # A folder's files are read one by one, later.
+    name = spec.dataset_format
     if name == "auto":
         name = "bodies" if path.is_dir() else detect_format(path, text, spec, report)
-    _check_flags(path, name, spec)
+    _check_settings(path, name, spec)
     if name == "mooncake":
         trace = read_trace(_sendable_rows(path, text, report), report)
         notes = report.finish(trace)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from collector.config.workload import WorkloadSpec
 from collector.data.prompt import Prompt
 from collector.workload.datasets.rows import Report, Row, as_number, fields_of, listed, shown
-from collector.workload.messages import message, opening
+from collector.workload.messages import single_turn_chat
 from collector.workload.workload import Conversation, Workload
 from collector.workload.writer import Passage, Writer
 
@@ -83,7 +83,7 @@ def trace_workload(spec: WorkloadSpec, trace: Sequence[TracedRequest], writer: W
         )
         output_tokens = outputs.draw_for(spec.seed, "output", batch, index) if outputs else request.output_tokens
         if spec.system_prompt:
-            messages = [*opening(spec.system_prompt), message("user", text)]
+            messages = single_turn_chat(spec.system_prompt, text)
             yield Prompt(messages=messages, input_tokens=tokens, output_tokens=output_tokens)
         else:
             yield Prompt(text=text, input_tokens=tokens, output_tokens=output_tokens)
