@@ -1,1 +1,1 @@
-"""Load tests: run the steps, store them, and draw conclusions from what is stored."""
+"""This package runs a load test and stores it. `collector.results` analyses what was stored."""

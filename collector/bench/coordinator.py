@@ -8,10 +8,10 @@ import msgspec
 
 from collector.bench import search
 from collector.bench.plan import levels, make_step, warmup_of
-from collector.bench.pool import Handle, WorkerLost
-from collector.bench.schedule import Share
-from collector.bench.scraping import Scraping
-from collector.bench.worker import Brief, WorkerReport
+from collector.bench.pool import WorkerHandle, WorkerLost
+from collector.bench.schedule import WorkerShare
+from collector.bench.scraping import StepScraper
+from collector.bench.worker import WorkerInfo, WorkerReport
 from collector.config.load_test import LoadTest
 from collector.data.record import Record
 from collector.data.status import StepStatus, TargetStatus
@@ -22,129 +22,159 @@ from collector.results.store import RECORDS, SCRAPES, RunWriter, StepLog
 from collector.results.tally import Tally
 from collector.servers.server_info import ServerInfo
 
-_POLL = 0.05
-_HOPELESS = ("unreachable", "unauthorized", "invalid", "bad_reply")
+_POLL_SECONDS = 0.05
+_SETTINGS_FAILURES = ("unreachable", "unauthorized", "invalid", "bad_reply")  # Load cannot explain these outcomes.
 _GIVE_UP_AFTER = 20
-_decode = msgspec.json.Decoder(Record).decode_lines
+_decode_records = msgspec.json.Decoder(Record).decode_lines
 
 
 class Coordinator:
-    """`on_progress` gets the current step, whether it is a warm-up, and the records since its last call."""
+    """The coordinator runs the steps one after another, on workers that are already set up.
+
+    `on_progress` is called with the current step, whether it is a warm-up, and the records since its last call.
+    """
 
     def __init__(
-        self, job: LoadTest, server: ServerInfo, brief: Brief, workers: list[Handle], writer: RunWriter
+        self,
+        test: LoadTest,
+        server: ServerInfo,
+        worker_info: WorkerInfo,
+        workers: list[WorkerHandle],
+        writer: RunWriter,
     ) -> None:
-        self._job, self._brief, self._writer = job, brief, writer
+        self.workload_notes = worker_info.notes
+        self._test = test
+        self._timed_trace = worker_info.timed_trace
+        self._writer = writer
+        self._manifest = writer.manifest
         self._workers = dict(enumerate(workers))
         self._start = time.perf_counter()
-        self._scraping = Scraping(Upstream(job.target), server, self._start)
+        self._scraper = StepScraper(Upstream(test.target), server, self._start)
         self._current: StepStatus | None = None
-        self._hopeless: int | None = 0  # None once any request has shown that the settings can work
+        self._settings_can_work = False
+        self._settings_failures = 0
         self.on_progress: Callable[[Step, bool, list[Record]], None] = lambda step, warmup, records: None
 
     def stop(self, reason: str) -> None:
-        """Safe to call from a signal handler."""
-        self._writer.manifest.stopped_by = self._writer.manifest.stopped_by or reason
+        """End the run early. The first reason is kept. A signal handler may call this."""
+        self._manifest.stopped_by = self._manifest.stopped_by or reason
 
     @property
     def _stopping(self) -> bool:
-        return self._writer.manifest.stopped_by is not None
+        return self._manifest.stopped_by is not None
 
     def statuses(self) -> list[TargetStatus]:
-        manifest, view = self._writer.manifest, self._scraping.view()
-        name, began = self._job.target.name, manifest.started_at
-        return [TargetStatus(name=name, started_at=began, identity=manifest.server, server=view, step=self._current)]
+        status = TargetStatus(
+            name=self._test.target.name,
+            started_at=self._manifest.started_at,
+            identity=self._manifest.server,
+            server=self._scraper.view(),
+            step=self._current,
+        )
+        return [status]
 
     def run(self) -> None:
-        load, manifest = self._job.load, self._writer.manifest
-        planned = list(levels(load, self._brief.timed_trace))
-        verdicts: dict[float, bool] = {}
+        load = self._test.load
+        planned = list(levels(load, self._timed_trace))
+        passed_by_level: dict[float, bool] = {}
         try:
             while planned and not self._stopping:
                 level = planned.pop(0)
-                step = make_step(load, len(manifest.steps), level)
+                step = make_step(load, len(self._manifest.steps), level)
                 if load.warmup:
-                    for _ in self._offer(warmup_of(step, load.warmup), None):
-                        pass
-                tally = self._measure(step)
-                if tally and level is not None:
-                    verdicts[level] = summarise_step(manifest, step.index, tally, self._scraping.brackets).passed
-                    planned += filter(None, [search.next_level(verdicts, load.search_max, whole=not load.rate)])
-            manifest.finished = not self._stopping
+                    self._warm_up(warmup_of(step, load.warmup))
+                # A search needs each result at once. Other results are worked out later, from the stored run.
+                tally = Tally(load.slo, load.threshold_tps, open_loop=not step.concurrency) if load.search else None
+                finished = self._measure(step, tally)
+                if finished and tally and level is not None:
+                    summary = summarise_step(self._manifest, step.index, tally, self._scraper.brackets)
+                    passed_by_level[level] = summary.passed
+                    next_level = search.next_level(passed_by_level, load.search_max, whole=not load.rate)
+                    if next_level:
+                        planned.append(next_level)
+            self._manifest.finished = not self._stopping
         finally:
-            self._scraping.close()
+            self._scraper.close()
         self._writer.save_manifest()
 
-    def _measure(self, step: Step) -> Tally | None:
-        """A search needs its figures at once. Otherwise they are worked out from the stored run, at the end."""
+    def _warm_up(self, step: Step) -> None:
+        for _ in self._run_step(step, log=None):
+            pass
+
+    def _measure(self, step: Step, tally: Tally | None) -> bool:
+        """Run and store a step, and return whether it ran to its end."""
         log = StepLog(concurrency=step.concurrency, rate=step.rate, duration=step.duration, offset_seconds=0.0)
-        tally = (
-            Tally(self._job.load.slo, self._job.load.threshold_tps, not step.concurrency)
-            if self._job.load.search
-            else None
-        )
         count = successes = 0
-        for records in self._offer(step, log):
+        for records in self._run_step(step, log):
             count += len(records)
             successes += sum(record.outcome == "ok" for record in records)
             if tally:
                 for record in records:
                     tally.add(record)
-        log.records, log.finished = count, not self._stopping
+        log.records = count
+        log.finished = not self._stopping
         if log.finished:
-            self._scraping.end_step(step.index, successes)
-        self._writer.append(SCRAPES, self._scraping.take_lines())
+            self._scraper.end_step(step.index, successes)
+        self._writer.append(SCRAPES, self._scraper.take_lines())
         self._writer.save_manifest()
-        return tally if log.finished else None
+        return log.finished
 
-    def _offer(self, step: Step, log: StepLog | None) -> Iterator[list[Record]]:
-        """Run a step, or without a log its warm-up, and yield its records as they come."""
-        total = len(self._workers)
+    def _run_step(self, step: Step, log: StepLog | None) -> Iterator[list[Record]]:
+        """Run a step and yield its records as they come. A warm-up has no log, and nothing of it is stored."""
+        worker_count = len(self._workers)
         if not self._stopping:
-            self._ask("prepare", lambda index: (step, Share(index, total)))
+            self._call_workers("prepare", lambda index: (step, WorkerShare(index, worker_count)))
         if log and not self._stopping:
-            self._scraping.begin_step(step.index)
+            self._scraper.begin_step(step.index)
         if self._stopping:
             return
         if log:
             log.offset_seconds = time.perf_counter() - self._start
-            self._writer.manifest.steps.append(log)
+            self._manifest.steps.append(log)
             self._writer.save_manifest()
-        wall_start = self._writer.manifest.started_at + time.perf_counter() - self._start
-        self._ask("start", lambda index: (wall_start,))
+        wall_start = self._manifest.started_at + time.perf_counter() - self._start
+        self._call_workers("start", lambda index: (wall_start,))
         told_to_stop = False
         while True:
-            time.sleep(_POLL)
+            time.sleep(_POLL_SECONDS)
             if self._stopping and not told_to_stop:
-                told_to_stop = bool(self._ask("stop"))
-            reports: list[WorkerReport] = self._ask("poll")
-            yield self._take(step, log, reports)
-            if all(report.cpu_share is not None for report in reports):
+                self._call_workers("stop")
+                told_to_stop = True
+            reports: list[WorkerReport] = self._call_workers("poll")
+            yield self._take_reports(step, log, reports)
+            if all(report.done for report in reports):
                 return
 
-    def _take(self, step: Step, log: StepLog | None, reports: list[WorkerReport]) -> list[Record]:
+    def _take_reports(self, step: Step, log: StepLog | None, reports: list[WorkerReport]) -> list[Record]:
         lines = b"".join(report.lines for report in reports)
-        records = _decode(lines)
+        records = _decode_records(lines)
         if log:
             self._writer.append(RECORDS, lines)
-            self._writer.append(SCRAPES, self._scraping.take_lines())
+            self._writer.append(SCRAPES, self._scraper.take_lines())
             log.cpu_share = max((report.cpu_share for report in reports if report.cpu_share), default=None)
-        self._current = StepStatus(step.index, step.concurrency, step.rate, sum(r.in_flight for r in reports))
+        in_flight = sum(report.in_flight for report in reports)
+        self._current = StepStatus(step.index, step.concurrency, step.rate, in_flight)
         self.on_progress(step, log is None, records)
-        if self._hopeless is not None:
-            lost_causes = all(record.outcome in _HOPELESS for record in records)
-            self._hopeless = self._hopeless + len(records) if lost_causes else None
-            if log and step.duration and (self._hopeless or 0) >= _GIVE_UP_AFTER:
-                self.stop("every request failed")
+        hopeless = self._is_hopeless_after(records)
+        if hopeless and log and step.duration:
+            self.stop("every request failed")
         return records
 
-    def _ask(self, method: str, arguments: Callable[[int], tuple[Any, ...]] = lambda index: ()) -> list[Any]:
+    def _is_hopeless_after(self, records: list[Record]) -> bool:
+        """Count these records, and tell whether the run has had many requests and all failed for their settings."""
+        if self._settings_can_work or any(record.outcome not in _SETTINGS_FAILURES for record in records):
+            self._settings_can_work = True
+            return False
+        self._settings_failures += len(records)
+        return self._settings_failures >= _GIVE_UP_AFTER
+
+    def _call_workers(self, method: str, arguments: Callable[[int], tuple[Any, ...]] = lambda index: ()) -> list[Any]:
         """Call all workers at once. Losing one ends the run, because the rest would offer less load than was asked."""
         pending = {index: worker.call(method, *arguments(index)) for index, worker in self._workers.items()}
         answers = []
-        for index, answer in pending.items():
+        for index, wait_for_answer in pending.items():
             try:
-                answers.append(answer())
+                answers.append(wait_for_answer())
             except WorkerLost as error:
                 del self._workers[index]
                 self.stop(f"worker {index} was lost: {error}")

@@ -10,7 +10,7 @@ import msgspec
 
 from collector.base.lag import LagMonitor
 from collector.bench.prefetch import FirstTurn, Prefetcher
-from collector.bench.schedule import Share, schedule
+from collector.bench.schedule import WorkerShare, schedule
 from collector.data.prompt import Prompt, transcript
 from collector.data.record import Record
 from collector.data.step import Step
@@ -19,14 +19,21 @@ from collector.measure.request_facts import Placement
 from collector.servers.endpoint import Endpoint
 from collector.workload.workload import Workload
 
-_STARTS_AT_ONCE = 4  # more before the loop next reads would add our own backlog to their first tokens
-_RAMP_TURNS = 32  # but turns of the loop get long as streams open, so a crowd of clients starts within this many
-_AFTER_FAILURE = 0.05  # in a timed closed loop, instant failures would otherwise become a flood
+# The event loop reads no reply while we start requests. If we started more than this many in a row, the first
+# tokens of earlier requests would wait unread, and that wait would be measured as the server's.
+_STARTS_AT_ONCE = 4
+# Each iteration of the event loop gets slower as streams open. So that many clients do not take long to start, they
+# start in larger groups, over about this many iterations.
+_RAMP_ITERATIONS = 32
+# A client of a timed closed loop pauses after a failure, because instant failures would otherwise flood the server.
+_PAUSE_AFTER_FAILURE = 0.05
+_SPARE_PROMPTS = 32
+_LAG_CHECK_SECONDS = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setup:
-    """What stays the same from step to step."""
+class DriverSettings:
+    """These stay the same from step to step."""
 
     client: Client
     endpoint: Endpoint
@@ -38,79 +45,106 @@ class Setup:
 
 
 class Driver:
-    def __init__(self, setup: Setup, step: Step, share: Share, emit: Callable[[Record], None]) -> None:
-        self._setup, self._step, self._share, self._emit = setup, step, share, emit
-        workload = setup.workload
-        self._supply = Prefetcher(
-            workload, step.batch, schedule(step, share, workload.turns, setup.seed, workload.due_seconds)
-        )
+    """A driver sends one worker's share of one step, and passes each finished record to `emit`."""
+
+    def __init__(
+        self, settings: DriverSettings, step: Step, share: WorkerShare, emit: Callable[[Record], None]
+    ) -> None:
+        self._settings = settings
+        self._step = step
+        self._share = share
+        self._emit = emit
+        self._clients = share.of(step.concurrency or 0)
+        workload = settings.workload
+        conversations = schedule(step, share, workload.turns, settings.seed, workload.due_seconds)
+        self._prefetcher = Prefetcher(workload, step.batch, conversations)
         self._stopped = asyncio.Event()
+        self._out_of_descriptors = False
         self._slots = asyncio.Semaphore(share.of(step.max_concurrency)) if step.max_concurrency else None
 
     async def prepare(self) -> None:
-        await self._supply.fill(2 * self._share.of(self._step.concurrency or 0) + 32)
+        await self._prefetcher.fill(2 * self._clients + _SPARE_PROMPTS)
 
     def stop(self) -> None:
         self._stopped.set()
-        self._setup.client.abort()
+        self._settings.client.abort()
 
     async def run(self, wall_start: float) -> None:
-        """`wall_start` is now on the coordinator's clock, so that hosts need not agree on the time."""
-        self._wall_start, self._start, self._lag = wall_start, perf_counter(), LagMonitor(0.01)
+        """Run the step. `wall_start` is the present time on the coordinator's clock, so hosts need not agree on it."""
+        self._wall_start = wall_start
+        self._start = perf_counter()
+        self._lag = LagMonitor(_LAG_CHECK_SECONDS)
         try:
             async with asyncio.TaskGroup() as group:
-                await (self._closed_loop if self._step.concurrency else self._open_loop)(group)
+                if self._step.concurrency:
+                    await self._closed_loop(group)
+                else:
+                    await self._open_loop(group)
         finally:
             self._lag.close()
-            self._supply.close()
+            self._prefetcher.close()
+        if self._out_of_descriptors:
+            # Idle connections now hold every descriptor, and this process may need some to store the run.
+            await self._settings.client.close()
+            await asyncio.sleep(0)  # The sockets close in the event loop's next iteration.
 
-    def _over(self) -> bool:
-        """Requests in flight at the end of a timed step are left to finish."""
+    def _is_over(self) -> bool:
+        """Tell whether it is too late for a client's next request. Requests in flight are left to finish."""
         duration = self._step.duration
         return self._stopped.is_set() or (duration is not None and perf_counter() - self._start >= duration)
 
     async def _sleep_until(self, due: float) -> None:
-        while (left := due - perf_counter()) > 0 and not self._stopped.is_set():
+        """Sleep in short spans, so that a stop is noticed soon."""
+        while not self._stopped.is_set():
+            left = due - perf_counter()
+            if left <= 0:
+                return
             await asyncio.sleep(min(max(left, 0.001), 0.1))
 
     async def _closed_loop(self, group: asyncio.TaskGroup) -> None:
-        clients = self._share.of(self._step.concurrency or 0)
-        at_once = max(_STARTS_AT_ONCE, clients // _RAMP_TURNS)
-        for number in range(1, clients + 1):
-            group.create_task(self._client())
-            if number % at_once == 0:
+        at_once = max(_STARTS_AT_ONCE, self._clients // _RAMP_ITERATIONS)
+        for started in range(1, self._clients + 1):
+            group.create_task(self._run_client())
+            if started % at_once == 0:
                 await asyncio.sleep(0)
 
-    async def _client(self) -> None:
+    async def _run_client(self) -> None:
         due = self._start
-        while not self._over() and (opening := await self._supply.take()):
-            due, ok = await self._converse(opening, due, 0.0)
-            if not ok and self._step.duration:
-                await self._sleep_until(due := due + _AFTER_FAILURE)
+        while not self._is_over():
+            first_turn = await self._prefetcher.take()
+            if first_turn is None:
+                return
+            due, succeeded = await self._converse(first_turn, due, slot_wait=0.0)
+            if not succeeded and self._step.duration:
+                due += _PAUSE_AFTER_FAILURE
+                await self._sleep_until(due)
 
     async def _open_loop(self, group: asyncio.TaskGroup) -> None:
         started = 0
-        while opening := await self._supply.take():
-            await self._sleep_until(self._start + opening.due)
+        while first_turn := await self._prefetcher.take():
+            await self._sleep_until(self._start + first_turn.due)
             if self._stopped.is_set():
                 return
-            group.create_task(self._arrive(opening))
-            if (started := started + 1) % _STARTS_AT_ONCE == 0:
+            group.create_task(self._arrive(first_turn))
+            started += 1
+            if started % _STARTS_AT_ONCE == 0:
                 await asyncio.sleep(0)
 
-    async def _arrive(self, opening: FirstTurn) -> None:
+    async def _arrive(self, first_turn: FirstTurn) -> None:
         arrived = perf_counter()
         async with self._slots or contextlib.nullcontext():
             if not self._stopped.is_set():
-                await self._converse(opening, self._start + opening.due, perf_counter() - arrived)
+                await self._converse(first_turn, self._start + first_turn.due, slot_wait=perf_counter() - arrived)
 
-    async def _converse(self, opening: FirstTurn, due: float, slot_wait: float) -> tuple[float, bool]:
-        """Returns when the last turn ended, and whether it went well. A failed turn ends its conversation."""
-        setup, step = self._setup, self._step
-        several = setup.workload.turns > 1
-        headers = {setup.conversation_header: f"{setup.seed:x}-{step.batch}-{opening.number}"} if several else None
-        mode = setup.modes[opening.number % len(setup.modes)]
-        prompt: Prompt | None = opening.prompt
+    async def _converse(self, first_turn: FirstTurn, due: float, slot_wait: float) -> tuple[float, bool]:
+        """Send a conversation's turns until one fails. Return when the last ended, and whether it succeeded."""
+        settings, step = self._settings, self._step
+        multi_turn = settings.workload.turns > 1
+        headers = None
+        if multi_turn:
+            headers = {settings.conversation_header: f"{settings.seed:x}-{step.batch}-{first_turn.number}"}
+        mode = settings.modes[first_turn.number % len(settings.modes)]
+        prompt: Prompt | None = first_turn.prompt
         turn = 0
         while prompt is not None:
             placement = Placement(
@@ -120,19 +154,24 @@ class Driver:
                 step_start_wall=self._wall_start,
                 due=due,
                 slot_wait=slot_wait,
-                conversation=opening.number if several else None,
-                turn=turn if several else None,
-                stored_prompt=_as_text(prompt) if setup.store_text else None,
+                conversation=first_turn.number if multi_turn else None,
+                turn=turn if multi_turn else None,
+                stored_prompt=_as_text(prompt) if settings.store_text else None,
             )
-            exchange = await setup.client.send(setup.endpoint, prompt, mode, self._lag, placement, headers)
+            exchange = await settings.client.send(settings.endpoint, prompt, mode, self._lag, placement, headers)
             record = exchange.record
             self._emit(record)
-            ended, turn, slot_wait = exchange.start + record.duration_seconds, turn + 1, 0.0
-            if record.outcome != "ok" or turn == opening.turns:
+            if record.cancelled_by == "descriptor_limit":
+                self._out_of_descriptors = True
+            ended = exchange.start + record.duration_seconds
+            turn += 1
+            slot_wait = 0.0  # A conversation keeps its slot, so only its first turn waits for one.
+            if record.outcome != "ok" or turn == first_turn.turns:
                 break
-            prompt = await self._supply.follow(opening.conversation, exchange.recorder.text)
-            await self._sleep_until(due := ended + step.think_time)
-            if self._over():
+            prompt = await self._prefetcher.next_turn(first_turn.conversation, exchange.recorder.text)
+            due = ended + step.think_time
+            await self._sleep_until(due)
+            if self._is_over():
                 break
         return ended, record.outcome == "ok"
 

@@ -1,10 +1,11 @@
 """Get a load test ready: find the server, set the workers up, and open the stored run."""
 
+import math
 import os
 import platform
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from importlib import metadata
 from pathlib import Path
 
@@ -12,10 +13,10 @@ from collector import __version__
 from collector.base.errors import ConfigError
 from collector.base.redact import printable
 from collector.bench.coordinator import Coordinator
-from collector.bench.pool import local_workers
+from collector.bench.pool import WorkerHandle, local_workers
 from collector.bench.raypool import ray_workers
-from collector.bench.worker import Brief
-from collector.config.load_test import LoadTest
+from collector.bench.worker import WorkerInfo
+from collector.config.load_test import LoadSettings, LoadTest
 from collector.config.options import default
 from collector.measure.detection import detect
 from collector.net.upstream import Upstream
@@ -29,8 +30,14 @@ _SPARE_DESCRIPTORS = 32
 
 
 def default_folder() -> Path:
+    """Return a new folder's path, named after the present time."""
     stem = Path("tokenpulse-runs") / time.strftime("%Y%m%d-%H%M%S")
-    return next(path for n in range(1, 10**6) if not (path := Path(f"{stem}-{n}") if n > 1 else stem).exists())
+    folder = stem
+    number = 1
+    while folder.exists():
+        number += 1
+        folder = Path(f"{stem}-{number}")
+    return folder
 
 
 def _versions() -> dict[str, str]:
@@ -38,57 +45,72 @@ def _versions() -> dict[str, str]:
     return {"tokenpulse": __version__, "python": platform.python_version(), **libraries}
 
 
-def _notes(job: LoadTest, upstream: Upstream, server: ServerInfo, brief: Brief) -> Iterator[str]:
-    yield from brief.notes
-    if job.target.proxy:
-        yield f"Requests went through the proxy {job.target.proxy.label}, which adds to latency and to client load."
-    if metrics_address(job.target, server) is None and job.target.scraping:
+def _notes(test: LoadTest, server: ServerInfo, worker_info: WorkerInfo, detection_problem: str | None) -> Iterator[str]:
+    if detection_problem:
+        yield f"The server was not detected: {printable(detection_problem)}."
+        yield from worker_info.notes
+        return
+    yield from worker_info.notes
+    if test.target.proxy:
+        yield f"Requests went through the proxy {test.target.proxy.label}, which adds to latency and to client load."
+    if metrics_address(test.target, server) is None and test.target.scraping:
         yield f"No server metrics: {PROFILES[server.kind].metrics_advice}."
 
 
-def _require_descriptors(job: LoadTest, brief: Brief, workers: int) -> None:
-    wanted = max(job.load.concurrency or [job.load.max_concurrency or 0])
-    if -(-wanted // workers) + _SPARE_DESCRIPTORS > brief.descriptors:
-        raise ConfigError(
-            f"{wanted} connections need more than the {brief.descriptors} file descriptors that a process may have; "
-            "raise the limit with 'ulimit -n', or add --workers"
+def _require_descriptors(load: LoadSettings, descriptor_limit: int, worker_count: int) -> None:
+    key = "concurrency" if load.concurrency else "max_concurrency"
+    connections = max(load.concurrency or [load.max_concurrency or 0])
+    if math.ceil(connections / worker_count) + _SPARE_DESCRIPTORS > descriptor_limit:
+        problem = (
+            f"{connections} connections need more than the {descriptor_limit} file descriptors that a process "
+            "may have; raise the limit with 'ulimit -n', or add --workers"
         )
+        raise load.origins.error(key, problem) if key in load.origins else ConfigError(problem)
+
+
+def _start_workers(load: LoadSettings) -> AbstractContextManager[list[WorkerHandle]]:
+    if load.ray:
+        return ray_workers(load.ray, load.workers, load.origins)
+    return local_workers(load.workers or default("workers"))
+
+
+def _set_up(workers: list[WorkerHandle], test: LoadTest, server: ServerInfo, reachable: bool) -> WorkerInfo:
+    """Set all workers up at once, and return what the first of them found."""
+    pending = [worker.call("set_up", test, server, reachable) for worker in workers]
+    first, *others = (wait_for_answer() for wait_for_answer in pending)
+    if any(other.fingerprint != first.fingerprint for other in others):
+        problem = "the workers read different datasets; give every node the same file"
+        raise test.workload.origins.error("dataset", problem)
+    info: WorkerInfo = first
+    return info
 
 
 @contextmanager
-def launched(job: LoadTest, folder: Path) -> Iterator[Coordinator]:
-    """The folder is made last, so that a mistake in the settings leaves nothing behind."""
-    require_unused(folder)
-    upstream, load = Upstream(job.target), job.load
-    server, _, problem = detect(upstream)
-    with (
-        ray_workers(load.ray, load.workers)
-        if load.ray
-        else local_workers(load.workers or default("workers")) as workers
-    ):
-        answers = [worker.call("set_up", job, server, problem is None) for worker in workers]
-        brief, *others = (answer() for answer in answers)
-        if any(other.fingerprint != brief.fingerprint for other in others):
-            raise ConfigError("the workers read different datasets; give every node the same file")
-        _require_descriptors(job, brief, len(workers))
+def launched(test: LoadTest, folder: Path) -> Iterator[Coordinator]:
+    """Yield a coordinator that is ready to run. The folder is made last, so a bad setting leaves nothing behind."""
+    origins = test.load.origins
+    require_unused(folder, origins)
+    server, _, problem = detect(Upstream(test.target))
+    with _start_workers(test.load) as workers:
+        worker_info = _set_up(workers, test, server, reachable=problem is None)
+        _require_descriptors(test.load, worker_info.descriptor_limit, len(workers))
         resolved = {
-            "api": brief.api,
-            "mode": "both" if len(brief.modes) > 1 else brief.modes[0],
+            "api": worker_info.api,
+            "mode": "both" if len(worker_info.modes) > 1 else worker_info.modes[0],
             "workers": len(workers),
-            "forces_length": brief.forces_length,
-            "dataset_digest": brief.fingerprint,
-            "dataset_rows": brief.rows,
+            "forces_length": worker_info.forces_length,
+            "dataset_digest": worker_info.fingerprint,
+            "dataset_rows": worker_info.rows,
         }
         manifest = Manifest(
             started_at=time.time(),
             versions=_versions(),
             host={"system": platform.system(), "machine": platform.machine(), "cpus": os.cpu_count()},
-            config=stored_config(job) | resolved,
+            config=stored_config(test) | resolved,
             server=identity(server),
-            expected_cache_hit_ratio=brief.expected_cache_hit_ratio,
+            expected_cache_hit_ratio=worker_info.expected_cache_hit_ratio,
             plausible_share=plausible_share(server),
-            notes=[f"The server was not detected: {printable(problem)}."] if problem else [],
+            notes=[printable(note) for note in _notes(test, server, worker_info, problem)],
         )
-        manifest.notes += map(printable, brief.notes if problem else _notes(job, upstream, server, brief))
-        with closing(RunWriter(folder, manifest)) as writer:
-            yield Coordinator(job, server, brief, workers, writer)
+        with closing(RunWriter(folder, manifest, origins)) as writer:
+            yield Coordinator(test, server, worker_info, workers, writer)

@@ -1,4 +1,4 @@
-"""Where workers run: in this process, or in local processes."""
+"""Run workers on this machine: a single one in this process, or several in processes of their own."""
 
 import contextlib
 import socket
@@ -12,23 +12,25 @@ from typing import Any, Protocol
 from collector.base.errors import TokenpulseError
 from collector.bench.worker import Worker
 
-_SLOW_CALLS = ("set_up", "prepare")  # these may download a tokenizer or read a large dataset
+_SLOW_CALLS = ("set_up", "prepare")  # These may download a tokenizer or read a large dataset.
 
 
 class WorkerLost(TokenpulseError):
-    pass
+    """A worker has ended, or no longer answers."""
 
 
-class Handle(Protocol):
+class WorkerHandle(Protocol):
+    """The coordinator calls a worker through a handle, wherever that worker runs."""
+
     def call(self, method: str, *arguments: Any) -> Callable[[], Any]:
-        """Start a call of one of `Worker`'s methods. The result waits for its answer, and may raise WorkerLost."""
+        """Start to call a `Worker` method. Return a function that waits for the answer or raises WorkerLost."""
 
 
-def patience(method: str) -> float:
+def call_timeout(method: str) -> float:
     return 900.0 if method in _SLOW_CALLS else 15.0
 
 
-class _Inline:
+class _InlineWorker:
     def __init__(self) -> None:
         self._worker = Worker()
 
@@ -36,8 +38,8 @@ class _Inline:
         return lambda: getattr(self._worker, method)(*arguments)
 
 
-class _Process:
-    """It has a session of its own, so Ctrl-C reaches only us. It exits when its end of the socket closes."""
+class _WorkerProcess:
+    """The process has its own session, so Ctrl-C reaches only the coordinator. It exits when its socket closes."""
 
     def __init__(self) -> None:
         ours, theirs = socket.socketpair()
@@ -52,12 +54,12 @@ class _Process:
     def call(self, method: str, *arguments: Any) -> Callable[[], Any]:
         with contextlib.suppress(OSError):
             self._connection.send((method, arguments))
-        deadline = time.monotonic() + patience(method)
+        deadline = time.monotonic() + call_timeout(method)
         return lambda: self._answer(deadline)
 
     def _answer(self, deadline: float) -> Any:
         try:
-            # The floor matters when we were the ones stopped, and the deadline has passed meanwhile.
+            # We wait at least a second, because the deadline may have passed while our own process was suspended.
             if not self._connection.poll(max(deadline - time.monotonic(), 1)):
                 raise WorkerLost("its process stopped answering")
             result = self._connection.recv()
@@ -74,12 +76,12 @@ class _Process:
 
 
 @contextlib.contextmanager
-def local_workers(count: int) -> Iterator[list[Handle]]:
+def local_workers(count: int) -> Iterator[list[WorkerHandle]]:
     if count == 1:
-        yield [_Inline()]
+        yield [_InlineWorker()]
         return
     with contextlib.ExitStack() as stack:
-        yield [stack.enter_context(contextlib.closing(_Process())) for _ in range(count)]
+        yield [stack.enter_context(contextlib.closing(_WorkerProcess())) for _ in range(count)]
 
 
 def _serve(connection: Connection) -> None:

@@ -7,11 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import NamedTuple
 
+from collector.bench.schedule import ScheduleEntry
 from collector.data.prompt import Prompt
 from collector.workload.workload import Conversation, Workload
 
 
 class FirstTurn(NamedTuple):
+    """This is a conversation with its first prompt made. `due` is in seconds from the start of the step."""
+
     number: int
     turns: int
     due: float
@@ -19,7 +22,7 @@ class FirstTurn(NamedTuple):
     prompt: Prompt
 
 
-def _follow(conversation: Conversation, reply: str) -> Prompt | None:
+def _next_turn(conversation: Conversation, reply: str) -> Prompt | None:
     try:
         return conversation.send(reply)
     except StopIteration:
@@ -27,35 +30,41 @@ def _follow(conversation: Conversation, reply: str) -> Prompt | None:
 
 
 class Prefetcher:
-    def __init__(self, workload: Workload, batch: int, schedule: Iterator[tuple[int, int, float]]) -> None:
-        self._workload, self._batch, self._schedule = workload, batch, schedule
+    """A slow workload makes its prompts on a thread, ahead of need. Any other makes each when it is taken."""
+
+    def __init__(self, workload: Workload, batch: int, schedule: Iterator[ScheduleEntry]) -> None:
+        self._workload = workload
+        self._batch = batch
+        self._schedule = schedule
         self._thread = ThreadPoolExecutor(1) if workload.slow else None
         self._ahead: deque[asyncio.Future[FirstTurn]] = deque()
 
-    def _open(self, index: int, turns: int, due: float) -> FirstTurn:
+    def _first_turn(self, index: int, turns: int, due: float) -> FirstTurn:
         conversation = self._workload.conversation(self._batch, index)
         return FirstTurn(index, turns, due, conversation, next(conversation))
 
-    def _order(self, how_many: int) -> None:
+    def _prefetch(self, how_many: int) -> None:
         loop = asyncio.get_running_loop()
-        self._ahead.extend(loop.run_in_executor(self._thread, self._open, *e) for e in islice(self._schedule, how_many))
+        for entry in islice(self._schedule, how_many):
+            self._ahead.append(loop.run_in_executor(self._thread, self._first_turn, *entry))
 
     async def fill(self, how_many: int) -> None:
         if self._thread:
-            self._order(how_many)
+            self._prefetch(how_many)
             await asyncio.gather(*self._ahead)
 
     async def take(self) -> FirstTurn | None:
+        """Return the next conversation, or None when the schedule has no more."""
         if self._thread:
-            self._order(1)
+            self._prefetch(1)
             return await self._ahead.popleft() if self._ahead else None
         entry = next(self._schedule, None)
-        return None if entry is None else self._open(*entry)
+        return None if entry is None else self._first_turn(*entry)
 
-    async def follow(self, conversation: Conversation, reply: str) -> Prompt | None:
+    async def next_turn(self, conversation: Conversation, reply: str) -> Prompt | None:
         if self._thread:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, _follow, conversation, reply)
-        return _follow(conversation, reply)
+            return await asyncio.get_running_loop().run_in_executor(self._thread, _next_turn, conversation, reply)
+        return _next_turn(conversation, reply)
 
     def close(self) -> None:
         if self._thread:

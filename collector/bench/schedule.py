@@ -1,53 +1,65 @@
-"""How much load to offer, and how workers divide it. No I/O and no clock."""
+"""Decide when conversations are due, and which worker sends each. This module uses no I/O and no clock."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count, takewhile
+from itertools import count, repeat, takewhile
 
 import numpy as np
 from msgspec import Struct
 
 from collector.data.step import Step
 
+# An entry holds a conversation's index, its number of turns, and the time at which it is due in an open loop.
+ScheduleEntry = tuple[int, int, float]
 
-class Share(Struct, frozen=True):
-    """One worker's part. Conversations are dealt to slots in turn, and slots to workers, so the parts are exact."""
+
+class WorkerShare(Struct, frozen=True):
+    """This is one worker's part of a step. Conversations are dealt to slots in turn, and slots to workers."""
 
     worker: int
     workers: int
 
     def of(self, slots: int) -> int:
+        """Return how many of the slots are this worker's."""
         return len(range(self.worker, slots, self.workers))
 
     def owns(self, index: int, slots: int | None) -> bool:
-        return (index % slots if slots else index) % self.workers == self.worker
+        """Tell whether this worker sends the conversation with that index."""
+        slot = index % slots if slots else index
+        return slot % self.workers == self.worker
 
 
 def arrivals(rate: float, burstiness: float | None, seed: Sequence[int]) -> Iterator[float]:
-    """Due times from 0. Every worker draws the same ones."""
+    """Yield due times, starting at 0. Every worker draws the same ones."""
     if burstiness is None:
         yield from (index / rate for index in count())
         return
-    rng, due = np.random.default_rng(seed), 0.0
+    rng = np.random.default_rng(seed)
+    due = 0.0
     while True:
         for gap in rng.gamma(burstiness, 1 / (rate * burstiness), 256).tolist():
             yield due
             due += gap
 
 
+def _due_times(step: Step, turns: int, seed: int, trace: Sequence[float] | None) -> Iterator[float]:
+    if step.concurrency:
+        return repeat(0.0)
+    if step.rate:
+        times = arrivals(step.rate / turns, step.burstiness, (seed, step.batch))
+    else:
+        times = iter(trace or ())
+    return takewhile(lambda due: step.duration is None or due < step.duration, times)
+
+
 def schedule(
-    step: Step, share: Share, turns: int, seed: int, trace: Sequence[float] | None
-) -> Iterator[tuple[int, int, float]]:
-    """This worker's conversations: the index of each, its number of turns, and when it is due in an open loop."""
+    step: Step, share: WorkerShare, turns: int, seed: int, trace: Sequence[float] | None
+) -> Iterator[ScheduleEntry]:
+    """Yield the conversations of one worker."""
     if share.of(step.slots or share.workers) == 0:
         return
-    if step.concurrency:
-        times: Iterator[float] = (0.0 for _ in count())
-    else:
-        times = arrivals(step.rate / turns, step.burstiness, (seed, step.batch)) if step.rate else iter(trace or ())
-        times = takewhile(lambda due: step.duration is None or due < step.duration, times)
-    for index, due in enumerate(times):
-        left = turns if step.requests is None else step.requests - index * turns
-        if left <= 0:
+    for index, due in enumerate(_due_times(step, turns, seed, trace)):
+        requests_left = turns if step.requests is None else step.requests - index * turns
+        if requests_left <= 0:
             return
         if share.owns(index, step.slots):
-            yield index, min(turns, left), due
+            yield index, min(turns, requests_left), due

@@ -1,4 +1,4 @@
-"""Scrapes during a load test: one before and one after each step, and a steady series in between."""
+"""Scrape the server during a load test: once before and once after each step, and steadily in between."""
 
 import threading
 import time
@@ -19,9 +19,10 @@ from collector.servers.server_info import ServerInfo
 _BRACKET_TIMEOUT = 3.0
 
 
-class Scraping:
+class StepScraper:
     def __init__(self, upstream: Upstream, server: ServerInfo, run_start: float) -> None:
-        self._server, self._run_start = server, run_start
+        self._server = server
+        self._run_start = run_start
         self._address = metrics_address(upstream.target, server)
         self._interval = upstream.target.scrape_interval
         self._history = History(self._interval)
@@ -36,7 +37,8 @@ class Scraping:
 
     def _keep_scraping(self, fetcher: Fetcher) -> None:
         while self._address and not self._closed.wait(self._interval):
-            step, scrape = self._step, scraper.scrape(fetcher, self._address, self._server)
+            step = self._step
+            scrape = scraper.scrape(fetcher, self._address, self._server)
             self._history.add(scrape)
             if step is not None and step == self._step:
                 self._keep(StoredScrape(scrape.at - self._run_start, step, "during", scrape.snapshot, scrape.error))
@@ -61,6 +63,7 @@ class Scraping:
         self._lines.append(msgspec.json.encode(scrape) + b"\n")
 
     def take_lines(self) -> bytes:
+        """Return the scrapes since the last call, as JSON lines."""
         return b"".join([self._lines.popleft() for _ in range(len(self._lines))])
 
     def view(self) -> ServerView | None:

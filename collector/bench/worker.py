@@ -1,4 +1,4 @@
-"""Drives a share of the load on an event loop of its own. The same code runs in this process, in others, and on Ray."""
+"""A worker drives a share of the load on its own event loop, whether in this process, in another, or on Ray."""
 
 import asyncio
 import concurrent.futures
@@ -13,8 +13,8 @@ import msgspec
 from msgspec import Struct
 
 from collector.base.event_loop import new_loop, raise_descriptor_limit
-from collector.bench.driver import Driver, Setup
-from collector.bench.schedule import Share
+from collector.bench.driver import Driver, DriverSettings
+from collector.bench.schedule import WorkerShare
 from collector.config.load_test import LoadTest
 from collector.config.options import default
 from collector.data.step import Step
@@ -28,29 +28,32 @@ from collector.workload.build import build_workload
 T = TypeVar("T")
 
 
-class Brief(Struct, frozen=True):
-    """What a worker found while setting up."""
+class WorkerInfo(Struct, frozen=True):
+    """A worker reports these facts about the endpoint, the workload and its process once it is set up."""
 
     api: str
     modes: tuple[str, ...]
     forces_length: bool
-    turns: int
     rows: int | None
     timed_trace: bool
     fingerprint: str | None
     expected_cache_hit_ratio: float | None
     notes: tuple[str, ...]
-    descriptors: int
+    descriptor_limit: int
 
 
 class WorkerReport(Struct, frozen=True):
-    lines: bytes  # the records that have finished since the last poll, as JSON lines
+    lines: bytes  # These are the records that have finished since the last poll, as JSON lines.
     in_flight: int
-    cpu_share: float | None  # set once the step is done: how busy the loop's thread was
+    cpu_share: float | None  # This says how busy the loop's thread was. It is None until the step is done.
+
+    @property
+    def done(self) -> bool:
+        return self.cpu_share is not None
 
 
 class Worker:
-    """The calls for each step are `prepare`, `start`, and `poll` until done."""
+    """`set_up` is called once. Each step then calls `prepare`, `start`, and `poll` until a report is done."""
 
     def __init__(self) -> None:
         self._lines: deque[bytes] = deque()
@@ -60,61 +63,68 @@ class Worker:
     def _submit(self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    def set_up(self, job: LoadTest, server: ServerInfo, reachable: bool) -> Brief:
-        upstream = Upstream(job.target)
-        workload = build_workload(job.workload, token_counter(upstream, server) if reachable else None)
-        bodies = workload.rows is not None and next(workload.conversation(0, 0)).body is not None
-        endpoint = Endpoint(upstream.address, server, job.request, needs_chat=workload.needs_chat, whole_bodies=bodies)
-        if reachable and not bodies:
+    def set_up(self, test: LoadTest, server: ServerInfo, reachable: bool) -> WorkerInfo:
+        upstream = Upstream(test.target)
+        workload = build_workload(test.workload, token_counter(upstream, server) if reachable else None)
+        whole_bodies = workload.rows is not None and next(workload.conversation(0, 0)).body is not None
+        endpoint = Endpoint(
+            upstream.address, server, test.request, needs_chat=workload.needs_chat, whole_bodies=whole_bodies
+        )
+        if reachable and not whole_bodies:
             endpoint.require_model()
-        modes = endpoint.modes if (job.request.mode or default("mode", "bench")) == "both" else endpoint.modes[:1]
-        self._setup = Setup(
+        asked_mode = test.request.mode or default("mode", "bench")
+        modes = endpoint.modes if asked_mode == "both" else endpoint.modes[:1]
+        self._settings = DriverSettings(
             client=Client(upstream),
             endpoint=endpoint,
             workload=workload,
-            seed=job.workload.seed,
+            seed=test.workload.seed,
             modes=modes,
-            conversation_header=job.load.conversation_header.lower(),
-            store_text=job.load.store_text,
+            conversation_header=test.load.conversation_header.lower(),
+            store_text=test.load.store_text,
         )
-        # A full collection stops the loop for tens of milliseconds. Leave out all that is loaded, and collect rarely.
+        # A full collection stops the loop for tens of milliseconds. So we exempt all that is loaded,
+        # and collect rarely.
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
-        return Brief(
-            endpoint.api,
-            modes,
-            endpoint.forces_length and not bodies,
-            workload.turns,
-            workload.rows,
-            workload.due_seconds is not None,
-            workload.fingerprint,
-            workload.expected_cache_hit_ratio,
-            workload.notes,
-            raise_descriptor_limit(),
+        return WorkerInfo(
+            api=endpoint.api,
+            modes=modes,
+            forces_length=endpoint.forces_length and not whole_bodies,
+            rows=workload.rows,
+            timed_trace=workload.due_seconds is not None,
+            fingerprint=workload.fingerprint,
+            expected_cache_hit_ratio=workload.expected_cache_hit_ratio,
+            notes=workload.notes,
+            descriptor_limit=raise_descriptor_limit(),
         )
 
-    def prepare(self, step: Step, share: Share) -> None:
-        encode, keep = msgspec.json.Encoder().encode, self._lines.append
-        self._driver = Driver(self._setup, step, share, lambda record: keep(encode(record) + b"\n"))
+    def prepare(self, step: Step, share: WorkerShare) -> None:
+        encode = msgspec.json.Encoder().encode
+        keep = self._lines.append
+        self._driver = Driver(self._settings, step, share, lambda record: keep(encode(record) + b"\n"))
         self._submit(self._driver.prepare()).result()
 
     def start(self, wall_start: float) -> None:
         self._running = self._submit(self._run(wall_start))
 
     async def _run(self, wall_start: float) -> float:
-        start, cpu = time.perf_counter(), time.thread_time()
+        """Run the step, and return the share of a core that it used."""
+        start = time.perf_counter()
+        cpu_at_start = time.thread_time()
         try:
             await self._driver.run(wall_start)
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
-        return (time.thread_time() - cpu) / max(time.perf_counter() - start, 0.5)
+        return (time.thread_time() - cpu_at_start) / max(time.perf_counter() - start, 0.5)
 
     def poll(self) -> WorkerReport:
         done = self._running.done()
         lines = b"".join([self._lines.popleft() for _ in range(len(self._lines))])
-        failed_with_more_to_tell = done and lines and self._running.exception()
-        cpu_share = self._running.result() if done and not failed_with_more_to_tell else None
-        return WorkerReport(lines, self._setup.client.in_flight, cpu_share)
+        # If the step raised an error, its last records go out first, and the next poll raises the error.
+        error_must_wait = done and lines and self._running.exception()
+        cpu_share = self._running.result() if done and not error_must_wait else None
+        return WorkerReport(lines, self._settings.client.in_flight, cpu_share)
 
     def stop(self) -> None:
         self._loop.call_soon_threadsafe(self._driver.stop)

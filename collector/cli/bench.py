@@ -24,39 +24,45 @@ def bench(verbose: bool, **flags: Any) -> int:
     from collector.data.record import Record
     from collector.data.step import Step
     from exporters.prometheus.page import MetricsPage
-    from exporters.terminal.progress import Progress
+    from exporters.terminal.progress import Progress, show_notes
     from exporters.web.server import serving
 
     logs.configure(logging.DEBUG if verbose else logging.INFO)
     config = resolve("bench", flags)
-    job, listen = make_load_test(config), config.layer.get("listen")
+    test = make_load_test(config)
+    listen = config.layer.get("listen")
     folder = Path(config.layer.get("out")) if "out" in config.layer else default_folder()
-    page, progress = MetricsPage(), Progress()
+    page = MetricsPage()
+    progress = Progress()
     signals: list[int] = []
 
     def on_progress(step: Step, warmup: bool, records: list[Record]) -> None:
         progress.update(step, warmup, records)
-        for record in records if listen and not warmup else ():
-            page.add_record(job.target.name, "bench", record)
+        if listen and not warmup:
+            for record in records:
+                page.add_record(test.target.name, "bench", record)
 
     def interrupt(number: int, frame: object) -> None:
         signals.append(number)
-        runner.stop(f"interrupted by {signal.Signals(number).name}")
-        if len(signals) > 2:  # `timeout` and terminals can deliver one twice; a third means now
+        coordinator.stop(f"interrupted by {signal.Signals(number).name}")
+        if len(signals) > 2:  # `timeout` and terminals can deliver a signal twice, so only a third ends us at once.
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
 
     with ExitStack() as stack:
         if listen:
-            logs.log.info(
-                "serving %s",
-                stack.enter_context(serving(listen, page.registry, setting=config.layer.origins.mention("listen"))),
-            )
-        runner = stack.enter_context(launched(job, folder))
-        runner.on_progress, page.statuses = on_progress, runner.statuses
+            setting = config.layer.origins.mention("listen")
+            address = stack.enter_context(serving(listen, page.registry, setting=setting))
+            logs.log.info("serving %s", address)
+        coordinator = stack.enter_context(launched(test, folder))
+        coordinator.on_progress = on_progress
+        page.statuses = coordinator.statuses
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, interrupt)
+        show_notes(coordinator.workload_notes)
         stack.callback(progress.end)
-        runner.run()
+        coordinator.run()
     passed = rebuild(folder)
-    return 128 + signals[0] if signals else int(not passed)
+    if signals:
+        return 128 + signals[0]
+    return 0 if passed else 1

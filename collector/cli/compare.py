@@ -36,4 +36,4 @@ def compare(first: Path, second: Path, tolerance: float, as_json: bool) -> int:
         show_comparison(comparison, Console(highlight=False))
     if not comparison.regressed and any(run.summary.partial for run in runs):
         raise ConfigError("a partial run cannot show that nothing regressed; repeat it to its end")
-    return int(comparison.regressed)
+    return 1 if comparison.regressed else 0

@@ -6,7 +6,7 @@ import click
 
 
 def rebuild(folder: Path) -> bool:
-    """Write the files, then print the tables, so that a closed pipe loses nothing. Returns whether the run passed."""
+    """Write a run's reports and return whether it passed. The files come first, so a closed pipe loses nothing."""
     import msgspec
     from rich.console import Console
 
@@ -20,10 +20,10 @@ def rebuild(folder: Path) -> bool:
     try:
         write_file(folder / "summary.json", msgspec.json.format(msgspec.json.encode(run.summary)) + b"\n")
         write_file(folder / "summary.csv", as_csv(run.summary).encode())
-        write_file(folder / "summary.md", as_markdown(run.summary).encode())
+        write_file(folder / "summary.md", as_markdown(run).encode())
         write_file(folder / "report.html", as_html(run).encode())
     finally:
-        show_summary(run.summary, Console(highlight=False))
+        show_summary(run, Console(highlight=False))
     click.echo(f"Report: {folder / 'report.html'}", err=True)
     return run.summary.passed
 

@@ -1,26 +1,34 @@
-"""Whether our own lag distorted a step. docs/load-tests.md states the rules."""
+"""Tell whether tokenpulse's own lag distorted a step. docs/load-tests.md states the rules."""
 
 from collector.results.tally import Tally
 
-_SHARE = 0.05
-_BUSY = 0.9
+# A delay counts only if it is over both a number of seconds and a share of the time that it distorts.
+_STALL_SECONDS, _STALL_SHARE = 0.1, 0.1
+_TIMESTAMP_LAG_SECONDS = 0.002
+_DISPATCH_LAG_SECONDS = 0.005
+_LAG_SHARE = 0.05
+_BUSY_CPU_SHARE = 0.9
 
 
 def client_limit(tally: Tally, cpu_share: float | None, step_finished: bool) -> str | None:
-    """How it did, or None."""
-    # The first release stored no reason. In a step that ran to its end, it cancelled for no other cause.
-    if "descriptor_limit" in tally.cancel_reasons or (step_finished and None in tally.cancel_reasons):
+    """Return a phrase that says how tokenpulse limited the step, or None if it did not."""
+    if tally.cancellations.ran_out_of_descriptors(step_finished):
         return "it ran out of file descriptors"
-    duration = tally.ok.series["latency"].statistic("p50")
-    if duration is None:
+    latency = tally.ok.series["latency"].statistic("p50")
+    if latency is None:
         return None
-    shortest = tally.ok.series["ttft"].statistic("p50") or duration  # the figure that lag distorts most
-    if (stall := tally.stalls.statistic("p99") or 0) > max(0.1, 2 * _SHARE * shortest):
-        return f"it stalled for {max(stall, tally.stalls.statistic('max') or 0) * 1000:.0f} ms"
-    if (lag := tally.client_lag.statistic("mean") or 0) > max(0.002, _SHARE * shortest):
-        return f"its timestamps were {lag * 1000:.1f} ms late on average"
-    if (late := tally.dispatch_lag.statistic("mean") or 0) > max(0.005, _SHARE * duration):
-        return f"it sent requests {late * 1000:.1f} ms late on average"
-    if cpu_share is not None and cpu_share > _BUSY:
+    shortest = tally.ok.series["ttft"].statistic("p50") or latency  # Lag distorts the shortest time most.
+
+    stall = tally.stalls.statistic("p99") or 0
+    if stall > max(_STALL_SECONDS, _STALL_SHARE * shortest):
+        longest_stall = tally.stalls.statistic("max") or stall
+        return f"it stalled for {longest_stall * 1000:.0f} ms"
+    timestamp_lag = tally.client_lag.statistic("mean") or 0
+    if timestamp_lag > max(_TIMESTAMP_LAG_SECONDS, _LAG_SHARE * shortest):
+        return f"its timestamps were {timestamp_lag * 1000:.1f} ms late on average"
+    dispatch_lag = tally.dispatch_lag.statistic("mean") or 0
+    if dispatch_lag > max(_DISPATCH_LAG_SECONDS, _LAG_SHARE * latency):
+        return f"it sent requests {dispatch_lag * 1000:.1f} ms late on average"
+    if cpu_share is not None and cpu_share > _BUSY_CPU_SHARE:
         return f"it used {cpu_share:.0%} of a core"
     return None

@@ -11,46 +11,57 @@ from typing import NamedTuple
 import numpy as np
 
 _BLOCKS = 10
-_FEWEST = 4
+_FEWEST_SAMPLES = 4
 _FEWEST_CLUSTERS = 3
-_Z = 1.96
-_T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.13, 2.12, 2.11, 2.10)
+_Z_95 = 1.96
+# These are Student's two-sided 95% critical values, for 1 to 18 degrees of freedom.
+_T_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.13, 2.12, 2.11, 2.10)
 
 
 class Interval(NamedTuple):
-    """Of the second run's figure minus the first's."""
+    """These are the bounds of the second run's value minus the first's."""
 
     low: float
     high: float
 
 
+def _critical_t(freedom: float) -> float:
+    row = min(max(int(freedom), 1), len(_T_95))
+    return _T_95[row - 1]
+
+
 def _variance_of_mean(values: Sequence[float]) -> tuple[float, int]:
+    """Return the variance and its degrees of freedom."""
     blocks = [block.mean() for block in np.array_split(np.asarray(values), min(_BLOCKS, len(values)))]
     return float(np.var(blocks, ddof=1)) / len(blocks), len(blocks) - 1
 
 
 def of_means(first: Sequence[float], second: Sequence[float]) -> Interval | None:
-    """Welch's t interval."""
-    if min(len(first), len(second)) < _FEWEST:
+    """Return Welch's t interval."""
+    if min(len(first), len(second)) < _FEWEST_SAMPLES:
         return None
-    (a, freedom_a), (b, freedom_b) = _variance_of_mean(first), _variance_of_mean(second)
+    a, freedom_a = _variance_of_mean(first)
+    b, freedom_b = _variance_of_mean(second)
     spread = a * a / freedom_a + b * b / freedom_b
     freedom = (a + b) ** 2 / spread if spread else 1
-    margin = _T[min(max(int(freedom), 1), len(_T)) - 1] * math.sqrt(a + b)
+    margin = _critical_t(freedom) * math.sqrt(a + b)
     difference = float(np.mean(second) - np.mean(first))
     return Interval(difference - margin, difference + margin)
 
 
 def _quantile_bounds(values: Sequence[float], quantile: float) -> tuple[float, float] | None:
-    """From the order statistics, widened if the slow requests come in clusters. One or two clusters prove nothing."""
+    """Bound a quantile by order statistics, more widely if the slow requests come in clusters.
+
+    One or two clusters prove nothing, so they give no bounds.
+    """
     data = np.asarray(values)
-    if len(data) * (1 - quantile) < _FEWEST:
+    if len(data) * (1 - quantile) < _FEWEST_SAMPLES:
         return None
     slow = data >= np.quantile(data, quantile)
     if sum(block.any() for block in np.array_split(slow, _BLOCKS)) < _FEWEST_CLUSTERS:
         return None
     variance, freedom = _variance_of_mean(slow.astype(float).tolist())
-    margin = max(_T[freedom - 1] * math.sqrt(variance), _Z * math.sqrt(quantile * (1 - quantile) / len(data)))
+    margin = max(_critical_t(freedom) * math.sqrt(variance), _Z_95 * math.sqrt(quantile * (1 - quantile) / len(data)))
     low, high = np.quantile(data, [max(quantile - margin, 0), min(quantile + margin, 1)])
     return float(low), float(high)
 
@@ -61,15 +72,18 @@ def of_quantiles(first: Sequence[float], second: Sequence[float], quantile: floa
 
 
 def _wilson(hits: int, total: int) -> tuple[float, float, float]:
-    share, z2 = hits / total, _Z * _Z
+    """Return the lower bound, the share and the upper bound of Wilson's interval."""
+    share = hits / total
+    z2 = _Z_95 * _Z_95
     centre = (share + z2 / (2 * total)) / (1 + z2 / total)
-    margin = _Z * math.sqrt(share * (1 - share) / total + z2 / (4 * total * total)) / (1 + z2 / total)
+    margin = _Z_95 * math.sqrt(share * (1 - share) / total + z2 / (4 * total * total)) / (1 + z2 / total)
     return centre - margin, share, centre + margin
 
 
 def of_shares(first: tuple[int, int], second: tuple[int, int]) -> Interval | None:
-    """Newcombe's interval. Each argument is a count and its total."""
-    if min(first[1], second[1]) < _FEWEST:
+    """Return Newcombe's interval. Each argument is a count and its total."""
+    if min(first[1], second[1]) < _FEWEST_SAMPLES:
         return None
-    (low_a, a, high_a), (low_b, b, high_b) = _wilson(*first), _wilson(*second)
+    low_a, a, high_a = _wilson(*first)
+    low_b, b, high_b = _wilson(*second)
     return Interval(b - a - math.hypot(b - low_b, high_a - a), b - a + math.hypot(high_b - b, a - low_a))

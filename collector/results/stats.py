@@ -1,4 +1,4 @@
-"""Statistics over one figure of many requests."""
+"""Statistics over one metric of many requests."""
 
 import math
 from array import array
@@ -8,16 +8,20 @@ import numpy as np
 from collector.results.summary import Stat
 
 _GROWTH = math.log(1.005)
-_BUCKETS = 6400  # enough for a gap of a year, in microseconds
+_BUCKETS = 6400  # This is enough for a gap of a year, in microseconds.
 _BATCH = 1 << 16
 
 
 def _percent(statistic: str) -> float:
-    return 0.0 if statistic == "min" else 100.0 if statistic == "max" else float(statistic[1:])
+    if statistic == "min":
+        return 0.0
+    if statistic == "max":
+        return 100.0
+    return float(statistic[1:])
 
 
 class Series:
-    """Exact: eight bytes for each request. Percentiles interpolate linearly."""
+    """A series keeps every value, at eight bytes each. Percentiles interpolate linearly."""
 
     def __init__(self) -> None:
         self.values = array("d")
@@ -26,7 +30,7 @@ class Series:
         return len(self.values)
 
     def statistic(self, name: str) -> float | None:
-        """`mean`, `min`, `max`, or a percentile such as `p99.9`."""
+        """Return the `mean`, `min`, `max`, or a percentile such as `p99.9`."""
         if not len(self):
             return None
         return self._mean() if name == "mean" else self._percentile(_percent(name))
@@ -45,7 +49,7 @@ class Series:
 
 
 class Gaps(Series):
-    """Gaps between chunks, in buckets half a percent wide, so that memory does not grow with tokens."""
+    """This counts gaps between chunks in buckets half a percent wide, so that memory does not grow with tokens."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -63,7 +67,8 @@ class Gaps(Series):
             gaps = np.maximum(np.array(self._pending, dtype=np.float64), 0)
             buckets = np.minimum(np.rint(np.log1p(gaps) / _GROWTH).astype(np.int64), _BUCKETS - 1)
             self._counts += np.bincount(buckets, minlength=_BUCKETS)
-            self._sum, self._max = self._sum + float(gaps.sum()), max(self._max, float(gaps.max()))
+            self._sum += float(gaps.sum())
+            self._max = max(self._max, float(gaps.max()))
             self._pending = []
 
     def __len__(self) -> int:
@@ -74,5 +79,8 @@ class Gaps(Series):
         return self._sum / len(self) / 1e6
 
     def _percentile(self, percent: float) -> float:
-        bucket = int(np.searchsorted(self._counts.cumsum(), max(percent / 100 * len(self), 1)))
-        return (self._max if percent == 100 else min(math.expm1(bucket * _GROWTH), self._max)) / 1e6
+        if percent == 100:
+            return self._max / 1e6
+        rank = max(percent / 100 * len(self), 1)
+        bucket = int(np.searchsorted(self._counts.cumsum(), rank))
+        return min(math.expm1(bucket * _GROWTH), self._max) / 1e6

@@ -1,4 +1,4 @@
-"""Work out a step's figures from its records and the scrapes around it."""
+"""Work out a step's metrics from its records and the scrapes around it."""
 
 from typing import NamedTuple
 
@@ -8,8 +8,8 @@ from collector.data.record import PHASES
 from collector.data.snapshot import Snapshot
 from collector.results.client_limit import client_limit
 from collector.results.store import Manifest, StoredScrape
-from collector.results.summary import Counts, Stat, StepSummary, TurnSummary, Verdict, enough_samples
-from collector.results.tally import Figures, Tally
+from collector.results.summary import Counts, ObjectiveResult, Stat, StepSummary, TurnSummary, enough_samples
+from collector.results.tally import Successes, Tally
 
 
 class _Phases(NamedTuple):
@@ -19,21 +19,28 @@ class _Phases(NamedTuple):
     inconsistency: str | None = None
 
 
-def _window(tally: Tally, scrapes: list[StoredScrape]) -> tuple[Snapshot, Snapshot, lineup.ServerTiming] | None:
-    """The scrapes around the step, if they show that our requests were the only ones."""
-    ends = {scrape.role: scrape.snapshot for scrape in scrapes}
-    before, after = ends.get("before"), ends.get("after")
+class _Window(NamedTuple):
+    before: Snapshot
+    after: Snapshot
+    timing: lineup.ServerTiming
+
+
+def _window(tally: Tally, scrapes: list[StoredScrape]) -> _Window | None:
+    """Return the scrapes around the step, if they show that our requests were the only ones."""
+    by_role = {scrape.role: scrape.snapshot for scrape in scrapes}
+    before, after = by_role.get("before"), by_role.get("after")
     if before is None or after is None:
         return None
     timing = lineup.timing_between(before, after, tally.ok.count, tally.ok.tokens("output_tokens"), tally.token_sources)
-    return (before, after, timing) if timing else None
+    return _Window(before, after, timing) if timing else None
 
 
 def _phases(tally: Tally, timing: lineup.ServerTiming | None, plausible_share: float) -> _Phases:
-    """The requests' own phases if all have them, else the scrapes' means, else those of the requests that do."""
+    """Use the requests' own phases if all have them, else the scrapes' means, else those of the requests that do."""
     series, count = tally.ok.series, tally.ok.count
     inconsistency = None
-    if timing and len(series["lined_up"]) < count and (mean := series["latency"].statistic("mean")):
+    mean = series["latency"].statistic("mean")
+    if timing and mean and len(series["lined_up"]) < count:
         means, inconsistency = lineup.split(mean, timing, plausible_share)
         if means:
             stats = {name: Stat(seconds, count=count) for name, seconds in means.items()}
@@ -41,7 +48,8 @@ def _phases(tally: Tally, timing: lineup.ServerTiming | None, plausible_share: f
     if not tally.phase_sources:
         return _Phases(inconsistency=inconsistency)
     stats = {name: stat for name in PHASES if (stat := series[name].stat())}
-    return _Phases(stats, tally.phase_sources.most_common(1)[0][0], series["lined_up"].stat(), inconsistency)
+    [(commonest_source, _)] = tally.phase_sources.most_common(1)
+    return _Phases(stats, commonest_source, series["lined_up"].stat(), inconsistency)
 
 
 def _scraped_hit_ratio(before: Snapshot, after: Snapshot) -> float | None:
@@ -52,49 +60,82 @@ def _scraped_hit_ratio(before: Snapshot, after: Snapshot) -> float | None:
     return hits / lookups if lookups else None
 
 
-def _verdict(objective: Objective, tally: Tally, whole_step: dict[str, float | None], phases: _Phases) -> Verdict:
-    """An objective whose figure is unknown is not met."""
-    few = False
+def _judge(objective: Objective, tally: Tally, whole_step: dict[str, float | None], phases: _Phases) -> ObjectiveResult:
+    """An objective whose metric is unknown is not met."""
+    few_samples = False
+    phase = (phases.stats or {}).get(objective.metric)
     if objective.statistic is None:
         value = whole_step[objective.metric]
-    elif objective.statistic == "mean" and (phase := (phases.stats or {}).get(objective.metric)):
+    elif objective.statistic == "mean" and phase:
         value = phase.mean
     else:
         series = tally.ok.series[tally.series_name(objective.metric)]
         value = series.statistic(objective.statistic)
-        few = value is not None and not enough_samples(objective.statistic, len(series))
-    return Verdict(objective.text, value, objective.unit, value is not None and objective.holds(value), few)
+        few_samples = value is not None and not enough_samples(objective.statistic, len(series))
+    met = value is not None and objective.holds(value)
+    return ObjectiveResult(objective.text, value, objective.unit, met, few_samples)
 
 
-def _turn(turn: int, figures: Figures) -> TurnSummary:
-    total = figures.tokens("input_tokens")
-    mean = None if total is None else total / figures.count
+def _turn(turn: int, successes: Successes) -> TurnSummary:
+    input_tokens = successes.tokens("input_tokens")
     return TurnSummary(
-        turn, figures.series["latency"].stat(), figures.series["ttft"].stat(), mean, figures.cache_hit_ratio()
+        turn=turn,
+        request_duration_seconds=successes.series["latency"].stat(),
+        ttft_seconds=successes.series["ttft"].stat(),
+        mean_input_tokens=None if input_tokens is None else input_tokens / successes.count,
+        cache_hit_ratio=successes.cache_hit_ratio(),
     )
 
 
-def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[StoredScrape]) -> StepSummary:
-    log, ok, series = manifest.steps[index], tally.ok, tally.ok.series
+def _counts(tally: Tally) -> Counts:
     cancelled = tally.errors["cancelled"].count if "cancelled" in tally.errors else 0
-    counts = Counts(ok.count, sum(failures.count for failures in tally.errors.values()) - cancelled, cancelled)
-    complete = log.finished and log.records == counts.ok + counts.failed + cancelled
-    elapsed = max(tally.last_end, (log.duration or 0) if complete and (log.rate or log.concurrency) else 0)
+    unsuccessful = sum(failures.count for failures in tally.errors.values())
+    return Counts(ok=tally.ok.count, failed=unsuccessful - cancelled, cancelled=cancelled)
+
+
+def _passed(tally: Tally, counts: Counts, results: list[ObjectiveResult]) -> bool:
+    if not counts.ok or counts.cancelled:
+        return False
+    failures_allowed = any(objective.metric == "errors" for objective in tally.objectives)
+    if counts.failed and not failures_allowed:
+        return False
+    return all(result.met for result in results)
+
+
+def _goodput_is_known(tally: Tally, results: list[ObjectiveResult]) -> bool:
+    """Goodput judges each request, so it needs each request's own value of any phase that has an objective."""
+    if not results or any(result.value is None for result in results):
+        return False
+    phases = [objective.metric for objective in tally.objectives if objective.metric in PHASES]
+    return all(len(tally.ok.series[phase]) == tally.ok.count for phase in phases)
+
+
+def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[StoredScrape]) -> StepSummary:
+    """Summarise the step with that index. `scrapes` holds the scrapes taken just before and after it."""
+    log = manifest.steps[index]
+    ok = tally.ok
+    series = ok.series
+    counts = _counts(tally)
+    answered = counts.ok + counts.failed
+    complete = log.finished and log.records == answered + counts.cancelled
+    elapsed = tally.last_activity
+    if complete and log.duration and (log.rate or log.concurrency):
+        elapsed = max(elapsed, log.duration)
 
     def per_second(amount: int | None) -> float | None:
         return amount / elapsed if amount is not None and ok.count and elapsed else None
 
     window = _window(tally, scrapes)
-    phases = _phases(tally, window[2] if window else None, manifest.plausible_share)
+    phases = _phases(tally, window.timing if window else None, manifest.plausible_share)
+    inconsistencies = dict(tally.inconsistencies)
+    if phases.inconsistency:
+        inconsistencies[phases.inconsistency] = ok.count
     hit_ratio = ok.cache_hit_ratio()
+    if hit_ratio is None and window:
+        hit_ratio = _scraped_hit_ratio(window.before, window.after)
     throughput = per_second(ok.tokens("output_tokens"))
-    failed_share = counts.failed / (counts.ok + counts.failed) if counts.ok + counts.failed else None
-    verdicts = [
-        _verdict(o, tally, {"errors": failed_share, "throughput": throughput}, phases) for o in tally.objectives
-    ]
-    errors_allowed = any(objective.metric == "errors" for objective in tally.objectives)
-    per_request = all(len(series[o.metric]) == ok.count for o in tally.objectives if o.metric in PHASES)
-    judged = per_request and all(verdict.value is not None for verdict in verdicts)
+    whole_step = {"errors": counts.failed / answered if answered else None, "throughput": throughput}
+    results = [_judge(objective, tally, whole_step, phases) for objective in tally.objectives]
     limited_by = client_limit(tally, log.cpu_share, log.finished)
     return StepSummary(
         step=index,
@@ -114,24 +155,21 @@ def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[S
         phases=phases.stats,
         phase_source=phases.source,
         lined_up_duration_seconds=phases.duration,
-        inconsistencies={**tally.inconsistencies, **({phases.inconsistency: ok.count} if phases.inconsistency else {})},
+        inconsistencies=inconsistencies,
         input_tokens=ok.tokens("input_tokens"),
         output_tokens=ok.tokens("output_tokens"),
         asked_input_tokens=ok.tokens("asked_input_tokens"),
         asked_output_tokens=ok.tokens("asked_output_tokens"),
-        cache_hit_ratio=_scraped_hit_ratio(*window[:2]) if hit_ratio is None and window else hit_ratio,
+        cache_hit_ratio=hit_ratio,
         requests_per_second=per_second(ok.count),
         input_tokens_per_second=per_second(ok.tokens("input_tokens")),
         output_tokens_per_second=throughput,
         request_tokens_per_second=series["tps"].stat(),
         below_threshold=tally.below_threshold if tally.threshold is not None and throughput is not None else None,
-        slos=verdicts,
-        goodput_per_second=per_second(tally.good) if verdicts and judged else None,
-        passed=bool(ok.count)
-        and not cancelled
-        and (errors_allowed or not counts.failed)
-        and all(v.met for v in verdicts),
-        turns=[_turn(turn, figures) for turn, figures in sorted(tally.turns.items())],
+        slos=results,
+        goodput_per_second=per_second(tally.within_objectives) if _goodput_is_known(tally, results) else None,
+        passed=_passed(tally, counts, results),
+        turns=[_turn(turn, successes) for turn, successes in sorted(tally.turns.items())],
         reconnects=tally.reconnects,
         client_lag_seconds=tally.client_lag.statistic("mean"),
         client_stall_seconds=tally.stalls.statistic("max"),

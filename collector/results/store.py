@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from collector.base import limits
 from collector.base.errors import ConfigError, TokenpulseError
+from collector.config.origins import Origins
 from collector.data.snapshot import Snapshot
 from collector.data.status import Identity
 
@@ -25,16 +26,20 @@ T = TypeVar("T")
 
 
 class StepLog(Struct, kw_only=True):
+    """This is a step's entry in the manifest."""
+
     concurrency: int | None
     rate: float | None
     duration: float | None
-    offset_seconds: float  # from the start of the run
+    offset_seconds: float  # This counts from the start of the run.
     finished: bool = False
     records: int | None = None
-    cpu_share: float | None = None  # of the busiest worker
+    cpu_share: float | None = None  # This is the share of a core that the busiest worker used.
 
 
 class Manifest(Struct, kw_only=True):
+    """This is the content of `run.json`."""
+
     format: int = FORMAT
     started_at: float
     versions: dict[str, str]
@@ -52,13 +57,13 @@ class Manifest(Struct, kw_only=True):
 class StoredScrape(Struct, frozen=True):
     offset_seconds: float
     step: int
-    role: str  # "before" and "after" bracket the step; the rest are "during"
+    role: str  # The scrapes around a step are "before" and "after", and the rest are "during".
     snapshot: Snapshot | None
     error: str | None = None
 
 
 def write_file(path: Path, data: bytes) -> None:
-    """Whole or not at all."""
+    """Write the file whole, or not at all."""
     draft = path.with_name(f".{path.name}.new")
     try:
         draft.write_bytes(data)
@@ -73,22 +78,25 @@ def _unwritable(path: Path, error: OSError) -> TokenpulseError:
     return TokenpulseError(f"{path}: cannot be written: {error.strerror}; 'tokenpulse report' reads what was stored")
 
 
-def require_unused(folder: Path) -> None:
+def require_unused(folder: Path, origins: Origins) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise ConfigError(f"{folder} is already in use, and a run is never overwritten; give another --out")
+        advice = f"give another {origins.mention('out')}"
+        raise ConfigError(f"{folder} is already in use, and a run is never overwritten; {advice}")
 
 
 class RunWriter:
     """Nothing is buffered, so a killed process loses only what it had not handed over."""
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
-        require_unused(folder)
-        self.folder, self.manifest = folder, manifest
+    def __init__(self, folder: Path, manifest: Manifest, origins: Origins) -> None:
+        require_unused(folder, origins)
+        self.folder = folder
+        self.manifest = manifest
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._files: dict[str, BinaryIO] = {name: (folder / name).open("xb", 0) for name in (RECORDS, SCRAPES)}
         except OSError as error:
-            raise ConfigError(f"{folder}: cannot hold the run: {error.strerror}; give another --out") from None
+            advice = f"give another {origins.mention('out')}"
+            raise ConfigError(f"{folder}: cannot hold the run: {error.strerror}; {advice}") from None
         self.save_manifest()
 
     def save_manifest(self) -> None:
@@ -97,7 +105,8 @@ class RunWriter:
     def append(self, name: str, lines: bytes) -> None:
         try:
             while lines:
-                lines = lines[self._files[name].write(lines) :]
+                written = self._files[name].write(lines)
+                lines = lines[written:]
         except OSError as error:
             raise _unwritable(self.folder / name, error) from None
 

@@ -37,7 +37,9 @@ def stored_config(test: LoadTest) -> dict[str, Any]:
         config["metrics_url"] = "none"
     config["headers"] = [name for name, _ in test.target.headers]
     config["api_key"] = config["api_key"] and MASK
-    texts = ["body", "extra_body"] if test.load.store_text else ["body", "extra_body", "prompt", "system_prompt"]
-    for key in texts:
+    digested = ["body", "extra_body"]
+    if not test.load.store_text:
+        digested += ["prompt", "system_prompt"]
+    for key in digested:
         config[key] = config[key] and _digest(config[key])
     return {key: redact(value) if isinstance(value, str) else value for key, value in config.items()}

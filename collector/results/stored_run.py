@@ -1,4 +1,4 @@
-"""Open a stored run and work out all its figures."""
+"""Open a stored run and work out all its metrics."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -7,25 +7,32 @@ from collector.base.errors import ConfigError
 from collector.config.objectives import Objective, parse_objective
 from collector.data.record import Record
 from collector.results import conclusion
+from collector.results.cautions import Note, cautions
 from collector.results.steps import summarise_step
 from collector.results.store import MANIFEST, RECORDS, SCRAPES, Manifest, StoredScrape, read_lines, read_manifest
 from collector.results.summary import Summary
 from collector.results.tally import Tally
 from collector.results.timeline import Timeline
 
-_LONGEST_RUN = 366 * 86400
+_LONGEST_RUN_SECONDS = 366 * 86400
 
 
-class Run(NamedTuple):
+class StoredRun(NamedTuple):
+    """This is a run that has been read from its folder, with all that is worked out from it."""
+
     manifest: Manifest
     summary: Summary
     tallies: list[Tally]
     timeline: Timeline
+    notes: list[Note]  # The summary has only their texts.
 
 
-def _belongs(record: Record, steps: int) -> bool:
-    in_time = 0 < record.duration_seconds < _LONGEST_RUN and 0 <= (record.offset_seconds or 0) < _LONGEST_RUN
-    return in_time and record.step in range(steps)
+def _is_plausible(record: Record, step_count: int) -> bool:
+    return (
+        0 < record.duration_seconds < _LONGEST_RUN_SECONDS
+        and 0 <= (record.offset_seconds or 0) < _LONGEST_RUN_SECONDS
+        and record.step in range(step_count)
+    )
 
 
 def _objectives(folder: Path, manifest: Manifest) -> list[Objective]:
@@ -35,35 +42,46 @@ def _objectives(folder: Path, manifest: Manifest) -> list[Objective]:
         raise ConfigError(f"{folder / MANIFEST}: is damaged: {error}") from None
 
 
-def open_run(folder: Path) -> Run:
-    manifest, timeline = read_manifest(folder), Timeline()
+def open_run(folder: Path) -> StoredRun:
+    manifest = read_manifest(folder)
+    timeline = Timeline()
     damaged: list[str] = []
     objectives = _objectives(folder, manifest)
     threshold = manifest.config.get("threshold_tps")
     tallies = [Tally(objectives, threshold, open_loop=not step.concurrency) for step in manifest.steps]
     for record in read_lines(folder / RECORDS, Record, damaged):
-        if record.step is None or not _belongs(record, len(tallies)):
+        if record.step is None or not _is_plausible(record, len(tallies)):
             damaged.append(f"a record of step {record.step} in {RECORDS}")
             continue
         tallies[record.step].add(record)
         timeline.add(record, manifest.steps[record.step].offset_seconds)
-    brackets, scrape_error = [], None
+
+    brackets = []
+    scrape_error = None
     for scrape in read_lines(folder / SCRAPES, StoredScrape, damaged):
         scrape_error = scrape_error or scrape.error
-        brackets += [scrape] * (scrape.role != "during")
+        if scrape.role != "during":
+            brackets.append(scrape)
         timeline.add_scrape(scrape)
     steps = [
         summarise_step(manifest, index, tally, [scrape for scrape in brackets if scrape.step == index])
         for index, tally in enumerate(tallies)
     ]
-    notes = [*conclusion.cautions(manifest, steps, objectives), *manifest.notes]
+
+    notes = [*cautions(manifest, steps, objectives), *map(Note, manifest.notes)]
     if scrape_error and any(step.requests.ok for step in steps):
-        notes.append(f"A scrape failed: {scrape_error}.")
+        notes.append(Note(f"A scrape failed: {scrape_error}."))
     if damaged:
-        notes.append(f"{len(damaged)} stored lines could not be read and are left out, the first being {damaged[0]}.")
+        text = f"{len(damaged)} stored lines could not be read and are left out, the first being {damaged[0]}."
+        notes.append(Note(text))
+
     partial = not manifest.finished or any(step.partial for step in steps)
-    best = conclusion.capacity(steps) if manifest.config.get("search") else None
-    passed = best is not None if manifest.config.get("search") else all(step.passed for step in steps)
+    if manifest.config.get("search"):
+        best = conclusion.capacity(steps)
+        passed = best is not None
+    else:
+        best = None
+        passed = all(step.passed for step in steps)
     summary = Summary(
         format=manifest.format,
         partial=partial,
@@ -71,7 +89,7 @@ def open_run(folder: Path) -> Run:
         passed=passed and not partial,
         conclusion=conclusion.conclude(manifest, steps),
         capacity=best.level if best else None,
-        notes=notes,
+        notes=[note.text for note in notes],
         steps=steps,
         started_at=manifest.started_at,
         server=manifest.server,
@@ -79,4 +97,4 @@ def open_run(folder: Path) -> Run:
         versions=manifest.versions,
         host=manifest.host,
     )
-    return Run(manifest, summary, tallies, timeline)
+    return StoredRun(manifest, summary, tallies, timeline, notes)

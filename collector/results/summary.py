@@ -1,5 +1,6 @@
-"""The figures of a run, as in `summary.json`. docs/load-tests.md describes the fields. None means unknown."""
+"""These records are `summary.json`. docs/load-tests.md describes the fields, in which None means unknown."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -22,12 +23,12 @@ class Counts(Struct, frozen=True):
     cancelled: int
 
 
-class Failures(Struct):
+class FailureCount(Struct):
     count: int
     example: str
 
 
-class Verdict(Struct, frozen=True):
+class ObjectiveResult(Struct, frozen=True):
     rule: str
     value: float | None
     unit: str
@@ -49,7 +50,7 @@ class StepSummary(Struct, frozen=True, kw_only=True):
     rate: float | None
     partial: bool
     requests: Counts
-    errors: dict[str, Failures]
+    errors: dict[str, FailureCount]
     elapsed_seconds: float
     request_duration_seconds: Stat | None
     ttft_seconds: Stat | None
@@ -72,7 +73,7 @@ class StepSummary(Struct, frozen=True, kw_only=True):
     output_tokens_per_second: float | None
     request_tokens_per_second: Stat | None
     below_threshold: int | None
-    slos: list[Verdict]
+    slos: list[ObjectiveResult]
     goodput_per_second: float | None
     passed: bool
     turns: list[TurnSummary]
@@ -84,10 +85,12 @@ class StepSummary(Struct, frozen=True, kw_only=True):
 
     @property
     def level(self) -> float | None:
+        """This is the concurrency or the rate. A trace at its own pace has neither."""
         return self.concurrency or self.rate
 
     @property
     def load(self) -> str:
+        """This is the level in words, such as "concurrency 4"."""
         return describe_load(self.concurrency, self.rate)
 
 
@@ -97,7 +100,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     stopped_by: str | None
     passed: bool
     conclusion: str
-    capacity: float | None  # the result of a search
+    capacity: float | None  # This is the result of a search.
     notes: list[str]
     steps: list[StepSummary]
     started_at: float
@@ -108,7 +111,23 @@ class Summary(Struct, frozen=True, kw_only=True):
 
 
 def describe_load(concurrency: int | None, rate: float | None) -> str:
-    return f"concurrency {concurrency}" if concurrency else f"{rate:g} requests/s" if rate else "the trace's own pace"
+    if concurrency:
+        return f"concurrency {concurrency}"
+    if rate:
+        return f"{rate:g} requests/s"
+    return "the trace's own pace"
+
+
+def throughputs(steps: list[StepSummary]) -> tuple[list[float], bool]:
+    """Return each step's throughput, and whether it is in output tokens. It is in requests if a count is missing."""
+    in_tokens = all(step.output_tokens_per_second for step in steps)
+    if in_tokens:
+        return [step.output_tokens_per_second or 0 for step in steps], True
+    return [step.requests_per_second or 0 for step in steps], False
+
+
+def by_level(steps: Iterable[StepSummary]) -> list[StepSummary]:
+    return sorted(steps, key=lambda step: step.level or 0)
 
 
 def enough_samples(statistic: str, count: int) -> bool:

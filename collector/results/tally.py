@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 
 from collector.config.objectives import Objective
 from collector.data.record import Record
+from collector.results.cancellations import Cancellations
 from collector.results.stats import Gaps, Series
-from collector.results.summary import Failures
+from collector.results.summary import FailureCount
 
 _TOKENS = ("input_tokens", "output_tokens", "asked_input_tokens", "asked_output_tokens", "cached_tokens")
 
 
-class Figures:
-    """Of successful requests only: a failure adds nothing to latency or throughput."""
+class Successes:
+    """This holds the metrics of successful requests. A failure adds nothing to latency or throughput."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -21,29 +22,33 @@ class Figures:
         self._tokens: Counter[str] = Counter()
         self._uncounted: set[str] = set()
 
-    def add(self, record: Record, figures: Mapping[str, float | None]) -> None:
+    def add(self, record: Record, metrics: Mapping[str, float | None]) -> None:
         self.count += 1
-        for name, value in figures.items():
+        for name, value in metrics.items():
             if value is not None:
                 self.series[name].values.append(value)
         for name in _TOKENS:
-            if (tokens := getattr(record, name)) is None:
+            tokens = getattr(record, name)
+            if tokens is None:
                 self._uncounted.add(name)
             else:
                 self._tokens[name] += tokens
 
     def tokens(self, name: str) -> int | None:
-        """Unknown if any request's count is: a partial sum would understate it."""
+        """Return a total of tokens. It is unknown if any request's count is, because a partial sum would be too low."""
         return None if name in self._uncounted or not self.count else self._tokens[name]
 
     def cache_hit_ratio(self) -> float | None:
-        cached, total = self.tokens("cached_tokens"), self.tokens("input_tokens")
+        cached = self.tokens("cached_tokens")
+        total = self.tokens("input_tokens")
         return cached / total if cached is not None and total else None
 
 
-def figures_of(record: Record) -> dict[str, float | None]:
-    duration, ttft, late = record.duration_seconds, record.ttft_seconds, record.schedule_lag_seconds
-
+def metrics_of(record: Record) -> dict[str, float | None]:
+    """Return a successful request's values, by the name of the series that each goes into."""
+    duration = record.duration_seconds
+    ttft = record.ttft_seconds
+    late = record.schedule_lag_seconds
     return {
         "latency": duration,
         "ttft": ttft,
@@ -57,54 +62,74 @@ def figures_of(record: Record) -> dict[str, float | None]:
 
 
 class Tally:
+    """A tally takes the records of one step, in any order. `summarise_step` turns it into a summary."""
+
     def __init__(self, objectives: Sequence[Objective], threshold: float | None, open_loop: bool) -> None:
         self.objectives = objectives
         self.threshold = threshold
         self.open_loop = open_loop
-        self.ok = Figures()
-        self.turns: dict[int, Figures] = defaultdict(Figures)
-        self.errors: dict[str, Failures] = {}
+        self.ok = Successes()
+        self.turns: dict[int, Successes] = defaultdict(Successes)
+        self.errors: dict[str, FailureCount] = {}
         self.phase_sources: Counter[str] = Counter()
         self.inconsistencies: Counter[str] = Counter()
         self.token_sources: set[str | None] = set()
-        self.schedule_lag, self.dispatch_lag, self.client_lag, self.stalls = Series(), Series(), Series(), Series()
-        self.cancel_reasons: set[str | None] = set()
-        self.good = self.below_threshold = self.reconnects = 0
-        self.last_end = 0.0  # of a success; of a failure only the start counts, or one timeout would dilute the rates
+        self.schedule_lag = Series()
+        self.dispatch_lag = Series()  # This is the schedule lag without the wait for a concurrency slot.
+        self.client_lag = Series()
+        self.stalls = Series()
+        self.cancellations = Cancellations()
+        self.within_objectives = 0
+        self.below_threshold = 0
+        self.reconnects = 0
+        self.last_activity = 0.0  # Rates are divided by this time, which counts from the start of the step.
 
-    def series_name(self, figure: str) -> str:
+    def series_name(self, metric: str) -> str:
         """In an open loop, objectives count from the due time: a user would have waited that long."""
-        return f"{figure}_from_due" if self.open_loop and figure in ("latency", "ttft") else figure
+        return f"{metric}_from_due" if self.open_loop and metric in ("latency", "ttft") else metric
 
     def add(self, record: Record) -> None:
-        end = (record.offset_seconds or 0) + record.duration_seconds * (record.outcome == "ok")
-        self.last_end = max(self.last_end, end)
+        # A success lengthens the step up to its end, but a failure only up to its start. Otherwise one request that
+        # waits for its timeout would make the step look longer, and all its rates lower.
+        active_until = record.offset_seconds or 0
+        if record.outcome == "ok":
+            active_until += record.duration_seconds
+        self.last_activity = max(self.last_activity, active_until)
         self.reconnects += record.reconnects
         self.schedule_lag.values.append(record.schedule_lag_seconds)
         self.dispatch_lag.values.append(record.schedule_lag_seconds - record.slot_wait_seconds)
         self.client_lag.values.append(record.client_lag_seconds)
         self.stalls.values.append(record.client_stall_seconds)
-        if record.outcome == "cancelled":
-            self.cancel_reasons.add(record.cancelled_by)
-        if record.outcome != "ok":
-            self.errors.setdefault(record.outcome, Failures(0, record.error or "")).count += 1
-            return
-        figures = figures_of(record)
-        self.ok.add(record, figures)
+        self.cancellations.add(record)
+        if record.outcome == "ok":
+            self._add_success(record)
+        else:
+            failures = self.errors.setdefault(record.outcome, FailureCount(0, record.error or ""))
+            failures.count += 1
+
+    def _add_success(self, record: Record) -> None:
+        metrics = metrics_of(record)
+        self.ok.add(record, metrics)
         self.ok.gaps.extend(record.chunk_gaps_us or [])
         self.token_sources.add(record.token_source)
         if record.turn is not None:
-            self.turns[record.turn].add(record, {name: figures[name] for name in ("latency", "ttft")})
+            self.turns[record.turn].add(record, {name: metrics[name] for name in ("latency", "ttft")})
         if record.phase_source:
             self.phase_sources[record.phase_source] += 1
         if record.inconsistency:
             self.inconsistencies[record.inconsistency] += 1
-        if self.threshold is not None and (speed := figures["tps"]) is not None:
-            self.below_threshold += speed < self.threshold
+        speed = metrics["tps"]
+        if self.threshold is not None and speed is not None and speed < self.threshold:
+            self.below_threshold += 1
         if self.objectives:
-            self.good += self._is_good({**figures, "gap": max(record.chunk_gaps_us or [0]) / 1e6})
+            longest_gap = max(record.chunk_gaps_us or [0]) / 1e6
+            if self._is_within_objectives({**metrics, "gap": longest_gap}):
+                self.within_objectives += 1
 
-    def _is_good(self, figures: Mapping[str, float | None]) -> bool:
-        """Whether this one request is within every objective's limit, as far as it has that figure."""
-        values = ((objective, figures.get(self.series_name(objective.metric))) for objective in self.objectives)
-        return all(value is None or objective.holds(value) for objective, value in values)
+    def _is_within_objectives(self, metrics: Mapping[str, float | None]) -> bool:
+        """Tell whether one request is within every objective's limit. A metric that it lacks is not held against it."""
+        for objective in self.objectives:
+            value = metrics.get(self.series_name(objective.metric))
+            if value is not None and not objective.holds(value):
+                return False
+        return True

@@ -1,4 +1,4 @@
-"""Client and server on one time axis."""
+"""Put the client's and the server's metrics on one time axis."""
 
 import math
 from collections import defaultdict
@@ -13,7 +13,7 @@ _MOST_POINTS = 400
 
 
 class Timeline:
-    """Sums for each second since the run began."""
+    """A timeline keeps sums for each second since the run began, and gives them as the points of a chart."""
 
     def __init__(self) -> None:
         self.tokens: dict[int, float] = defaultdict(float)
@@ -21,7 +21,7 @@ class Timeline:
         self._latency: dict[int, float] = defaultdict(float)
         self._finished: dict[int, float] = defaultdict(float)
         self._scrapes: list[StoredScrape] = []
-        self._uncounted = False
+        self._tokens_uncounted = False
         self.end = 0.0
 
     def add(self, record: Record, step_start: float) -> None:
@@ -34,7 +34,7 @@ class Timeline:
         self._latency[int(end)] += record.duration_seconds
         self._finished[int(end)] += 1
         if record.output_tokens is None:
-            self._uncounted = True
+            self._tokens_uncounted = True
         else:
             _spread(self.tokens, start + (record.ttft_seconds or 0), end, record.output_tokens)
 
@@ -42,16 +42,20 @@ class Timeline:
         self._scrapes.append(scrape)
 
     def _points(self, sums: dict[int, float], counts: dict[int, float] | None = None) -> Points:
-        """Means over equal spans: for each second, or for each of `counts`."""
-        width, points = max(math.ceil(self.end / _MOST_POINTS), 1), []
+        """Divide the sums over equal spans of time by each span's `counts` or, without those, by its seconds."""
+        width = max(math.ceil(self.end / _MOST_POINTS), 1)
+        points = []
         for start in range(0, math.ceil(self.end), width):
-            span, stop = range(start, start + width), min(start + width, self.end)
-            if divisor := sum(counts.get(second, 0) for second in span) if counts is not None else stop - start:
-                points.append(((start + stop) / 2, sum(sums.get(second, 0) for second in span) / divisor))
+            span = range(start, start + width)
+            stop = min(start + width, self.end)
+            total = sum(sums.get(second, 0) for second in span)
+            divisor = stop - start if counts is None else sum(counts.get(second, 0) for second in span)
+            if divisor:
+                points.append(((start + stop) / 2, total / divisor))
         return points
 
     def client_tokens(self) -> Points:
-        return [] if self._uncounted or not self.tokens else self._points(self.tokens)
+        return [] if self._tokens_uncounted or not self.tokens else self._points(self.tokens)
 
     def client_in_flight(self) -> Points:
         return self._points(self._in_flight)
@@ -64,7 +68,7 @@ class Timeline:
         return scrapes[:: max(len(scrapes) // _MOST_POINTS, 1)]
 
     def server_tokens(self) -> Points:
-        """Nothing if the counters ever fell: a restart or a second replica would draw false peaks."""
+        """There are no points if the counters ever fell, because a restart or another replica draws false peaks."""
         scrapes = [(s.offset_seconds, s.snapshot) for s in self._thinned() if s.snapshot]
         if any(later.fell_since(earlier) for (_, earlier), (_, later) in pairwise(scrapes)):
             return []
@@ -76,6 +80,7 @@ class Timeline:
 
 
 def _spread(sums: dict[int, float], start: float, end: float, amount: float) -> None:
+    """Share an amount out evenly over the time from `start` to `end`."""
     if int(start) >= int(end):
         sums[int(end)] += amount
         return

@@ -13,7 +13,7 @@ class Line(NamedTuple):
     colour: str
     points: Sequence[tuple[float, float]]
     dashed: bool = False
-    labels: Sequence[str] = ()  # one for each point
+    labels: Sequence[str] = ()  # There is one for each point, or none at all.
 
 
 class Box(NamedTuple):
@@ -40,7 +40,7 @@ class Chart:
 
 
 def _axis(values: Iterable[float], start: float, end: float) -> tuple[Callable[[float], float], list[float]]:
-    """A scale from 0 to a round number, and its ticks."""
+    """Return a function that maps values to pixels, on a scale from 0 to a round number, and that scale's ticks."""
     highest = max(values, default=0) or 1
     power = 10 ** math.floor(math.log10(highest / 5))
     step = next(power * factor for factor in (1, 2, 5, 10) if highest / (power * factor) <= 6)
@@ -81,10 +81,12 @@ def stacked_chart(
     slot = (chart.width - LEFT - RIGHT) / len(stacks)
     width = min(slot * 0.7, 70)
     for index, (label, parts) in enumerate(stacks):
-        middle, below = LEFT + slot * (index + 0.5), 0.0
+        middle = LEFT + slot * (index + 0.5)
+        below = 0.0
         chart.x_ticks.append((middle, label if parts else f"{label} (unknown)"))
         for name, value in parts.items():
-            top, tip = y(below + value), f"{name}: {y_text(value)}"
+            top = y(below + value)
+            tip = f"{name}: {y_text(value)}"
             chart.boxes.append(Box(middle - width / 2, top, width, round(y(below) - top, 1), colours[name], tip))
             below += value
     chart.legend = [(name, colour) for name, colour in colours.items() if any(name in parts for _, parts in stacks)]

@@ -1,38 +1,64 @@
-"""The tables of a run, as text. The terminal, Markdown and HTML all show these."""
+"""Lay out the tables and notes of a run. The terminal, Markdown and HTML all show these."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from collector.base.redact import printable
 from collector.data.record import PHASES
-from collector.results.summary import Stat, StepSummary, Summary, enough_samples
+from collector.results.stored_run import StoredRun
+from collector.results.summary import ObjectiveResult, Stat, StepSummary, Summary, enough_samples
 from exporters.formatting import in_unit, number, percent, seconds
 
-FEW = "*"
-Columns = dict[str, Callable[[StepSummary], str]]
+_FEW_SAMPLES_MARK = "*"
+_CLIENT_LIMITED_MARK = "!"
+
+
+class Cell(NamedTuple):
+    text: str
+    few_samples: bool = False
+    bad: bool = False  # The cell shows a missed objective or a regression.
 
 
 class Table(NamedTuple):
     title: str
     headers: list[str]
-    rows: list[list[str]]
-    prose: bool = False  # the last column is a sentence
+    rows: list[list[Cell]]
+    prose: bool = False  # The last column holds sentences.
 
 
-def _time(stat: Stat | None, statistic: str) -> str:
+class Remark(NamedTuple):
+    """A remark is a line of text under the tables."""
+
+    text: str
+    warning: bool = False
+
+
+# This maps each column's header to the function that gives a step's cell.
+Columns = dict[str, Callable[[StepSummary], Cell]]
+
+
+def _number(value: float | None) -> Cell:
+    return Cell(number(value))
+
+
+def _time(stat: Stat | None, statistic: str) -> Cell:
     value = getattr(stat, statistic) if stat else None
-    return seconds(value) + (FEW if stat and value is not None and not enough_samples(statistic, stat.count) else "")
+    if stat and value is not None and not enough_samples(statistic, stat.count):
+        return Cell(seconds(value) + _FEW_SAMPLES_MARK, few_samples=True)
+    return Cell(seconds(value))
 
 
-def _times(title: str, field: str, *statistics: str) -> Columns:
-    def column(statistic: str) -> Callable[[StepSummary], str]:
+def _time_columns(title: str, field: str, *statistics: str) -> Columns:
+    def column(statistic: str) -> Callable[[StepSummary], Cell]:
         return lambda step: _time(getattr(step, field), statistic)
 
     return {f"{title} {name.replace('p', 'P')}": column(name) for name in statistics}
 
 
-def level(step: StepSummary) -> str:
-    return (number(step.level) if step.level else "trace") + "!" * step.client_limited
+def level_label(step: StepSummary) -> str:
+    """Return the label of a step in a table or a chart."""
+    label = number(step.level) if step.level else "trace"
+    return label + _CLIENT_LIMITED_MARK if step.client_limited else label
 
 
 def _load_header(summary: Summary) -> str:
@@ -40,81 +66,90 @@ def _load_header(summary: Summary) -> str:
 
 
 def _by_step(summary: Summary, title: str, columns: Columns) -> Table:
-    rows = [[level(step), *(cell(step) for cell in columns.values())] for step in summary.steps]
+    rows = [[Cell(level_label(step)), *(cell(step) for cell in columns.values())] for step in summary.steps]
     return Table(title, [_load_header(summary), *columns], rows)
 
 
-def _each(total: int | None, step: StepSummary) -> str:
-    return number(None if total is None else round(total / step.requests.ok, 1))
+def _per_request(total: int | None, step: StepSummary) -> Cell:
+    return _number(None if total is None else round(total / step.requests.ok, 1))
 
 
 def _throughput(summary: Summary) -> Columns:
     columns: Columns = {
-        "ok": lambda s: number(s.requests.ok),
-        "failed": lambda s: number(s.requests.failed),
-        **_times("latency", "request_duration_seconds", "p50", "p99"),
-        "req/s": lambda s: number(s.requests_per_second),
-        "output tok/s": lambda s: number(s.output_tokens_per_second),
-        "input tok/s": lambda s: number(s.input_tokens_per_second),
-        "tok/s each": lambda s: number(s.request_tokens_per_second.mean if s.request_tokens_per_second else None),
+        "ok": lambda step: _number(step.requests.ok),
+        "failed": lambda step: _number(step.requests.failed),
+        **_time_columns("latency", "request_duration_seconds", "p50", "p99"),
+        "req/s": lambda step: _number(step.requests_per_second),
+        "output tok/s": lambda step: _number(step.output_tokens_per_second),
+        "input tok/s": lambda step: _number(step.input_tokens_per_second),
+        "tok/s each": lambda step: _number(
+            step.request_tokens_per_second.mean if step.request_tokens_per_second else None
+        ),
     }
-    if (threshold := summary.config.get("threshold_tps")) is not None:
-        columns[f"below {threshold:g}"] = lambda s: number(s.below_threshold)
+    threshold = summary.config.get("threshold_tps")
+    if threshold is not None:
+        columns[f"below {threshold:g}"] = lambda step: _number(step.below_threshold)
     return columns
 
 
 _STREAMING = {
-    **_times("TTFT", "ttft_seconds", "p50", "p99"),
-    **_times("TPOT", "tpot_seconds", "p50", "p99"),
-    **_times("gap", "chunk_gap_seconds", "p50", "p99", "max"),
+    **_time_columns("TTFT", "ttft_seconds", "p50", "p99"),
+    **_time_columns("TPOT", "tpot_seconds", "p50", "p99"),
+    **_time_columns("gap", "chunk_gap_seconds", "p50", "p99", "max"),
 }
 _FROM_DUE = {
-    **_times("wait", "schedule_lag_seconds", "mean", "max"),
-    **_times("latency", "duration_from_due_seconds", "mean", "p50", "p99"),
-    **_times("TTFT", "ttft_from_due_seconds", "p50", "p99"),
+    **_time_columns("wait", "schedule_lag_seconds", "mean", "max"),
+    **_time_columns("latency", "duration_from_due_seconds", "mean", "p50", "p99"),
+    **_time_columns("TTFT", "ttft_from_due_seconds", "p50", "p99"),
 }
 _TOKENS: Columns = {
-    "input asked": lambda s: _each(s.asked_input_tokens, s),
-    "input counted": lambda s: _each(s.input_tokens, s),
-    "output asked": lambda s: _each(s.asked_output_tokens, s),
-    "output received": lambda s: _each(s.output_tokens, s),
-    "cache hits": lambda s: percent(s.cache_hit_ratio),
+    "input asked": lambda step: _per_request(step.asked_input_tokens, step),
+    "input counted": lambda step: _per_request(step.input_tokens, step),
+    "output asked": lambda step: _per_request(step.asked_output_tokens, step),
+    "output received": lambda step: _per_request(step.output_tokens, step),
+    "cache hits": lambda step: Cell(percent(step.cache_hit_ratio)),
 }
 
 
 def _phases() -> Columns:
-    def column(name: str) -> Callable[[StepSummary], str]:
+    def column(name: str) -> Callable[[StepSummary], Cell]:
         return lambda step: _time((step.phases or {}).get(name), "mean")
 
     return {
         **{name: column(name) for name in PHASES},
-        "total": lambda s: _time(s.lined_up_duration_seconds, "mean"),
+        "total": lambda step: _time(step.lined_up_duration_seconds, "mean"),
     }
 
 
+def _objective_cell(result: ObjectiveResult) -> Cell:
+    value = in_unit(result.value, result.unit)
+    if result.few_samples:
+        value += _FEW_SAMPLES_MARK
+    if result.value is None:
+        return Cell(f"{value} unknown")
+    if result.met:
+        return Cell(f"{value} met", result.few_samples)
+    return Cell(f"{value} MISSED", result.few_samples, bad=True)
+
+
 def _objectives(summary: Summary) -> Columns:
-    def column(index: int) -> Callable[[StepSummary], str]:
-        def cell(step: StepSummary) -> str:
-            verdict = step.slos[index]
-            word = "unknown" if verdict.value is None else "met" if verdict.met else "MISSED"
-            return f"{in_unit(verdict.value, verdict.unit)}{FEW * verdict.few_samples} {word}"
+    def column(index: int) -> Callable[[StepSummary], Cell]:
+        return lambda step: _objective_cell(step.slos[index])
 
-        return cell
-
-    rules = {verdict.rule: column(index) for index, verdict in enumerate(summary.steps[0].slos)}
-    return {**rules, "goodput req/s": lambda s: number(s.goodput_per_second)}
+    rules = {result.rule: column(index) for index, result in enumerate(summary.steps[0].slos)}
+    return {**rules, "goodput req/s": lambda step: _number(step.goodput_per_second)}
 
 
 def _turns(summary: Summary) -> Table:
     rows = [
         [
-            level(step),
-            str(turn.turn + 1),
-            number(turn.request_duration_seconds.count if turn.request_duration_seconds else None),
+            Cell(level_label(step)),
+            Cell(str(turn.turn + 1)),
+            _number(turn.request_duration_seconds.count if turn.request_duration_seconds else None),
             _time(turn.request_duration_seconds, "p50"),
             _time(turn.ttft_seconds, "p50"),
-            number(turn.mean_input_tokens),
-            percent(turn.cache_hit_ratio),
+            _number(turn.mean_input_tokens),
+            Cell(percent(turn.cache_hit_ratio)),
         ]
         for step in summary.steps
         for turn in step.turns
@@ -125,11 +160,12 @@ def _turns(summary: Summary) -> Table:
 
 def _errors(summary: Summary) -> Table:
     rows = [
-        [level(step), outcome, number(failures.count), printable(failures.example)]
+        [Cell(level_label(step)), Cell(outcome), _number(failures.count), Cell(printable(failures.example))]
         for step in summary.steps
         for outcome, failures in step.errors.items()
     ]
-    return Table("Requests that did not succeed", [_load_header(summary), "outcome", "count", "example"], rows, True)
+    headers = [_load_header(summary), "outcome", "count", "example"]
+    return Table("Requests that did not succeed", headers, rows, prose=True)
 
 
 def tables(summary: Summary) -> Iterator[Table]:
@@ -157,11 +193,16 @@ def heading(summary: Summary) -> str:
     return printable(f"{config.get('name')}: {server.description}; {how}")
 
 
-def notes(summary: Summary) -> Iterator[str]:
+def remarks(run: StoredRun) -> Iterator[Remark]:
+    """Yield the run's notes, after those that explain the tables."""
+    summary = run.summary
     if summary.partial:
-        yield printable(f"PARTIAL RUN: {summary.stopped_by or 'it did not finish, or records are missing'}.")
-    cells = [cell for table in tables(summary) if not table.prose for row in table.rows for cell in row]
-    if any(FEW in cell for cell in cells):
-        yield f"A percentile marked {FEW} has too few samples."
-    for note in summary.notes:
-        yield printable(("! " if "tokenpulse itself was a limit" in note else "") + note)
+        reason = summary.stopped_by or "it did not finish, or records are missing"
+        yield Remark(printable(f"PARTIAL RUN: {reason}."), warning=True)
+    if any(cell.few_samples for table in tables(summary) for row in table.rows for cell in row):
+        yield Remark(f"A percentile marked {_FEW_SAMPLES_MARK} has too few samples.")
+    for note in run.notes:
+        if note.client_limited:
+            yield Remark(printable(f"{_CLIENT_LIMITED_MARK} {note.text}"), warning=True)
+        else:
+            yield Remark(printable(note.text))

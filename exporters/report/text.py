@@ -1,4 +1,4 @@
-"""The summary as CSV and Markdown. Text from a server or a dataset stays text."""
+"""Write the summary as CSV and Markdown. Text from a server or a dataset stays text."""
 
 import csv
 import io
@@ -9,21 +9,24 @@ import msgspec
 
 from collector.base.redact import printable
 from collector.data.record import OUTCOMES, PHASES
+from collector.results.stored_run import StoredRun
 from collector.results.summary import Stat, StepSummary, Summary
-from exporters.report.tables import heading, notes, tables
+from exporters.report.tables import Table, heading, remarks, tables
 
 _STATS = tuple(field.name for field in msgspec.structs.fields(StepSummary) if field.type == Stat | None)
+_FAILURES = tuple(outcome for outcome in OUTCOMES if outcome not in ("ok", "cancelled"))
 _STATISTICS = ("mean", "p50", "p90", "p99", "max")
 
 
-def _cell(value: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula."""
+def _csv_value(value: Any) -> Any:
+    """Put a quote before text that starts like a formula, because a spreadsheet would run it."""
     if not isinstance(value, str):
         return value
-    return "'" + text if (text := printable(value)).startswith(("=", "+", "-", "@")) else text
+    text = printable(value)
+    return "'" + text if text.startswith(("=", "+", "-", "@")) else text
 
 
-def _flat(summary: Summary, step: StepSummary) -> dict[str, Any]:
+def _csv_row(summary: Summary, step: StepSummary) -> dict[str, Any]:
     """Every run has the same columns. Unknown is an empty cell."""
     row: dict[str, Any] = {}
     for name, value in msgspec.structs.asdict(step).items():
@@ -34,15 +37,18 @@ def _flat(summary: Summary, step: StepSummary) -> dict[str, Any]:
         elif name == "phases":
             row |= {f"{phase}_seconds_mean": getattr((value or {}).get(phase), "mean", None) for phase in PHASES}
         elif name == "errors":
-            row |= {f"errors_{kind}": getattr(value.get(kind), "count", 0) for kind in OUTCOMES[1:-1]}
+            row |= {f"errors_{kind}": getattr(value.get(kind), "count", 0) for kind in _FAILURES}
         elif not isinstance(value, list | dict):
             row[name] = value
-    example = next((failures.example for failures in step.errors.values()), None)
-    return {key: _cell(value) for key, value in {**row, "model": summary.server.model, "error": example}.items()}
+    examples = [failures.example for failures in step.errors.values()]
+    row["model"] = summary.server.model
+    row["error"] = examples[0] if examples else None
+    return {key: _csv_value(value) for key, value in row.items()}
 
 
 def as_csv(summary: Summary) -> str:
-    rows, output = [_flat(summary, step) for step in summary.steps], io.StringIO()
+    rows = [_csv_row(summary, step) for step in summary.steps]
+    output = io.StringIO()
     writer = csv.DictWriter(output, rows[0] if rows else ["step"], lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
@@ -54,12 +60,21 @@ def _escaped(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def as_markdown(summary: Summary) -> str:
+def _markdown_table(table: Table) -> list[str]:
+    alignments = ["---:"] * len(table.headers)
+    if table.prose:
+        alignments[-1] = "---"
+    rows = [[_escaped(header) for header in table.headers], alignments]
+    rows += [[_escaped(cell.text) for cell in row] for row in table.rows]
+    return [f"| {' | '.join(row)} |" for row in rows]
+
+
+def as_markdown(run: StoredRun) -> str:
+    summary = run.summary
     lines = ["# Load test", "", _escaped(heading(summary)), "", f"**{_escaped(printable(summary.conclusion))}**"]
     for table in tables(summary):
-        rule = ["---:"] * (len(table.headers) - 1) + ["---" if table.prose else "---:"]
-        rows = [map(_escaped, table.headers), rule, *(map(_escaped, row) for row in table.rows)]
-        lines += ["", f"## {table.title}", "", *(f"| {' | '.join(row)} |" for row in rows)]
-    if remarks := [f"- {_escaped(note)}" for note in notes(summary)]:
-        lines += ["", "## Notes", "", *remarks]
+        lines += ["", f"## {table.title}", "", *_markdown_table(table)]
+    notes = [f"- {_escaped(remark.text)}" for remark in remarks(run)]
+    if notes:
+        lines += ["", "## Notes", "", *notes]
     return "\n".join(lines) + "\n"

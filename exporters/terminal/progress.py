@@ -1,17 +1,32 @@
-"""A load test's progress, on standard error: one live line on a terminal, a line now and then elsewhere."""
+"""Show a load test's progress on standard error: one live line on a terminal, and a line now and then elsewhere."""
 
 import contextlib
 import os
 import shutil
 import sys
 import time
+from collections.abc import Iterable
 
+from collector.base.redact import printable
 from collector.data.record import Record
 from collector.data.step import Step
 from collector.results.summary import describe_load
 from exporters.formatting import number, seconds
 
-_BAR = 12
+_BAR_WIDTH = 12
+_REDRAW_SECONDS = 0.2
+_LOG_LINE_SECONDS = 10
+
+
+def _write_to_stderr(text: str) -> None:
+    with contextlib.suppress(OSError):  # A closed pipe must not end the test.
+        os.write(2, text.encode(errors="replace"))
+
+
+def show_notes(notes: Iterable[str]) -> None:
+    """Print the workload's notes, so that the user can stop a test that would send the wrong thing."""
+    for note in notes:
+        _write_to_stderr(f"Note: {printable(note)}\n")
 
 
 class Progress:
@@ -22,40 +37,53 @@ class Progress:
 
     def _begin(self, step: Step) -> None:
         self.end()
-        self._step, self._start = step, time.monotonic()
-        self._next = self._start + (0 if self._live else 10)
+        self._step = step
+        self._start = time.monotonic()
+        self._next_write = self._start + (0 if self._live else _LOG_LINE_SECONDS)
         self._ok = self._failed = self._tokens = 0
-        self._seconds = 0.0
+        self._total_latency = 0.0
 
     def update(self, step: Step, warmup: bool, records: list[Record]) -> None:
         if step is not self._step:
             self._begin(step)
         for record in records:
-            self._failed += record.outcome not in ("ok", "cancelled")
             if record.outcome == "ok":
                 self._ok += 1
                 self._tokens += record.output_tokens or 0
-                self._seconds += record.duration_seconds
+                self._total_latency += record.duration_seconds
+            elif record.outcome != "cancelled":
+                self._failed += 1
         now = time.monotonic()
         self._line = self._describe(step, warmup, now - self._start)
-        if now >= self._next:
-            self._next = now + (0.2 if self._live else 10)
+        if now >= self._next_write:
+            self._next_write = now + (_REDRAW_SECONDS if self._live else _LOG_LINE_SECONDS)
             self._write("" if self._live else "\n")
 
+    def _bar(self, step: Step, elapsed: float) -> str:
+        if step.requests:
+            share_done = (self._ok + self._failed) / step.requests
+        elif step.duration:
+            share_done = elapsed / step.duration
+        else:
+            share_done = 0
+        filled = round(min(share_done, 1) * _BAR_WIDTH)
+        return ("█" * filled).ljust(_BAR_WIDTH, "░")
+
     def _describe(self, step: Step, warmup: bool, elapsed: float) -> str:
-        share = (
-            (self._ok + self._failed) / step.requests if step.requests else elapsed / (step.duration or float("inf"))
-        )
-        bar = ("█" * round(min(share, 1) * _BAR)).ljust(_BAR, "░") + " " if self._live else ""
+        bar = self._bar(step, elapsed) + " " if self._live else ""
         speed = number(self._tokens / elapsed if self._tokens and elapsed > 0.2 else None)
-        latency = seconds(self._seconds / self._ok if self._ok else None)
-        what = describe_load(step.concurrency, step.rate) + " (warm-up)" * warmup
-        return f"{bar}{what}: {self._ok} ok, {self._failed} failed, {speed} tokens/s, mean {latency}, {elapsed:.0f} s"
+        latency = seconds(self._total_latency / self._ok if self._ok else None)
+        load = describe_load(step.concurrency, step.rate)
+        if warmup:
+            load += " (warm-up)"
+        return f"{bar}{load}: {self._ok} ok, {self._failed} failed, {speed} tokens/s, mean {latency}, {elapsed:.0f} s"
 
     def _write(self, ending: str) -> None:
-        line = f"\r{self._line[: shutil.get_terminal_size().columns - 1]}\x1b[K" if self._live else self._line
-        with contextlib.suppress(OSError):  # a closed pipe must not end the test
-            os.write(2, (line + ending).encode())
+        line = self._line
+        if self._live:
+            width = shutil.get_terminal_size().columns - 1
+            line = f"\r{line[:width]}\x1b[K"  # The escape code erases the rest of the previous line.
+        _write_to_stderr(line + ending)
 
     def end(self) -> None:
         if self._line:

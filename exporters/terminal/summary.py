@@ -1,4 +1,4 @@
-"""A run's tables, and the comparison of two runs."""
+"""Print a run's tables, or the comparison of two runs."""
 
 from rich import box
 from rich.console import Console
@@ -7,11 +7,11 @@ from rich.text import Text
 
 from collector.base.redact import printable
 from collector.results.compare import Comparison, Difference
-from collector.results.summary import Summary
+from collector.results.stored_run import StoredRun
 from exporters.formatting import UNKNOWN, in_unit
-from exporters.report.tables import Table, heading, notes, tables
+from exporters.report.tables import Cell, Table, heading, remarks, tables
 
-_WIDE = 1000
+_UNLIMITED_WIDTH = 1000
 
 
 def _say(console: Console, text: str, style: str = "") -> None:
@@ -19,46 +19,49 @@ def _say(console: Console, text: str, style: str = "") -> None:
 
 
 def _show_table(console: Console, table: Table, stack_headers: bool = True) -> None:
-    """A figure is never cut short to fit: on a narrow terminal the lines wrap instead."""
+    """A value is never cut short to fit: on a narrow terminal the lines wrap instead."""
     grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), header_style="dim")
     for index, header in enumerate(table.headers):
         prose = table.prose and index == len(table.headers) - 1
         text = Text(header.replace(" ", "\n", 1) if stack_headers else header)
         grid.add_column(text, justify="left" if prose else "right", no_wrap=not prose, max_width=70 if prose else None)
     for row in table.rows:
-        grid.add_row(*(Text(cell, "red" if cell.endswith(("MISSED", "worse")) else "") for cell in row))
+        grid.add_row(*(Text(cell.text, "red" if cell.bad else "") for cell in row))
     console.print()
     _say(console, table.title, "bold")
-    width, console.width = console.width, _WIDE
+    width = console.width
+    console.width = _UNLIMITED_WIDTH
     console.print(grid)
     console.width = width
 
 
-def show_summary(summary: Summary, console: Console) -> None:
+def show_summary(run: StoredRun, console: Console) -> None:
+    summary = run.summary
     _say(console, heading(summary))
     for table in tables(summary):
         _show_table(console, table)
     console.print()
-    for note in notes(summary):
-        _say(console, note, "yellow" if note.startswith(("!", "PARTIAL")) else "dim")
+    for remark in remarks(run):
+        _say(console, remark.text, "yellow" if remark.warning else "dim")
     _say(console, summary.conclusion, "bold")
 
 
-def _row(difference: Difference) -> list[str]:
+def _row(difference: Difference) -> list[Cell]:
     def change(amount: float) -> str:
         if difference.unit == "ratio":
             return f"{amount * 100:+.1f} pt"
         return f"{amount / difference.first:+.1%}" if difference.first else UNKNOWN
 
     low, high = difference.low, difference.high
-    return [
-        difference.figure,
+    texts = [
+        difference.metric,
         in_unit(difference.first, difference.unit),
         in_unit(difference.second, difference.unit),
         change(difference.second - difference.first),
         UNKNOWN if low is None or high is None else f"{change(low)} to {change(high)}",
-        difference.verdict or "not judged",
     ]
+    verdict = Cell(difference.verdict or "not judged", bad=difference.verdict == "worse")
+    return [*map(Cell, texts), verdict]
 
 
 def show_comparison(comparison: Comparison, console: Console) -> None:

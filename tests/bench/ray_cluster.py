@@ -1,4 +1,4 @@
-"""Run `bench` on a two-node Ray cluster, then lose a node. Meant for a fresh network namespace; see test_workers.py."""
+"""Run `bench` on a two-node Ray cluster, then lose a node. test_workers.py runs this in a network namespace."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
+from unittest.mock import patch
 
 from tests.support.bench import bench, bench_in_background
 from tests.support.mock import Mock, chat
@@ -40,6 +41,13 @@ def main(folder):
             wait_for(lambda: len(run.records) > 10, timeout=120)
             cluster.remove_node(second, allow_graceful=False)
             assert run.process.wait(120) == 1
+        # The new node cannot import one of tokenpulse's dependencies.
+        broken = folder / "broken"
+        broken.mkdir()
+        (broken / "httptools.py").write_text("raise ImportError")
+        with patch.dict(os.environ, PYTHONPATH=os.pathsep.join([str(broken), os.environ.get("PYTHONPATH", "")])):
+            cluster.add_node(**node)
+        seen["not_installed"] = bench(folder, server.url, "--ray", cluster.address, code=2).result.stderr
     (folder / "seen.json").write_text(json.dumps({**seen, "lost": run.summary}))
 
 

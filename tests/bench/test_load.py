@@ -9,6 +9,7 @@ from statistics import mean, median
 import pytest
 from pytest import approx
 
+from tests.bench.test_settings import few_descriptors
 from tests.support.bench import bench, bench_in_background
 from tests.support.mock import RESET, Mock, chat, completion, delta, reply, sse, stream_head
 from tests.support.programs import free_port, tokenpulse, wait_for
@@ -77,6 +78,18 @@ def test_the_search_finds_the_simulators_capacity(tmp_path):
         run = bench(tmp_path, server.url, *search)
     assert run.summary["capacity"] == 6
     assert [step["concurrency"] for step in run.steps] == [1, 2, 4, 8, 6, 7]
+
+
+def test_a_search_judges_a_streamed_step_by_its_scrapes(tmp_path):
+    """Four requests fit in a batch. A fifth waits for a generation of over 1 s, which makes the mean over 200 ms."""
+    search = ("--search", "--slo", "queue.mean<60ms", "--requests-per-client", "1", "--output-tokens", "100")
+    engine = ("--max-batch-size", "4", "--prefill-base", "1ms", "--prefill-per-token", "0", "--decode-base", "10ms")
+    with simulator(*engine) as server:
+        run = bench(tmp_path, server.url, *search)
+    assert run.summary["config"]["mode"] == "stream"
+    assert {step["phase_source"] for step in run.steps} == {"scrape"}
+    assert [step["concurrency"] for step in run.steps] == [1, 2, 4, 8, 6, 5]
+    assert run.summary["capacity"] == 4
 
 
 def test_objectives_give_goodput_and_the_exit_code(tmp_path):
@@ -300,6 +313,25 @@ def test_a_stall_of_the_client_is_reported_as_its_own(tmp_path):
     assert run.steps[0]["client_limited"] is True
     assert run.steps[0]["client_stall_seconds"] > 0.15
     assert "add --workers" in run.summary["notes"][0]
+
+
+def test_running_out_of_file_descriptors_is_the_clients_limit(tmp_path):
+    load = ("--rate", "1000", "--arrival", "constant", "--requests", "100")
+    with Mock(lambda request: chat(request, first=2)) as server:
+        run = bench(tmp_path, server.url, *load, code=1, preexec_fn=few_descriptors)
+    assert {record["cancelled_by"] for record in run.records} == {None, "descriptor_limit"}
+    assert run.steps[0]["client_limited_by"] == "it ran out of file descriptors"
+    assert "! At 1000 requests/s tokenpulse itself was a limit" in run.result.stdout
+
+    # The first release stored no `cancelled_by`. The wording of the error must not matter either.
+    old_records = [record | {"error": "reworded"} for record in run.records]
+    for record in old_records:
+        del record["cancelled_by"]
+    (run.folder / "records.jsonl").write_text("".join(json.dumps(record) + "\n" for record in old_records))
+    (run.folder / "summary.json").unlink()
+    tokenpulse("report", run.folder)
+    assert run.steps[0]["client_limited"] is True
+    assert run.steps[0]["client_limited_by"] == "it ran out of file descriptors"
 
 
 def test_a_slow_server_is_not_client_limited(tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from collector.bench.schedule import Share, arrivals, schedule
+from collector.bench.schedule import WorkerShare, arrivals, schedule
 from collector.data.step import Step
 
 
@@ -24,9 +24,9 @@ def test_arrival_processes(burstiness, variation):
 def test_workers_divide_the_load_exactly(workers, clients, requests, turns, closed):
     load = {"concurrency": clients} if closed else {"rate": 5.0, "max_concurrency": clients}
     step = Step(index=0, batch=0, requests=requests, **load)
-    shares = [Share(worker, workers) for worker in range(workers)]
+    shares = [WorkerShare(worker, workers) for worker in range(workers)]
     parts = [list(schedule(step, share, turns, 7, None)) for share in shares]
-    assert sorted(entry for part in parts for entry in part) == list(schedule(step, Share(0, 1), turns, 7, None))
+    assert sorted(entry for part in parts for entry in part) == list(schedule(step, WorkerShare(0, 1), turns, 7, None))
     assert sum(entry[1] for part in parts for entry in part) == requests
     assert sum(share.of(clients) for share in shares) == clients
     assert all(share.of(clients) for share, part in zip(shares, parts, strict=True) if part)

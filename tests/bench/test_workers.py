@@ -66,3 +66,4 @@ def test_a_two_node_ray_cluster(tmp_path):
     assert seen["interfaces"] == ["lo"]
     assert (seen["workers"], seen["distinct_prompts"]) == ({"0": 12, "1": 8}, 20)
     assert (seen["lost"]["partial"], "was lost" in seen["lost"]["stopped_by"]) == (True, True)
+    assert "--ray: install this version of tokenpulse on every node" in seen["not_installed"]

@@ -123,3 +123,22 @@ def test_client_limited(fields, cpu, words):
     tally.add(Record(started_at=0, mode="stream", outcome="ok", duration_seconds=1, ttft_seconds=0.05, **fields))
     reason = client_limit(tally, cpu, step_finished=True)
     assert words in reason if words else reason is None
+
+
+@pytest.mark.parametrize(
+    ("cancelled_by", "step_finished", "success", "expected"),
+    [
+        ("descriptor_limit", False, {"offset_seconds": 0}, "it ran out of file descriptors"),
+        ("interruption", False, {"offset_seconds": 0}, None),
+        (None, True, {"offset_seconds": 0}, "it ran out of file descriptors"),
+        (None, False, {"offset_seconds": 0}, None),
+        (None, False, {"offset_seconds": 5}, "it ran out of file descriptors"),
+        (None, False, {"offset_seconds": 5, "worker": 1}, None),
+    ],
+)
+def test_a_cancellation_is_a_client_limit_only_for_lack_of_descriptors(cancelled_by, step_finished, success, expected):
+    common = {"started_at": 0, "mode": "stream", "duration_seconds": 1}
+    tally = Tally((), None, open_loop=True)
+    tally.add(Record(outcome="cancelled", cancelled_by=cancelled_by, offset_seconds=2, **common))
+    tally.add(Record(outcome="ok", **success, **common))
+    assert client_limit(tally, None, step_finished) == expected

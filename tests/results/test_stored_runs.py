@@ -93,6 +93,18 @@ def test_text_from_a_server_stays_text(tmp_path):
     assert not set("\x1b\x9b") & set(run.result.stdout + run.result.stderr)
 
 
+def test_colours_follow_the_results_and_not_the_wording(tmp_path):
+    error = "tokenpulse itself was a limit, or worse"
+    colours = {"FORCE_COLOR": "1", "NO_COLOR": "", "TERM": "xterm"}
+    with Mock(reply({"error": error}, 500)) as server:
+        run = bench(tmp_path, server.url, "--requests", "1", "--slo", "errors<1%", code=1)
+    manifest = json.loads((run.folder / "run.json").read_text())
+    (run.folder / "run.json").write_text(json.dumps(manifest | {"notes": [error], "finished": False}))
+    printed = tokenpulse("report", run.folder, env=colours).stdout
+    assert [text.split()[-1] for text in re.findall("\x1b\\[31m([^\x1b]+)", printed) if text.strip()] == ["MISSED"]
+    assert [text.split(":")[0] for text in re.findall("\x1b\\[33m([^\x1b]+)", printed)] == ["PARTIAL RUN"]
+
+
 def test_tokens_on_the_timeline_add_up():
     timeline = Timeline()
     times = {"offset_seconds": 0.75, "ttft_seconds": 0.1, "duration_seconds": 0.3}
@@ -101,7 +113,7 @@ def test_tokens_on_the_timeline_add_up():
 
 
 def assert_contains(new, old):
-    """Later versions may add keys and reword prose, but every stored figure must come out the same."""
+    """Later versions may add keys and reword prose, but every stored value must come out the same."""
     if isinstance(old, dict):
         for key in old.keys() - {"conclusion", "notes", "client_limited_by"}:
             assert_contains(new[key], old[key])
