@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.models.dashboard import Panel
 
-from grafana import figures
+from grafana import queries
 from grafana.looks import DASHED, DOTTED, POINTS, REFERENCE, STACKED
 from grafana.panels import Line, chart
 from grafana.promql import TARGET, percentile, percentile_over, series, total
@@ -52,10 +52,10 @@ def server_tokens(with_baseline: bool) -> Panel:
         + (" The dashed baseline needs the recording rules." if with_baseline else ""),
         "short",
         not_from("Triton or hosted APIs"),
-        Line(total(figures.LIVE_TOKENS, TARGET), WHO),
-        Line(total(figures.FINISHED_TOKENS, TARGET), f"{WHO} (5-minute mean)"),
+        Line(total(queries.LIVE_TOKENS, TARGET), WHO),
+        Line(total(queries.FINISHED_TOKENS, TARGET), f"{WHO} (5-minute mean)"),
         *(
-            [Line(f"{baseline} and {figures.SERVER_TOKENS}", f"baseline {WHO}", DASHED, REFERENCE)]
+            [Line(f"{baseline} and {queries.SERVER_TOKENS}", f"baseline {WHO}", DASHED, REFERENCE)]
             if with_baseline
             else []
         ),

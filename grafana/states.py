@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from grafana import figures
+from grafana import queries
 from grafana.promql import (
     LOAD_TEST,
     PROBE,
@@ -67,8 +67,8 @@ def _above(name: str) -> str:
 
 
 _STARTING = _recorded("starting:present")
-_SLOW = f"{figures.stream_speed(recent_rate)} < {figures.SPEED_BASELINE} * {threshold('slow:ratio')}"
-_FAILING = f"{recent_rate(probes('requests_total', figures.FAILED))} > 0"
+_SLOW = f"{queries.stream_speed(recent_rate)} < {queries.SPEED_BASELINE} * {threshold('slow:ratio')}"
+_FAILING = f"{recent_rate(probes('requests_total', queries.FAILED))} > 0"
 
 HEALTH = (
     State("Stalled", PAGE, _recorded("stalled:present")),
@@ -91,7 +91,7 @@ HEALTH = (
         "Nothing measured", BLIND, f"{TARGETS} unless on ({TARGET}) ({PROBING} or {series('server_scrape_success')})"
     ),
     State("Rules not loaded", BLIND, NO_RULES),
-    State("No baseline", NEUTRAL, f"{TARGETS} unless on ({TARGET}) {figures.SPEED_BASELINE}"),
+    State("No baseline", NEUTRAL, f"{TARGETS} unless on ({TARGET}) {queries.SPEED_BASELINE}"),
     State("OK", GOOD, TARGETS),
 )
 

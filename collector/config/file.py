@@ -21,17 +21,21 @@ _PROBE_KEYS = {option.key: option for option in (options.ALL["name"], options.IN
 _TARGET_KEYS = _PROBE_KEYS | {option.key: option for option in options.TARGET}
 
 
-def read_config(path: Path) -> Section:
+def read_config(path: Path, command: str) -> Section:
+    """Commands may share a file, so the values of top-level keys that belong to another command are not looked at."""
     text = read_text(path, limits.CONFIG_BYTES)
     parameters = recipes.find_parameters(path, text)
     if parameters is not None:
         return recipes.translate(path, text, parameters)
-    return _section(path, compose(path, text), options.ALL, lists=("targets", "probes"))
+    known = _TARGET_KEYS | {option.key: option for option in options.BY_COMMAND[command]}
+    return _section(path, compose(path, text), known, lists=("targets", "probes"))
 
 
 def _section(path: Path, node: yaml.Node, known: Mapping[str, Option], lists: tuple[str, ...]) -> Section:
     settings = {}
     subsections = {}
+    unused = []
+    is_top_level = "targets" in lists
     for key_node, value in entries(path, node):
         key = normal_key(key_node.value)
         place = place_of(path, key_node)
@@ -39,11 +43,14 @@ def _section(path: Path, node: yaml.Node, known: Mapping[str, Option], lists: tu
             subsections[key] = _list(path, key, value)
         elif key in known:
             settings[key] = _setting(path, known[key], value, Origin("file", key, place))
+        elif key in options.ALL and is_top_level:
+            unused.append(Origin("file", key, place))
         elif key in options.ALL:
             raise ConfigError(f"{place}: '{key}' does not belong here; move it up a level")
         else:
-            raise ConfigError(f"{place}: unknown key '{key_node.value[:40]}'; {suggest(key, [*known, *lists])}")
-    return Section(Layer(settings), place_of(path, node), **subsections)
+            choices = suggest(key, [*(options.ALL if is_top_level else known), *lists])
+            raise ConfigError(f"{place}: unknown key '{key_node.value[:40]}'; {choices}")
+    return Section(Layer(settings), place_of(path, node), unused=tuple(unused), **subsections)
 
 
 def _list(path: Path, key: str, node: yaml.Node) -> list[Section]:

@@ -66,6 +66,7 @@ class Section:
     place: str = ""
     targets: list["Section"] | None = None
     probes: list["Section"] | None = None
+    unused: tuple[Origin, ...] = ()  # These keys belong to another command.
 
 
 def merge(*layers: Layer) -> Layer:

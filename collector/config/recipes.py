@@ -1,6 +1,7 @@
 """Read the `parameters.json` of Meta's llama-recipes Azure benchmark as tokenpulse settings."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ _OUR_KEYS = {
     "SYS_PROMPT": "system_prompt",
 }
 _TELLING_KEYS = {"MODEL_ENDPOINTS", "CONCURRENT_LEVELS", "MAX_NEW_TOKEN"}  # No config of ours has these.
+_TELLING_KEY = re.compile(rf'"({"|".join(_TELLING_KEYS)})"\s*:')
 _IMPLIED = {"api": "chat", "mode": "plain", "auth": "bare", "requests_per_client": 1}
 
 
@@ -31,7 +33,7 @@ def find_parameters(path: Path, text: str) -> dict[str, Any] | None:
     try:
         document = json.loads(text)
     except json.JSONDecodeError as error:
-        if path.name == "parameters.json":
+        if path.suffix.lower() == ".json" and _TELLING_KEY.search(text):
             raise ConfigError(f"{path}:{error.lineno}: is not valid JSON: {error.msg}") from None
         return None
     except (ValueError, RecursionError):

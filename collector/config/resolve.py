@@ -20,6 +20,7 @@ from collector.config.target import make_probe, make_target, target_name
 class Config:
     targets: tuple[TargetConfig, ...]
     layer: Layer  # This holds the settings that are not about a target, merged with those of the first probe.
+    unused: tuple[Origin, ...]  # The file has these keys for another command.
 
 
 def resolve(command: str, flags: Mapping[str, Any]) -> Config:
@@ -27,13 +28,13 @@ def resolve(command: str, flags: Mapping[str, Any]) -> Config:
     known = options.BY_COMMAND[command]
     overrides = merge(_from_variables(known), _from_flags(known, flags))
     path = flags.get("config") or os.environ.get("TOKENPULSE_CONFIG")
-    top = read_config(Path(path)) if path else Section()
+    top = read_config(Path(path), command) if path else Section()
 
     sections = [_inherit(top, section) for section in _target_sections(top, overrides)]
     targets = tuple(_target_config(section, overrides, command) for section in sections)
     _require_unique([each.target.name for each in targets], f"{path}: two targets")
     first_probe = _probe_sections(sections[0])[0]
-    return Config(targets, merge(sections[0].layer, first_probe.layer, overrides))
+    return Config(targets, merge(sections[0].layer, first_probe.layer, overrides), top.unused)
 
 
 def _parse(option: Option, texts: Iterable[str], origin: Origin) -> Setting:

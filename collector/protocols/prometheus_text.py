@@ -80,7 +80,7 @@ def _require_expected_page(text: str, prefix: str) -> None:
     first = _FIRST_SAMPLE_LINE.search(text)
     if first is None:
         return
+    if _parse_sample(first[0]) is None and not has_prefix(first[0], prefix):
+        raise PageError("the metrics page is not in Prometheus's text format; check --metrics-url")
     if not has_prefix(text, prefix):
-        if _parse_sample(first[0]) is None:
-            raise PageError("the metrics page is not in Prometheus's text format; check --metrics-url")
         raise PageError(f"the metrics page has no {prefix}* series; check --metrics-url and --server")

@@ -76,8 +76,8 @@ class Profile:
     # Replies.
     chat_decoder: type[ChatCompletionsDecoder] = ChatCompletionsDecoder
     path_decoder: type[PathDecoder] = PathDecoder
-    output_tokens_header: str = ""
-    input_tokens_header: str = ""
+    output_tokens_header: str = "x-generated-tokens"  # TGI began these headers, and gateways have copied them.
+    input_tokens_header: str = "x-prompt-tokens"
     read_timing: Callable[[Headers, Extras], ServerTiming | None] = lambda headers, extras: None
     plausible_share: Callable[[ServerInfo], float] = lambda server: 0.0  # `lineup.split` explains this.
 

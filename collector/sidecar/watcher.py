@@ -6,7 +6,7 @@ from collector.base.errors import ConfigError
 from collector.base.lag import LagMonitor
 from collector.base.logs import FaultLog
 from collector.config.settings import TargetConfig
-from collector.data.observation import Observation, ProbeScheduled
+from collector.data.observation import Observation, ProbeScheduled, ServerDetected
 from collector.data.status import ProbeStatus, TargetStatus
 from collector.measure.observed_target import ObservedTarget
 from collector.measure.prober import Prober
@@ -26,11 +26,12 @@ class Watcher:
         self._prober = Prober(self._target, config.probes)
         if config.target.url.paid and any("interval" not in probe.origins for probe in config.probes):
             raise ConfigError(f"{self.name} charges for each request; choose how often to probe with --interval")
+        self._faults = FaultLog(self.name)
         self._active_probes = [probe for probe in config.probes if probe.interval]
         self._schedule = {probe.name: ProbeStatus(probe.name, probe.interval, 0.0) for probe in self._active_probes}
 
     def sources(self, lag: LagMonitor, stagger: float) -> list[Source]:
-        context = SourceContext(self._target, lag, FaultLog(self.name), stagger)
+        context = SourceContext(self._target, lag, self._faults, stagger)
         probes = [ProbeSource(context, self._prober, probe) for probe in self._active_probes]
         return [DetectionSource(context), ServerMetricsSource(context), *probes]
 
@@ -38,6 +39,11 @@ class Watcher:
         """Take an observation of this watcher's own target."""
         if isinstance(observation, ProbeScheduled):
             self._schedule[observation.status.name] = observation.status
+        elif isinstance(observation, ServerDetected):
+            try:
+                self._prober.follow_detection()
+            except ConfigError as error:
+                self._faults.report("detection", "settings", str(error))
 
     def status(self) -> TargetStatus:
         """Any thread may call this."""

@@ -4,7 +4,6 @@ import asyncio
 from dataclasses import dataclass
 from time import perf_counter
 
-from collector.base.errors import ConfigError
 from collector.base.logs import log
 from collector.config.settings import ProbeConfig
 from collector.data.observation import ProbeFinished, ProbeScheduled, Sink
@@ -50,10 +49,6 @@ class ProbeSource:
         context = self.context
         if not context.target.detected:
             await detect_and_report(context, emit)
-        try:
-            self.prober.follow_detection()
-        except ConfigError as error:
-            context.faults.report("detection", "settings", str(error))
         for mode in self.prober.endpoints[self.probe.name].modes:
             record = (await self.prober.send(self.probe, mode, context.lag)).record
             emit(ProbeFinished(context.target.name, perf_counter(), self.probe.name, record))

@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 
-from grafana import charts, figures, states
+from grafana import charts, queries, states
 from grafana.charts import NO_PROBES, NO_SIDECAR, NO_STREAMS, WHO, not_from
 from grafana.layout import Band, dashboard
 from grafana.looks import DASHED
@@ -23,7 +23,7 @@ def _client(title: str, description: str, name: str, empty: str) -> Panel:
         description + _PERCENTILES,
         "s",
         empty,
-        Line(figures.probe_mean(name), f"mean {WHO}"),
+        Line(queries.probe_mean(name), f"mean {WHO}"),
         *charts.percentiles(rate(probes(f"{name}_bucket", "LE"))),
     )
 
@@ -38,7 +38,7 @@ def _server(title: str, description: str, name: str, lacking: str, *more: Line) 
         description + _PERCENTILES,
         "s",
         f"{not_from(lacking)}, or no request finished",
-        Line(figures.server_mean(f"server_{name}"), f"mean {WHO}"),
+        Line(queries.server_mean(f"server_{name}"), f"mean {WHO}"),
         *charts.percentiles(_server_buckets(name, "LE")),
         *more,
     )
@@ -94,7 +94,7 @@ def _latency() -> list[Band]:
             "than the client's and is named as such. A rise on both sides is the model.",
             "inter_token_seconds",
             "Triton, " + _NO_HISTOGRAMS,
-            Line(figures.server_mean("server_reported_time_per_token_seconds"), f"mean with prefill (TGI) {WHO}"),
+            Line(queries.server_mean("server_reported_time_per_token_seconds"), f"mean with prefill (TGI) {WHO}"),
         ),
     ]
     spread = [
@@ -124,7 +124,7 @@ def _saturation() -> list[Band]:
             "Queue depth. Above 0 for long means that demand exceeds capacity.",
             "short",
             not_from("hosted APIs"),
-            Line(figures.per_target("server_requests_waiting"), WHO),
+            Line(queries.per_target("server_requests_waiting"), WHO),
             top=4,
         ),
         _server(
@@ -146,7 +146,7 @@ def _saturation() -> list[Band]:
             "Requests that generate at once. A flat top with a queue behind it is the server's limit.",
             "short",
             not_from("Triton or hosted APIs"),
-            Line(figures.per_target("server_requests_running"), WHO),
+            Line(queries.per_target("server_requests_running"), WHO),
             top=4,
         ),
         chart(
@@ -154,7 +154,7 @@ def _saturation() -> list[Band]:
             "From vLLM and SGLang. Near 100%, requests wait or are pre-empted.",
             "percentunit",
             no_cache,
-            Line(figures.per_target("server_kv_cache_usage_ratio"), WHO),
+            Line(queries.per_target("server_kv_cache_usage_ratio"), WHO),
             top=1,
         ),
         chart(
@@ -199,15 +199,15 @@ def _sidecar() -> list[Band]:
             "How old the last good scrape is, and how long the last one took. An age that climbs is bad.",
             "s",
             "The server has no metrics page, or the sidecar is down",
-            Line(figures.per_target("server_scrape_age_seconds"), f"age {WHO}"),
-            Line(figures.per_target("server_scrape_duration_seconds"), f"took {WHO}", DASHED),
+            Line(queries.per_target("server_scrape_age_seconds"), f"age {WHO}"),
+            Line(queries.per_target("server_scrape_duration_seconds"), f"took {WHO}", DASHED),
         ),
         chart(
             "Sidecar: its own longest stall",
             "The longest pause in the last minute of the loop that takes timestamps. Above 100 ms, give it more CPU.",
             "s",
             NO_SIDECAR,
-            Line(figures.per_target("loop_lag_seconds"), WHO),
+            Line(queries.per_target("loop_lag_seconds"), WHO),
             top=0.1,
         ),
         chart(

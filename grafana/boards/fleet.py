@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.models import common
 from grafana_foundation_sdk.models import dashboard as model
 
-from grafana import charts, figures, states
+from grafana import charts, queries, states
 from grafana.charts import NO_SIDECAR, WHO
 from grafana.layout import Band, dashboard
 from grafana.looks import Properties
@@ -35,12 +35,12 @@ def _laggards() -> Properties:
 
 
 def _replicas() -> model.Panel:
-    each_probe = figures.stream_speed(recent_rate)
+    each_probe = queries.stream_speed(recent_rate)
     speed = f"min by ({TARGET}) ({each_probe})"
     models = f"group by ({TARGET}, model) ({gauge('target_info')})"
     with_model = f"({models} * on ({TARGET}) group_left () {speed})"
     best = f"(max by (model) ({with_model}) and count by (model) ({with_model}) > 1)"
-    probed, everyone = figures.phase_mean("queue", TARGET, recent_rate), figures.server_mean("server_queue_seconds")
+    probed, everyone = queries.phase_mean("queue", TARGET, recent_rate), queries.server_mean("server_queue_seconds")
     columns = [
         Column("Status", states.STATUS, properties=state_cells(states.HEALTH)),
         Column(_SPEED, speed, "short", 1),
@@ -51,14 +51,14 @@ def _replicas() -> model.Panel:
             0,
             _laggards(),
         ),
-        Column("Of baseline", f"min by ({TARGET}) ({each_probe} / {figures.SPEED_BASELINE})", "percentunit", 0),
-        Column("First token", figures.probe_mean("time_to_first_token_seconds", over=recent_rate), "s"),
+        Column("Of baseline", f"min by ({TARGET}) ({each_probe} / {queries.SPEED_BASELINE})", "percentunit", 0),
+        Column("First token", queries.probe_mean("time_to_first_token_seconds", over=recent_rate), "s"),
         Column("Queue", f"{probed} > {everyone} or {everyone} or {probed}", "s"),
-        Column("Outside", figures.phase_mean("outside", TARGET, recent_rate), "s"),
-        Column("Failed", figures.failed_share(TARGET, recent_rate), "percentunit", 0),
-        Column("Server tok/s", figures.SERVER_TOKENS, "short", 0),
-        Column("Running", figures.smoothed("server_requests_running"), "short", 1),
-        Column("Waiting", figures.smoothed("server_requests_waiting"), "short", 1),
+        Column("Outside", queries.phase_mean("outside", TARGET, recent_rate), "s"),
+        Column("Failed", queries.failed_share(TARGET, recent_rate), "percentunit", 0),
+        Column("Server tok/s", queries.SERVER_TOKENS, "short", 0),
+        Column("Running", queries.smoothed("server_requests_running"), "short", 1),
+        Column("Waiting", queries.smoothed("server_requests_waiting"), "short", 1),
     ]
     wide: Properties = (("custom.width", 150),)
     return rows(
@@ -125,14 +125,14 @@ def build() -> model.Dashboard:
         "A line for each target. One that leaves the others of its model is the bad replica.",
         "short",
         charts.NO_STREAMS,
-        Line(f"min by ({TARGET}) ({figures.stream_speed()})", WHO),
+        Line(f"min by ({TARGET}) ({queries.stream_speed()})", WHO),
     )
     running = chart(
         "Server: mean batch size",
         "Requests that generate at once. One line far above the rest is uneven routing, or a replica that is slow.",
         "short",
         charts.not_from("Triton or hosted APIs"),
-        Line(figures.smoothed("server_requests_running"), WHO),
+        Line(queries.smoothed("server_requests_running"), WHO),
         top=4,
     )
     return dashboard(

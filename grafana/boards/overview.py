@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 
-from grafana import charts, figures, states
+from grafana import charts, queries, states
 from grafana.charts import NO_PROBES, NO_SIDECAR, WHO
 from grafana.layout import Band, dashboard
 from grafana.looks import CLIENT, DASHED, DOTTED, PHASES, REFERENCE, STACKED
@@ -66,7 +66,7 @@ def _verdicts() -> list[Panel]:
 
 
 def _figures() -> list[Panel]:
-    speed = figures.stream_speed(recent_rate)
+    speed = queries.stream_speed(recent_rate)
     streamed = probes("requests_total", 'mode="stream"', 'outcome="ok"')
     no_stream = (
         ("Not streamed", f"{recent_rate(streamed)} > 0"),
@@ -86,7 +86,7 @@ def _figures() -> list[Panel]:
             "That speed as a share of its own recent past, on the worst chosen target. By default, below 75% is a drop "
             "unless load explains it. The baseline needs the recording rules and 12 minutes of history.",
             "percentunit",
-            f"min({speed} / {figures.SPEED_BASELINE})",
+            f"min({speed} / {queries.SPEED_BASELINE})",
             ("Rules not loaded", states.NO_RULES),
             ("No speed now", f"{TARGETS} unless on ({TARGET}) {speed}"),
             ("No baseline", TARGETS),
@@ -95,14 +95,14 @@ def _figures() -> list[Panel]:
             "Client: time to first token",
             "The mean for streamed probes, on the slowest chosen target. It rises with the queue and with a slow path.",
             "s",
-            f"max({figures.probe_mean('time_to_first_token_seconds', over=recent_rate)})",
+            f"max({queries.probe_mean('time_to_first_token_seconds', over=recent_rate)})",
             *no_stream,
         ),
         _figure(
             "Client: probes that fail",
             "The share of recent probes that failed, on the worst chosen target. Anything above 0 is bad.",
             "percentunit",
-            f"max({figures.failed_share(TARGET, recent_rate)})",
+            f"max({queries.failed_share(TARGET, recent_rate)})",
             ("No recent reply", PROBING),
             ("Probes are off", TARGETS),
         ),
@@ -111,7 +111,7 @@ def _figures() -> list[Panel]:
             "Tokens generated for all traffic, added over the chosen targets that report them. It follows demand, so "
             "low is bad only while requests wait.",
             "short",
-            f"sum({figures.SERVER_TOKENS})",
+            f"sum({queries.SERVER_TOKENS})",
             ("Metrics unreadable", states.UNREADABLE),
             ("Measuring", gauge("server_output_tokens_live")),
             ("Not reported", TARGETS),
@@ -129,7 +129,7 @@ def _figures() -> list[Panel]:
 
 def _where_time_goes() -> Panel:
     durations, count = (rate(probes(f"request_duration_seconds_{part}")) for part in ("sum", "count"))
-    others = f"unless on ({PROBE}) {figures.lined_up()}"
+    others = f"unless on ({PROBE}) {queries.lined_up()}"
     return chart(
         "Where a probe's time goes: client latency over the server's phases",
         "The line is the mean latency that the client saw. The bands are the mean phases of the same requests, and add "
@@ -139,8 +139,8 @@ def _where_time_goes() -> Panel:
         "that no probe succeeded.",
         "s",
         NO_PROBES,
-        *(Line(figures.phase_mean(phase), phase, STACKED, colour) for phase, colour in PHASES.items()),
-        Line(figures.lined_up_mean("lined_up_duration_seconds_sum"), "client latency", colour=CLIENT),
+        *(Line(queries.phase_mean(phase), phase, STACKED, colour) for phase, colour in PHASES.items()),
+        Line(queries.lined_up_mean("lined_up_duration_seconds_sum"), "client latency", colour=CLIENT),
         Line(
             ratio(f"{durations} {others}", f"{count} {others}"),
             "client latency where the server gives no phases",
@@ -159,9 +159,9 @@ def _speed() -> Panel:
         "and 12 minutes of history.",
         "short",
         charts.NO_STREAMS,
-        Line(figures.stream_speed(), who),
-        Line(figures.SPEED_BASELINE, f"baseline {who}", DASHED, REFERENCE),
-        Line(f"{figures.SPEED_BASELINE} * {threshold('slow:ratio')}", f"slow below {who}", DOTTED, "red"),
+        Line(queries.stream_speed(), who),
+        Line(queries.SPEED_BASELINE, f"baseline {who}", DASHED, REFERENCE),
+        Line(f"{queries.SPEED_BASELINE} * {threshold('slow:ratio')}", f"slow below {who}", DOTTED, "red"),
     )
 
 
@@ -173,7 +173,7 @@ def _symptoms() -> list[Panel]:
             "The mean for streamed probes. If it rises while stream speed holds, look at the queue and the path.",
             "s",
             charts.NO_STREAMS,
-            Line(figures.probe_mean("time_to_first_token_seconds"), WHO),
+            Line(queries.probe_mean("time_to_first_token_seconds"), WHO),
         ),
         chart(
             "Client: probes a minute, by outcome",

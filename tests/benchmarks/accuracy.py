@@ -13,7 +13,7 @@ import click
 import numpy as np
 import yaml
 
-from tests.benchmarks.figures import cpu_seconds, judge, megabytes, table
+from tests.benchmarks.reporting import cpu_seconds, judge, megabytes, table
 from tests.support.sidecar import get, sidecar
 from tests.support.simulator import simulator
 

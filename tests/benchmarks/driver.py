@@ -12,8 +12,8 @@ from typing import NamedTuple
 import click
 
 from tests.benchmarks import tools
-from tests.benchmarks.figures import cpu_seconds, judge, table
 from tests.benchmarks.paced import paced
+from tests.benchmarks.reporting import cpu_seconds, judge, table
 from tests.support.programs import running
 
 FIRST_MS, GAP_MS, TOKENS, ROUNDS = 50, 10, 100, 5

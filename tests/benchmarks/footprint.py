@@ -9,7 +9,7 @@ from statistics import median
 
 import click
 
-from tests.benchmarks.figures import cpu_seconds, judge, megabytes, table
+from tests.benchmarks.reporting import cpu_seconds, judge, megabytes, table
 from tests.support.programs import TOKENPULSE, free_port, running, wait_for
 from tests.support.sidecar import Page, get
 from tests.support.simulator import simulator

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import click
 
 from tests.benchmarks import tools
-from tests.benchmarks.figures import judge, table
 from tests.benchmarks.paced import paced
+from tests.benchmarks.reporting import judge, table
 
 STREAMS, NOISE = 64, 1.1
 

@@ -14,7 +14,7 @@ import psutil
 import yaml
 
 from collector.data.record import OUTCOMES
-from tests.benchmarks.figures import judge, megabytes, table
+from tests.benchmarks.reporting import judge, megabytes, table
 from tests.support.programs import ROOT, running
 from tests.support.sidecar import get, sidecar
 

@@ -197,3 +197,17 @@ def test_each_command_has_its_own_defaults(command, timeout, scrape_interval):
 
 def test_a_setting_that_moves_to_another_line_has_not_changed(tmp_path):
     assert load(tmp_path, "\n\n" + CONFIG).targets == load(tmp_path, CONFIG).targets
+
+
+@pytest.mark.parametrize("line", ["slo: nonsense", "dataset_format: txt", "cache_hit_ratio: 1"])
+def test_a_mistake_in_a_load_tests_key_does_not_stop_the_sidecar(tmp_path, line):
+    config = load(tmp_path, f"url: a:1\n{line}\n")
+    assert [origin.name for origin in config.unused] == [line.partition(":")[0]]
+    with pytest.raises(ConfigError, match=r"config\.yml:2"):
+        resolve("bench", {"config": tmp_path / "config.yml"})
+
+
+def test_broken_llama_recipes_parameters_under_any_name(tmp_path):
+    (tmp_path / "azure.json").write_text('{\n"MAX_NEW_TOKEN": 256,\n}')
+    with pytest.raises(ConfigError, match=r"azure\.json:3: is not valid JSON"):
+        resolve("bench", {"config": tmp_path / "azure.json"})

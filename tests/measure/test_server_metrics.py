@@ -39,6 +39,7 @@ def test_an_empty_page_is_reachable_with_nothing_known():
     ("text", "words"),
     [
         ("<html><body>Sign in</body></html>", "not in Prometheus's text format"),
+        ("<html>\ntgi_queue_size 3\n", "not in Prometheus's text format"),
         ("node_load1 0.5\n", r"no tgi_\* series"),
         ("tgi_request_success 1\ntgi_queue_size many\n", "not a number"),
         ('tgi_request_failure{err="a} 1\n', "broken labels"),

@@ -196,3 +196,10 @@ def test_a_stream_that_comes_in_blocks_has_no_time_per_token():
 def test_a_whole_reply_to_a_request_for_a_stream_keeps_its_text():
     exchange = replay([(1, json.dumps(completion()).encode() + b"\n")], {"content-type": "application/json"})
     assert exchange.text == "a b c"
+
+
+@pytest.mark.parametrize("kind", ["tgi", "vllm", "llamacpp", "openai"])
+def test_counts_in_headers_are_read_from_any_kind(kind):
+    reply = {"choices": [{"message": {"content": "hi"}, "finish_reason": "stop"}]}
+    record = replay_plain(reply, {"x-generated-tokens": "7", "x-prompt-tokens": "9"}, kind=kind).record
+    assert (record.input_tokens, record.output_tokens, record.token_source) == (9, 7, "headers")

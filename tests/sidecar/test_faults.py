@@ -371,3 +371,9 @@ def test_a_key_file_that_hangs_holds_up_no_other_target(tmp_path):
             (tmp_path / "fifo").replace(key)  # Opening it blocks, as a file on a hung mount does.
             page = watching.more("ok", 60, target="other")
     assert page("requests_total", target="other", outcome="ok") > page("requests_total", target="hung", outcome="ok")
+
+
+def test_a_server_with_several_models_asks_for_a_choice_even_with_probes_off(tmp_path):
+    pages = {"/v1/models": reply({"data": [{"id": "a"}, {"id": "b"}]})}
+    with Mock(pages=pages) as server, sidecar(tmp_path, server.url, "--interval", "0") as watching:
+        wait_for(lambda: "choose a model with --model; the server offers a, b" in watching.log)

@@ -1,6 +1,6 @@
 """Any other server: an OpenAI-compatible endpoint, or one that is read with `--api custom`.
 
-A gateway can hide what a server is and still pass on its routes, timings and counts, so these are all tried.
+A gateway can hide what a server is and still pass on its routes and timings, so these are all tried.
 """
 
 from collector.data.lineup import ServerTiming
@@ -36,8 +36,6 @@ PROFILE = Profile(
     detection_order=100,
     native_apis={"generate": tgi.PROFILE.native_apis["generate"], "infer": triton.PROFILE.native_apis["infer"]},
     chat_decoder=_ChatDecoder,
-    output_tokens_header=tgi.PROFILE.output_tokens_header,
-    input_tokens_header=tgi.PROFILE.input_tokens_header,
     read_timing=read_timing,
     metrics_advice="if TGI, vLLM, SGLang, llama.cpp or Triton is behind it, give --metrics-url",
     phases_advice="if the server reports timings in a header or field, map them with --phase",

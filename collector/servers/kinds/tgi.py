@@ -212,8 +212,6 @@ PROFILE = Profile(
     adjust_body=_without_top_p_of_one,
     tokenize=TokenizeApi(body=lambda text, model: {"inputs": text}, tokens_key=None),
     chat_decoder=_ChatDecoder,
-    output_tokens_header="x-generated-tokens",
-    input_tokens_header="x-prompt-tokens",
     read_timing=read_timing,
     metrics=MetricsMapping(
         prefix="tgi_",
