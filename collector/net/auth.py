@@ -34,7 +34,7 @@ def _read_key(target: Target) -> str | None:
     origin = target.origins["api_key_file"]
     # The error leaves the name out, because people paste the key itself there. Path.exists raises for so long a name.
     if not os.path.exists(path):  # noqa: PTH110
-        raise origin.error("the file that it names cannot be found; give its path, not the key")
+        raise ConfigError(f"the file that {origin.mention()} names cannot be found; give its path, not the key")
     try:
         key = header_value(read_text(Path(path), _KEY_BYTES))
     except ValueError as error:

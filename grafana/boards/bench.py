@@ -49,7 +49,7 @@ def _steps() -> Panel:
     tokens = total(f"irate({bench('output_tokens_total')}[{WINDOW}])", _STEP)
     return rows(
         "Steps of the latest run",
-        "Means for each step, as of the last scrape; the run's own report has the exact queries. Capacity is the step "
+        "Means for each step, as of the last scrape; the run's own report has the exact values. Capacity is the step "
         "after which tokens/s stops growing and latency grows instead. n/a is a figure that the run does not give: "
         "streamed requests to a busy TGI have no phases.",
         _IDLE,

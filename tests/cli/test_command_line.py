@@ -36,7 +36,7 @@ URL = f"127.0.0.1:{free_port()}"
         (["report", "docs"], "is not a stored run"),
         (["bench", URL, "--slo", "errors<1"], "write 1%"),
         (["run", "conf/tokenpulse.yml"], "--config FILE"),
-        (["probe", URL, "--body", "/dev/null"], "/dev/null: --body: line 1 is not valid JSON"),
+        (["probe", URL, "--body", "/dev/null"], "--body: /dev/null: line 1 is not valid JSON"),
         (["probe", URL, "--output-tokens", "lots"], "--output-tokens: 'lots': expected a length"),
         (["prob"], "No such command"),
     ],

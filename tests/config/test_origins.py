@@ -53,12 +53,12 @@ def test_from_a_file(tmp_path, key, value, cause):
 def test_from_a_variable(monkeypatch, key, value, cause):
     monkeypatch.setenv(options.ALL[key].variable, value)
     message = refusal(url=URL)
-    assert message.startswith(options.ALL[key].variable)
+    assert options.ALL[key].variable in message
     assert cause in message
 
 
 def test_from_a_flag(key, value, cause):
     option = options.ALL[key]
     message = refusal(url=URL, **{key: (value,) if option.repeatable else value})
-    assert message.startswith(option.flag)
+    assert option.flag in message
     assert cause in message
