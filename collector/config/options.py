@@ -103,6 +103,22 @@ REQUEST = (
 )
 
 INTERVAL = Option("interval", values.duration, "DURATION", "Time between probe rounds; 0 only scrapes.", default="10s")
+DETECTOR = (
+    Option(
+        "learn_for",
+        values.positive_duration,
+        "DURATION",
+        "Time to learn the usual speed before judging it. A shorter one also makes verdicts hastier.",
+        default="5m",
+    ),
+    Option(
+        "accept_after",
+        values.positive_duration,
+        "DURATION",
+        "Time after which a slowdown becomes the usual speed.",
+        default="24h",
+    ),
+)
 LISTEN = Option(
     "listen",
     values.listen,
@@ -189,7 +205,7 @@ WORKLOAD = (
 
 BY_COMMAND = {
     "probe": (*TARGET, *REQUEST),
-    "run": (INTERVAL, LISTEN, DURATION, *TARGET, *REQUEST),
+    "run": (INTERVAL, LISTEN, DURATION, *DETECTOR, *TARGET, *REQUEST),
     "bench": (*LOAD, *WORKLOAD, *TARGET, *REQUEST),
 }
 ALL = {option.key: option for command in BY_COMMAND.values() for option in command}

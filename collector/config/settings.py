@@ -33,6 +33,8 @@ class Target:
     insecure: bool = False
     proxy: Address | None = None
     tokenizer: str | None = None
+    learn_for: float = default("learn_for")
+    accept_after: float = default("accept_after")
     origins: Origins = NO_ORIGINS
 
 

@@ -31,9 +31,11 @@ class Histogram(Struct, frozen=True):
 class Snapshot(Struct, frozen=True, kw_only=True):
     """A server's metrics at one moment. A metric that the server does not export has no key.
 
-    Gauges: requests_waiting, requests_running, kv_cache_usage_ratio.
-    Counters: output_tokens, finished_output_tokens, input_tokens, cache_lookup_tokens, cache_hit_tokens.
-    Histograms: validation, queue, inference, request_duration, and the timings of tokens.
+    Gauges: requests_waiting, requests_running, kv_cache_usage_ratio, and batch_tokens (the context of the batch).
+    Counters: output_tokens, finished_output_tokens, input_tokens, cache_lookup_tokens, cache_hit_tokens,
+    steps (of the engine), prefill_tokens and prefill_seconds (without cached tokens), and finished_decode_seconds.
+    Histograms of requests: validation, queue, inference, request_duration, and the timings of tokens.
+    Histograms of the engine's steps: decode_step and prefill_step.
     """
 
     gauges: dict[str, float] = {}
@@ -41,6 +43,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     requests: dict[str, float] = {}  # This counts finished requests by outcome.
     histograms: dict[str, Histogram] = {}
     live: bool = False  # This is true if output_tokens moves during generation, and not only at its end.
+    prompts_counted_on_arrival: bool = False  # Otherwise input_tokens moves when a prompt has been prefilled.
 
     @property
     def open_requests(self) -> float:

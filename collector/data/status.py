@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from collector.data.health import Health
 from collector.data.snapshot import ServerView
 
 
@@ -43,3 +44,4 @@ class TargetStatus(Struct, frozen=True, kw_only=True):
     step: StepStatus | None = None
     loop_lag: float | None = None
     config_ok: bool | None = None
+    health: Health | None = None  # A load test has none.

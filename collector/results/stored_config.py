@@ -32,7 +32,8 @@ def stored_config(test: LoadTest) -> dict[str, Any]:
     config: dict[str, Any] = {}
     for part in (test.target, test.request, test.workload, test.load):
         config |= {field.name: _as_written(getattr(part, field.name)) for field in dataclasses.fields(part)}
-    del config["origins"]
+    for key in ("origins", "learn_for", "accept_after"):  # A load test uses none of these.
+        del config[key]
     if not config.pop("scraping"):
         config["metrics_url"] = "none"
     config["headers"] = [name for name, _ in test.target.headers]

@@ -62,6 +62,8 @@ class Supervisor:
                 now = perf_counter()
                 self._heartbeat = now
                 self._loop_lag = self._lag.longest_stall(now - _LAG_WINDOW, now)
+                for watcher in self._watchers.values():
+                    watcher.health.tick()
                 await asyncio.sleep(_HEARTBEAT_SECONDS)
         finally:
             self._lag.close()

@@ -10,6 +10,7 @@ from collector.data.observation import Observation, ProbeScheduled, ServerDetect
 from collector.data.status import ProbeStatus, TargetStatus
 from collector.measure.observed_target import ObservedTarget
 from collector.measure.prober import Prober
+from collector.sidecar.target_health import TargetHealth
 from collector.sources.detection import DetectionSource
 from collector.sources.probes import ProbeSource
 from collector.sources.server_metrics import ServerMetricsSource
@@ -26,6 +27,7 @@ class Watcher:
         self._prober = Prober(self._target, config.probes)
         if config.target.url.paid and any("interval" not in probe.origins for probe in config.probes):
             raise ConfigError(f"{self.name} charges for each request; choose how often to probe with --interval")
+        self.health = TargetHealth(config.target)
         self._faults = FaultLog(self.name)
         self._active_probes = [probe for probe in config.probes if probe.interval]
         self._schedule = {probe.name: ProbeStatus(probe.name, probe.interval, 0.0) for probe in self._active_probes}
@@ -37,6 +39,7 @@ class Watcher:
 
     def observe(self, observation: Observation) -> None:
         """Take an observation of this watcher's own target."""
+        self.health.observe(observation)
         if isinstance(observation, ProbeScheduled):
             self._schedule[observation.status.name] = observation.status
         elif isinstance(observation, ServerDetected):
@@ -47,7 +50,7 @@ class Watcher:
 
     def status(self) -> TargetStatus:
         """Any thread may call this."""
-        return structs.replace(self._target.status(), probes=tuple(self._schedule.values()))
+        return structs.replace(self._target.status(), probes=tuple(self._schedule.values()), health=self.health.latest)
 
     async def close(self) -> None:
         await self._prober.close()

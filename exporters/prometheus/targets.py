@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from prometheus_client import Metric
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
-from prometheus_client.utils import floatToGoString
 
 from collector import __version__
-from collector.data.snapshot import Histogram, ServerView, Snapshot
+from collector.data.snapshot import ServerView, Snapshot
 from collector.data.status import TargetStatus
+from exporters.prometheus.families import counter_family, gauge_family, histogram_family
+from exporters.prometheus.health import health_families
 
 _GAUGES = {
     "requests_waiting": "Requests in the server's queue, from its metrics page.",
@@ -32,57 +32,37 @@ _HISTOGRAMS = {
 }
 
 
-def _gauge(name: str, help_text: str, value: float | None, labels: dict[str, str]) -> Metric:
-    """An unknown value gives a family with no sample."""
-    family = GaugeMetricFamily(f"tokenpulse_{name}", help_text, labels=list(labels))
-    if value is not None:
-        family.add_metric(list(labels.values()), value)
-    return family
-
-
-def _counter(name: str, help_text: str, value: float | None, labels: dict[str, str]) -> Metric:
-    family = CounterMetricFamily(f"tokenpulse_{name}", help_text, labels=list(labels))
-    if value is not None:
-        family.add_metric(list(labels.values()), value)
-    return family
-
-
-def _histogram(name: str, help_text: str, histogram: Histogram, labels: dict[str, str]) -> Metric:
-    family = HistogramMetricFamily(f"tokenpulse_{name}", help_text, labels=list(labels))
-    buckets = [(floatToGoString(bound), count) for bound, count in histogram.buckets]  # type: ignore[no-untyped-call]
-    family.add_metric(list(labels.values()), [*buckets, ("+Inf", histogram.count)], histogram.sum)
-    return family
-
-
 def target_families(status: TargetStatus) -> Iterator[Metric]:
     """Yield every metric of one target that does not come from the records of its requests."""
     target = {"target": status.name}
-    yield _gauge("build_info", "The version of tokenpulse.", 1, {**target, "version": __version__})
-    yield _gauge("start_time_seconds", "When watching this target began.", status.started_at, target)
-    yield _gauge(
+    yield gauge_family("build_info", "The version of tokenpulse.", 1, {**target, "version": __version__})
+    yield gauge_family("start_time_seconds", "When watching this target began.", status.started_at, target)
+    yield gauge_family(
         "loop_lag_seconds", "Longest stall of the timestamping loop in the last minute.", status.loop_lag, target
     )
-    yield _gauge("config_last_reload_successful", "0 after a reload that was refused.", status.config_ok, target)
+    yield gauge_family("config_last_reload_successful", "0 after a reload that was refused.", status.config_ok, target)
     identity = status.identity
     if identity:
         labels = {**target, "server": identity.server, "model": identity.model or "", "version": identity.version or ""}
-        yield _gauge("target_info", "What the target was found to be.", 1, labels)
+        yield gauge_family("target_info", "What the target was found to be.", 1, labels)
     for probe in status.probes:
         labels = {**target, "probe": probe.name}
-        yield _gauge("probe_interval_seconds", "Configured time between probe rounds.", probe.interval, labels)
-        yield _gauge(
+        yield gauge_family("probe_interval_seconds", "Configured time between probe rounds.", probe.interval, labels)
+        yield gauge_family(
             "probe_backoff_seconds", "Extra wait before the next round, after overload.", probe.backoff, labels
         )
     if status.server:
         yield from _scrape_families(status.server, target)
         if status.server.snapshot:
             yield from _server_families(status.server.snapshot, target)
+    if status.health:
+        yield from health_families(status.health, target)
     step = status.step
     if step:
         labels = {**target, "probe": "bench", "step": str(step.index)}
-        yield _gauge("bench_concurrency", "Clients in the current step.", step.concurrency, labels)
-        yield _gauge("bench_rate", "Requests a second that the current step asks for.", step.rate, labels)
-        yield _gauge("bench_requests_in_flight", "Requests open now.", step.in_flight, labels)
+        yield gauge_family("bench_concurrency", "Clients in the current step.", step.concurrency, labels)
+        yield gauge_family("bench_rate", "Requests a second that the current step asks for.", step.rate, labels)
+        yield gauge_family("bench_requests_in_flight", "Requests open now.", step.in_flight, labels)
 
 
 def _scrape_families(view: ServerView, target: dict[str, str]) -> Iterator[Metric]:
@@ -91,27 +71,31 @@ def _scrape_families(view: ServerView, target: dict[str, str]) -> Iterator[Metri
     # The view has no snapshot if the last one is too old, or if the scrapes reach several processes.
     is_recent = view.snapshot is not None or view.several_processes
     succeeded = view.last.snapshot is not None and is_recent
-    yield _gauge("server_scrape_success", "1 if the last scrape worked and is recent.", succeeded, target)
-    yield _gauge("server_scrape_duration_seconds", "How long the last scrape took.", view.last.seconds, target)
-    yield _gauge("server_scrape_age_seconds", "Time since the last good scrape.", view.age, target)
-    yield _gauge("server_multiple_processes", "1 if the metrics URL leads to several.", view.several_processes, target)
-    yield _counter("server_restarts", "Times that the server's counters started over.", view.restarts, target)
-    yield _counter("server_running_seconds", "Running requests integrated over scrapes.", view.running_seconds, target)
+    yield gauge_family("server_scrape_success", "1 if the last scrape worked and is recent.", succeeded, target)
+    yield gauge_family("server_scrape_duration_seconds", "How long the last scrape took.", view.last.seconds, target)
+    yield gauge_family("server_scrape_age_seconds", "Time since the last good scrape.", view.age, target)
+    yield gauge_family(
+        "server_multiple_processes", "1 if the metrics URL leads to several.", view.several_processes, target
+    )
+    yield counter_family("server_restarts", "Times that the server's counters started over.", view.restarts, target)
+    yield counter_family(
+        "server_running_seconds", "Running requests integrated over scrapes.", view.running_seconds, target
+    )
 
 
 def _server_families(snapshot: Snapshot, target: dict[str, str]) -> Iterator[Metric]:
     for name, help_text in _GAUGES.items():
-        yield _gauge(f"server_{name}", help_text, snapshot.gauges.get(name), target)
+        yield gauge_family(f"server_{name}", help_text, snapshot.gauges.get(name), target)
     for name, help_text in _COUNTERS.items():
-        yield _counter(f"server_{name}", help_text, snapshot.counters.get(name), target)
+        yield counter_family(f"server_{name}", help_text, snapshot.counters.get(name), target)
     live = snapshot.live if "output_tokens" in snapshot.counters else None
-    yield _gauge("server_output_tokens_live", "1 if the token counter moves during generation.", live, target)
+    yield gauge_family("server_output_tokens_live", "1 if the token counter moves during generation.", live, target)
     for outcome, count in snapshot.requests.items():
         help_text = "Finished requests of all traffic, from the server's metrics page."
-        yield _counter("server_requests", help_text, count, {**target, "outcome": outcome})
+        yield counter_family("server_requests", help_text, count, {**target, "outcome": outcome})
     for name, subject in _HISTOGRAMS.items():
         histogram = snapshot.histograms.get(name)
         if histogram:
-            yield _histogram(
+            yield histogram_family(
                 f"server_{name}_seconds", f"{subject} of all traffic, in the server's buckets.", histogram, target
             )

@@ -1,0 +1,111 @@
+"""A check: one kind of time, compared sample by sample with what is usual at that load."""
+
+import math
+from collections import deque
+from statistics import median
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from collector.health.baseline import Baseline, Expectation, Memory
+from collector.health.evidence import Evidence
+from collector.health.pace import Pace
+from collector.health.regression import Prior, Sample
+
+_KEPT_COMPARISONS = 64
+_FEWEST_COMPARISONS = 3
+_LEAST_VOTE_WIDTH = 0.05
+_TOLERANCE_WHILE_OPEN = 0.7  # An incident ends only when times are well back inside the tolerance.
+_MOST_DOUBT = 0.5
+
+
+class Standard(NamedTuple):
+    """What a check expects of its costs, and how much longer than usual a time may be."""
+
+    prior: Prior
+    tolerance: float  # This is a difference of logarithms, so 0.1 is about 10%.
+    least_excess: float = 0.0  # A time that is longer by fewer seconds than this is never wrong.
+
+
+class Comparison(NamedTuple):
+    sample: Sample
+    expected: Expectation
+    vote: float
+
+    @property
+    def ratio(self) -> float:
+        """This is the time that was taken over the usual one."""
+        return self.sample.seconds / self.expected.seconds
+
+
+class CheckState(Struct):
+    memory: Memory
+    evidence: Evidence
+
+
+def vote_on(ratio: float, tolerance: float, noise: float) -> float:
+    """Return a vote from -1 to 1. It never falls as the ratio rises, so a worse fault is never harder to catch."""
+    excess = (math.log(ratio) - tolerance) / max(noise, _LEAST_VOTE_WIDTH)
+    return min(max(excess, -1.0), 1.0)
+
+
+class Check:
+    def __init__(self, standard: Standard, pace: Pace, state: CheckState | None = None) -> None:
+        self._standard = standard
+        self._pace = pace
+        self.baseline = Baseline(standard.prior, pace, state.memory if state else None)
+        self.evidence = state.evidence if state else Evidence()
+        self.comparisons: deque[Comparison] = deque(maxlen=_KEPT_COMPARISONS)
+
+    def state(self) -> CheckState:
+        return CheckState(self.baseline.memory, self.evidence)
+
+    def learn(self, sample: Sample) -> None:
+        """Offer a sample to the baseline without judging it."""
+        self.baseline.offer(sample, self.baseline.expect(sample.features))
+
+    def add(self, sample: Sample, may_learn: bool, allowance: float = 0.0) -> Comparison | None:
+        """Judge a sample, and offer it to the baseline. `allowance` widens the tolerance for this sample alone."""
+        expected = self.baseline.expect(sample.features)
+        comparison = None
+        if expected and self.baseline.ready:
+            comparison = Comparison(sample, expected, self._vote(sample, expected, allowance))
+            self.comparisons.append(comparison)
+            if comparison.vote > 0 or expected.doubt <= _MOST_DOUBT:
+                self.evidence.add(sample.at, comparison.vote, self._pace)
+        if may_learn and not self.evidence.suspicious and sample.trust > 0.05:
+            self.baseline.offer(sample, expected)
+        return comparison
+
+    def _vote(self, sample: Sample, expected: Expectation, allowance: float) -> float:
+        if sample.seconds - expected.seconds < self._standard.least_excess:
+            return -1.0
+        noise = expected.noise * sample.spread
+        tolerance = math.hypot(self._standard.tolerance, noise) + expected.doubt + allowance
+        if self.evidence.is_open:
+            tolerance *= _TOLERANCE_WHILE_OPEN
+        vote = vote_on(sample.seconds / expected.seconds, tolerance, noise)
+        # Interference can make a sample long but never short, so a usual sample counts in full.
+        return vote * sample.trust if vote > 0 else vote
+
+    def is_judging(self, now: float) -> bool:
+        return self.baseline.ready and self.evidence.is_fresh(now, self._pace)
+
+    def recent(self, now: float) -> list[Comparison]:
+        """Return the comparisons of the last two minutes that say something. In an incident they start with it."""
+        start = now - max(2 * self._pace.minute, 2.5 * self.evidence.interval)
+        if self.evidence.is_open:
+            start = max(start, self.evidence.since)
+        found = []
+        for comparison in reversed(self.comparisons):
+            if comparison.sample.at < start:
+                break
+            is_telling = comparison.vote > 0 or comparison.expected.doubt <= _MOST_DOUBT
+            if is_telling and (comparison.sample.trust > 0.05 or comparison.vote < 0):
+                found.append(comparison)
+        return found
+
+    def ratio(self, now: float) -> float | None:
+        """Return the recent time over the usual one."""
+        recent = self.recent(now)
+        return median(comparison.ratio for comparison in recent) if recent else None

@@ -1,0 +1,40 @@
+"""What a judge of one condition answers, and the words that its sentences share."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+_FIRST_UNIX_TIME = 1e9  # A smaller time counts from the start of a recording.
+
+
+class Finding(NamedTuple):
+    holds: bool | None
+    describe: Callable[[], str]  # Sentences are made only when someone reads them.
+    since: float | None = None
+
+
+def fine(summary: str) -> Finding:
+    return Finding(False, lambda: summary)
+
+
+def unknown(reason: str) -> Finding:
+    return Finding(None, lambda: f"Cannot tell, because {reason}.")
+
+
+def clock(at: float) -> str:
+    if at >= _FIRST_UNIX_TIME:
+        return time.strftime("%H:%M UTC", time.gmtime(at))
+    minutes, seconds = divmod(round(max(at, 0)), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 120:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} minutes"
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"

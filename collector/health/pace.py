@@ -1,0 +1,15 @@
+"""The lengths of time that the detector works with."""
+
+from msgspec import Struct
+
+_MINUTES_OF_LEARNING = 5
+
+
+class Pace(Struct, frozen=True):
+    learn_for: float  # Speeds are judged once they have been observed for this long.
+    accept_after: float  # A slowdown that lasts this long becomes the usual speed.
+
+    @property
+    def minute(self) -> float:
+        """Other times are given in these. A learning time of under five minutes, as in a demo, shortens them all."""
+        return min(self.learn_for / _MINUTES_OF_LEARNING, 60.0)

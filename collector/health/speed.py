@@ -1,0 +1,218 @@
+"""The conditions `slow` and `first_token_slow`, and stalls that come again and again.
+
+All three come from the checks. What tells them apart is which times are long: decode steps, first tokens, or neither
+while streams are nevertheless held up.
+"""
+
+import math
+from statistics import median
+from typing import NamedTuple
+
+from collector.data.health import Readings
+from collector.health.check import Check
+from collector.health.checks import Checks, Pause
+from collector.health.finding import Finding, amount, clock, duration, fine, unknown
+from collector.health.pace import Pace
+
+_STEP_CHECKS = ("step", "server step", "traffic", "step without load")  # The most direct measure comes first.
+_FIRST_TOKEN_CHECKS = ("first token", "server first token", "prefill")
+_HOLD_MINUTES = 15  # An incident stays open this long without samples, unless another check shows that it is over.
+_BACK_TO_USUAL = 1.1
+_PAUSE_MINUTES = 5
+_PAUSES_THAT_EXPLAIN = 2
+_PAUSES_THAT_PROVE = 5
+_SLOWEST_LIKELY_PREFILL = 5.0
+_MOST_UNLOADED_DOUBT = 0.2
+
+
+class Diagnosis(NamedTuple):
+    slow: Finding
+    first_token_slow: Finding
+    pausing: Finding | None  # This is set while the server stalls again and again.
+
+
+class SpeedJudge:
+    def __init__(self, checks: Checks, pace: Pace) -> None:
+        self._checks = checks
+        self._pace = pace
+        self._culprit: Check | None = None
+        self._speed_ratio: float | None = None
+        self._interrupted_by: str | None = None
+        self._is_pausing = False
+
+    def diagnose(self, now: float) -> Diagnosis:
+        checks = self._checks
+        pauses = [pause for pause in checks.pauses if now - pause.at <= _PAUSE_MINUTES * self._pace.minute]
+        self._culprit = self._slow_check(now, pauses)
+        late_checks = [check for check in checks.judging(now, *_FIRST_TOKEN_CHECKS) if check.evidence.suspicious]
+        self._interrupted_by = self._cause_of_interruptions(now, pauses, bool(late_checks))
+        if self._culprit is None and self._interrupted_by == "slow":
+            self._culprit = next(checks.named("traffic"))
+        return Diagnosis(self._slow(now), self._first_token_slow(now, late_checks), self._pausing(pauses))
+
+    def _slow_check(self, now: float, pauses: list[Pause]) -> Check | None:
+        """Return the check which shows that decoding is slow, if any does."""
+        checks = self._checks
+        for kind in _STEP_CHECKS:
+            for check in checks.named(kind):
+                if not check.evidence.is_open or self._is_outdated(check, now):
+                    continue
+                # These two are means, so they also rise when usual steps are interrupted.
+                is_a_mean = kind == "traffic" or (kind == "server step" and len(pauses) >= _PAUSES_THAT_EXPLAIN)
+                if not is_a_mean or checks.usual_step_ratio(now) is None:
+                    return check
+        return None
+
+    def _is_outdated(self, check: Check, now: float) -> bool:
+        if check.is_judging(now):
+            return False
+        ratios = [other.ratio(now) for other in self._checks.judging(now, *_STEP_CHECKS)]
+        is_over = any(ratio is not None and ratio < _BACK_TO_USUAL for ratio in ratios)
+        return is_over or now - (check.evidence.latest or 0) > _HOLD_MINUTES * self._pace.minute
+
+    def _cause_of_interruptions(self, now: float, pauses: list[Pause], first_tokens_are_late: bool) -> str | None:
+        """Steps are as usual, and yet all traffic is slow. Name the condition that accounts for it."""
+        checks = self._checks
+        if not (checks.interruptions.is_open and checks.interruptions.is_fresh(now, self._pace)):
+            return None
+        if first_tokens_are_late:
+            return "first_token_slow"
+        if len(pauses) >= _PAUSES_THAT_EXPLAIN:
+            return "stalled"
+        if self._interrupted_by:  # One incident keeps its name.
+            return self._interrupted_by
+        return "first_token_slow" if self._prefill_ratio(now) <= _SLOWEST_LIKELY_PREFILL else "slow"
+
+    def _prefill_ratio(self, now: float) -> float:
+        """Return how much slower prefill would have to be, to account for all the time that traffic loses."""
+        recent = next(self._checks.named("traffic")).recent(now)
+        lost = sum(comparison.ratio - 1 for comparison in recent)
+        prefill = sum(self._checks.prefill_part(comparison.sample) for comparison in recent)
+        return 1 + lost / prefill if prefill > 0 else math.inf
+
+    def _slow(self, now: float) -> Finding:
+        culprit = self._culprit
+        judging = self._checks.judging(now, *_STEP_CHECKS)
+        if culprit:
+            since = culprit.evidence.since if culprit.evidence.is_open else self._checks.interruptions.since
+            return Finding(True, lambda: self._describe_slow(now, culprit, since), since)
+        if judging:
+            return Finding(False, lambda: self._describe_speed(now) + ".")
+        checks = list(self._checks.named(*_STEP_CHECKS))
+        if not checks:
+            return unknown("there is neither a streaming probe nor a count of the server's tokens to time")
+        if not any(check.baseline.ready for check in checks):
+            return unknown(f"the usual speed is still being learned, which takes {duration(self._pace.learn_for)}")
+        return unknown("no recent speed was measured at a load that has been learned")
+
+    def _first_token_slow(self, now: float, late_checks: list[Check]) -> Finding:
+        steps = self._checks.judging(now, "step", "server step")
+        if self._culprit or any(check.evidence.suspicious for check in steps):
+            return fine("First tokens are not judged apart while all generation is slow.")
+        for check in late_checks:
+            if check.evidence.is_open:
+                return Finding(True, lambda: self._describe_late(now, check), check.evidence.since)  # noqa: B023
+        if self._interrupted_by == "first_token_slow":
+            since = self._checks.interruptions.since
+            return Finding(True, lambda: _describe_prefill(self._prefill_ratio(now), since), since)
+        if self._checks.judging(now, *_FIRST_TOKEN_CHECKS):
+            return fine("First tokens come as soon as usual.")
+        return unknown("no usual time to a first token has been learned for the present load")
+
+    def _pausing(self, pauses: list[Pause]) -> Finding | None:
+        mid_stream = sum(pause.mid_stream for pause in pauses)
+        needed = 1 if self._is_pausing else _PAUSES_THAT_PROVE
+        self._is_pausing = self._culprit is None and (
+            mid_stream >= needed or (self._interrupted_by == "stalled" and bool(pauses))
+        )
+        if not self._is_pausing:
+            return None
+        since = min(pauses[0].at, self._checks.interruptions.since) if self._interrupted_by else pauses[0].at
+        return Finding(True, lambda: _describe_pauses(pauses, since), since)
+
+    def _deciding_check(self, now: float) -> Check | None:
+        if self._culprit:
+            return self._culprit
+        for kind in _STEP_CHECKS:
+            checks = [check for check in self._checks.judging(now, kind) if check.ratio(now)]
+            if checks:
+                return max(checks, key=lambda check: check.ratio(now) or 0)
+        return None
+
+    def speed_ratio(self, now: float) -> float | None:
+        """An incident without recent samples keeps the ratio of its last ones."""
+        check = self._deciding_check(now)
+        if check is None:
+            return None
+        ratio = check.ratio(now) or (check.ratio(check.evidence.latest or now) if self._culprit else None)
+        return 1 / ratio if ratio else None
+
+    def readings(self, now: float) -> Readings:
+        ratio, speed = self.speed_ratio(now), self._checks.stream_speed(now)
+        first_token, expected_first_token = self._first_token_seconds(now)
+        return Readings(
+            speed=speed,
+            expected_speed=speed / ratio if speed and ratio else None,
+            speed_ratio=ratio,
+            unloaded_speed=self._unloaded_speed(now, ratio),
+            first_token_seconds=first_token,
+            expected_first_token_seconds=expected_first_token,
+        )
+
+    def _unloaded_speed(self, now: float, speed_ratio: float | None) -> float | None:
+        """A fit gives this before it may judge, so that a new replica can soon be compared with its peers."""
+        for check in self._checks.named("step", "server step", "traffic"):
+            fit, memory = check.baseline.fit, check.baseline.memory
+            if fit is None or memory.observed_seconds < 2 * self._pace.minute:
+                continue
+            if speed_ratio is None and (check.baseline.ready or now - (memory.latest or 0) > 2 * self._pace.minute):
+                continue
+            alone = (1.0, *[0.0] * (len(fit.costs) - 1))
+            if 2 * fit.standard_error(alone) <= _MOST_UNLOADED_DOUBT * fit.predict(alone):
+                return (speed_ratio or 1.0) / fit.predict(alone)
+        return None
+
+    def _first_token_seconds(self, now: float) -> tuple[float | None, float | None]:
+        checks = self._checks.judging(now, "first token", "server first token")
+        for check in sorted(checks, key=lambda check: not check.evidence.is_open):
+            if check.recent(now):
+                return _actual_and_usual(check, now)
+        return None, None
+
+    def _describe_speed(self, now: float) -> str:
+        ratio = self.speed_ratio(now)
+        speed = self._checks.stream_speed(now)
+        if ratio is None:
+            return "No recent speed is known"
+        if speed is None:
+            return f"Streams get {ratio:.0%} of the speed that is usual at this load"
+        return f"Streams get {amount(speed)} tokens/s where {amount(speed / ratio)} is usual at this load ({ratio:.0%})"
+
+    def _describe_slow(self, now: float, culprit: Check, since: float) -> str:
+        return f"{self._describe_speed(now)} since {clock(since)}."
+
+    def _describe_late(self, now: float, check: Check) -> str:
+        if not check.recent(now):
+            return f"First tokens have been late since {clock(check.evidence.since)}."
+        if check in self._checks.named("prefill"):
+            return _describe_prefill(check.ratio(now) or 1, check.evidence.since)
+        actual, usual = map(duration, _actual_and_usual(check, now))
+        return f"First tokens take {actual} where {usual} is usual, without the queue, since {clock(check.evidence.since)}."
+
+
+def _actual_and_usual(check: Check, now: float) -> tuple[float, float]:
+    recent = check.recent(now)
+    return median(each.sample.seconds for each in recent), median(each.expected.seconds for each in recent)
+
+
+def _describe_prefill(ratio: float, since: float) -> str:
+    how_much = f"about {ratio:.1f} times as long as" if 1.05 < ratio < math.inf else "longer than is"
+    return f"Prompts take {how_much} usual for their size since {clock(since)}. Decode steps are as usual."
+
+
+def _describe_pauses(pauses: list[Pause], since: float) -> str:
+    longest = duration(max(pause.seconds for pause in pauses))
+    return (
+        f"Generation stops again and again since {clock(since)}: {len(pauses)} recent probes were held up for as much "
+        f"as {longest}, which prompts do not explain. Between the stops, steps are as usual."
+    )

@@ -1,0 +1,60 @@
+"""Run the detector for one watched target: give it observations on a clock that outlives the process, and log its news."""
+
+import math
+import time
+
+from msgspec import structs
+
+from collector.base.logs import log
+from collector.config.settings import Target
+from collector.data.health import Change, Health
+from collector.data.observation import Observation, ProbeScheduled, ScrapeFinished
+from collector.health.detector import Detector, DetectorState
+from collector.health.pace import Pace
+
+# This turns the monotonic clock into Unix time. It is fixed at the start, so a wall clock that jumps changes nothing.
+_UNIX_OFFSET = time.time() - time.perf_counter()
+_REFRESH_SECONDS = 1.0
+_IDLE_REFRESH_SECONDS = 10.0
+
+
+def in_unix_time(observation: Observation) -> Observation:
+    if isinstance(observation, ProbeScheduled):
+        return observation
+    if isinstance(observation, ScrapeFinished):
+        scrape = structs.replace(observation.scrape, at=observation.scrape.at + _UNIX_OFFSET)
+        return structs.replace(observation, scrape=scrape)
+    return structs.replace(observation, at=observation.at + _UNIX_OFFSET)
+
+
+class TargetHealth:
+    """The event loop calls the methods, and any thread may read `latest`."""
+
+    def __init__(self, target: Target, state: DetectorState | None = None) -> None:
+        self._name = target.name
+        self.detector = Detector(Pace(target.learn_for, target.accept_after), state)
+        self.latest: Health | None = None
+        self._refreshed_at = -math.inf
+        self._has_news = False
+
+    def observe(self, observation: Observation) -> None:
+        changes = self.detector.observe(in_unix_time(observation))
+        self._has_news = True
+        if changes:
+            self._publish(changes)
+
+    def tick(self) -> None:
+        """Some conditions change by time alone. The verdict is also put into words here, at most once a second."""
+        pause = _REFRESH_SECONDS if self._has_news else _IDLE_REFRESH_SECONDS
+        if time.perf_counter() - self._refreshed_at >= pause:
+            self._publish(self.detector.advance(time.perf_counter() + _UNIX_OFFSET))
+
+    def _publish(self, changes: list[Change]) -> None:
+        for change in changes:
+            if change.opened:
+                log.warning("%s: %s: %s", self._name, change.condition, change.summary)
+            else:
+                log.info("%s: %s has ended: %s", self._name, change.condition, change.summary)
+        self.latest = self.detector.health()
+        self._refreshed_at = time.perf_counter()
+        self._has_news = False
