@@ -79,6 +79,12 @@ class Page:
                 return Histogram(count, total, self._buckets(name, count))
         return None
 
+    def count_and_sum(self, name: str, **match: str) -> Histogram | None:
+        """Return a histogram without its buckets, over the series that have these labels."""
+        count = self.total(f"{name}_count", **match)
+        total = self.total(f"{name}_sum", **match)
+        return None if count is None or total is None else Histogram(count, total)
+
     def _buckets(self, name: str, count: float) -> tuple[tuple[float, float], ...]:
         by_bound: dict[float, list[float]] = defaultdict(list)
         try:

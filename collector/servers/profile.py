@@ -39,6 +39,7 @@ class MetricsMapping:
     families: tuple[str, ...]  # These are the families that `snapshot` reads, without the prefix.
     snapshot: Callable[[Page, str | None], Snapshot]  # The second argument is the model.
     times_requests: bool = False  # If this is true, scrapes around a request can account for it.
+    prompts_counted_on_arrival: bool = False  # Each Snapshot gets this as its field of the same name.
     address: Callable[[Address, Route], Address | None] | None = None  # This is for a page that is not at /metrics.
 
 

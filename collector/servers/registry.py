@@ -3,6 +3,8 @@
 import importlib
 from dataclasses import replace
 
+from msgspec import structs
+
 from collector.base.errors import suggest
 from collector.config.address import Address
 from collector.config.settings import Target
@@ -88,7 +90,8 @@ def read_snapshot(text: str, server: ServerInfo) -> Snapshot:
     """Read a metrics page. For a kind without metrics of its own, the page says what stands behind it."""
     mapping = profile_of(server.kind).metrics or profile_of(kind_of_page(text) or GENERIC_KIND).metrics
     if mapping:
-        return mapping.snapshot(parse_page(text, mapping.prefix, mapping.families), server.model)
+        snapshot = mapping.snapshot(parse_page(text, mapping.prefix, mapping.families), server.model)
+        return structs.replace(snapshot, prompts_counted_on_arrival=mapping.prompts_counted_on_arrival)
     if text.strip():
         raise PageError("the metrics page is not from a server kind that tokenpulse knows; check --metrics-url")
     return Snapshot()

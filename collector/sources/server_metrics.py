@@ -5,6 +5,8 @@ import random
 from dataclasses import dataclass
 from time import perf_counter
 
+from msgspec import structs
+
 from collector.data.observation import ScrapeFinished, Sink
 from collector.data.snapshot import Scrape
 from collector.sources.source import SourceContext
@@ -31,10 +33,18 @@ class ServerMetricsSource:
                 if scrape.snapshot is None or (previous and scrape.snapshot.fell_since(previous)):
                     self.context.server_may_have_changed.set()
                 previous = scrape.snapshot or previous
-                emit(ScrapeFinished(target.name, scrape))
+                emit(ScrapeFinished(target.name, self._vetted(scrape)))
                 self._log(scrape)
             interval = target.settings.scrape_interval * random.uniform(1 - _JITTER, 1 + _JITTER)
             await asyncio.sleep(max(start + interval - perf_counter(), 0))
+
+    def _vetted(self, scrape: Scrape) -> Scrape:
+        """Sinks get only those of the server's metrics that can be trusted, as the metrics page does."""
+        target = self.context.target
+        if scrape.snapshot and target.history.several_processes:
+            return structs.replace(scrape, snapshot=None, error=_SEVERAL_PROCESSES)
+        view = target.view()
+        return structs.replace(scrape, snapshot=view.snapshot if view else None)
 
     def _log(self, scrape: Scrape) -> None:
         target, faults = self.context.target, self.context.faults

@@ -32,7 +32,7 @@ def follow(values, interval=5):
 
 
 def test_an_empty_page_is_reachable_with_nothing_known():
-    assert read("tgi", "") == Snapshot()
+    assert read("tgi", "") == Snapshot(prompts_counted_on_arrival=True)
 
 
 @pytest.mark.parametrize(

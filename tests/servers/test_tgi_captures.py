@@ -102,7 +102,7 @@ def test_metrics_page():
     assert snapshot.live
     assert snapshot.counters == {"output_tokens": 3423, "finished_output_tokens": 3423, "input_tokens": 662}
     assert snapshot.requests == {"ok": 109, "invalid": 2, "overloaded": 0, "server_error": 0, "cancelled": 0}
-    assert snapshot.gauges == {"requests_waiting": 0, "requests_running": 0}
+    assert snapshot.gauges == {"requests_waiting": 0, "requests_running": 0, "batch_tokens": 0}
     sums = {"validation": 0.020649584, "queue": 295.275961956, "inference": 245.917438391}
     sums |= {"request_duration": 541.214031616, "reported_time_per_token": 8.643160945}
     assert {name: histogram.sum for name, histogram in snapshot.histograms.items()} == approx(sums)

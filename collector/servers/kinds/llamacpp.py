@@ -9,6 +9,14 @@ from collector.protocols.metrics_page import Page
 from collector.servers.profile import Extras, Headers, MetricsMapping, Profile, TokenizeApi
 from collector.servers.server_info import Lookup, ServerInfo, label_text, listed_models
 
+_COUNTERS = {
+    "output_tokens": "tokens_predicted",
+    "steps": "n_decode",
+    "prefill_tokens": "prompt_tokens",
+    "prefill_seconds": "prompt_seconds",
+    "finished_decode_seconds": "tokens_predicted_seconds",
+}
+
 
 def identify(get: Lookup, model: str | None) -> ServerInfo | None:
     models = listed_models(get, "llamacpp")
@@ -50,7 +58,7 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
         "requests_waiting": page.total("requests_deferred"),
         "requests_running": page.total("requests_processing"),
     }
-    counters = {"output_tokens": page.total("tokens_predicted")}
+    counters = {ours: page.total(theirs) for ours, theirs in _COUNTERS.items()}
     return Snapshot(gauges=drop_none(gauges), counters=drop_none(counters))
 
 
@@ -64,7 +72,7 @@ PROFILE = Profile(
     read_timing=read_timing,
     metrics=MetricsMapping(
         prefix="llamacpp_",
-        families=("requests_deferred", "requests_processing", "tokens_predicted"),
+        families=("requests_deferred", "requests_processing", *_COUNTERS.values()),
         snapshot=snapshot,
     ),
     metrics_advice="start llama-server with --metrics",

@@ -184,17 +184,24 @@ def _requests_by_outcome(page: Page) -> dict[str, float]:
 def snapshot(page: Page, model: str | None) -> Snapshot:
     live = _live_output_tokens(page)
     finished = page.total("request_generated_tokens_sum")
-    gauges = {"requests_waiting": page.total("queue_size"), "requests_running": page.total("batch_current_size")}
+    gauges = {
+        "requests_waiting": page.total("queue_size"),
+        "requests_running": page.total("batch_current_size"),
+        "batch_tokens": page.total("batch_current_max_tokens"),
+    }
     counters = {
         "output_tokens": finished if live is None else live,
         "finished_output_tokens": finished,
         "input_tokens": page.total("request_input_length_sum"),
     }
+    histograms = {ours: page.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}
+    histograms["decode_step"] = page.count_and_sum("batch_inference_duration", method="decode")
+    histograms["prefill_step"] = page.count_and_sum("batch_inference_duration", method="prefill")
     return Snapshot(
         gauges=drop_none(gauges),
         counters=drop_none(counters),
         requests=_requests_by_outcome(page),
-        histograms=drop_none({ours: page.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}),
+        histograms=drop_none(histograms),
         live=live is not None,
     )
 
@@ -219,9 +226,11 @@ PROFILE = Profile(
             *_HISTOGRAMS.values(),
             *("request_skipped_tokens_count", "request_skipped_tokens_sum", "request_generated_tokens_sum"),
             *("request_input_length_sum", "request_success", "request_failure", "queue_size", "batch_current_size"),
+            *("batch_current_max_tokens", "batch_inference_duration_count", "batch_inference_duration_sum"),
         ),
         snapshot=snapshot,
         times_requests=True,
+        prompts_counted_on_arrival=True,
     ),
     phases_advice="TGI sends timing headers on plain replies only, and a gateway may strip them",
     phase_percentiles_advice="for their percentiles on TGI, use --mode plain",

@@ -62,9 +62,13 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
         "requests_running": page.total("num_requests_running"),
         "kv_cache_usage_ratio": page.mean(*_KV_CACHE),
     }
+    counters = {ours: page.total(*theirs) for ours, theirs in _COUNTERS.items()}
+    # The old V0 engine also counts an iteration now and then while it is idle. Only V1 counts cache lookups.
+    if counters["cache_lookup_tokens"] is not None:
+        counters["steps"] = page.total("iteration_tokens_total_count")
     return Snapshot(
         gauges=drop_none(gauges),
-        counters=drop_none({ours: page.total(*theirs) for ours, theirs in _COUNTERS.items()}),
+        counters=drop_none(counters),
         requests=page.grouped("request_success", "finished_reason", _OUTCOME_OF_FINISH_REASON, "ok"),
         histograms=drop_none({ours: page.histogram(*theirs) for ours, theirs in _HISTOGRAMS.items()}),
         live=True,
@@ -83,7 +87,7 @@ PROFILE = Profile(
         prefix="vllm_",
         families=(
             *(name for names in (*_HISTOGRAMS.values(), *_COUNTERS.values(), _KV_CACHE) for name in names),
-            *("num_requests_waiting", "num_requests_running", "request_success"),
+            *("num_requests_waiting", "num_requests_running", "request_success", "iteration_tokens_total_count"),
         ),
         snapshot=snapshot,
         times_requests=True,
