@@ -20,13 +20,16 @@ def run(check_config: bool, verbose: bool, **flags: Any) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     import asyncio
+    import contextlib
     import logging
+    from pathlib import Path
 
     from collector.base import logs
     from collector.base.event_loop import raise_descriptor_limit, run_loop
     from collector.cli.signals import until_stopped
     from collector.config.options import default
     from collector.config.resolve import resolve
+    from collector.sidecar.state_dir import StateDir, require_usable
     from collector.sidecar.supervisor import Supervisor
     from exporters.prometheus.page import MetricsPage
     from exporters.web.server import serving
@@ -34,6 +37,9 @@ def run(check_config: bool, verbose: bool, **flags: Any) -> None:
     logs.configure(logging.DEBUG if verbose else logging.INFO)
     config = resolve("run", flags)
     supervisor = Supervisor(config.targets)
+    state_folder = config.layer.get("state_dir")
+    if state_folder:
+        require_usable(Path(state_folder), config.layer.origins["state_dir"])
     if check_config:
         click.echo(f"The settings are valid. Targets: {', '.join(each.target.name for each in config.targets)}")
         return
@@ -61,4 +67,9 @@ def run(check_config: bool, verbose: bool, **flags: Any) -> None:
                 work.append(asyncio.sleep(duration))
             await until_stopped(*work)
 
-    run_loop(watch())
+    with contextlib.ExitStack() as stack:
+        if state_folder:
+            state_dir = StateDir(Path(state_folder), config.layer.origins["state_dir"])
+            stack.callback(state_dir.close)
+            supervisor.keep_state_in(state_dir)
+        run_loop(watch())

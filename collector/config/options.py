@@ -127,6 +127,13 @@ LISTEN = Option(
     default="127.0.0.1:10108",
     if_unset="bench nowhere",
 )
+STATE_DIR = Option(
+    "state_dir",
+    values.nonempty,
+    "DIR",
+    "Folder that keeps what has been learned, and a recording of at most 64 MiB.",
+    is_path=True,
+)
 DURATION = Option(
     "duration",
     values.positive_duration,
@@ -205,7 +212,7 @@ WORKLOAD = (
 
 BY_COMMAND = {
     "probe": (*TARGET, *REQUEST),
-    "run": (INTERVAL, LISTEN, DURATION, *DETECTOR, *TARGET, *REQUEST),
+    "run": (INTERVAL, LISTEN, DURATION, STATE_DIR, *DETECTOR, *TARGET, *REQUEST),
     "bench": (*LOAD, *WORKLOAD, *TARGET, *REQUEST),
 }
 ALL = {option.key: option for command in BY_COMMAND.values() for option in command}

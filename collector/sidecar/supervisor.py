@@ -13,6 +13,8 @@ from collector.base.logs import log
 from collector.config.settings import TargetConfig
 from collector.data.observation import Observation
 from collector.data.status import TargetStatus
+from collector.health.detector import DetectorState
+from collector.sidecar.state_dir import StateDir
 from collector.sidecar.stream import ObservationStream
 from collector.sidecar.watcher import Watcher
 
@@ -21,6 +23,7 @@ _RESTING_LAG_TICK = 1.0
 _LAG_WINDOW = 60.0
 _HEARTBEAT_SECONDS = 0.5
 _HUNG_AFTER = 30.0
+_LONGEST_DISK_WAIT = 5.0
 
 
 def _watchers_by_name(configs: Iterable[TargetConfig]) -> dict[str, Watcher]:
@@ -35,6 +38,7 @@ class Supervisor:
         self.stream = ObservationStream()
         self.stream.subscribe("watchers", self._pass_to_watcher)
         self._tasks: dict[Watcher, list[asyncio.Task[None]]] = {}
+        self._state_dir: StateDir | None = None
         self._config_ok = True
         self._dead_source: str | None = None
         self._heartbeat = perf_counter()
@@ -42,6 +46,19 @@ class Supervisor:
 
     def _pass_to_watcher(self, observation: Observation) -> None:
         self._watchers[observation.target].observe(observation)
+
+    def keep_state_in(self, state_dir: StateDir) -> None:
+        """Resume from what the folder holds, and keep it up to date. This reads files, so it comes before `run`."""
+        self._state_dir = state_dir
+        self.stream.subscribe("recording", state_dir.record)
+        for watcher, state in self._load_states(self._watchers.values()).items():
+            watcher.health.resume(state)
+
+    def _load_states(self, watchers: Iterable[Watcher]) -> dict[Watcher, DetectorState]:
+        if self._state_dir is None:
+            return {}
+        states = {watcher: self._state_dir.load(watcher.name, watcher.health.pace) for watcher in watchers}
+        return {watcher: state for watcher, state in states.items() if state}
 
     def statuses(self) -> list[TargetStatus]:
         shared = {"loop_lag": self._loop_lag, "config_ok": self._config_ok}
@@ -78,9 +95,21 @@ class Supervisor:
             reason = str(error) if isinstance(error, TokenpulseError | OSError) else repr(error)
             log.error("reload refused, the old config stays in force: %s", reason)
             return
+        await self._resume_added(fresh)
         await self._swap({name: self._kept_or(watcher) for name, watcher in fresh.items()})
         self._config_ok = True
         log.info("config reloaded: %d targets", len(fresh))
+
+    async def _resume_added(self, fresh: dict[str, Watcher]) -> None:
+        """A target that a reload adds may have been watched before. A hung disk only makes it learn anew."""
+        added = [watcher for name, watcher in fresh.items() if name not in self._watchers]
+        try:
+            states = await asyncio.wait_for(in_thread(self._load_states, added), _LONGEST_DISK_WAIT)
+        except TimeoutError:
+            log.warning("the state folder does not answer, so the new targets learn from the start")
+            return
+        for watcher, state in states.items():
+            watcher.health.resume(state)
 
     def _kept_or(self, fresh: Watcher) -> Watcher:
         """A target whose settings are unchanged carries on, unless it has certificate files to read again."""
@@ -90,12 +119,19 @@ class Supervisor:
 
     async def _swap(self, watchers: dict[str, Watcher]) -> None:
         await self._stop([watcher for watcher in self._tasks if watchers.get(watcher.name) is not watcher])
-        self._watchers = watchers
         new = [watcher for watcher in watchers.values() if watcher not in self._tasks]
+        for watcher in new:
+            predecessor = self._watchers.get(watcher.name, watcher)
+            if predecessor is not watcher:
+                watcher.take_over_from(predecessor)
+        self._watchers = watchers
         for index, watcher in enumerate(new):
             self._start(watcher, stagger=index / len(new))
 
     def _start(self, watcher: Watcher, stagger: float) -> None:
+        if self._state_dir:
+            watcher.health.on_save = self._state_dir.save
+        watcher.health.tick()
         self._tasks[watcher] = []
         for source in watcher.sources(self._lag, stagger):
             task = asyncio.create_task(source.run(self.stream.emit), name=f"{watcher.name} {source.name}")
@@ -108,6 +144,7 @@ class Supervisor:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         for watcher in watchers:
+            watcher.health.save()
             await watcher.close()
 
     def _on_source_ended(self, task: asyncio.Task[None]) -> None:

@@ -1,7 +1,8 @@
-"""Run the detector for one watched target: give it observations on a clock that outlives the process, and log its news."""
+"""Run the detector of one target on a clock that outlives the process, log its news, and have its state saved."""
 
 import math
 import time
+from collections.abc import Callable
 
 from msgspec import structs
 
@@ -30,12 +31,24 @@ def in_unix_time(observation: Observation) -> Observation:
 class TargetHealth:
     """The event loop calls the methods, and any thread may read `latest`."""
 
-    def __init__(self, target: Target, state: DetectorState | None = None) -> None:
+    def __init__(self, target: Target) -> None:
         self._name = target.name
-        self.detector = Detector(Pace(target.learn_for, target.accept_after), state)
+        self.pace = Pace(target.learn_for, target.accept_after)
+        self.detector = Detector(self.pace)
+        self.on_save: Callable[[str, DetectorState], None] = lambda name, state: None
+        self._saved_at = time.perf_counter()
         self.latest: Health | None = None
         self._refreshed_at = -math.inf
         self._has_news = False
+
+    def resume(self, state: DetectorState) -> None:
+        """Carry on from what an earlier detector of this target had learned."""
+        self.detector = Detector(self.pace, state)
+
+    def save(self) -> None:
+        if self.latest is not None:  # A detector that has never judged does not yet know which incidents are open.
+            self.on_save(self._name, self.detector.state())
+            self._saved_at = time.perf_counter()
 
     def observe(self, observation: Observation) -> None:
         changes = self.detector.observe(in_unix_time(observation))
@@ -58,3 +71,5 @@ class TargetHealth:
         self.latest = self.detector.health()
         self._refreshed_at = time.perf_counter()
         self._has_news = False
+        if changes or self._refreshed_at - self._saved_at >= self.pace.minute:
+            self.save()

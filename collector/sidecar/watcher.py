@@ -32,6 +32,13 @@ class Watcher:
         self._active_probes = [probe for probe in config.probes if probe.interval]
         self._schedule = {probe.name: ProbeStatus(probe.name, probe.interval, 0.0) for probe in self._active_probes}
 
+    def take_over_from(self, predecessor: "Watcher") -> None:
+        """Keep what was learned before a reload. If only certificates are read again, the detector itself goes on."""
+        if predecessor.config == self.config:
+            self.health = predecessor.health
+        else:
+            self.health.resume(predecessor.health.detector.state())
+
     def sources(self, lag: LagMonitor, stagger: float) -> list[Source]:
         context = SourceContext(self._target, lag, self._faults, stagger)
         probes = [ProbeSource(context, self._prober, probe) for probe in self._active_probes]

@@ -1,0 +1,97 @@
+"""The file that keeps what a target's detector has learned.
+
+A later version must open every file of an earlier one. Add fields with defaults; anything else needs a new format
+number and a migration.
+"""
+
+import hashlib
+import itertools
+import os
+import re
+import time
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from collector.base import limits
+from collector.health.detector import Detector, DetectorState
+from collector.health.pace import Pace
+
+FORMAT = 1
+_LONGEST_NAME = 60
+
+
+class UnusableState(Exception):
+    """The message says what is wrong with the file."""
+
+
+class _Versioned(Struct):
+    format: int
+
+
+class _Learned(_Versioned):
+    target: str
+    detector: DetectorState
+
+
+def learned_path(folder: Path, target: str) -> Path:
+    """The digest keeps apart names that differ only in case, or in characters that a file's name cannot have."""
+    readable = re.sub(r"[^A-Za-z0-9_-]+", "-", target)[:_LONGEST_NAME]
+    digest = hashlib.sha256(target.encode(errors="replace")).hexdigest()[:12]
+    return folder / f"learned-{readable}-{digest}.json"
+
+
+def encode_state(target: str, state: DetectorState) -> bytes:
+    return msgspec.json.encode(_Learned(FORMAT, target, state)) + b"\n"
+
+
+def write_state(path: Path, data: bytes) -> None:
+    """Replace the file whole or not at all, even if the machine loses power."""
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_state(path: Path, pace: Pace) -> DetectorState | None:
+    """Return None if there is no file, and raise UnusableState if a detector cannot work with it."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.REPLY_BYTES)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise UnusableState(f"cannot be read: {error.strerror}") from None
+    try:
+        number = msgspec.json.decode(data, type=_Versioned).format
+        if number > FORMAT:
+            raise UnusableState(f"has format {number}, which is newer than {FORMAT}")
+        _try_out(msgspec.json.decode(data, type=_Learned).detector, pace)
+        return msgspec.json.decode(data, type=_Learned).detector  # The trial has changed the first copy.
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UnusableState(f"is damaged: {error}") from None
+
+
+def _try_out(state: DetectorState, pace: Pace) -> None:
+    """Values of the right types can still be impossible, and may then raise anything."""
+    try:
+        detector = Detector(pace, state)
+        detector.advance(time.time())
+        detector.health()
+    except Exception as error:
+        raise UnusableState(f"is damaged: the detector cannot use it: {error!r}") from None
+
+
+def set_aside(path: Path) -> Path:
+    """Give the file a name that nothing else has or will be given, and return that."""
+    for number in itertools.count(1):
+        new_path = path.with_name(f"{path.name}.unusable-{number}")
+        if not new_path.exists():
+            break
+    return path.rename(new_path)

@@ -1,0 +1,196 @@
+"""A recording: a sidecar's observations as JSON lines, in time order. docs/backtest.md describes the format.
+
+A later version must open every recording of an earlier one. Add fields with defaults; anything else needs a new
+format number.
+"""
+
+import gzip
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType, structs
+
+from collector.base import limits
+from collector.base.errors import ConfigError
+from collector.data.observation import ProbeFinished, ScrapeFinished, ServerDetected
+from collector.data.record import Record
+from collector.data.snapshot import Histogram, Scrape, Snapshot
+from collector.data.status import Identity
+from collector.servers.registry import profile_of
+
+FORMAT = 1
+_LONGEST_LINE = limits.REPLY_BYTES
+_TOLERATED_DISORDER = 1.0  # Threads that take times may report them this many seconds out of order.
+_LATEST_TIME = 1e11  # No clock in seconds has come this far, but Unix time in milliseconds has.
+
+Recorded = ServerDetected | ScrapeFinished | ProbeFinished
+
+
+class _Server(Struct, omit_defaults=True):
+    kind: str
+    model: str | None = None
+    version: str | None = None
+
+
+class _Histogram(Histogram, frozen=True, omit_defaults=True):
+    pass
+
+
+class _Snapshot(Snapshot, frozen=True, kw_only=True, omit_defaults=True):
+    prompts_counted_on_arrival: bool | None = None  # type: ignore[assignment]  # None leaves it to the profile.
+
+
+class _Record(Record, frozen=True, kw_only=True, omit_defaults=True):
+    pass
+
+
+class _Line(Struct, omit_defaults=True):
+    """A line has a server, a snapshot or a record."""
+
+    at: float
+    target: str
+    format: int | None = None
+    server: _Server | None = None
+    snapshot: _Snapshot | UnsetType | None = UNSET
+    probe: str | None = None
+    record: _Record | None = None
+
+
+class _Versioned(Struct):
+    format: int = FORMAT
+
+
+_decode_line = msgspec.json.Decoder(_Line).decode
+
+
+def time_of(observation: Recorded) -> float:
+    return observation.scrape.at if isinstance(observation, ScrapeFinished) else observation.at
+
+
+def encode_line(observation: Recorded, at: float, starts_file: bool) -> bytes:
+    """Buckets are left out, and so is all text that a user or a server wrote in a request, a reply or an error."""
+    line = _Line(round(at, 6), observation.target, FORMAT if starts_file else None)
+    if isinstance(observation, ServerDetected):
+        identity = observation.identity
+        line.server = _Server(identity.server, identity.model, identity.version)
+    elif isinstance(observation, ScrapeFinished):
+        snapshot = observation.scrape.snapshot
+        line.snapshot = _without_buckets(snapshot) if snapshot else None
+    else:
+        textless = structs.replace(observation.record, prompt=None, reply=None, error=None, trace_id=None)
+        line.probe = observation.probe
+        line.record = _Record(**structs.asdict(textless))
+    return msgspec.json.encode(line) + b"\n"
+
+
+def _without_buckets(snapshot: Snapshot) -> _Snapshot:
+    fields = structs.asdict(snapshot)
+    fields["histograms"] = {name: _Histogram(each.count, each.sum) for name, each in snapshot.histograms.items()}
+    fields["prompts_counted_on_arrival"] = snapshot.prompts_counted_on_arrival or None
+    return _Snapshot(**fields)
+
+
+class Entry(NamedTuple):
+    """An observation, and where it was read."""
+
+    observation: Recorded
+    path: Path
+    line_number: int
+
+    def error(self, problem: str) -> ConfigError:
+        return ConfigError(f"{self.path}:{self.line_number}: {problem}")
+
+
+def read_recording(paths: Iterable[Path], notes: list[str]) -> Iterator[Entry]:
+    """Read files as one recording. An end that was cut off is listed in `notes`, and any other fault is an error."""
+    kinds: dict[str, str] = {}
+    latest: dict[str, float] = {}
+    for path in paths:
+        for number, line in _parsed_lines(path, notes):
+            if line.server:
+                kinds[line.target] = line.server.kind
+            entry = Entry(_observation(line, kinds.get(line.target, "")), path, number)
+            previous = latest.get(line.target, line.at)
+            if line.at < previous - _TOLERATED_DISORDER:
+                raise entry.error(f"the time goes back by {previous - line.at:,.1f} s; lines must be in time order")
+            latest[line.target] = max(previous, line.at)
+            yield entry
+
+
+def _text_lines(path: Path, notes: list[str]) -> Iterator[tuple[int, str]]:
+    opener = gzip.open if path.suffix == ".gz" else open
+    number = 0
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
+            while text := file.readline(_LONGEST_LINE):
+                number += 1
+                if len(text) == _LONGEST_LINE:
+                    raise ConfigError(f"{path}:{number}: is over the limit of {limits.describe(_LONGEST_LINE)}")
+                yield number, text
+    except EOFError:
+        notes.append(f"{path}: the gzip data is cut off after line {number}.")
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise ConfigError(f"{path}:{number + 1}: is not valid gzip data: {error}") from None
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def _parsed_lines(path: Path, notes: list[str]) -> Iterator[tuple[int, _Line]]:
+    for number, text in _text_lines(path, notes):
+        if text.isspace():
+            continue
+        try:
+            yield number, _parse(text)
+        except msgspec.ValidationError as error:
+            raise ConfigError(f"{path}:{number}: is not a line of a recording: {error}") from None
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            is_cut_off = text.startswith("{") and not text.endswith("\n")
+            if is_cut_off:
+                notes.append(f"{path}:{number}: the last line is cut off, and was left out.")
+            elif isinstance(error, UnicodeError):
+                advice = "save the file as UTF-8, or end its name in .gz if it is gzipped"
+                raise ConfigError(f"{path}:{number}: is not UTF-8 text; {advice}") from None
+            else:
+                raise ConfigError(f"{path}:{number}: is not one JSON object on a line: {error}") from None
+        except ValueError as error:
+            raise ConfigError(f"{path}:{number}: {error}") from None
+
+
+def _parse(text: str) -> _Line:
+    try:
+        line = _decode_line(text)
+    except msgspec.ValidationError:
+        # The lines of a newer format may have any shape.
+        _require_known_format(msgspec.json.decode(text, type=_Versioned).format)
+        raise
+    _require_known_format(line.format or FORMAT)
+    contents = [line.server is not None, line.snapshot is not UNSET, line.record is not None]
+    if contents.count(True) != 1:
+        raise ValueError("a line must have exactly one of 'server', 'snapshot' and 'record'")
+    if abs(line.at) >= _LATEST_TIME:
+        raise ValueError("'at' is too large to be a time in seconds")
+    return line
+
+
+def _require_known_format(number: int) -> None:
+    if number > FORMAT:
+        raise ValueError(f"has format {number}, which is newer than {FORMAT}; upgrade tokenpulse to read it")
+
+
+def _observation(line: _Line, kind: str) -> Recorded:
+    profile = profile_of(kind)
+    if line.server:
+        return ServerDetected(
+            line.target, line.at, Identity(kind, profile.title, line.server.model, line.server.version)
+        )
+    if line.record:
+        return ProbeFinished(line.target, line.at, line.probe or "default", Record(**structs.asdict(line.record)))
+    if not isinstance(line.snapshot, _Snapshot):
+        return ScrapeFinished(line.target, Scrape(line.at, 0.0, None, "the scrape failed"))
+    fields = structs.asdict(line.snapshot)
+    if line.snapshot.prompts_counted_on_arrival is None:
+        fields["prompts_counted_on_arrival"] = bool(profile.metrics and profile.metrics.prompts_counted_on_arrival)
+    return ScrapeFinished(line.target, Scrape(line.at, 0.0, Snapshot(**fields)))

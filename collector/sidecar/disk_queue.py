@@ -1,0 +1,53 @@
+"""Do work on a disk from a thread of its own, so that a full or hung disk delays and stops nothing else."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable
+
+from collector.base.logs import FaultLog
+
+_MOST_JOBS = 2000
+_HUNG_AFTER = 30.0
+
+Job = Callable[[], None]
+
+
+class DiskQueue:
+    """Jobs run in order. Each belongs to an activity, whose failure is logged once until it works again."""
+
+    def __init__(self, subject: str) -> None:
+        self._faults = FaultLog(subject)
+        self._jobs: queue.Queue[tuple[str, Job]] = queue.Queue(_MOST_JOBS)
+        self._busy_since: float | None = None
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def submit(self, activity: str, job: Job) -> None:
+        """This never waits. The job is dropped if too many are waiting."""
+        busy_since = self._busy_since
+        is_hung = busy_since is not None and time.monotonic() - busy_since > _HUNG_AFTER
+        if is_hung or self._jobs.full():
+            self._faults.report("disk", "hung", "it does not keep up, so data may be lost; watching goes on")
+        elif self._jobs.empty():
+            self._faults.clear("disk")
+        if not self._jobs.full():
+            self._jobs.put_nowait((activity, job))
+
+    def drain(self, seconds: float) -> bool:
+        """Wait until the jobs submitted so far are done, and tell whether they were in time."""
+        done = threading.Event()
+        self.submit("draining", done.set)
+        return done.wait(seconds)
+
+    def _work(self) -> None:
+        while True:
+            activity, job = self._jobs.get()
+            self._busy_since = time.monotonic()
+            try:
+                job()
+            except Exception as error:
+                reason = error.strerror if isinstance(error, OSError) else repr(error)
+                self._faults.report(activity, "failed", f"{reason}; watching goes on")
+            else:
+                self._faults.clear(activity)
+            self._busy_since = None

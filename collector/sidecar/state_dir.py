@@ -1,0 +1,99 @@
+"""The folder of `--state-dir`, which holds what each target has learned and a rolling recording."""
+
+import fcntl
+import os
+from functools import partial
+from pathlib import Path
+
+from collector.base.logs import log
+from collector.config.origins import Origin
+from collector.data.observation import Observation, ProbeScheduled, ServerDetected
+from collector.data.status import Identity
+from collector.health.detector import DetectorState
+from collector.health.pace import Pace
+from collector.results import learned
+from collector.results.rolling import RollingRecording
+from collector.sidecar.disk_queue import DiskQueue
+from collector.sidecar.target_health import in_unix_time
+
+_LONGEST_EXIT_WAIT = 5.0
+
+
+def require_usable(folder: Path, origin: Origin) -> None:
+    """Check that the folder can be written to or created. This changes nothing, so a sidecar may be using it."""
+    try:
+        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    except OSError as error:
+        raise origin.error(f"{folder} cannot be used: {error.strerror}") from None
+    if not nearest.is_dir():
+        raise origin.error(f"{nearest} is not a folder")
+    if not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
+        raise origin.error(f"{nearest} is not readable and writable by this user")
+
+
+class StateDir:
+    """The constructor creates the folder and locks it. `record` and `save` never wait for the disk."""
+
+    def __init__(self, folder: Path, origin: Origin) -> None:
+        self._folder = folder
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._lock = (folder / "lock").open("ab")
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._lock.close()
+            raise origin.error(f"another sidecar is using {folder}; give each its own folder") from None
+        except OSError as error:
+            raise origin.error(f"{folder} cannot be used: {error.strerror}") from None
+        self._disk = DiskQueue(str(folder))
+        self._recording = RollingRecording(folder)
+        self._identities: dict[str, Identity] = {}
+        self._may_write: set[str] = set()  # The files of these targets have been read, set aside or found missing.
+        self._unwritten: dict[str, bytes] = {}  # Only the latest state of each target waits for the disk.
+
+    def load(self, target: str, pace: Pace) -> DetectorState | None:
+        """Read what a target has learned, which blocks. A file that cannot be used is set aside."""
+        path = learned.learned_path(self._folder, target)
+        try:
+            state = learned.read_state(path, pace)
+        except learned.UnusableState as problem:
+            self._set_aside(target, path, problem)
+            return None
+        if state:
+            log.info("%s: resuming from %s", target, path)
+        self._may_write.add(target)
+        return state
+
+    def _set_aside(self, target: str, path: Path, problem: Exception) -> None:
+        try:
+            outcome = f"it was set aside as {learned.set_aside(path).name}"
+            self._may_write.add(target)
+        except OSError as error:
+            outcome = f"it cannot be set aside ({error.strerror}), so nothing will be saved"
+        log.warning("%s: %s %s; %s, and learning starts over", target, path, problem, outcome)
+
+    def save(self, target: str, state: DetectorState) -> None:
+        if target in self._may_write:
+            self._unwritten[target] = learned.encode_state(target, state)
+            self._disk.submit(f"saving {target}", partial(self._write_state, target))
+
+    def _write_state(self, target: str) -> None:
+        data = self._unwritten.pop(target, None)
+        if data:
+            learned.write_state(learned.learned_path(self._folder, target), data)
+
+    def record(self, observation: Observation) -> None:
+        observation = in_unix_time(observation)
+        if isinstance(observation, ProbeScheduled):
+            return
+        if isinstance(observation, ServerDetected):
+            self._identities[observation.target] = observation.identity
+        identity = self._identities.get(observation.target)
+        self._disk.submit("recording", partial(self._recording.append, observation, identity))
+
+    def close(self) -> None:
+        self._disk.submit("recording", self._recording.close)
+        if self._disk.drain(_LONGEST_EXIT_WAIT):
+            self._lock.close()
+        else:
+            log.warning("%s: the disk does not answer, so the latest state may be lost", self._folder)
