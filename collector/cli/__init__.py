@@ -15,6 +15,7 @@ COMMANDS = {
     "demo": "demo",
     "run": "sidecar",
     "probe": "probe",
+    "backtest": "backtest",
     "bench": "bench",
     "report": "report",
     "compare": "compare",
