@@ -14,7 +14,16 @@ from collector.sources.detection import detect_and_report
 from collector.sources.source import SourceContext
 
 _LONGEST_STAGGER = 10.0
-_LONGEST_BACKOFF = 60.0
+_LONGEST_WAIT = 45.0
+
+
+def extra_wait(interval: float, rest: float, backoff: float, retry_after: float | None) -> float:
+    """Return how much longer than the `rest` of its interval a refused probe waits.
+
+    The whole wait is bounded, whatever the server asks for, because an outage is seen only by probing.
+    """
+    wanted = max(rest + backoff, retry_after or 0)
+    return min(wanted, max(interval, _LONGEST_WAIT)) - rest
 
 
 @dataclass(frozen=True)
@@ -37,12 +46,12 @@ class ProbeSource:
             refusal = await self._send_round(emit)
             rest = max(start + interval - perf_counter(), 0)
             if refusal is None:
-                backoff = extra_wait = 0.0
+                backoff = extra = 0.0
             else:
-                backoff = min(2 * backoff or interval, _LONGEST_BACKOFF)
-                extra_wait = max(backoff, (refusal.retry_after_seconds or 0) - rest)
-            emit(ProbeScheduled(context.target.name, ProbeStatus(self.probe.name, interval, extra_wait)))
-            await asyncio.sleep(rest + extra_wait)
+                backoff = min(2 * backoff or interval, _LONGEST_WAIT)
+                extra = extra_wait(interval, rest, backoff, refusal.retry_after_seconds)
+            emit(ProbeScheduled(context.target.name, ProbeStatus(self.probe.name, interval, extra)))
+            await asyncio.sleep(rest + extra)
 
     async def _send_round(self, emit: Sink) -> Record | None:
         """Send the round's requests one after the other. If the server asks us to back off, return that record."""
