@@ -52,7 +52,9 @@ def bench(verbose: bool, **flags: Any) -> int:
     with ExitStack() as stack:
         if listen:
             setting = config.layer.origins.mention("listen")
-            address = stack.enter_context(serving(listen, page.registry, setting=setting))
+            address = stack.enter_context(
+                serving(listen, page.registry, setting=setting, statuses=lambda: page.statuses())
+            )
             logs.log.info("serving %s", address)
         coordinator = stack.enter_context(launched(test, folder))
         coordinator.on_progress = on_progress

@@ -73,13 +73,16 @@ def demo(listen: tuple[str, int] | None, duration: float) -> None:
     async def tour() -> None:
         await until_stopped(supervisor.run(), show(), stage.play(url, duration, on_scene))
 
+    def serve(address: tuple[str, int]) -> str:
+        return stack.enter_context(serving(address, page.registry, statuses=lambda: page.statuses()))
+
     with ExitStack() as stack:
         try:
-            metrics_url = stack.enter_context(serving(listen or default("listen"), page.registry))
+            metrics_url = serve(listen or default("listen"))
         except ConfigError:
             if listen:
                 raise
-            metrics_url = stack.enter_context(serving(("127.0.0.1", 0), page.registry))
+            metrics_url = serve(("127.0.0.1", 0))
         url = stack.enter_context(stage.simulator())
         view = DemoView(metrics_url)
         supervisor = Supervisor([stage.watched_target(url)])

@@ -28,14 +28,21 @@ def run(check_config: bool, verbose: bool, **flags: Any) -> None:
     from collector.base.event_loop import raise_descriptor_limit, run_loop
     from collector.cli.signals import until_stopped
     from collector.config.options import default
-    from collector.config.resolve import resolve
+    from collector.config.resolve import Config, resolve
     from collector.sidecar.state_dir import StateDir, require_usable
     from collector.sidecar.supervisor import Supervisor
     from exporters.prometheus.page import MetricsPage
     from exporters.web.server import serving
 
     logs.configure(logging.DEBUG if verbose else logging.INFO)
-    config = resolve("run", flags)
+
+    def read_config() -> Config:
+        config = resolve("run", flags)
+        for origin in config.unused:
+            logs.log.warning("%s is a setting of 'bench', and 'run' ignores it", origin.mention())
+        return config
+
+    config = read_config()
     supervisor = Supervisor(config.targets)
     state_folder = config.layer.get("state_dir")
     if state_folder:
@@ -54,12 +61,13 @@ def run(check_config: bool, verbose: bool, **flags: Any) -> None:
         while True:
             await hangup.wait()
             hangup.clear()
-            await supervisor.reload(lambda: resolve("run", flags).targets)
+            await supervisor.reload(lambda: read_config().targets)
             page.forget_removed()
 
     async def watch() -> None:
         listen = config.layer.get("listen") or default("listen")
-        with serving(listen, page.registry, supervisor.problem, config.layer.origins.mention("listen")) as url:
+        setting = config.layer.origins.mention("listen")
+        with serving(listen, page.registry, supervisor.problem, setting, supervisor.statuses) as url:
             logs.log.info("serving %s", url)
             work = [supervisor.run(), reload_on_hangup()]
             if duration := config.layer.get("duration"):

@@ -1,4 +1,4 @@
-"""Serve /metrics and the health routes. Nothing that a caller sends is acted on, except the path."""
+"""Serve /metrics, the status, the runbook and the health routes. Only the path of a request is acted on."""
 
 import gzip
 import logging
@@ -8,7 +8,7 @@ import socketserver
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
@@ -19,18 +19,26 @@ from prometheus_client.exposition import choose_encoder
 
 from collector import __version__
 from collector.base.errors import ConfigError
+from collector.data.status import TargetStatus
+from exporters.web.status import status_document
 
 _MAX_CONNECTIONS = 64
 _GZIP_ABOVE_BYTES = 4096
 _SHUTDOWN_POLL_SECONDS = 0.25
+_HTML = "text/html; charset=utf-8"
 _LANDING_PAGE = f"""<!doctype html>
 <title>tokenpulse</title>
 <h1>tokenpulse {__version__}</h1>
 <ul>
 <li><a href="metrics">Metrics</a>
+<li><a href="api/status">Status</a>: each target's conditions and their evidence, as JSON
+<li><a href="runbook">Runbook</a>: what to do about each alert
 <li><a href="-/healthy">Healthy</a> and <a href="-/ready">ready</a>: about this process, never the server it watches
 </ul>
 """.encode()
+
+Problem = Callable[[], str | None]
+Statuses = Callable[[], Iterable[TargetStatus]]
 
 
 @dataclass(frozen=True)
@@ -45,9 +53,12 @@ class _Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, listen: tuple[str, int], registry: CollectorRegistry, problem: Callable[[], str | None]) -> None:
+    def __init__(
+        self, listen: tuple[str, int], registry: CollectorRegistry, problem: Problem, statuses: Statuses
+    ) -> None:
         self.address_family = socket.AF_INET6 if ":" in listen[0] else socket.AF_INET
         self.problem = problem
+        self.statuses = statuses
         self._registry = registry
         self._render_lock = threading.Lock()
         self._latest_page = _RenderedPage()
@@ -103,8 +114,14 @@ class _Handler(BaseHTTPRequestHandler):
                 self._reply(503, f"{problem}\n".encode())
             else:
                 self._reply(200, b"OK\n")
+        elif path == "/api/status":
+            self._reply(200, status_document(self.server.statuses()), "application/json")
+        elif path == "/runbook":
+            from exporters.web.runbook import runbook_page  # Most sidecars never need the Markdown parser's memory.
+
+            self._reply(200, runbook_page(), _HTML)
         elif path == "/":
-            self._reply(200, _LANDING_PAGE, "text/html; charset=utf-8")
+            self._reply(200, _LANDING_PAGE, _HTML)
         else:
             self._reply(404, b"Not found; try /metrics\n")
 
@@ -129,18 +146,20 @@ class _Handler(BaseHTTPRequestHandler):
 def serving(
     listen: tuple[str, int],
     registry: CollectorRegistry,
-    problem: Callable[[], str | None] = lambda: None,
+    problem: Problem = lambda: None,
     setting: str = "--listen",
+    statuses: Statuses = lambda: (),
 ) -> Iterator[str]:
     """Serve on a background thread until the block ends, and yield the URL of the metrics page.
 
     `problem` returns why the process is unhealthy, or None. `setting` is what an error tells the user to change.
+    `statuses` returns the targets for /api/status, and must not wait.
     """
     host, port = listen
     if ":" in host:
         host = f"[{host}]"
     try:
-        server = _Server(listen, registry, problem)
+        server = _Server(listen, registry, problem, statuses)
     except (OSError, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or "the host name is not valid"
         raise ConfigError(f"cannot listen on {host}:{port}: {reason}; choose another with {setting}") from None

@@ -1,0 +1,60 @@
+"""The page at /runbook. `runbook.md` beside this file is a link to docs/runbook.md, and a copy of it in a wheel."""
+
+import re
+from collections import Counter
+from functools import cache
+from importlib.resources import files
+from itertools import pairwise
+from urllib.parse import urlsplit
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>tokenpulse runbook</title>
+<style>
+:root { color-scheme: light dark }
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 0 auto; padding: 1rem }
+table { border-collapse: collapse; display: block; overflow-x: auto }
+th, td { border: 1px solid #8886; padding: .3rem .6rem; text-align: left; vertical-align: top }
+pre { background: #8882; padding: .6rem; overflow-x: auto }
+:target { background: #fc05 }
+</style>
+"""
+
+
+def _add_anchors(tokens: list[Token]) -> None:
+    """Give each heading the id that GitHub gives it, so that a link works on either."""
+    seen: Counter[str] = Counter()
+    for heading, content in pairwise(tokens):
+        if heading.type == "heading_open":
+            title = "".join(child.content for child in content.children or ())
+            anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+            heading.attrSet("id", f"{anchor}-{seen[anchor]}" if seen[anchor] else anchor)
+            seen[anchor] += 1
+
+
+def _disarm_links_to_files(tokens: list[Token]) -> None:
+    """The manual's other pages are not served, so a link to one only says where it is."""
+    links = [child for token in tokens for child in token.children or () if child.type == "link_open"]
+    for link in links:
+        address = urlsplit(str(link.attrs["href"]))
+        if address.path and not address.scheme:
+            link.attrs = {"title": f"See {address.geturl()} in tokenpulse's docs"}
+
+
+def render(markdown: str) -> str:
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table")
+    tokens = parser.parse(markdown)
+    _add_anchors(tokens)
+    _disarm_links_to_files(tokens)
+    body: str = parser.renderer.render(tokens, parser.options, {})
+    return _HEAD + body
+
+
+@cache
+def runbook_page() -> bytes:
+    return render(files("exporters.web").joinpath("runbook.md").read_text(encoding="utf-8")).encode()
