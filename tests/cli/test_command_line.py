@@ -54,6 +54,14 @@ def test_a_refused_connection_or_key_gets_one_line():
             assert (result.returncode, result.stderr.count("\n"), words in result.stderr) == (1, 1, True), result.stderr
 
 
+def test_run_warns_of_keys_that_only_a_load_test_reads(tmp_path):
+    (tmp_path / "c.yml").write_text(f"url: {URL}\nslo: ['ttft.p99<500ms']\nthreshold_tps: 30\n")
+    result = tokenpulse("run", "--config", "c.yml", "--check-config", cwd=tmp_path)
+    assert result.returncode == 0
+    assert "'slo' (c.yml:2) is a setting of 'bench'" in result.stderr
+    assert "'threshold_tps' (c.yml:3) is a setting of 'bench'" in result.stderr
+
+
 def test_a_port_in_use():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = tokenpulse("run", URL, "--listen", taken.getsockname()[1])
@@ -90,6 +98,7 @@ def test_the_demo_from_a_wheel_outside_the_checkout(tmp_path):
     install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path / "site"]
     subprocess.run([*install, *tmp_path.glob("*.whl")], check=True)
     assert (tmp_path / "site/exporters/report/page.html.j2").exists()
+    assert (tmp_path / "site/exporters/web/runbook.md").read_text() == (ROOT / "docs/runbook.md").read_text()
     command = [tmp_path / "site/bin/tokenpulse", "demo", "--duration", "15s", "--listen", "0"]
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     shown = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True).stdout

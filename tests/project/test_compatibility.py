@@ -7,13 +7,16 @@ import pytest
 
 from collector.cli import COMMANDS, cli
 from collector.config import options
+from collector.data.health import CONDITIONS, Condition, Health, Readings
 from collector.data.record import OUTCOMES, PHASES, Record
 from collector.data.snapshot import Scrape, ServerView
-from collector.data.status import ProbeStatus, StepStatus, TargetStatus
+from collector.data.status import Identity, ProbeStatus, StepStatus, TargetStatus
+from collector.results.backtest import Incident
 from collector.results.summary import Counts, Stat, StepSummary, Summary
 from collector.servers.registry import identity, read_snapshot
 from collector.servers.server_info import ServerInfo
 from exporters.prometheus.page import MetricsPage
+from exporters.web.status import TargetDocument
 from tests.support.programs import ROOT
 from tests.support.replay import captured_snapshot
 from tests.support.simulator import FAST, simulator
@@ -33,10 +36,17 @@ def flags():
 
 
 def fields():
-    for kind in (Record, Summary, StepSummary, Stat, Counts):
+    for kind in (Record, Summary, StepSummary, Stat, Counts, Incident, TargetDocument, Identity, Condition, Readings):
         yield from (f"field {kind.__name__} {name}" for name in kind.__struct_fields__)
     yield from (f"outcome {name}" for name in OUTCOMES)
     yield from (f"phase {name}" for name in PHASES)
+    yield from (f"condition {name}" for name in CONDITIONS)
+
+
+def health_with_every_value():
+    readings = {name: "timeout" if name.endswith("outcome") else 1 for name in Readings.__struct_fields__}
+    conditions = dict.fromkeys(CONDITIONS, Condition(True, "", 1))
+    return Health(status="slow", conditions=conditions, readings=Readings(**readings), starting=False)
 
 
 def metrics():
@@ -47,6 +57,7 @@ def metrics():
     vllm = captured_snapshot("vllm", "five_requests/metrics_after")
     page, known = MetricsPage(), identity(ServerInfo(kind="tgi", model="m", version="1"))
     rest = {"started_at": 1, "identity": known, "loop_lag": 0.0, "config_ok": True, "step": StepStatus(0, 1, 1, 1)}
+    rest["health"] = health_with_every_value()
     views = [ServerView(Scrape(0, 1, found, None), 1, found, 1, 0, False) for found in (tgi, vllm)]
     page.statuses = lambda: [TargetStatus(name="t", server=v, probes=(ProbeStatus("p", 1, 0),), **rest) for v in views]
     figures = dict.fromkeys(("duration", "ttft", "tpot", "reported_time_per_token"), 1)
@@ -85,10 +96,10 @@ def test_the_manual_has_every_metric(public):
 
 
 def test_the_manual_has_every_field_and_outcome(public):
-    names = {line.split()[-1] for line in public if line.startswith(("field", "outcome"))}
+    names = {line.split()[-1] for line in public if line.startswith(("field", "outcome", "condition"))}
     statistics = re.search(r"A statistic is an object with (.*)", (ROOT / "docs/load-tests.md").read_text())[1]
     names -= set(re.findall(r"`(\w+)`", statistics))
-    assert names - named_in("formulas.md", "load-tests.md") == set()
+    assert names - named_in("formulas.md", "load-tests.md", "watching.md", "backtest.md") == set()
 
 
 @pytest.mark.parametrize("option", options.ALL.values(), ids=lambda option: option.key)

@@ -1,0 +1,141 @@
+"""What is learned outlives a reload and the process, and no fault of the disk stops the sidecar."""
+
+import asyncio
+import json
+import shutil
+import threading
+
+import pytest
+from pytest import approx
+
+from collector.base.errors import ConfigError
+from collector.base.event_loop import run_loop
+from collector.config.origins import command_line_origin
+from collector.config.resolve import resolve
+from collector.health.detector import Detector
+from collector.results import learned
+from collector.sidecar import disk_queue
+from collector.sidecar.disk_queue import DiskQueue
+from collector.sidecar.state_dir import StateDir
+from collector.sidecar.supervisor import Supervisor
+from tests.support.mock import Mock
+from tests.support.programs import free_port, tokenpulse
+from tests.support.recordings import PACE, STORED, STORED_START, observations, taught
+
+ORIGIN = command_line_origin("state_dir")
+HEALTHY = taught(observations((15, 1))).state()
+
+
+def with_impossible_samples():
+    """This is valid JSON of the right types, but no detector can be built on samples without features."""
+
+    def spoil(value):
+        if "learned" in value:
+            value["learned"] = [[0, [], 1]] * 9
+        return value
+
+    return json.dumps(json.loads(learned.encode_state("t", HEALTHY), object_hook=spoil)).encode()
+
+
+def test_a_file_of_format_1_still_knows_the_usual_speed_and_the_incident():
+    detector = Detector(PACE, learned.read_state(learned.learned_path(STORED, "t"), PACE))
+    for observation in observations((2, 0.5), start=STORED_START + 1230):
+        detector.observe(observation)
+    health = detector.health()
+    assert health.readings.expected_speed == approx(50, rel=0.05)
+    assert health.conditions["slow"].since == approx(STORED_START + 900, abs=30)
+
+
+def test_any_target_gets_a_file_of_its_own_inside_the_folder(tmp_path):
+    paths = [learned.learned_path(tmp_path, name) for name in ("a/b", "a:b", "A:b", "../..", "é" * 200, "x" * 999)]
+    assert {path.parent for path in paths} == {tmp_path}
+    assert len({path.name.lower() for path in paths}) == len(paths)
+    assert max(len(path.name.encode()) for path in paths) < 100
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"", "is damaged"),
+        (learned.encode_state("t", HEALTHY)[:-99], "is damaged"),
+        (b'{"format": 1, "target": "t", "detector": []}', "is damaged"),
+        (with_impossible_samples(), "the detector cannot use it"),
+        (b'{"format": 2}', "has format 2, which is newer"),
+    ],
+    ids=["empty", "cut off", "wrong type", "impossible", "newer"],
+)
+def test_an_unusable_file_is_set_aside_and_never_overwritten(tmp_path, caplog, content, words):
+    path = learned.learned_path(tmp_path, "t")
+    for _ in range(2):
+        path.write_bytes(content)
+        folder = StateDir(tmp_path, ORIGIN)
+        assert folder.load("t", PACE) is None
+        folder.save("t", HEALTHY)
+        folder.close()
+    assert words in caplog.text
+    assert [each.read_bytes() for each in tmp_path.glob("*.unusable-*")] == [content, content]
+    assert learned.read_state(path, PACE) == HEALTHY
+
+
+def test_a_folder_serves_one_sidecar_at_a_time(tmp_path):
+    first = StateDir(tmp_path, ORIGIN)
+    with pytest.raises(ConfigError, match="--state-dir: another sidecar is using"):
+        StateDir(tmp_path, ORIGIN)
+    first.close()
+    StateDir(tmp_path, ORIGIN).close()
+
+
+@pytest.mark.parametrize("flags", [[], ["--check-config"]])
+def test_an_unusable_folder_names_the_setting(tmp_path, flags):
+    (tmp_path / "file").touch()
+    variables = {"TOKENPULSE_STATE_DIR": str(tmp_path / "file/state")}
+    result = tokenpulse("run", f"127.0.0.1:{free_port()}", *flags, env=variables)
+    assert result.returncode == 2
+    assert result.stderr == f"tokenpulse: TOKENPULSE_STATE_DIR: {tmp_path / 'file'} is not a folder\n"
+
+
+def test_a_folder_that_goes_away_is_logged_once_for_each_activity(tmp_path, caplog):
+    folder = StateDir(tmp_path / "state", ORIGIN)
+    folder.load("t", PACE)
+    shutil.rmtree(tmp_path / "state")
+    for observation in observations((1, 1)):
+        folder.record(observation)
+        folder.save("t", HEALTHY)
+    folder.close()
+    assert caplog.text.count("recording: No such file") == 1
+    assert caplog.text.count("saving t: No such file") == 1
+
+
+def test_a_hung_disk_is_logged_once_and_its_queue_is_bounded(monkeypatch, caplog):
+    monkeypatch.setattr(disk_queue, "_MOST_JOBS", 5)
+    disk, began, answers, done = DiskQueue("folder"), threading.Event(), threading.Event(), threading.Semaphore(0)
+    disk.submit("writing", lambda: began.set() or answers.wait())
+    began.wait()
+    for _ in range(100):
+        disk.submit("writing", done.release)
+    assert not disk.drain(0.01)
+    assert caplog.text.count("does not keep up") == 1
+    answers.set()
+    assert all(done.acquire(timeout=30) for _ in range(5))
+    assert disk.drain(30)
+    assert not done.acquire(blocking=False)
+
+
+def test_a_reload_keeps_what_was_learned_without_a_state_folder():
+    def targets(interval):
+        return resolve("run", {"url": server.url, "name": "t", "interval": interval}).targets
+
+    async def reload():
+        task = asyncio.create_task(supervisor.run())
+        await asyncio.sleep(0)
+        await supervisor.reload(lambda: targets("2h"))
+        task.cancel()
+
+    with Mock() as server:
+        supervisor = Supervisor(targets("1h"))
+        before = supervisor._watchers["t"]
+        before.health.resume(taught(observations((15, 1))).state())
+        run_loop(reload())
+    after = supervisor._watchers["t"]
+    assert after is not before
+    assert after.health.detector.state().checks == HEALTHY.checks
