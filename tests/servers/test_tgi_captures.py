@@ -105,5 +105,7 @@ def test_metrics_page():
     assert snapshot.gauges == {"requests_waiting": 0, "requests_running": 0, "batch_tokens": 0}
     sums = {"validation": 0.020649584, "queue": 295.275961956, "inference": 245.917438391}
     sums |= {"request_duration": 541.214031616, "reported_time_per_token": 8.643160945}
+    sums |= {"decode_step": 90.326304, "prefill_step": 1.389293}
     assert {name: histogram.sum for name, histogram in snapshot.histograms.items()} == approx(sums)
-    assert {(histogram.count, len(histogram.buckets)) for histogram in snapshot.histograms.values()} == {(109, 35)}
+    shapes = {(histogram.count, len(histogram.buckets)) for histogram in snapshot.histograms.values()}
+    assert shapes == {(109, 35), (1509, 0), (16, 0)}  # The steps have no buckets.

@@ -356,7 +356,7 @@ def test_a_reload_with_a_path_that_cannot_be_expanded_keeps_the_old_config(tmp_p
             watching.process.send_signal(signal.SIGHUP)
             watching.until(lambda page: page("config_last_reload_successful") == 0)
             watching.more("ok", 2)
-    assert "config.yml:2: api_key_file" in watching.log
+    assert f"'api_key_file' ({tmp_path / 'config.yml'}:2)" in watching.log
 
 
 def test_a_key_file_that_hangs_holds_up_no_other_target(tmp_path):
