@@ -4,7 +4,7 @@ from collector.data.observation import ProbeFinished
 from collector.health.evidence import Evidence
 from collector.health.finding import Finding, amount, clock, fine, unknown
 from collector.health.pace import Pace
-from collector.health.streams import BUFFERED_TOKENS, tokens_per_lump
+from collector.health.streams import is_buffered, tokens_per_lump
 
 
 class BufferingJudge:
@@ -20,9 +20,9 @@ class BufferingJudge:
         lump = tokens_per_lump(record)
         if lump is None:
             return
-        if lump >= BUFFERED_TOKENS:
+        if is_buffered(record):
             self._lump = lump
-        self._evidence.add(probe.at, 1.0 if lump >= BUFFERED_TOKENS else -1.0, self._pace)
+        self._evidence.add(probe.at, 1.0 if is_buffered(record) else -1.0, self._pace)
 
     def judge(self, now: float) -> Finding:
         evidence = self._evidence

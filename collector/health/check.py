@@ -64,12 +64,16 @@ class Check:
         """Offer a sample to the baseline without judging it."""
         self.baseline.offer(sample, self.baseline.expect(sample.features))
 
-    def add(self, sample: Sample, may_learn: bool, allowance: float = 0.0) -> Comparison | None:
-        """Judge a sample, and offer it to the baseline. `allowance` widens the tolerance for this sample alone."""
+    def add(self, sample: Sample, may_learn: bool, allowance: float = 0.0, is_refuted: bool = False) -> Comparison | None:
+        """Judge a sample, and offer it to the baseline.
+
+        `allowance` widens the tolerance for this sample alone.
+        `is_refuted` says that a more direct check has shown that the fault which this one looks for is absent.
+        """
         expected = self.baseline.expect(sample.features)
         comparison = None
         if expected and self.baseline.ready:
-            comparison = Comparison(sample, expected, self._vote(sample, expected, allowance))
+            comparison = Comparison(sample, expected, -1.0 if is_refuted else self._vote(sample, expected, allowance))
             self.comparisons.append(comparison)
             if comparison.vote > 0 or expected.doubt <= _MOST_DOUBT:
                 self.evidence.add(sample.at, comparison.vote, self._pace)
@@ -80,7 +84,7 @@ class Check:
     def _vote(self, sample: Sample, expected: Expectation, allowance: float) -> float:
         if sample.seconds - expected.seconds < self._standard.least_excess:
             return -1.0
-        noise = expected.noise * sample.spread
+        noise = math.hypot(expected.noise, sample.noise)
         tolerance = math.hypot(self._standard.tolerance, noise) + expected.doubt + allowance
         if self.evidence.is_open:
             tolerance *= _TOLERANCE_WHILE_OPEN

@@ -17,6 +17,10 @@ from collector.health.hang import HangJudge
 from collector.health.load import LoadTracker
 from collector.health.overload import OverloadJudge
 from collector.health.pace import Pace
+from collector.health.evidence import Evidence
+from collector.health.pauses import Pauses
+from collector.health.probe_timing import ProbeTiming
+from collector.health.traffic_timing import TrafficTiming
 from collector.health.speed import SpeedJudge
 
 _SPEED_CONDITIONS = ("slow", "first_token_slow", "stalled")
@@ -26,7 +30,8 @@ class DetectorState(Struct, kw_only=True):
     """What has been learned, and the incidents that are open. A new field needs a default, so that old files open."""
 
     identity: Identity | None = None
-    checks: ChecksState | None = None
+    checks: ChecksState = {}
+    interruptions: Evidence | None = None
     usual: context.Usual | None = None
     batch_limit: float | None = None
     open_since: dict[str, float] = {}
@@ -58,8 +63,11 @@ class Detector:
         self._scrape_interval = 0.0
 
     def _start_learning(self, state: DetectorState) -> None:
-        self._checks = Checks(self._pace, self._load, state.checks)
-        self._speed = SpeedJudge(self._checks, self._pace)
+        self._checks = Checks(self._pace, state.checks)
+        pauses = Pauses(self._pace, self._load, self._checks)
+        self._probe_timing = ProbeTiming(self._pace, self._load, self._checks, pauses)
+        self._traffic_timing = TrafficTiming(self._pace, self._checks, state.interruptions or Evidence())
+        self._speed = SpeedJudge(self._pace, self._checks, self._probe_timing, self._traffic_timing, pauses)
         self._overload = OverloadJudge(self._pace, self._load)
         self._usual = state.usual or context.Usual()
         self._batch_limit = state.batch_limit
@@ -70,6 +78,7 @@ class Detector:
         return DetectorState(
             identity=self._identity,
             checks=self._checks.state(),
+            interruptions=self._traffic_timing.interruptions,
             usual=self._usual,
             batch_limit=self._batch_limit,
             open_since=self._open_since,
@@ -112,7 +121,9 @@ class Detector:
 
     def _may_learn(self, at: float) -> bool:
         in_incident = any(name in self._open_since for name in _SPEED_CONDITIONS)
-        return not (in_incident or self._is_cold(at) or self._checks.is_suspicious(at))
+        interruptions = self._traffic_timing.interruptions
+        interrupted = interruptions.suspicious and interruptions.is_fresh(at, self._pace)
+        return not (in_incident or self._is_cold(at) or self._checks.any_suspicious(at) or interrupted)
 
     def _add_scrape(self, scrape: Scrape) -> None:
         if self._last_scrape:
@@ -124,11 +135,11 @@ class Detector:
         self._hang.add_scrape(scrape)
         interval = self._load.add(scrape)
         may_learn = self._may_learn(scrape.at)
-        self._checks.place_probes(may_learn)
+        self._probe_timing.place(may_learn)
         if interval is None:
             return
-        self._checks.add_interval(interval, may_learn)
-        self._overload.add_interval(interval, self._checks)
+        self._traffic_timing.add(interval, may_learn)
+        self._overload.add_interval(interval, self._checks, self._traffic_timing.latest)
         self._user_failures.add_interval(interval)
         self._batch_limit = headroom.learn_batch_limit(self._load, self._batch_limit)
         if may_learn and not self._overload.evidence.suspicious:
@@ -149,7 +160,9 @@ class Detector:
         self._user_failures.add_probe(probe)
         self._buffering.add_probe(probe)
         self._overload.add_probe(probe, has_metrics)
-        self._checks.add_probe(probe, has_metrics, self._may_learn(probe.at))
+        self._probe_timing.add(probe)
+        if not has_metrics:
+            self._probe_timing.place(self._may_learn(probe.at))
 
     def advance(self, now: float) -> list[Change]:
         """Judge the conditions at this time, and return those that opened or closed."""

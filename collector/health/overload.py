@@ -10,6 +10,7 @@ from collector.health.evidence import Evidence
 from collector.health.finding import Finding, amount, clock, duration, fine, unknown
 from collector.health.load import Interval, LoadTracker
 from collector.health.pace import Pace
+from collector.health.regression import Sample
 
 _LONG_WAIT = 2.0
 _NOTICEABLE_WAIT = 0.5  # A wait from this long is too long if it is also half of the time that generation takes.
@@ -45,9 +46,9 @@ class OverloadJudge:
         elif queue is not None or (record.outcome == "ok" and not self._probe_times):
             self._vote(probe.at, self._long_wait(probe.at, []))
 
-    def add_interval(self, interval: Interval, checks: Checks) -> None:
+    def add_interval(self, interval: Interval, checks: Checks, traffic: Sample | None) -> None:
         window = self._load.between(interval.end - self._pace.minute / 2, interval.end)
-        self._follow_traffic(checks)
+        self._follow_traffic(checks, traffic)
         long_wait = self._long_wait(interval.end, window)
         reason = self._refusals(window) or long_wait or self._standing_queue(window) or self._crowded(interval.end)
         if reason or "requests_waiting" in interval.after.gauges or self.queue_seconds is not None:
@@ -91,15 +92,14 @@ class OverloadJudge:
             return None
         return f"The queue never empties, and holds {amount(window[-1].load_after.waiting)} requests"
 
-    def _follow_traffic(self, checks: Checks) -> None:
-        sample = checks.latest_traffic
+    def _follow_traffic(self, checks: Checks, sample: Sample | None) -> None:
         if sample is None or sample.at <= self._latest_traffic_at:
             return
         elapsed, self._latest_traffic_at = sample.at - self._latest_traffic_at, sample.at
         usual = self._usual_token_seconds or sample.seconds
-        step = checks.latest_step_seconds(sample)
+        step = checks.latest_step_seconds or sample.seconds * (1 - checks.prefill_part(sample))
         self._crowding = min(sample.seconds / usual, sample.seconds / step)
-        if not self.evidence.suspicious and not checks.is_suspicious(sample.at):
+        if not self.evidence.suspicious and not checks.any_suspicious(sample.at):
             share = max(min(elapsed / _USUAL_MEMORY, 0.1), 1 / (1 + self._traffic_samples))
             self._traffic_samples += 1
             self._usual_token_seconds = usual + share * (sample.seconds - usual)

@@ -6,8 +6,7 @@ six rows at most, and importing NumPy would add a third to the sidecar's memory.
 
 import math
 from collections.abc import Sequence
-from operator import mul
-from statistics import median
+from operator import mul, truediv
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -25,7 +24,7 @@ class Sample(Struct, frozen=True, array_like=True):
     at: float
     features: tuple[float, ...]  # The first is always 1.
     seconds: float
-    spread: float = 1.0  # This sample's noise is this many times that of the best.
+    noise: float = 0.0  # The way in which this sample was taken adds this much to the noise that all samples have.
     trust: float = 1.0  # This is the chance that nothing but the features has made this sample long.
 
 
@@ -39,7 +38,7 @@ class Prior(NamedTuple):
 class Fit(NamedTuple):
     costs: Vector
     covariance: Matrix
-    noise: float  # This is the standard deviation of the logarithm of a sample whose spread is 1.
+    noise: float  # This is the standard deviation of the logarithm of a sample that has no noise of its own.
 
     def predict(self, features: Vector) -> float:
         return dot(self.costs, features)
@@ -55,7 +54,7 @@ def dot(left: Vector, right: Vector) -> float:
 
 
 def fit(samples: Sequence[Sample], prior: Prior) -> Fit:
-    typical = median(sample.seconds for sample in samples)
+    typical = sorted(sample.seconds for sample in samples)[len(samples) // 4]
     means = [typical * mean for mean in prior.means]
     deviations = [typical * deviation for deviation in prior.deviations]
     columns = list(zip(*(sample.features for sample in samples), strict=True))
@@ -63,14 +62,13 @@ def fit(samples: Sequence[Sample], prior: Prior) -> Fit:
 
     # The first round takes each sample as its own prediction. That favours short samples, which are the honest ones.
     predictions = seconds
-    errors = [0.0] * len(samples)
+    errors = [0.0] * len(samples)  # Each is in standard deviations.
     noise = 0.1
     for _ in range(_ROUNDS):
+        noises = [math.hypot(noise, sample.noise) for sample in samples]
         weights = [
-            sample.trust
-            * _outlier_weight(error / noise)
-            / (_SAMPLES_WORTH_ONE * (noise * sample.spread * predicted) ** 2)
-            for sample, error, predicted in zip(samples, errors, predictions, strict=True)
+            sample.trust * _outlier_weight(error) / (_SAMPLES_WORTH_ONE * (sample_noise * predicted) ** 2)
+            for sample, sample_noise, error, predicted in zip(samples, noises, errors, predictions, strict=True)
         ]
         weighted = [list(map(mul, weights, column)) for column in columns]
         precision = [[dot(row, column) for column in columns] for row in weighted]
@@ -82,11 +80,10 @@ def fit(samples: Sequence[Sample], prior: Prior) -> Fit:
         costs = _solve_without_negatives(precision, evidence)
         costs[0] = max(costs[0], 0.01 * min(seconds))  # Nothing may be predicted to take no time.
         predictions = [dot(costs, sample.features) for sample in samples]
-        errors = [
-            math.log(sample.seconds / predicted) / sample.spread
-            for sample, predicted in zip(samples, predictions, strict=True)
-        ]
-        noise = max(_MAD_TO_DEVIATION * _trusted_median([abs(error) for error in errors], samples), _LEAST_NOISE)
+        misses = [abs(math.log(actual / predicted)) for actual, predicted in zip(seconds, predictions, strict=True)]
+        typical_error = _trusted_median(list(map(truediv, misses, noises)), samples)
+        noise = max(noise * _MAD_TO_DEVIATION * typical_error, _LEAST_NOISE)
+        errors = [miss / math.hypot(noise, sample.noise) for miss, sample in zip(misses, samples, strict=True)]
     return Fit(costs, _inverse(precision), noise)
 
 

@@ -10,6 +10,9 @@ from collector.health.regression import Prior, Sample
 _LONG_PROMPT = 50_000  # At about this length, attention doubles what a prompt token costs.
 _SHORT_REQUEST_SECONDS = 8.0
 _FEWEST_TOKENS = 20
+_BUSY_REQUESTS = 2
+_CALM_QUEUE_SHARE = 0.15
+_GAUGE_NOISE = 0.2
 
 # A decode step costs a constant, plus something for each further request, for sharing at all, and for the context.
 _STEP_PRIOR = Prior(means=(0.8, 0.005, 0.0, 1.0), deviations=(1.0, 0.3, 0.3, 3.0))
@@ -32,10 +35,19 @@ def step_features(batch: float, context: float) -> tuple[float, ...]:
     return 1.0, batch - 1, 1 - 1 / batch, context
 
 
-def prefill_features(interval: Interval) -> tuple[float, float]:
+def prompt_features(tokens: float, prompts: float) -> tuple[float, float]:
     """Return the prompt tokens that were computed, and the same weighted by the length of their prompts."""
-    length = abs(interval.prefill_tokens) / max(interval.started, 1.0)
-    return interval.prefill_tokens, interval.prefill_tokens * length / _LONG_PROMPT
+    length = abs(tokens) / max(prompts, 1.0)
+    return tokens, tokens * length / _LONG_PROMPT
+
+
+def prefill_features(interval: Interval) -> tuple[float, float]:
+    return prompt_features(interval.prefill_tokens, interval.started)
+
+
+def _total_prefill(window: Sequence[Interval]) -> tuple[float, float]:
+    tokens, weighted = zip(*map(prefill_features, window), strict=True)
+    return sum(tokens), sum(weighted)
 
 
 def total(window: Sequence[Interval], counter: str) -> float:
@@ -74,7 +86,7 @@ def decode_step_sample(window: Sequence[Interval]) -> Sample | None:
 
 
 def _prompt_sample(window: Sequence[Interval], timings: Histogram) -> Sample | None:
-    tokens, weighted = map(sum, zip(*map(prefill_features, window), strict=True))
+    tokens, weighted = _total_prefill(window)
     if timings.count < 1 or timings.sum <= 0 or tokens <= 0:
         return None
     features = (1.0, tokens / timings.count / 1000, max(weighted, 0.0) / timings.count / 1000)
@@ -107,32 +119,40 @@ def _stream_seconds_and_tokens(window: Sequence[Interval]) -> tuple[float, float
     if "finished_decode_seconds" in latest.counters:
         return total(window, "finished_decode_seconds"), finished_tokens
     # Finished requests are timed exactly, but long ones ran mostly before the window.
-    # The gauge of running requests is up to date, but misses short ones.
     finished = total_timings(window, "inference")
-    if (
-        finished_tokens
-        and finished.count
-        and (finished.sum < _SHORT_REQUEST_SECONDS * finished.count or not latest.live)
-    ):
+    if finished.sum < _SHORT_REQUEST_SECONDS * finished.count or not latest.live:
         return finished.sum, finished_tokens
-    sampled = sum(interval.seconds * _mean_running(interval) for interval in window)
-    is_reliable = latest.live and sampled >= 1.5 * (window[-1].end - window[0].start)
-    return (sampled, total(window, "output_tokens")) if is_reliable else (0.0, 0.0)
+    return 0.0, 0.0
 
 
-def traffic_sample(window: Sequence[Interval]) -> Sample | None:
-    """Take the mean time for a token of all traffic, prefills included."""
+def stream_time_sample(window: Sequence[Interval]) -> Sample | None:
+    """Take the mean time for a token of all traffic. This suits a server that is often idle, and has short prefills."""
     seconds, tokens = _stream_seconds_and_tokens(window)
-    if tokens < _FEWEST_TOKENS or seconds <= 0 or "requests_running" not in window[-1].after.gauges:
+    if tokens < _FEWEST_TOKENS or seconds <= 0:
+        return None
+    # In bursts, a prefill holds up far more streams than run on average. Bursts show as time in the queue.
+    if total_timings(window, "queue").sum > _CALM_QUEUE_SHARE * seconds:
         return None
     batch, context = _mean_step_load(window, [interval.added("output_tokens") for interval in window])
-    # A prefill holds up every running stream, and its own request.
-    mean_batch = seconds / (window[-1].end - window[0].start)
-    held_up = held_up_weighted = 0.0
-    for interval in window:
-        streams = 1 + (_mean_running(interval) + mean_batch) / 2
-        prefill_tokens, weighted = prefill_features(interval)
-        held_up += streams * prefill_tokens
-        held_up_weighted += streams * weighted
-    features = (*step_features(batch, context), max(held_up, 0.0) / tokens, max(held_up_weighted, 0.0) / tokens)
-    return Sample(window[-1].end, features, seconds / tokens)
+    # A prefill holds up the streams that are running, and its own request if that is timed from its admission.
+    streams = seconds / (window[-1].end - window[0].start) + ("inter_token" not in window[-1].after.histograms)
+    prefill = (max(streams * amount, 0.0) / tokens for amount in _total_prefill(window))
+    return Sample(window[-1].end, (*step_features(batch, context), *prefill), seconds / tokens)
+
+
+def is_busy(interval: Interval) -> bool:
+    """Tell whether the server is likely to have had work throughout an interval."""
+    return interval.after.live and min(interval.before.open_requests, interval.after.open_requests) >= _BUSY_REQUESTS
+
+
+def busy_time_sample(window: Sequence[Interval]) -> Sample | None:
+    """Take the time for each decode step, prefills included, from intervals in which the server was always busy."""
+    if not window:
+        return None
+    steps_each = [max(each.added("output_tokens") - each.started, 0) / max(_mean_running(each), 1.0) for each in window]
+    steps = max(sum(steps_each), 1.0)
+    batch, context = _mean_step_load(window, steps_each)
+    prefill = (max(amount, 0.0) / steps for amount in _total_prefill(window))
+    seconds = sum(interval.seconds for interval in window)
+    noise = _GAUGE_NOISE / max(batch, 1.0) ** 0.5  # The steps are worked out from a gauge that is only sampled.
+    return Sample(window[-1].end, (*step_features(batch, context), *prefill), seconds / steps, noise)

@@ -10,7 +10,10 @@ from typing import NamedTuple
 
 from collector.data.health import Readings
 from collector.health.check import Check
-from collector.health.checks import Checks, Pause
+from collector.health.checks import Checks
+from collector.health.pauses import Pause, Pauses
+from collector.health.probe_timing import ProbeTiming
+from collector.health.traffic_timing import TrafficTiming
 from collector.health.finding import Finding, amount, clock, duration, fine, unknown
 from collector.health.pace import Pace
 
@@ -32,7 +35,10 @@ class Diagnosis(NamedTuple):
 
 
 class SpeedJudge:
-    def __init__(self, checks: Checks, pace: Pace) -> None:
+    def __init__(self, pace: Pace, checks: Checks, probes: ProbeTiming, traffic: TrafficTiming, pauses: Pauses) -> None:
+        self._probes = probes
+        self._traffic = traffic
+        self._pauses = pauses
         self._checks = checks
         self._pace = pace
         self._culprit: Check | None = None
@@ -42,23 +48,23 @@ class SpeedJudge:
 
     def diagnose(self, now: float) -> Diagnosis:
         checks = self._checks
-        pauses = [pause for pause in checks.pauses if now - pause.at <= _PAUSE_MINUTES * self._pace.minute]
+        pauses = self._pauses.recent(now)
         self._culprit = self._slow_check(now, pauses)
         late_checks = [check for check in checks.judging(now, *_FIRST_TOKEN_CHECKS) if check.evidence.suspicious]
         self._interrupted_by = self._cause_of_interruptions(now, pauses, bool(late_checks))
         if self._culprit is None and self._interrupted_by == "slow":
-            self._culprit = next(checks.named("traffic"))
-        return Diagnosis(self._slow(now), self._first_token_slow(now, late_checks), self._pausing(pauses))
+            self._culprit = checks.get("traffic")
+        return Diagnosis(self._slow(now), self._first_token_slow(now, late_checks), self._pausing(now, pauses))
 
     def _slow_check(self, now: float, pauses: list[Pause]) -> Check | None:
         """Return the check which shows that decoding is slow, if any does."""
         checks = self._checks
         for kind in _STEP_CHECKS:
-            for check in checks.named(kind):
+            for check in checks.of_kind(kind):
                 if not check.evidence.is_open or self._is_outdated(check, now):
                     continue
                 # These two are means, so they also rise when usual steps are interrupted.
-                is_a_mean = kind == "traffic" or (kind == "server step" and len(pauses) >= _PAUSES_THAT_EXPLAIN)
+                is_a_mean = kind == "server step" and len(pauses) >= _PAUSES_THAT_EXPLAIN
                 if not is_a_mean or checks.usual_step_ratio(now) is None:
                     return check
         return None
@@ -73,7 +79,7 @@ class SpeedJudge:
     def _cause_of_interruptions(self, now: float, pauses: list[Pause], first_tokens_are_late: bool) -> str | None:
         """Steps are as usual, and yet all traffic is slow. Name the condition that accounts for it."""
         checks = self._checks
-        if not (checks.interruptions.is_open and checks.interruptions.is_fresh(now, self._pace)):
+        if not (self._traffic.interruptions.is_open and self._traffic.interruptions.is_fresh(now, self._pace)):
             return None
         if first_tokens_are_late:
             return "first_token_slow"
@@ -85,7 +91,7 @@ class SpeedJudge:
 
     def _prefill_ratio(self, now: float) -> float:
         """Return how much slower prefill would have to be, to account for all the time that traffic loses."""
-        recent = next(self._checks.named("traffic")).recent(now)
+        recent = self._checks.get("traffic").recent(now)
         lost = sum(comparison.ratio - 1 for comparison in recent)
         prefill = sum(self._checks.prefill_part(comparison.sample) for comparison in recent)
         return 1 + lost / prefill if prefill > 0 else math.inf
@@ -94,11 +100,11 @@ class SpeedJudge:
         culprit = self._culprit
         judging = self._checks.judging(now, *_STEP_CHECKS)
         if culprit:
-            since = culprit.evidence.since if culprit.evidence.is_open else self._checks.interruptions.since
+            since = culprit.evidence.since if culprit.evidence.is_open else self._traffic.interruptions.since
             return Finding(True, lambda: self._describe_slow(now, culprit, since), since)
         if judging:
             return Finding(False, lambda: self._describe_speed(now) + ".")
-        checks = list(self._checks.named(*_STEP_CHECKS))
+        checks = list(self._checks.of_kind(*_STEP_CHECKS))
         if not checks:
             return unknown("there is neither a streaming probe nor a count of the server's tokens to time")
         if not any(check.baseline.ready for check in checks):
@@ -113,21 +119,16 @@ class SpeedJudge:
             if check.evidence.is_open:
                 return Finding(True, lambda: self._describe_late(now, check), check.evidence.since)  # noqa: B023
         if self._interrupted_by == "first_token_slow":
-            since = self._checks.interruptions.since
+            since = self._traffic.interruptions.since
             return Finding(True, lambda: _describe_prefill(self._prefill_ratio(now), since), since)
         if self._checks.judging(now, *_FIRST_TOKEN_CHECKS):
             return fine("First tokens come as soon as usual.")
         return unknown("no usual time to a first token has been learned for the present load")
 
-    def _pausing(self, pauses: list[Pause]) -> Finding | None:
-        mid_stream = sum(pause.mid_stream for pause in pauses)
-        needed = 1 if self._is_pausing else _PAUSES_THAT_PROVE
-        self._is_pausing = self._culprit is None and (
-            mid_stream >= needed or (self._interrupted_by == "stalled" and bool(pauses))
-        )
-        if not self._is_pausing:
+    def _pausing(self, now: float, pauses: list[Pause]) -> Finding | None:
+        if self._culprit or not pauses or not (self._interrupted_by == "stalled" or self._pauses.prove_stalls(now)):
             return None
-        since = min(pauses[0].at, self._checks.interruptions.since) if self._interrupted_by else pauses[0].at
+        since = min(pauses[0].at, self._traffic.interruptions.since) if self._interrupted_by else pauses[0].at
         return Finding(True, lambda: _describe_pauses(pauses, since), since)
 
     def _deciding_check(self, now: float) -> Check | None:
@@ -147,8 +148,14 @@ class SpeedJudge:
         ratio = check.ratio(now) or (check.ratio(check.evidence.latest or now) if self._culprit else None)
         return 1 / ratio if ratio else None
 
+    def _stream_speed(self, now: float) -> float | None:
+        """Return the tokens a second that one stream gets: the probes' median, or else the mean of all traffic."""
+        traffic = self._traffic.latest
+        is_recent = traffic is not None and now - traffic.at <= 3 * self._pace.minute
+        return self._probes.stream_speed(now) or (1 / traffic.seconds if traffic and is_recent else None)
+
     def readings(self, now: float) -> Readings:
-        ratio, speed = self.speed_ratio(now), self._checks.stream_speed(now)
+        ratio, speed = self.speed_ratio(now), self._stream_speed(now)
         first_token, expected_first_token = self._first_token_seconds(now)
         return Readings(
             speed=speed,
@@ -161,7 +168,7 @@ class SpeedJudge:
 
     def _unloaded_speed(self, now: float, speed_ratio: float | None) -> float | None:
         """A fit gives this before it may judge, so that a new replica can soon be compared with its peers."""
-        for check in self._checks.named("step", "server step", "traffic"):
+        for check in self._checks.of_kind("step", "server step", "traffic"):
             fit, memory = check.baseline.fit, check.baseline.memory
             if fit is None or memory.observed_seconds < 2 * self._pace.minute:
                 continue
@@ -181,7 +188,7 @@ class SpeedJudge:
 
     def _describe_speed(self, now: float) -> str:
         ratio = self.speed_ratio(now)
-        speed = self._checks.stream_speed(now)
+        speed = self._stream_speed(now)
         if ratio is None:
             return "No recent speed is known"
         if speed is None:
@@ -194,7 +201,7 @@ class SpeedJudge:
     def _describe_late(self, now: float, check: Check) -> str:
         if not check.recent(now):
             return f"First tokens have been late since {clock(check.evidence.since)}."
-        if check in self._checks.named("prefill"):
+        if check in self._checks.of_kind("prefill"):
             return _describe_prefill(check.ratio(now) or 1, check.evidence.since)
         actual, usual = map(duration, _actual_and_usual(check, now))
         return f"First tokens take {actual} where {usual} is usual, without the queue, since {clock(check.evidence.since)}."

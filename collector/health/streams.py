@@ -7,7 +7,7 @@ _LUMP_SHARE_OF_MEAN = 0.2
 _INSTANT_GAP = 0.0002  # No server makes tokens this fast.
 _FEWEST_TOKENS = 8
 _FEWEST_LUMPS = 4
-BUFFERED_TOKENS = 6  # A server may itself send a few tokens at a time, as with speculative decoding.
+_BUFFERED_TOKENS = 6  # A server may itself send a few tokens at a time, as with speculative decoding.
 
 
 def _seconds_per_chunk(gaps: list[float]) -> list[float]:
@@ -32,6 +32,8 @@ def step_seconds(record: Record) -> float | None:
     Other requests' prefills lengthen some gaps and shorten none, so this takes the lower quartile of the gaps.
     """
     gaps = gaps_of(record)
+    if record.mode != "stream":
+        return None
     if not gaps:
         return record.tpot_seconds or None
     tokens = record.output_tokens
@@ -56,3 +58,7 @@ def tokens_per_lump(record: Record) -> float | None:
     if sum(gaps) <= _INSTANT_GAP * len(gaps):
         return float(tokens)
     return tokens / (len(_seconds_per_chunk(gaps)) + 1)
+
+
+def is_buffered(record: Record) -> bool:
+    return record.mode == "stream" and (tokens_per_lump(record) or 0) >= _BUFFERED_TOKENS

@@ -68,7 +68,10 @@ class Engine:
             self.totals["cancelled"] += 1
 
     def begin_step(self, horizon):
-        """Return when the next step ends, and a function that completes it. Nothing arrives before `horizon`."""
+        """Return when the next step ends, and a function that completes it at a given time.
+
+        Nothing arrives before `horizon`.
+        """
         self._admit()
         hardware = self.hardware
         noise = math.exp(self.rng.gauss(0, hardware.jitter))
@@ -81,7 +84,7 @@ class Engine:
             count = max(1, min(self.decoding[0][0] - self.steps, int((horizon - self.now) / seconds)))
             noise **= count**-0.5
         end = self.now + (seconds * count + prefill_seconds) * noise
-        return end, lambda: self._end_step(end, work, count if decodes else 0)
+        return end, lambda at: self._end_step(at, work, count if decodes else 0)
 
     def _admit(self):
         hardware = self.hardware

@@ -138,6 +138,6 @@ def observe(hardware, arrivals, seconds, *, seed=0, speeds=lambda now: Speeds(),
         if complete is None:
             engine.now = end
             continue
-        complete()
+        complete(end)
         if sidecar.probe and sidecar.probe.finished is not None:
             yield sidecar.end_probe(end)

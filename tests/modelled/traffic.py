@@ -49,7 +49,8 @@ def capacity(hardware, trace):
     while engine.totals["finished"] < count:
         while len(engine.waiting) < 50:
             engine.submit(_request(engine.now, rng.choice(trace)))
-        engine.begin_step(engine.now + 1)[1]()
+        end, complete = engine.begin_step(engine.now + 1)
+        complete(end)
         if half_way is None and engine.totals["finished"] >= count / 4:
             half_way = engine.now, engine.totals["finished"]
     return (engine.totals["finished"] - half_way[1]) / (engine.now - half_way[0])

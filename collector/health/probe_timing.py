@@ -1,0 +1,137 @@
+"""Feed the checks of decode steps and first tokens from probes, each at the load that the scrapes around it show."""
+
+import math
+from collections import deque
+from statistics import median
+
+from msgspec import structs
+
+from collector.health.coverage import Coverage, exposure_to_prefill
+from collector.data.observation import ProbeFinished
+from collector.health import samples, streams
+from collector.health.checks import Checks
+from collector.health.load import Interval, LoadTracker
+from collector.health.pace import Pace
+from collector.health.pauses import Pauses
+from collector.health.regression import Sample
+
+_TRUST_WITHOUT_LOAD = 0.7
+_EXCUSED_PATH_SECONDS = 1.0  # A shorter delay on the path has a warning of its own, and does not page.
+
+
+class ProbeTiming:
+    def __init__(self, pace: Pace, load: LoadTracker, checks: Checks, pauses: Pauses) -> None:
+        self._pace = pace
+        self._load = load
+        self._checks = checks
+        self._pauses = pauses
+        self._unplaced: deque[ProbeFinished] = deque(maxlen=256)
+        self._speeds: deque[tuple[float, float]] = deque(maxlen=32)
+        self._queue_seconds = 0.0
+        self._queue_seen_at = -math.inf
+        self._path_seconds = 0.0
+        self._coverage = Coverage()
+
+    def add(self, probe: ProbeFinished) -> None:
+        """A probe waits for `place`, which is called once the load during it is as well known as it will be."""
+        record = probe.record
+        if record.outcome != "ok" or not record.timings_trusted:
+            return
+        phases = record.phases or {}
+        self._path_seconds = phases.get("outside", self._path_seconds)
+        if "queue" in phases:
+            self._queue_seconds, self._queue_seen_at = phases["queue"], probe.at
+        if record.tpot_seconds:
+            self._speeds.append((probe.at, 1 / record.tpot_seconds))
+        self._unplaced.append(probe)
+
+    def stream_speed(self, now: float) -> float | None:
+        """Return the median tokens a second of the last minute's probes, or of the last few if they are rare."""
+        spacing = self._speeds[-1][0] - self._speeds[-2][0] if len(self._speeds) > 1 else 0.0
+        span = max(self._pace.minute, min(2.5 * spacing, 3600))
+        recent = [speed for at, speed in self._speeds if now - at <= span]
+        return median(recent) if recent else None
+
+    def place(self, may_learn: bool) -> None:
+        while self._unplaced:
+            probe = self._unplaced.popleft()
+            intervals = self._load.between(probe.at - probe.record.duration_seconds, probe.at)
+            is_covered = intervals and intervals[-1].end >= probe.at
+            if is_covered and "requests_running" in intervals[-1].after.gauges:
+                self._judge_at_load(probe, intervals, may_learn)
+            else:
+                self._judge_without_load(probe, may_learn)
+
+    def _judge_without_load(self, probe: ProbeFinished, may_learn: bool) -> None:
+        step = streams.step_seconds(probe.record)
+        if step:
+            sample = Sample(probe.at, (1.0,), step, trust=_TRUST_WITHOUT_LOAD)
+            self._checks.get("step without load", probe.probe).add(sample, may_learn)
+        queue = self._likely_queue(probe, [])
+        if queue is not None:
+            self._judge_first_token(probe, queue, samples.step_features(1, 0), _TRUST_WITHOUT_LOAD, may_learn)
+
+    def _judge_at_load(self, probe: ProbeFinished, intervals: list[Interval], may_learn: bool) -> None:
+        record = probe.record
+        step = streams.step_seconds(record)
+        self._checks.latest_step_seconds = step or self._checks.latest_step_seconds
+        self._pauses.add(probe, intervals, self._path_seconds, may_learn)
+        if step is None:
+            return
+        if may_learn:  # This baseline takes over whenever the metrics cannot be read.
+            self._checks.get("step without load", probe.probe).learn(Sample(probe.at, (1.0,), step))
+
+        middle = probe.at - (record.duration_seconds - (record.ttft_seconds or 0)) / 2
+        load = next(interval for interval in intervals if interval.end >= middle).load_at(middle)
+        features = samples.step_features(load.running, load.context)
+        prefill_share = self._prefill_share(probe.at)
+        self._judge_step(probe, Sample(probe.at, features, step), intervals, prefill_share, may_learn)
+        queue = self._likely_queue(probe, intervals)
+        if queue is not None:
+            self._judge_first_token(probe, queue, features, (1 - prefill_share) ** 2, may_learn)
+
+    def _prefill_share(self, now: float) -> float:
+        """Return the share of its time that the server has lately spent on prompts, erring high."""
+        shares = [0.0]
+        for seconds in (self._pace.minute / 4, self._pace.minute):
+            intervals = self._load.between(now - seconds, now)
+            shares.append(self._checks.most_prefill_seconds(intervals) / sum(interval.seconds for interval in intervals))
+        return min(max(shares), 1.0)
+
+    def _judge_step(
+        self, probe: ProbeFinished, sample: Sample, intervals: list[Interval], prefill_share: float, may_learn: bool
+    ) -> None:
+        exposure = exposure_to_prefill(prefill_share, intervals)
+        trust = (1 - self._coverage.chance(exposure)) ** 2
+        comparison = self._checks.get("step", probe.probe).add(structs.replace(sample, trust=trust), may_learn)
+        if comparison:
+            self._coverage.learn(exposure, comparison.ratio, may_learn)
+
+    def _likely_queue(self, probe: ProbeFinished, intervals: list[Interval]) -> float | None:
+        """Return a probe's queue time, or else an estimate that errs high. None means that it may have been any."""
+        if probe.record.phases and "queue" in probe.record.phases:
+            return probe.record.phases["queue"]
+        half_minute = self._pace.minute / 2
+        seen = [self._queue_seconds] if probe.at - self._queue_seen_at < half_minute else []
+        queue = samples.total_timings(self._load.between(probe.at - half_minute, probe.at), "queue")
+        if queue.count:
+            seen.append(queue.sum / queue.count)
+        is_empty = not any(each.load_before.waiting or each.load_after.waiting for each in intervals)
+        if seen and (is_empty or max(seen) > 0.1):
+            return 2 * max(seen)
+        has_no_metrics = not self._load.intervals
+        return 0.0 if is_empty and (intervals or has_no_metrics) else None
+
+    def _judge_first_token(
+        self, probe: ProbeFinished, queue: float, features: tuple[float, ...], trust: float, may_learn: bool
+    ) -> None:
+        record = probe.record
+        if record.ttft_seconds is None or streams.is_buffered(record):
+            return
+        check = self._checks.get("first token", probe.probe)
+        path = min((record.phases or {}).get("outside", self._path_seconds), _EXCUSED_PATH_SECONDS)
+        seconds = record.ttft_seconds - queue - path
+        if seconds > 0.25 * record.ttft_seconds:
+            check.add(Sample(probe.at, features, seconds, trust=max(trust, 0.01)), may_learn)
+        else:  # The queue and the path explain nearly all of it, and what they leave is too rough to learn.
+            check.evidence.add(probe.at, -1.0, self._pace)
