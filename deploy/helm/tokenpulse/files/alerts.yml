@@ -1,95 +1,363 @@
-# Alerts for tokenpulse. They need rules.yml, whose first rules are the thresholds.
+# Alerts for tokenpulse. They need rules.yml, whose first group has the thresholds and the addresses for links.
 # critical is what users feel, and is meant to page; warning is a cause or a blind spot.
+#
+# The sidecar has already waited before it reports a condition, so those alerts have no `for`. They outlast a silent
+# sidecar by 4 minutes. Values come from `query` and not from labels, because a changed label would resolve the alert.
 groups:
   - name: tokenpulse-alerts
     interval: 15s
     rules:
-      # These two have no `for`: their recording rules do the waiting.
       - alert: TokenThroughputDrop
-        expr: target:tokenpulse_drop:tokens_per_second
+        expr: |
+          target:tokenpulse_slowdown_pages:bool == 1
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
         labels:
           severity: critical
         annotations:
           summary: Token generation has slowed down
+          description: &slowdown >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            Generation on {{ $labels.target }} ({{ $labels.instance }}) is slow.
+            {{- with query (print "tokenpulse_speed_tokens_per_second" $own) }}
+            A stream gets {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
+            {{- with query (print "tokenpulse_expected_speed_tokens_per_second" $own) }}
+            Usual at this load is {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
+            {{- with query (print "100 * tokenpulse_speed_ratio" $own) }}
+            The speed is {{ first . | value | printf "%.0f%%" }} of the usual one.{{ end }}
+            {{- if query (print "target:tokenpulse_speed_over_floor:ratio" $own " < 1") }} It is below the floor.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #tokenthroughputdrop
+          dashboard: &overview >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "grafana" }}
+            {{- else }}http://localhost:3000{{ end -}}
+            /d/tokenpulse-overview?var-job={{ urlquery $labels.job }}
+            {{- with $labels.instance }}&var-instance={{ urlquery . }}{{ end }}
+            {{- with $labels.target }}&var-target={{ urlquery . }}{{ end }}
+
+      - alert: TokenThroughputDegraded
+        expr: |
+          target:tokenpulse_slowdown_pages:bool == 0
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: warning
+        annotations:
+          summary: Token generation is somewhat slower than usual
+          description: *slowdown
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #tokenthroughputdegraded
+          dashboard: *overview
+
+      - alert: FirstTokenSlow
+        expr: |
+          group without (condition) (
+            tokenpulse_condition{condition="first_token_slow"} == 1
+            or last_over_time(condition:tokenpulse_holds:bool{condition="first_token_slow"}[4m]) == 1
+          )
+          unless ignoring (condition) (
+            time() - last_over_time(tokenpulse_condition_start_timestamp_seconds{condition="first_token_slow"}[5m])
+            > scalar(max(threshold:tokenpulse_accept_after:seconds))
+          )
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: critical
+        annotations:
+          summary: First tokens are late
           description: >-
-            A stream from {{ $labels.target }} ({{ $labels.instance }}) gets {{ $value | printf "%.1f" }} tokens/s.
-            That is below the floor, or further below its baseline than load explains.
-          runbook: docs/runbook.md#tokenthroughputdrop
-          dashboard: /d/tokenpulse-overview
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{ $labels.target }} ({{ $labels.instance }}) is slow to process prompts, and neither the queue
+            nor their size explains it.
+            {{- with query (print "tokenpulse_first_token_seconds" $own) }}
+            A first token takes {{ first . | value | humanizeDuration }}.{{ end }}
+            {{- with query (print "tokenpulse_expected_first_token_seconds" $own) }}
+            Usual is {{ first . | value | humanizeDuration }}.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #firsttokenslow
+          dashboard: *overview
 
       - alert: GenerationStalled
-        expr: target:tokenpulse_stalled:present
+        expr: |
+          group without (condition) (
+            tokenpulse_condition{condition="stalled"} == 1
+            or last_over_time(condition:tokenpulse_holds:bool{condition="stalled"}[4m]) == 1
+          )
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
         labels:
           severity: critical
         annotations:
           summary: The server takes requests and generates nothing
           description: >-
-            {{ $labels.target }} ({{ $labels.instance }}) has had requests open and shown no progress for at least
-            90 seconds.
-          runbook: docs/runbook.md#generationstalled
-          dashboard: /d/tokenpulse-overview
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{ $labels.target }} ({{ $labels.instance }}) has requests open and makes no progress, for good or
+            again and again.
+            {{- with query (print "tokenpulse_server_requests_running" $own) }}
+            Requests running: {{ first . | value }}.{{ end }}
+            {{- with query (print "tokenpulse_server_requests_waiting" $own) }}
+            Requests waiting: {{ first . | value }}.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #generationstalled
+          dashboard: *overview
+
+      - alert: ServerOverloaded
+        expr: |
+          group without (condition) (
+            tokenpulse_condition{condition="overloaded"} == 1
+            or last_over_time(condition:tokenpulse_holds:bool{condition="overloaded"}[4m]) == 1
+          )
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: critical
+        annotations:
+          summary: The server has more traffic than it can carry
+          description: >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{ $labels.target }} ({{ $labels.instance }}) is as fast as ever, but traffic makes users wait or be
+            refused. A restart will not help.
+            {{- with query (print "100 * tokenpulse_load_ratio" $own) }}
+            The load is {{ first . | value | printf "%.0f%%" }} of what it can carry.{{ end }}
+            {{- with query (print "tokenpulse_queue_wait_seconds" $own) }}
+            Requests wait {{ first . | value | humanizeDuration }}.{{ end }}
+            {{- with query (print "tokenpulse_prompt_size_tokens" $own) }}
+            Prompts average {{ first . | value | printf "%.0f" }} tokens.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #serveroverloaded
+          dashboard: *overview
+
+      - alert: UserRequestsFailing
+        expr: |
+          group without (condition) (
+            tokenpulse_condition{condition="errors"} == 1
+            or last_over_time(condition:tokenpulse_holds:bool{condition="errors"}[4m]) == 1
+          )
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: critical
+        annotations:
+          summary: Users' requests fail
+          description: >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            Users' requests to {{ $labels.target }} ({{ $labels.instance }}) fail.
+            {{- with query (print "100 * tokenpulse_user_failure_ratio" $own) }}
+            Of the recent ones {{ first . | value | printf "%.0f%%" }} failed, mostly as {{ first . | label "outcome" }}.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #userrequestsfailing
+          dashboard: *overview
 
       - alert: ProbesFailing
-        expr: target:tokenpulse_failing:ratio unless target:tokenpulse_stalled:present
-        for: 2m
+        expr: |
+          target:tokenpulse_failing:present
+          unless target:tokenpulse_stalled:present
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
         labels:
           severity: critical
         annotations:
           summary: Requests to the server fail
           description: >-
-            {{ $value | humanizePercentage }} of a probe's requests to {{ $labels.target }} ({{ $labels.instance }})
-            fail.
-          runbook: docs/runbook.md#probesfailing
-          dashboard: /d/tokenpulse-overview
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            Probes of {{ $labels.target }} ({{ $labels.instance }}) fail.
+            {{- with query (print "100 * tokenpulse_probe_failure_ratio" $own) }}
+            Of the recent ones {{ first . | value | printf "%.0f%%" }} failed, mostly as {{ first . | label "outcome" }}.{{ end }}
+            {{- if query (print "tokenpulse_server_starting" $own " == 1") }}
+            The server has never answered this sidecar.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #probesfailing
+          dashboard: *overview
 
-      # Each `for` below outlasts the 2 minute window of its mean, so one slow request never fires it.
+      - alert: StreamsBuffered
+        expr: |
+          group without (condition) (
+            tokenpulse_condition{condition="buffered"} == 1
+            or last_over_time(condition:tokenpulse_holds:bool{condition="buffered"}[4m]) == 1
+          )
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: warning
+        annotations:
+          summary: Streams arrive in lumps
+          description: >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            Something between the sidecar and {{ $labels.target }} ({{ $labels.instance }}) holds tokens back.
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #streamsbuffered
+          dashboard: *overview
+
+      # This ends if only other models are served now, and it leaves a replica's own drop to TokenThroughputDrop.
+      - alert: ReplicaSlow
+        expr: |
+          group without (served_model) (
+            replica:tokenpulse_slow:present and on (job, target, served_model) target:tokenpulse_model:info
+            or (replica:tokenpulse_slow:present unless on (job, target) target:tokenpulse_model:info{served_model!=""})
+          )
+          unless (
+            max_over_time(target:tokenpulse_slowdown_pages:bool[2m]) == 1
+            and ignoring (condition) max_over_time(tokenpulse_condition{condition="slow"}[2m]) == 1
+          )
+          unless on (job, target) label_replace(
+            group by (job, target) (replica:tokenpulse_slow:present), "target", "$1-path", "target", "(.+)"
+          )
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: critical
+        annotations:
+          summary: A replica is slower than its peers or predecessors
+          description: >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- $speed := print "last_over_time(replica:tokenpulse_unloaded_speed:tokens_per_second" $own "[35m])" -}}
+            {{- $best := "max_over_time(job:tokenpulse_unloaded_speed:sustained[1d])" -}}
+            {{ $labels.target }} ({{ $labels.instance }}) is slower than this model has been in the last day.
+            {{- with query $speed }} Without load a stream gets {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
+            {{- with query (print $best " and on (job, target, served_model) " $speed) }}
+            Peers or predecessors got {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
+            {{- if not (query (print "tokenpulse_unloaded_speed_tokens_per_second" $own)) }}
+            That is its last known speed, and no replacement has proved faster yet.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #replicaslow
+          dashboard: *overview
+
+      # An address that is still scraped has not gone: its sidecar is down, or was told to drop the target.
+      - alert: TargetVanished
+        expr: |
+          group without (instance, pod, node) (present_over_time(target:tokenpulse_judged:present[1h]))
+          unless on (job, target) present_over_time(target:tokenpulse_judged:present[3m])
+          unless on (job, target) (
+            present_over_time(target:tokenpulse_judged:present[1h]) and on (job, instance) present_over_time(up[3m])
+          )
+          unless on (job, target) label_replace(
+            group by (job, target) (present_over_time(target:tokenpulse_judged:present[65m])),
+            "target", "$1-path", "target", "(.+)"
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: All replicas of a target have gone
+          description: >-
+            {{- $own := printf "{job=%q,target=%q}" $labels.job $labels.target -}}
+            No sidecar of {{ $labels.target }} is left in the job {{ $labels.job }}. This alert ends by itself an hour
+            after the last one went.
+            {{- with query (print "last_over_time(tokenpulse_target_info" $own "[1h])") }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #targetvanished
+          dashboard: *overview
+
+      # The next two wait for longer than the 2 minute window of their means, so one slow request never fires them.
       - alert: QueueTimeHigh
         expr: |
           (
-            target:tokenpulse_queue_seconds:mean2m > scalar(threshold:tokenpulse_queue:seconds)
+            target:tokenpulse_queue_seconds:mean2m > scalar(max(threshold:tokenpulse_queue:seconds))
             or (min_over_time(tokenpulse_server_requests_waiting[1m]) >= 1 unless target:tokenpulse_queue_seconds:mean2m) * 0
           )
           and present_over_time(target:tokenpulse_watched:present[2m])
           unless target:tokenpulse_stalled:present
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
         for: 150s
         labels:
           severity: warning
         annotations:
           summary: Requests wait in the server's queue
           description: >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             Requests to {{ $labels.target }} ({{ $labels.instance }})
             {{ if gt $value 0.0 }}wait {{ $value | humanizeDuration }} on average{{ else }}are always waiting{{ end }}.
-          runbook: docs/runbook.md#queuetimehigh
-          dashboard: /d/tokenpulse-detail
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #queuetimehigh
+          dashboard: &detail >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "grafana" }}
+            {{- else }}http://localhost:3000{{ end -}}
+            /d/tokenpulse-detail?var-job={{ urlquery $labels.job }}
+            {{- with $labels.instance }}&var-instance={{ urlquery . }}{{ end }}
+            {{- with $labels.target }}&var-target={{ urlquery . }}{{ end }}
 
       - alert: OutsideLatencyHigh
-        expr: target:tokenpulse_outside_seconds:mean2m > scalar(threshold:tokenpulse_outside:seconds)
+        expr: |
+          target:tokenpulse_outside_seconds:mean2m > scalar(max(threshold:tokenpulse_outside:seconds))
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
         for: 150s
         labels:
           severity: warning
         annotations:
           summary: The path to the server is slow
           description: >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             Requests to {{ $labels.target }} ({{ $labels.instance }}) spend {{ $value | humanizeDuration }} outside
             the server.
-          runbook: docs/runbook.md#outsidelatencyhigh
-          dashboard: /d/tokenpulse-overview
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #outsidelatencyhigh
+          dashboard: *overview
 
       - alert: ServerMetricsUnavailable
         expr: |
           avg_over_time(tokenpulse_server_scrape_success[2m]) < 0.5
           and present_over_time(target:tokenpulse_watched:present[1m])
           unless present_over_time(target:tokenpulse_starting:present[1m])
-          unless target:tokenpulse_failing:ratio
+          unless target:tokenpulse_failing:present
           unless target:tokenpulse_stalled:present
         for: 2m
         labels:
           severity: warning
         annotations:
           summary: The server's metrics cannot be read
-          description: The sidecar at {{ $labels.instance }} cannot read the metrics of {{ $labels.target }}.
-          runbook: docs/runbook.md#servermetricsunavailable
-          dashboard: /d/tokenpulse-detail
+          description: >-
+            The sidecar at {{ $labels.instance }} cannot read the metrics of {{ $labels.target }}.
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #servermetricsunavailable
+          dashboard: *detail
 
       # A sidecar that has never answered is known only by its job's name.
       - alert: SidecarDown
@@ -100,6 +368,10 @@ groups:
           severity: warning
         annotations:
           summary: Prometheus cannot reach the sidecar
-          description: The sidecar at {{ $labels.instance }} does not answer, so no other alert can fire for its targets.
-          runbook: docs/runbook.md#sidecardown
-          dashboard: /d/tokenpulse-detail
+          description: >-
+            The sidecar at {{ $labels.instance }} does not answer, so nothing watches its targets.
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #sidecardown
+          dashboard: *detail
