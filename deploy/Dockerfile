@@ -9,7 +9,9 @@ RUN /opt/tokenpulse/bin/pip install --no-cache-dir --constraint constraints.txt 
 
 FROM python:3.11-slim
 COPY --from=build /opt/tokenpulse /opt/tokenpulse
-# Caches and stored runs go to /tmp, the only place that needs to be writable.
+# A volume for --state-dir that is mounted here takes this folder's owner.
+RUN install -d -o 65532 -g 65532 /var/lib/tokenpulse
+# Caches and stored runs go to /tmp, the only other place that needs to be writable.
 ENV PATH=/opt/tokenpulse/bin:$PATH HOME=/tmp PYTHONUNBUFFERED=1
 WORKDIR /tmp
 USER 65532:65532

@@ -7,7 +7,7 @@ services:
     profiles: [simulator]
 
   sidecar:
-    command: [run, "http://tgi:80", --listen, "0.0.0.0:10108"]
+    command: [run, "http://tgi:80", --listen, "0.0.0.0:10108", --state-dir, /var/lib/tokenpulse]
 
   tgi:
     image: ghcr.io/huggingface/text-generation-inference:3.3.5

@@ -27,8 +27,10 @@ services:
 
   sidecar:
     <<: *tokenpulse
-    command: [run, "http://simulator:8080", --listen, "0.0.0.0:10108"]
+    command: [run, "http://simulator:8080", --listen, "0.0.0.0:10108", --state-dir, /var/lib/tokenpulse]
     ports: ["127.0.0.1:10108:10108"]
+    volumes:
+      - state:/var/lib/tokenpulse
 
   prometheus:
     image: prom/prometheus:v3.5.0
@@ -64,3 +66,4 @@ services:
 
 volumes:
   prometheus:
+  state:

@@ -16,19 +16,27 @@ receivers:
     #   - url: https://pager.example.com/hook
   - name: ticket
 
+# Each alert hides only those below it, and only for the same target of the same sidecar. So one of them always
+# gets through, and one service never hides another. alerts.yml itself keeps NAME-path quiet while NAME pages.
 inhibit_rules:
   - source_matchers: ['alertname="GenerationStalled"']
-    target_matchers: ['alertname=~"ProbesFailing|TokenThroughputDrop|QueueTimeHigh|OutsideLatencyHigh|ServerMetricsUnavailable"']
+    target_matchers: ['alertname=~"UserRequestsFailing|ServerOverloaded|ProbesFailing|TokenThroughputDrop|ReplicaSlow|FirstTokenSlow|TokenThroughputDegraded|QueueTimeHigh|OutsideLatencyHigh|ServerMetricsUnavailable"']
+    equal: [job, instance, target]
+  - source_matchers: ['alertname="UserRequestsFailing"']
+    target_matchers: ['alertname=~"ServerOverloaded|ProbesFailing|TokenThroughputDrop|ReplicaSlow|FirstTokenSlow|TokenThroughputDegraded"']
+    equal: [job, instance, target]
+  # Overload makes probes time out or be refused, and can push streams below a floor.
+  - source_matchers: ['alertname="ServerOverloaded"']
+    target_matchers: ['alertname=~"ProbesFailing|TokenThroughputDrop|ReplicaSlow|FirstTokenSlow|QueueTimeHigh"']
     equal: [job, instance, target]
   # QueueTimeHigh stays: a long queue is a reason for probes to time out.
   - source_matchers: ['alertname="ProbesFailing"']
-    target_matchers: ['alertname=~"TokenThroughputDrop|OutsideLatencyHigh|ServerMetricsUnavailable"']
+    target_matchers: ['alertname=~"TokenThroughputDrop|ReplicaSlow|FirstTokenSlow|TokenThroughputDegraded|OutsideLatencyHigh|ServerMetricsUnavailable"']
     equal: [job, instance, target]
   # Slow generation fills the queue.
   - source_matchers: ['alertname="TokenThroughputDrop"']
-    target_matchers: ['alertname="QueueTimeHigh"']
+    target_matchers: ['alertname=~"ReplicaSlow|FirstTokenSlow|QueueTimeHigh"']
     equal: [job, instance, target]
-  # A target named NAME-path reaches the same server through a Service or a proxy.
-  - source_matchers: ['alertname=~"GenerationStalled|ProbesFailing|TokenThroughputDrop"', 'target!~".+-path"']
-    target_matchers: ['target=~".+-path"']
-    equal: [job, instance]
+  - source_matchers: ['alertname="ReplicaSlow"']
+    target_matchers: ['alertname=~"FirstTokenSlow|TokenThroughputDegraded|QueueTimeHigh"']
+    equal: [job, instance, target]

@@ -43,7 +43,7 @@ spec:
         - name: tokenpulse
           image: tokenpulse:latest
           imagePullPolicy: IfNotPresent
-          args: [run, --config, /etc/tokenpulse/config.yaml, --listen, "0.0.0.0:10108"]
+          args: [run, --config, /etc/tokenpulse/config.yaml, --listen, "0.0.0.0:10108", --state-dir, /var/lib/tokenpulse]
           ports:
             - {name: tokenpulse, containerPort: 10108}
           livenessProbe:
@@ -63,6 +63,7 @@ spec:
           volumeMounts:
             - {name: tokenpulse, mountPath: /etc/tokenpulse, readOnly: true}
             - {name: tokenpulse-tmp, mountPath: /tmp}
+            - {name: tokenpulse-state, mountPath: /var/lib/tokenpulse}
         - name: tgi
           image: ghcr.io/huggingface/text-generation-inference:3.3.5
           args: [--model-id, Qwen/Qwen2.5-0.5B-Instruct, --hostname, 0.0.0.0, --port, "8080"]
@@ -79,6 +80,8 @@ spec:
       volumes:
         - {name: tokenpulse, configMap: {name: tgi-tokenpulse}}
         - {name: tokenpulse-tmp, emptyDir: {}}
+        # This outlives a restart of the sidecar. When the pod is replaced, ReplicaSlow compares the new one.
+        - {name: tokenpulse-state, emptyDir: {}}
         - {name: models, emptyDir: {}}
         - {name: shm, emptyDir: {medium: Memory, sizeLimit: 1Gi}}
 ---

@@ -172,7 +172,8 @@ groups:
       - alert: ProbesFailing
         expr: |
           target:tokenpulse_failing:present
-          unless target:tokenpulse_stalled:present
+          unless ignoring (condition) tokenpulse_condition{condition="stalled"} == 1
+          unless present_over_time(target:tokenpulse_stalled:present[2m])
           unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
         labels:
           severity: critical
@@ -225,8 +226,8 @@ groups:
             or (replica:tokenpulse_slow:present unless on (job, target) target:tokenpulse_model:info{served_model!=""})
           )
           unless (
-            max_over_time(target:tokenpulse_slowdown_pages:bool[2m]) == 1
-            and ignoring (condition) max_over_time(tokenpulse_condition{condition="slow"}[2m]) == 1
+            max without (condition) (max_over_time(tokenpulse_condition{condition="slow"}[3m])) == 1
+            unless max_over_time(target:tokenpulse_slowdown_pages:bool[2m]) == 0
           )
           unless on (job, target) label_replace(
             group by (job, target) (replica:tokenpulse_slow:present), "target", "$1-path", "target", "(.+)"

@@ -1,117 +1,125 @@
-"""Turn modelled servers and the alerts expected of them into a `promtool test rules` case, and run it."""
+"""Turn pods and the alerts expected of them into a `promtool test rules` case, and run it. Times are in minutes."""
 
+import itertools
 import json
 import subprocess
 from dataclasses import dataclass
 
 import yaml
 
-from tests.alerts.shorten import RULE_FILES
-from tests.alerts.traffic import scrapes
+from tests.alerts.rules import SEVERITY, groups
 from tests.support.programs import program
 
-MINUTE = 60
-USER_LABELS = {"job": "llm/monitoring", "cluster": "eu-1"}
-SEVERITY = {
-    rule["alert"]: rule["labels"]["severity"]
-    for rule in yaml.safe_load(RULE_FILES[1].read_text())["groups"][0]["rules"]
-}
+USER_LABELS = {"cluster": "eu-1"}
+_EVALUATION = 15
 
 
 @dataclass(frozen=True)
 class Fires:
-    """In seconds: silent up to `after`, firing at every evaluation from `by` to `until`, silent from `gone` on.
+    """The alert is silent before `after`, fires at every evaluation from `by` to `until`, and is over by `gone`.
 
-    Without `until` it fires to the end.
+    Without `until` it fires to the end. A label that is None is one that the alert does not have.
     """
 
     alert: str
-    after: int
-    by: int
-    until: int | None = None
-    gone: int | None = None
+    after: float
+    by: float
+    until: float | None = None
+    gone: float | None = None
+    instance: str | None = "a"
+    target: str | None = "llm"
+
+
+class Story:
+    """These pods of one job raise these alerts, and no others."""
+
+    def __init__(self, *parts):
+        self.alerts = [part for part in parts if isinstance(part, Fires)]
+        self.pods = [part for part in parts if not isinstance(part, Fires)]
 
 
 def selector(name, labels, *more):
-    return name + "{" + ",".join([*(f'{key}="{value}"' for key, value in labels.items()), *more]) + "}"
+    pairs = [f'{key}="{value}"' for key, value in labels.items() if value is not None]
+    return name + "{" + ",".join([*pairs, *more]) + "}"
 
 
-def input_series(pages, labels):
-    """As Prometheus stores them: a series that vanishes gets a stale marker."""
-    for key in dict.fromkeys(key for page in pages for key in page):
-        values, present = [], False
-        for page in pages:
-            values.append(f"{page[key]:.4f}" if key in page else "stale" if present else "_")
-            present = key in page
-        name, *own = key.split(",")
-        # Prometheus renames a scraped label that one of the user's labels collides with.
-        own = [f"exported_{pair}" if pair.partition("=")[0] in labels else pair for pair in own]
-        series = selector("up", labels) if key == "up" else selector(f"tokenpulse_{name}", labels, 'target="llm"', *own)
-        yield {"series": series, "values": " ".join(values)}
+def _values(pages, key):
+    """A series that vanishes gets a stale marker, as it does in Prometheus."""
+    for before, page in itertools.pairwise([{}, *pages]):
+        if key in page:
+            yield f"{page[key]:.4f}"
+        else:
+            yield "stale" if key in before else "_"
 
 
-def expectations(expected, instances, labels, seconds, evaluation):
-    """Checks that together fix the whole set of firing alerts, with their labels, over the whole time."""
-
-    def silent(matcher, start, end):
-        expr = f'max_over_time(ALERTS{{alertstate="firing",{matcher}}}[{end - start}s])'
-        return {"expr": expr, "eval_time": f"{end}s", "exp_samples": []}
-
-    yield silent(f'alertname!~"{"|".join(fires.alert for fires in expected)}"', 0, seconds)
-    for alert in dict.fromkeys(fires.alert for fires in expected):
-        name, quiet_from = f'alertname="{alert}"', 0
-        own = {"alertname": alert, "alertstate": "firing", "severity": SEVERITY[alert]}
-        own |= {} if alert == "SidecarDown" else {"target": "llm"}
-        for fires in (fires for fires in expected if fires.alert == alert):
-            if fires.after > quiet_from:
-                yield silent(name, quiet_from, fires.after)
-            until = fires.until or seconds
-            count = until // evaluation - (fires.by - 1) // evaluation
-            yield {
-                "expr": f'count_over_time(ALERTS{{alertstate="firing",{name}}}[{until - fires.by}s1ms])',
-                "eval_time": f"{until}s",
-                "exp_samples": [
-                    {"labels": selector("", {**labels, **own, "instance": instance}), "value": count}
-                    for instance in instances
-                ],
-            }
-            quiet_from = fires.gone or seconds
-        if quiet_from < seconds:
-            yield silent(name, quiet_from, seconds)
+def input_series(job, pods, minutes, scrape=15):
+    series = {}  # Two targets of one sidecar share its `up`.
+    for pod in pods:
+        labels = {"job": job, "instance": pod.instance, **USER_LABELS, **pod.labels}
+        pages = list(pod.scrapes(minutes, scrape))
+        for key in dict.fromkeys(key for page in pages for key in page):
+            name, *own = key.split(",")
+            # Prometheus renames a scraped label that collides with one of the user's.
+            own = [f"exported_{pair}" if pair.partition("=")[0] in labels else pair for pair in own]
+            full_name = selector(f"tokenpulse_{name}", labels | {"target": pod.target}, *own)
+            series.setdefault(selector("up", labels) if key == "up" else full_name, " ".join(_values(pages, key)))
+    return [{"series": name, "values": values} for name, values in series.items()]
 
 
-def run(folder, series, checks, scrape, evaluation, rule_files=RULE_FILES, alert_checks=()):
+def sample_check(expr, minute, samples=()):
+    """`samples` are pairs of labels and a value."""
+    expected = [{"labels": selector("", labels), "value": value} for labels, value in samples]
+    return {"expr": expr, "eval_time": f"{round(minute * 60)}s", "exp_samples": expected}
+
+
+def _count(matchers, start, end):
+    """This counts evaluations from `start` to `end`, both included."""
+    return f"count_over_time({selector('ALERTS', matchers)}[{round((end - start) * 60)}s1ms])"
+
+
+def _expectations(job, story, minutes):
+    """Yield checks that together fix the whole set of firing alerts, with their labels, over the whole time."""
+    firing = {"job": job, "alertstate": "firing"}
+    unexpected = _count(firing, 0, minutes)
+    for fires in story.alerts:
+        own = firing | {"alertname": fires.alert, "instance": fires.instance, "target": fires.target}
+        unexpected += f" unless {_count(own, 0, minutes)}"
+        if fires.after:
+            yield sample_check(_count(own, 0, fires.after), fires.after - 1 / 60)
+        until = fires.until or minutes
+        evaluations = round((until - fires.by) * 60 / _EVALUATION) + 1
+        labels = own | USER_LABELS | story.pods[0].labels | {"severity": SEVERITY[fires.alert]}
+        yield sample_check(_count(own, fires.by, until), until, [(labels, evaluations)])
+        if fires.gone:
+            yield sample_check(_count(own, fires.gone, minutes), minutes)
+    yield sample_check(unexpected, minutes)
+
+
+def run(folder, series, checks=(), alert_checks=(), rules=None, scrape=15, evaluation=_EVALUATION):
+    rules = rules or groups()
+    (folder / "rules.yml").write_text(yaml.safe_dump({"groups": rules}))
+    test = {
+        "interval": f"{scrape}s",
+        "input_series": series,
+        "promql_expr_test": list(checks),
+        "alert_rule_test": list(alert_checks),
+    }
     case = {
-        "rule_files": [str(path) for path in rule_files],
+        "rule_files": ["rules.yml"],
         "evaluation_interval": f"{evaluation}s",
-        # The slower order: alerts see what was recorded one evaluation earlier.
-        "group_eval_order": ["tokenpulse-alerts", "tokenpulse-rules"][: len(rule_files)],
-        "tests": [
-            {
-                "interval": f"{scrape}s",
-                "input_series": series,
-                "promql_expr_test": list(checks),
-                "alert_rule_test": list(alert_checks),
-            }
-        ],
+        "group_eval_order": [group["name"] for group in rules],
+        "tests": [test],
     }
     (folder / "case.json").write_text(json.dumps(case))
     command = [program("promtool"), "test", "rules", folder / "case.json"]
-    return subprocess.run(command, capture_output=True, text=True, timeout=280)
-
-
-def modelled(servers, seconds, scrape, labels=USER_LABELS):
-    """Series for `servers`, a mapping of instance name to (world, changes). The name is also the seed."""
-    return [
-        series
-        for name, (world, changes) in servers.items()
-        for series in input_series(scrapes(world, changes, seconds, scrape, name), {**labels, "instance": name})
-    ]
-
-
-def check(folder, servers, minutes, *expected, scrape=15, evaluation=15, labels=USER_LABELS, rules=RULE_FILES, also=()):
-    """Assert that each of the servers raises the `expected` alerts and no others."""
-    seconds = minutes * MINUTE
-    checks = [*expectations(expected, servers, labels, seconds, evaluation), *also]
-    result = run(folder, modelled(servers, seconds, scrape, labels), checks, scrape, evaluation, rules)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=280)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def check(folder, stories, minutes, rules=None, scrape=15):
+    """Run all the stories at once. Each is a job with the story's name, so a failure names it."""
+    series, checks = [], []
+    for job, story in stories.items():
+        series += input_series(job, story.pods, minutes, scrape)
+        checks += _expectations(job, story, minutes)
+    run(folder, series, checks, rules=rules, scrape=scrape)

@@ -1,11 +1,12 @@
 """One incident is one page."""
 
+import itertools
 import subprocess
 
 import httpx
 
 from tests.alerts.alertmanager import CONFIG, alertmanager
-from tests.alerts.promtool import SEVERITY
+from tests.alerts.rules import SEVERITY
 from tests.support.programs import program, wait_for
 
 # By instance: what fires, as alert or alert@target, and what is sent.
@@ -13,8 +14,12 @@ INCIDENTS = {
     "hang": ("GenerationStalled TokenThroughputDrop ProbesFailing QueueTimeHigh", "GenerationStalled"),
     "down": ("ProbesFailing TokenThroughputDrop ServerMetricsUnavailable", "ProbesFailing"),
     "slow": ("TokenThroughputDrop QueueTimeHigh", "TokenThroughputDrop"),
-    "overload": ("ProbesFailing QueueTimeHigh", "ProbesFailing QueueTimeHigh"),
-    "pod": ("GenerationStalled GenerationStalled@tgi-path", "GenerationStalled"),
+    "queue": ("ProbesFailing QueueTimeHigh", "ProbesFailing QueueTimeHigh"),
+    "overload": ("ServerOverloaded ProbesFailing QueueTimeHigh TokenThroughputDrop", "ServerOverloaded"),
+    "errors": ("UserRequestsFailing ProbesFailing", "UserRequestsFailing"),
+    "replica": ("ReplicaSlow TokenThroughputDegraded", "ReplicaSlow"),
+    "mild": ("TokenThroughputDegraded FirstTokenSlow", "TokenThroughputDegraded FirstTokenSlow"),
+    "two services": ("GenerationStalled ProbesFailing@search-path", "GenerationStalled ProbesFailing@search-path"),
     "service": ("ProbesFailing@tgi-path", "ProbesFailing@tgi-path"),
     "watcher": ("GenerationStalled TokenThroughputDrop@other", "GenerationStalled TokenThroughputDrop@other"),
 }
@@ -47,4 +52,25 @@ def test_causes_silence_their_effects_and_only_critical_alerts_page(tmp_path):
         wait_for(lambda: set(map(identity, received)) >= parse(1))
         active = httpx.get(url, params={"inhibited": "false"}, trust_env=False).json()
     assert set(map(identity, active)) == parse(1)
-    assert {alert["labels"]["alertname"] for alert in received if alert["receiver"] == "ticket"} == {"QueueTimeHigh"}
+    tickets = {alert["labels"]["alertname"] for alert in received if alert["receiver"] == "ticket"}
+    assert tickets == {"QueueTimeHigh", "TokenThroughputDegraded"}
+
+
+def test_any_two_pages_about_one_replica_become_one(tmp_path):
+    pages = [name for name, severity in SEVERITY.items() if severity == "critical" and name != "TargetVanished"]
+    pairs = {"+".join(pair): pair for pair in itertools.combinations(pages, 2)}
+    alerts = [
+        {"labels": {"job": "llm", "instance": place, "alertname": name, "target": "tgi", "severity": "critical"}}
+        for place, pair in pairs.items()
+        for name in pair
+    ]
+    with alertmanager(tmp_path) as (address, _):
+        url = f"http://{address}/api/v2/alerts"
+        httpx.post(url, json=alerts, trust_env=False).raise_for_status()
+
+        def places():
+            active = httpx.get(url, params={"inhibited": "false"}, trust_env=False).json()
+            return sorted(alert["labels"]["instance"] for alert in active)
+
+        wait_for(lambda: len(places()) <= len(pairs))
+        assert places() == sorted(pairs)

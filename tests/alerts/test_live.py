@@ -1,47 +1,77 @@
-"""Simulator fault -> sidecar -> Prometheus -> Alertmanager -> webhook, all real, with the rules' clock sped up."""
+"""A fault in the simulator goes through the sidecar, a real ruler and Alertmanager to a webhook, on a faster clock."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from urllib.parse import parse_qs, urlsplit
 
+import httpx
 import pytest
 
 from tests.alerts.alertmanager import alertmanager
 from tests.alerts.shorten import shortened
-from tests.support.programs import ROOT, TOKENPULSE, free_port, running, wait_for
-from tests.support.prometheus import prometheus
+from tests.support.programs import wait_for
+from tests.support.prometheus import prometheus, vmalert
+from tests.support.sidecar import sidecar
 from tests.support.simulator import simulator
 
 pytestmark = pytest.mark.alone
-FACTOR = 30
+FACTOR = 15  # This is how much faster a detector runs that learns for 20 seconds.
+PACE = ("--learn-for", "20s", "--interval", "500ms", "--scrape-interval", "500ms", "--output-tokens", "8")
 
 
-def test_slow_generation_pages_once_and_recovery_resolves_it(tmp_path):
-    address = f"127.0.0.1:{free_port()}"
+@contextmanager
+def ruler(start, folder, address):
+    """Yield the ruler, and the list of what its own Alertmanager has posted."""
+    folder.mkdir()
+    with (
+        alertmanager(folder) as (manager, received),
+        start(folder, [address], shortened(folder, FACTOR), manager, "500ms") as monitor,
+    ):
+        yield monitor, received
+
+
+def pages(received, status):
+    return [alert for alert in received if alert["receiver"] == "page" and alert["status"] == status]
+
+
+def check_page(page, address, target, identity):
+    place = {"job": "tokenpulse", "instance": address, "target": target}
+    labels = {name: value for name, value in page["labels"].items() if name != "alertgroup"}  # vmalert adds this.
+    assert labels == {"alertname": "TokenThroughputDrop", "severity": "critical", **place}
+
+    description = page["annotations"]["description"]
+    assert description.startswith(f"Generation on {target} ({address}) is slow. A stream gets ")
+    assert " Usual at this load is " in description
+    assert description.endswith(f"% of the usual one. Model: {identity['model']}. Version: {identity['version']}.")
+    assert page["annotations"]["runbook"] == "http://localhost:10108/runbook#tokenthroughputdrop"
+    dashboard = page["annotations"]["dashboard"]
+    assert dashboard.startswith("http://localhost:3000/d/tokenpulse-overview?")
+    assert parse_qs(urlsplit(dashboard).query) == {f"var-{name}": [value] for name, value in place.items()}
+
+
+def test_slow_generation_pages_once_from_prometheus_and_from_vmalert_and_recovery_resolves_it(tmp_path):
     with ExitStack() as stack:
         server = stack.enter_context(simulator("--decode-base", "20ms"))
-        flags = ["--listen", address, "--interval", "500ms", "--scrape-interval", "500ms", "--output-tokens", "8"]
-        stack.enter_context(running([*TOKENPULSE, "run", server.url, *flags], tmp_path / "sidecar.log", cwd=ROOT))
-        manager, received = stack.enter_context(alertmanager(tmp_path))
-        monitor = stack.enter_context(prometheus(tmp_path, [address], shortened(tmp_path, FACTOR), manager, "500ms"))
-
-        def pages(status):
-            return [alert for alert in received if alert["receiver"] == "page" and alert["status"] == status]
-
-        [(_, baseline)] = wait_for(lambda: monitor.query("target:tokenpulse_stream_speed:baseline"), 120, 0.5)
-        assert 25 < baseline < 55
-        assert pages("firing") == []
+        watcher = stack.enter_context(sidecar(tmp_path, server.url, *PACE))
+        address, target = watcher.url.removeprefix("http://"), server.url.removeprefix("http://")
+        rulers = [
+            stack.enter_context(ruler(start, tmp_path / start.__name__, address)) for start in (prometheus, vmalert)
+        ]
+        for monitor, received in rulers:
+            [(_, usual)] = wait_for(lambda m=monitor: m.query("target:tokenpulse_stream_speed:baseline"), 120, 0.5)
+            assert 25 < usual < 55
+            assert pages(received, "firing") == []
 
         server.faults(decode_slowdown=3)
-        page = wait_for(lambda: pages("firing"), 90)[0]
-        assert page["labels"] == {
-            "alertname": "TokenThroughputDrop",
-            "severity": "critical",
-            "job": "tokenpulse",
-            "instance": address,
-            "target": server.url.removeprefix("http://"),
-        }
+        [info] = watcher.page().find("target_info")
+        for _, received in rulers:
+            page = wait_for(lambda r=received: pages(r, "firing"), 90)[0]
+            check_page(page, address, target, info.labels)
 
         server.faults()
-        wait_for(lambda: pages("resolved"), 90)
-        assert {alert["labels"]["alertname"] for alert in pages("firing")} == {"TokenThroughputDrop"}
-        rules = [rule for group in monitor.api("rules")["groups"] for rule in group["rules"]]
-        assert [(rule["name"], rule.get("lastError")) for rule in rules if rule["health"] != "ok"] == []
+        for monitor, received in rulers:
+            wait_for(lambda r=received: pages(r, "resolved"), 90)
+            assert {alert["labels"]["alertname"] for alert in pages(received, "firing")} == {"TokenThroughputDrop"}
+            groups = httpx.get(monitor.rules_url, trust_env=False).json()["data"]["groups"]
+            rules = [rule for group in groups for rule in group["rules"]]
+            assert rules
+            assert [(rule["name"], rule["lastError"]) for rule in rules if rule["health"] != "ok"] == []

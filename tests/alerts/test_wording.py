@@ -1,54 +1,154 @@
 """What an alert tells the person it wakes."""
 
-import re
-
 import pytest
-import yaml
 
-from tests.alerts.promtool import USER_LABELS, run
-from tests.alerts.shorten import RULE_FILES
+from tests.alerts.pods import GONE, UNREACHABLE, Pod, condition, failing, healthy, holding, loading, phase, slow
+from tests.alerts.promtool import USER_LABELS, input_series, run
+from tests.alerts.rules import ALERTS, SEVERITY, backwards, groups, with_settings_twice, with_thresholds
+from tests.alerts.stories import PEER, WELL
 from tests.support.programs import ROOT
 
-RECORDS, ALERTS = (yaml.safe_load(path.read_text())["groups"][0]["rules"] for path in RULE_FILES)
-RUNBOOK = (ROOT / "docs/runbook.md").read_text()
-
-
-@pytest.mark.parametrize("rule", ALERTS, ids=lambda rule: rule["alert"])
-def test_alert_links_its_runbook_entry(rule):
-    assert rule["annotations"]["runbook"] == f"docs/runbook.md#{rule['alert'].lower()}"
-    assert f"\n### {rule['alert']}\n" in RUNBOOK
-
-
-def test_runbook_gives_every_threshold_and_its_default():
-    thresholds = {rule["record"]: rule["expr"] for rule in RECORDS if rule["record"].startswith("threshold:")}
-    listed = re.findall(r"^\| `(threshold:\S+)` \| ([\d.]+) \|", RUNBOOK, re.MULTILINE)
-    assert {name: f"vector({value})" for name, value in listed} == thresholds
-
-
-def test_every_series_that_is_read_is_recorded_or_exported():
-    expressions = " ".join(rule["expr"] for rule in RECORDS + ALERTS)
-    assert set(re.findall(r"\w+:tokenpulse_\w+:\w+", expressions + RUNBOOK)) == {rule["record"] for rule in RECORDS}
-    exported = set(re.findall(r"`(\w+)[`{]", (ROOT / "docs/metrics.md").read_text()))
-    assert set(re.findall(r"(?<![:\w])tokenpulse_(\w+?)(?:_sum|_count)?\b", expressions)) <= exported
-
-
-@pytest.mark.parametrize(
-    ("name", "series", "value", "description"),
-    [
-        ("TokenThroughputDrop", "target:tokenpulse_drop:tokens_per_second", 29.54, "gets 29.5 tokens/s"),
-        ("ProbesFailing", "target:tokenpulse_failing:ratio", 0.5, "50% of a probe's requests"),
-        ("QueueTimeHigh", "target:tokenpulse_queue_seconds:mean2m", 2.5, "wait 2.5s on average."),
-        ("QueueTimeHigh", "tokenpulse_server_requests_waiting", 3, "are always waiting."),
-        ("OutsideLatencyHigh", "target:tokenpulse_outside_seconds:mean2m", 0.5, "spend 500ms outside"),
-    ],
+SUMMARY = {rule["alert"]: rule["annotations"]["summary"] for rule in ALERTS}
+ON_DETAIL = ("QueueTimeHigh", "ServerMetricsUnavailable", "SidecarDown")
+SERVER = " Model: llama. Version: 3.3.6."
+HALVED = (
+    "Generation on llm (a) is slow. A stream gets 20.0 tokens/s. Usual at this load is 40.0 tokens/s. "
+    "The speed is 50% of the usual one."
 )
-def test_description_names_the_server_and_the_value(tmp_path, name, series, value, description):
-    labels = f'{{job="{USER_LABELS["job"]}",instance="pod:10108",target="llm"}}'
-    inputs = {series + labels: value, "target:tokenpulse_watched:present" + labels: 1}
-    inputs |= {"threshold:tokenpulse_queue:seconds": 1, "threshold:tokenpulse_outside:seconds": 0.25}
-    rows = [{"series": key, "values": f"{value}+0x20"} for key, value in inputs.items()]
-    # Expecting no alert makes promtool print the one that fired.
-    output = run(tmp_path, rows, [], 15, 15, RULE_FILES[1:], [{"alertname": name, "eval_time": "4m"}])
-    text = (output.stdout + output.stderr).replace("\\'", "'")
-    assert description in text
-    assert "llm (pod:10108)" in text
+SLOWER = (
+    "llm (a) is slower than this model has been in the last day. Without load a stream gets 20.0 tokens/s. "
+    "Peers or predecessors got 40.0 tokens/s."
+)
+LATE = {"first_token_seconds": 5.1, "expected_first_token_seconds": 0.11}
+BUSY = {"load_ratio": 1.3, "queue_wait_seconds": 21, "prompt_size_tokens": 7500}
+OPEN = {"server_requests_running": 8, "server_requests_waiting": 3}
+
+# Each row has an alert, the pods that raise it within 20 minutes, and its description.
+TEXTS = [
+    ("TokenThroughputDrop", [Pod({0: slow(0.5, 0)})], HALVED + SERVER),
+    ("TokenThroughputDrop", [Pod({0: slow(0.5, 0)}, labels={"model": "mine", "version": "v1"})], HALVED + SERVER),
+    (
+        "TokenThroughputDrop",
+        [Pod({0: {"speed_tokens_per_second": 4}})],
+        "Generation on llm (a) is slow. A stream gets 4.0 tokens/s. It is below the floor.",
+    ),
+    (
+        "TokenThroughputDegraded",
+        [Pod({0: {condition("slow"): 1, "speed_ratio": 0.8}})],
+        "Generation on llm (a) is slow. The speed is 80% of the usual one.",
+    ),
+    (
+        "FirstTokenSlow",
+        [Pod({0: holding("first_token_slow", 0) | LATE})],
+        "llm (a) is slow to process prompts, and neither the queue nor their size explains it. "
+        "A first token takes 5.1s. Usual is 110ms." + SERVER,
+    ),
+    (
+        "GenerationStalled",
+        [Pod({0: holding("stalled", 0) | OPEN})],
+        "llm (a) has requests open and makes no progress, for good or again and again. "
+        "Requests running: 8. Requests waiting: 3." + SERVER,
+    ),
+    (
+        "ServerOverloaded",
+        [Pod({0: holding("overloaded", 0) | BUSY})],
+        "llm (a) is as fast as ever, but traffic makes users wait or be refused. A restart will not help. "
+        "The load is 130% of what it can carry. Requests wait 21s. Prompts average 7500 tokens." + SERVER,
+    ),
+    (
+        "UserRequestsFailing",
+        [Pod({0: holding("errors", 0) | {'user_failure_ratio,outcome="server_error"': 0.8}})],
+        "Users' requests to llm (a) fail. Of the recent ones 80% failed, mostly as server_error." + SERVER,
+    ),
+    (
+        "ProbesFailing",
+        [Pod({0: failing(0.5, 0, "timeout")})],
+        "Probes of llm (a) fail. Of the recent ones 50% failed, mostly as timeout." + SERVER,
+    ),
+    ("ProbesFailing", [Pod({0: loading(0)})], "Probes of llm (a) fail. The server has never answered this sidecar."),
+    (
+        "StreamsBuffered",
+        [Pod({0: holding("buffered", 0, version="")})],
+        "Something between the sidecar and llm (a) holds tokens back. Model: llama.",
+    ),
+    ("ReplicaSlow", [Pod({0: healthy(20)}), PEER], SLOWER + SERVER),
+    (
+        "ReplicaSlow",
+        [Pod({0: healthy(20), 12: GONE}), PEER, Pod({12: loading(12)}, "b")],
+        SLOWER + " That is its last known speed, and no replacement has proved faster yet.",
+    ),
+    (
+        "TargetVanished",
+        [Pod({0: WELL, 10: GONE})],
+        "No sidecar of llm is left in the job JOB. This alert ends by itself an hour after the last one went." + SERVER,
+    ),
+    ("QueueTimeHigh", [Pod({0: WELL | phase("queue", 2.5)})], "Requests to llm (a) wait 2.5s on average." + SERVER),
+    ("QueueTimeHigh", [Pod({0: WELL | OPEN})], "Requests to llm (a) are always waiting." + SERVER),
+    (
+        "OutsideLatencyHigh",
+        [Pod({0: WELL | phase("outside", 0.5)})],
+        "Requests to llm (a) spend 500ms outside the server." + SERVER,
+    ),
+    (
+        "ServerMetricsUnavailable",
+        [Pod({0: WELL | {"server_scrape_success": 0}})],
+        "The sidecar at a cannot read the metrics of llm.",
+    ),
+    (
+        "SidecarDown",
+        [Pod({0: WELL, 10: UNREACHABLE})],
+        "The sidecar at a does not answer, so nothing watches its targets.",
+    ),
+]
+
+
+def expected_alert(name, job, pod, description):
+    place = {"job": job, "instance": pod.instance, "target": pod.target}
+    if name == "TargetVanished":
+        del place["instance"]
+    if name == "SidecarDown":
+        del place["target"]
+    dashboard = "detail" if name in ON_DETAIL else "overview"
+    variables = "&".join(f"var-{key}={value}" for key, value in place.items())
+    return {
+        "exp_labels": place | USER_LABELS | pod.labels | {"severity": SEVERITY[name]},
+        "exp_annotations": {
+            "summary": SUMMARY[name],
+            "description": description.replace("JOB", job),
+            "runbook": f"https://wiki.example.com/llm#{name.lower()}",
+            "dashboard": f"https://example.com/grafana/d/tokenpulse-{dashboard}?{variables}",
+        },
+    }
+
+
+def test_texts_and_links(tmp_path):
+    rules = with_thresholds(floor=5)
+    rules[0]["rules"][0]["labels"] = {
+        "grafana": "https://example.com/grafana",
+        "runbook": "https://wiki.example.com/llm",
+    }
+    series, expected = [], {name: [] for name in SEVERITY}
+    for number, (name, pods, description) in enumerate(TEXTS):
+        series += input_series(f"job{number}", pods, 20)
+        expected[name].append(expected_alert(name, f"job{number}", pods[0], description))
+    assert all(expected.values())
+    checks = [{"alertname": name, "eval_time": "20m", "exp_alerts": alerts} for name, alerts in expected.items()]
+    run(tmp_path, series, alert_checks=checks, rules=with_settings_twice(rules))
+
+
+@pytest.mark.parametrize("variant", [groups, backwards])
+def test_links_are_absolute_and_escaped_in_the_first_evaluation(tmp_path, variant):
+    pod = Pod({0: {condition("errors"): 1}}, "[::1]:10108", "a&b c")
+    alert = expected_alert("UserRequestsFailing", "ns/llm", pod, "Users' requests to a&b c ([::1]:10108) fail.")
+    alert["exp_annotations"] |= {
+        "runbook": "http://localhost:10108/runbook#userrequestsfailing",
+        "dashboard": "http://localhost:3000/d/tokenpulse-overview"
+        "?var-job=ns%2Fllm&var-instance=%5B%3A%3A1%5D%3A10108&var-target=a%26b+c",
+    }
+    checks = [{"alertname": "UserRequestsFailing", "eval_time": "0s", "exp_alerts": [alert]}]
+    run(tmp_path, input_series("ns/llm", [pod], 1), alert_checks=checks, rules=variant())
+
+
+@pytest.mark.parametrize("name", SEVERITY)
+def test_runbook_has_a_section_for_the_alert(name):
+    assert f"\n### {name}\n" in (ROOT / "docs/runbook.md").read_text()

@@ -40,12 +40,47 @@ def test_defaults_give_the_rules_and_dashboards_unchanged_and_no_watcher():
 def test_thresholds_and_floors_reach_the_rules(tmp_path):
     values = {"thresholds": {"threshold:tokenpulse_queue:seconds": 2.5}, "floors": {"tgi": 20}}
     spec = only("PrometheusRule", render({"prometheusRule": values}))["spec"]
-    rules = spec["groups"][0]["rules"]
+    rules = [rule for group in spec["groups"] for rule in group["rules"]]
     assert {"record": "threshold:tokenpulse_queue:seconds", "expr": "vector(2.5)"} in rules
     floor = {"record": "threshold:tokenpulse_floor:tokens_per_second", "expr": "vector(20)"}
     assert {**floor, "labels": {"target": "tgi"}} in rules
     (tmp_path / "rules.yml").write_text(yaml.safe_dump(spec))
     subprocess.run([program("promtool"), "check", "rules", "--lint-fatal", tmp_path / "rules.yml"], check=True)
+
+
+def test_many_floors_keep_groups_small():
+    floors = {f"model-{number}": 20 for number in range(45)}
+    groups = only("PrometheusRule", render({"prometheusRule": {"floors": floors}}))["spec"]["groups"]
+    assert max(len(group["rules"]) for group in groups) == 20
+    assert {rule.get("labels", {}).get("target") for group in groups for rule in group["rules"]} == {None, *floors}
+
+
+def test_addresses_of_links_reach_the_rules():
+    values = {"grafanaUrl": "https://example.com/grafana/", "runbookUrl": "https://wiki.example.com/llm"}
+    links = only("PrometheusRule", render({"prometheusRule": values}))["spec"]["groups"][0]["rules"][0]
+    assert links["labels"] == {"grafana": "https://example.com/grafana", "runbook": "https://wiki.example.com/llm"}
+
+
+def test_relative_address_is_refused():
+    result = helm_template({"prometheusRule": {"grafanaUrl": "grafana.example.com"}})
+    assert result.returncode != 0
+    assert "prometheusRule.grafanaUrl must start with http" in result.stderr
+
+
+def test_accept_after_reaches_the_watcher_unless_it_has_its_own():
+    def accept_after(values):
+        documents = render({**WATCHER, "dashboards": {"enabled": False}, **values})
+        return yaml.safe_load(only("ConfigMap", documents)["data"]["config.yaml"]).get("accept_after")
+
+    month = {"prometheusRule": {"thresholds": {"threshold:tokenpulse_accept_after:seconds": 2592000}}}
+    assert accept_after({}) is None
+    assert accept_after(month) == "2592000s"
+    assert accept_after({**month, "defaults": {"accept_after": "2h"}}) == "2h"
+
+
+def test_state_goes_to_the_users_claim():
+    pod = only("Deployment", render({**WATCHER, "state": {"existingClaim": "learned"}}))["spec"]["template"]["spec"]
+    assert {"name": "state", "persistentVolumeClaim": {"claimName": "learned"}} in pod["volumes"]
 
 
 def test_misspelt_threshold_is_refused():

@@ -69,11 +69,21 @@ def test_services_find_each_other(services):
     assert dashboards in [volume["target"] for volume in services["grafana"]["volumes"]]
 
 
-def test_tokenpulse_accepts_its_commands(services):
+def test_tokenpulse_accepts_its_commands(services, tmp_path):
     for name, *arguments in (service["command"] for service in services.values() if "build" in service):
         cli.get_command(None, name).make_context(name, arguments)  # raises on a flag or value that is refused
-    result = tokenpulse(*services["sidecar"]["command"], "--check-config")
+    arguments = [f"{tmp_path}{word}" if word.startswith("/") else word for word in services["sidecar"]["command"]]
+    result = tokenpulse(*arguments, "--check-config")
     assert result.returncode == 0, result.stderr
+
+
+def test_state_is_on_a_volume_that_the_images_user_owns(services):
+    command = services["sidecar"]["command"]
+    folder = command[command.index("--state-dir") + 1]
+    [volume] = services["sidecar"]["volumes"]
+    assert volume["target"] == folder
+    assert volume["type"] == "volume"
+    assert f"install -d -o 65532 -g 65532 {folder}\n" in (DEPLOY / "Dockerfile").read_text()
 
 
 def test_prometheus_accepts_its_config_and_rules():

@@ -62,6 +62,15 @@ def test_sidecar_accepts_its_arguments_and_config(documents, tmp_path):
     assert result.returncode == 0, result.stderr
 
 
+def test_state_is_on_a_writable_volume(documents):
+    pod = only("Deployment", documents)["spec"]["template"]["spec"]
+    sidecar = pod["containers"][0]
+    folder = sidecar["args"][sidecar["args"].index("--state-dir") + 1]
+    [mount] = [mount for mount in sidecar["volumeMounts"] if mount["mountPath"] == folder]
+    assert not mount.get("readOnly")
+    assert {"name": mount["name"], "emptyDir": {}} in pod["volumes"]
+
+
 def test_podmonitor_finds_the_port_that_the_sidecar_listens_on(documents):
     monitor, pod = only("PodMonitor", documents)["spec"], only("Deployment", documents)["spec"]["template"]
     assert monitor["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()

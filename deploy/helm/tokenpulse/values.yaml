@@ -21,6 +21,10 @@ apiKey:
   # The key that is sent to every target. Leave it empty to give targets their own `api_key_file` instead.
   key: api-key
 
+state:
+  # A PersistentVolumeClaim of yours, on which what the watcher has learned outlives its pod. The default is an emptyDir.
+  existingClaim: ""
+
 podMonitor:
   enabled: true
   interval: 15s
@@ -36,6 +40,9 @@ prometheusRule:
   # Tokens/s of one stream, by target name.
   floors: {}
   #  tgi: 20
+  # Alerts link to these addresses, so they must work from the browser of whoever is paged.
+  grafanaUrl: http://localhost:3000
+  runbookUrl: http://localhost:10108/runbook
 
 # ConfigMaps for Grafana's dashboard sidecar.
 dashboards:

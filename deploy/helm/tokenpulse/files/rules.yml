@@ -81,6 +81,32 @@ groups:
             max_over_time(target:tokenpulse_speed_over_floor:ratio[90s]) < 1
             and target:tokenpulse_speed_over_floor:ratio offset 75s
           )
+      # This is 2 for a drop, 1 for a milder slowdown and 0 for none. It is absent while undecided.
+      - record: target:tokenpulse_slowdown:level
+        expr: |
+          0 * group without (condition) (
+            time() - tokenpulse_condition_start_timestamp_seconds{condition="slow"}
+            > scalar(max(threshold:tokenpulse_accept_after:seconds))
+            or (condition:tokenpulse_holds:bool{condition="slow"} == 0 and tokenpulse_condition == 0)
+          )
+          or (
+            (
+              2 * group without () (
+                last_over_time(tokenpulse_speed_ratio[5m]) < scalar(max(threshold:tokenpulse_slow:ratio))
+                or (
+                  last_over_time(tokenpulse_speed_ratio[5m]) < scalar(max(threshold:tokenpulse_recovered:ratio))
+                  and tokenpulse_lowest_speed_ratio < scalar(max(threshold:tokenpulse_slow:ratio))
+                )
+              )
+              or group without (condition) (tokenpulse_condition{condition="slow"})
+            )
+            and ignoring (condition) tokenpulse_condition{condition="slow"} == 1
+            and on () threshold:tokenpulse_slow:ratio
+            unless ignoring (condition) (
+              time() - tokenpulse_condition_start_timestamp_seconds{condition="slow"}
+              < scalar(max(threshold:tokenpulse_confirm_after:seconds))
+            )
+          )
       # This is 1 for a slowdown that pages and 0 for a milder one. One series decides, so both never fire at once.
       - record: target:tokenpulse_slowdown_pages:bool
         expr: |
@@ -88,31 +114,7 @@ groups:
             last_over_time(target:tokenpulse_below_floor:bool[1d]) == 1
             and present_over_time(target:tokenpulse_speed_over_floor:ratio[4m])
           )
-          or (
-            (
-              group without () (
-                last_over_time(tokenpulse_speed_ratio[5m]) < scalar(max(threshold:tokenpulse_slow:ratio))
-                or (
-                  last_over_time(tokenpulse_speed_ratio[5m]) < scalar(max(threshold:tokenpulse_recovered:ratio))
-                  and last_over_time(tokenpulse_lowest_speed_ratio[5m]) < scalar(max(threshold:tokenpulse_slow:ratio))
-                )
-              )
-              or 0 * group without (condition) (present_over_time(tokenpulse_condition{condition="slow"}[5m]))
-            )
-            and on () threshold:tokenpulse_slow:ratio
-            and ignoring (condition) (
-              tokenpulse_condition{condition="slow"} == 1
-              or last_over_time(condition:tokenpulse_holds:bool{condition="slow"}[4m]) == 1
-            )
-            unless ignoring (condition) (
-              time() - tokenpulse_condition_start_timestamp_seconds{condition="slow"}
-              < scalar(max(threshold:tokenpulse_confirm_after:seconds))
-            )
-            unless ignoring (condition) (
-              time() - last_over_time(tokenpulse_condition_start_timestamp_seconds{condition="slow"}[5m])
-              > scalar(max(threshold:tokenpulse_accept_after:seconds))
-            )
-          )
+          or (last_over_time(target:tokenpulse_slowdown:level[4m]) > 0) - 1
       - record: target:tokenpulse_drop:tokens_per_second
         expr: last_over_time(tokenpulse_speed_tokens_per_second[15m]) and target:tokenpulse_slowdown_pages:bool == 1
 
@@ -135,7 +137,7 @@ groups:
           group without () (
             max_over_time(tokenpulse_server_starting[2m]) == 1
             and (
-              last_over_time(target:tokenpulse_down:bool[5m]) == 1
+              last_over_time(target:tokenpulse_down:bool[1h]) == 1
               or (tokenpulse_server_starting and on (job, target) last_over_time(job:tokenpulse_down:bool[1h]) == 1)
             )
           )
@@ -260,7 +262,7 @@ groups:
           time() * group by (job, target) (replica:tokenpulse_slow:timestamp)
           unless on (job, target) (
             target:tokenpulse_watched:present
-            unless on (job, instance, target) replica:tokenpulse_slow:timestamp offset 30s
+            unless on (job, instance, target) replica:tokenpulse_slow:timestamp offset 1m
           )
       # A slow replica that has gone still counts until all that follow it are compared, and for at most 30 minutes.
       # Its replacement has 180 seconds to appear.

@@ -18,5 +18,9 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 {{- if and .Values.apiKey.existingSecret .Values.apiKey.key -}}
 {{- $_ := set $config "api_key_file" (printf "/var/run/secrets/tokenpulse/%s" .Values.apiKey.key) -}}
 {{- end -}}
+{{- $acceptAfter := get .Values.prometheusRule.thresholds "threshold:tokenpulse_accept_after:seconds" | int64 -}}
+{{- if and $acceptAfter (not (hasKey $config "accept_after")) -}}
+{{- $_ := set $config "accept_after" (printf "%ds" $acceptAfter) -}}
+{{- end -}}
 {{- toYaml $config -}}
 {{- end -}}

@@ -39,7 +39,7 @@ spec:
         - name: tokenpulse
           image: "{{ required "set image.repository to your build of deploy/Dockerfile" .Values.image.repository }}:{{ .Values.image.tag }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: [run, --config, /etc/tokenpulse/config.yaml, --listen, "0.0.0.0:10108"]
+          args: [run, --config, /etc/tokenpulse/config.yaml, --listen, "0.0.0.0:10108", --state-dir, /var/lib/tokenpulse]
           ports:
             - {name: tokenpulse, containerPort: 10108}
           readinessProbe:
@@ -58,6 +58,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/tokenpulse, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            - {name: state, mountPath: /var/lib/tokenpulse}
             {{- if .Values.apiKey.existingSecret }}
             - {name: keys, mountPath: /var/run/secrets/tokenpulse, readOnly: true}
             {{- end }}
@@ -67,6 +68,13 @@ spec:
             name: {{ include "tokenpulse.name" . }}
         - name: tmp
           emptyDir: {}
+        - name: state
+          {{- with .Values.state.existingClaim }}
+          persistentVolumeClaim:
+            claimName: {{ . | quote }}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
         {{- with .Values.apiKey.existingSecret }}
         - name: keys
           secret:

@@ -17,7 +17,7 @@ spec:
         # SidecarDown knows a sidecar that has never answered by this job name.
         - targetLabel: job
           replacement: {{ .Release.Namespace }}/tokenpulse
-        # Baselines belong to series, so the labels must outlive the pod.
+        # An alert belongs to its labels, so they must outlive the pod.
         - targetLabel: instance
           replacement: {{ include "tokenpulse.name" . }}
         - action: labeldrop
