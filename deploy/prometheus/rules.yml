@@ -165,6 +165,7 @@ groups:
             (max_over_time(tokenpulse_server_starting[2m]) == 1 or last_over_time(tokenpulse_server_starting[5m]) == 1)
             unless time() - tokenpulse_start_time_seconds >= scalar(max(threshold:tokenpulse_startup:seconds))
             unless present_over_time(target:tokenpulse_known_outage:present[5m])
+            unless last_over_time(target:tokenpulse_down:bool[1h]) == 1
           )
 
       # A target named NAME-path reaches the server of NAME another way, so it is quiet while NAME pages.

@@ -46,9 +46,9 @@ def watch(observations, start=0, end=MINUTES):
 
 
 def server(seed, slowdown=1.0, slow_from=0, surge=1.0):
-    """A server at 40% of its capacity. The surge begins after 12 minutes."""
+    """The server is lightly loaded, so that its unloaded speed can be known. The surge begins after 12 minutes."""
     hardware, trace = SERVERS["large-stalling"], traffic.random_trace()
-    rate = 0.4 * traffic.capacity(hardware, trace)
+    rate = 0.12 * traffic.capacity(hardware, trace)
     arrivals = [
         *traffic.arrivals(trace, rate, 0, 720, seed),
         *traffic.arrivals(trace, rate * surge, 720, MINUTES * 60, seed),
@@ -66,14 +66,14 @@ def maintenance():
         yield ProbeFinished("t", second, "p", Record(started_at=second, mode="plain", outcome="ok", duration_seconds=1))
     for second in range(300, MINUTES * 60, 60):
         record = Record(
-            started_at=second, mode="plain", outcome="overloaded", duration_seconds=0.01, retry_after_seconds=3600
+            started_at=second, mode="plain", outcome="server_error", duration_seconds=0.01, retry_after_seconds=3600
         )
         yield ProbeFinished("t", second, "p", record)
 
 
 def test_what_the_detector_finds_is_what_fires(tmp_path):
     stories = {
-        "replicas under different loads": Story(Pod(watch(server(1))), Pod(watch(server(2, surge=1.6)), "b")),
+        "replicas under different loads": Story(Pod(watch(server(1))), Pod(watch(server(2, surge=3)), "b")),
         "a slow pod is replaced by a slow one": Story(
             Pod(watch(server(3, slowdown=1.6, slow_from=12), end=18)),
             Pod(watch(server(4, slowdown=1.6), start=19), "b"),

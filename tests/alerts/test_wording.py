@@ -51,9 +51,10 @@ TEXTS = [
     ),
     (
         "ServerOverloaded",
-        [Pod({0: holding("overloaded", 0) | BUSY})],
-        "llm (a) is as fast as ever, but traffic makes users wait or be refused. A restart will not help. "
-        "The load is 130% of what it can carry. Requests wait 21s. Prompts average 7500 tokens." + SERVER,
+        [Pod({0: holding("overloaded", 0) | BUSY | {'probe_failure_ratio,outcome="timeout"': 0.2}})],
+        "Requests to llm (a) wait or are refused as overloaded. "
+        "The load is 130% of what it can carry. Requests wait 21s. Prompts average 7500 tokens. "
+        "Of recent probes 20% failed, mostly as timeout." + SERVER,
     ),
     (
         "UserRequestsFailing",

@@ -127,14 +127,15 @@ groups:
           summary: The server has more traffic than it can carry
           description: >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            {{ $labels.target }} ({{ $labels.instance }}) is as fast as ever, but traffic makes users wait or be
-            refused. A restart will not help.
+            Requests to {{ $labels.target }} ({{ $labels.instance }}) wait or are refused as overloaded.
             {{- with query (print "100 * tokenpulse_load_ratio" $own) }}
             The load is {{ first . | value | printf "%.0f%%" }} of what it can carry.{{ end }}
             {{- with query (print "tokenpulse_queue_wait_seconds" $own) }}
             Requests wait {{ first . | value | humanizeDuration }}.{{ end }}
             {{- with query (print "tokenpulse_prompt_size_tokens" $own) }}
             Prompts average {{ first . | value | printf "%.0f" }} tokens.{{ end }}
+            {{- with query (print "100 * tokenpulse_probe_failure_ratio" $own) }}
+            Of recent probes {{ first . | value | printf "%.0f%%" }} failed, mostly as {{ first . | label "outcome" }}.{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
