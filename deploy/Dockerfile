@@ -4,6 +4,8 @@ WORKDIR /src
 COPY pyproject.toml README.md .ci/constraints.txt ./
 COPY collector collector
 COPY exporters exporters
+# The sidecar serves the runbook, which the package holds as a symbolic link.
+COPY docs/runbook.md docs/runbook.md
 RUN python -m venv /opt/tokenpulse
 RUN /opt/tokenpulse/bin/pip install --no-cache-dir --constraint constraints.txt .
 

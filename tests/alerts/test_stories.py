@@ -7,7 +7,6 @@ from tests.alerts.pods import GONE, Pod, healthy, holding, slow
 from tests.alerts.promtool import Fires, Story, check, input_series, run, sample_check
 from tests.alerts.stories import DROP, MINUTES, STORIES, WELL
 
-
 VARIANTS = {
     "as shipped": rules.groups(),
     "backwards, with left-open ranges": rules.left_open(rules.backwards()),

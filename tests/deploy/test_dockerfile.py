@@ -27,6 +27,15 @@ def stages():
     return found
 
 
+def copy(origin, destination):
+    """COPY creates missing folders, and does not follow the symbolic links inside a folder."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    if origin.is_dir():
+        shutil.copytree(origin, destination, symlinks=True)
+    else:
+        shutil.copy(origin, destination)
+
+
 def test_build_context_holds_what_is_copied():
     allowed = {line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")}
     assert allowed == {source for keyword, rest in stages()[0] if keyword == "COPY" for source in rest.split()[:-1]}
@@ -48,7 +57,7 @@ def test_install_steps_give_a_working_sidecar(tmp_path):
         words = shlex.split(rest.replace(PREFIX, str(prefix)))
         if keyword == "COPY":
             for name in words[:-1]:
-                (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / words[-1])
+                copy(ROOT / name, source / words[-1])
         elif keyword == "RUN":
             command = [sys.executable if word == "python" else word for word in words]
             result = subprocess.run(command, cwd=source, env=environment, capture_output=True, text=True)
@@ -68,4 +77,5 @@ def test_install_steps_give_a_working_sidecar(tmp_path):
         with running(command, tmp_path / "log", cwd=tmp_path, env={"HOME": str(tmp_path)}) as sidecar:
             wait_for(lambda: sidecar.poll() is not None or probed(), interval=0.2)
             assert sidecar.poll() is None, (tmp_path / "log").read_text()
+            assert 'id="probesfailing"' in httpx.get(f"http://{address}/runbook", trust_env=False).text
     shutil.rmtree(prefix)
