@@ -12,7 +12,7 @@ _BOARDS = {"overview": overview.build, "detail": detail.build, "fleet": fleet.bu
 
 
 def rendered() -> dict[str, str]:
-    """The text of each file, by its name."""
+    """Return the text of each file, by its name."""
     return {
         f"{name}.json": json.dumps(build(), cls=JSONEncoder, indent=2, sort_keys=True) + "\n"
         for name, build in _BOARDS.items()

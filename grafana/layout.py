@@ -1,4 +1,4 @@
-"""What the dashboards have in common: the grid, the variables and the links between them."""
+"""The dashboards share a grid, their menus, the marks for releases and the links between them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,13 +6,14 @@ from typing import NamedTuple
 from grafana_foundation_sdk.models import dashboard as model
 
 from grafana.panels import DATASOURCE
-from grafana.promql import SIDECARS
+from grafana.promql import SIDECARS, TARGET, gauge, series
+from grafana.queries import SIDECAR_METRIC, releases
 
 _COLUMNS = 24
 
 
 class Band(NamedTuple):
-    """Panels side by side, of equal width unless `widths` says otherwise."""
+    """These panels stand side by side, and are equally wide unless `widths` says otherwise."""
 
     height: int
     panels: Sequence[model.Panel]
@@ -37,8 +38,8 @@ def _place(parts: Sequence[Band | str]) -> list[model.Panel | model.RowPanel]:
     return placed
 
 
-def _label_variable(label: str, metric: str, matchers: str) -> model.VariableModel:
-    query = f"label_values({metric}{{{matchers}}}, {label})"
+def _menu(label: str, metric: str, matchers: str) -> model.VariableModel:
+    query = f"label_values(tokenpulse_{metric}{{{matchers}}}, {label})"
     return model.VariableModel(
         type_val=model.VariableType.QUERY,
         name=label,
@@ -55,31 +56,63 @@ def _label_variable(label: str, metric: str, matchers: str) -> model.VariableMod
     )
 
 
-def dashboard(
-    name: str,
-    title: str,
-    description: str,
-    parts: Sequence[Band | str],
-    menus_from: str = "tokenpulse_start_time_seconds",
-    since: str = "now-1h",
-    refresh: str = "30s",
-) -> model.Dashboard:
-    """A string among `parts` is the title of a row."""
-    variables = [
-        model.VariableModel(
-            type_val=model.VariableType.DATASOURCE, name="datasource", label="Data source", query="prometheus"
-        ),
-        _label_variable("job", menus_from, 'job!=""'),
-        _label_variable("instance", menus_from, 'job=~"$job"'),
-        _label_variable("target", menus_from, SIDECARS),
-    ]
-    others = model.DashboardLink(
+def _links_to_the_others() -> model.DashboardLink:
+    link = model.DashboardLink(
         title="tokenpulse",
         type_val=model.DashboardLinkType.DASHBOARDS,
         tags=["tokenpulse"],
         include_vars=True,
         keep_time=True,
     )
+    # The SDK places every link in the controls menu, where Grafana 12.3 does not show this type.
+    link.placement = None  # type: ignore[assignment]
+    return link
+
+
+def _release_marks() -> model.AnnotationQuery:
+    """Mark each moment at which a target begins to run another model or another version of its server."""
+    running = releases(gauge("target_info"))
+    just_before = releases(f"{series('target_info')} offset $__interval")
+    lately = releases(f"last_over_time({series('target_info')}[10m] offset $__interval)")
+    in_place = f"({running} unless {just_before}) and on ({TARGET}) ({lately} unless {running})"
+    # A rollout replaces pods, so a new pod is compared with every instance of its target, chosen or not.
+    of_any_instance = 'tokenpulse_target_info{job=~"$job", target=~"$target"}'
+    on_any_instance = releases(f"last_over_time({of_any_instance}[10m] offset $__interval)")
+    is_new = f"{running} unless on (job, target, model, version) {on_any_instance}"
+    in_a_new_pod = f"({is_new}) and on (job, target) {on_any_instance}"
+    annotation = model.AnnotationQuery(
+        name="Version or model changed",
+        datasource=DATASOURCE,
+        icon_color="light-blue",
+        expr=f"{in_place} or {in_a_new_pod}",
+        step="30s",
+        title_format="Now {{server}} {{version}}, model {{model}}",
+        text_format="{{target}} @ {{instance}}",
+    )
+    # The switch is also the marks' only legend, so it stays out of the controls menu.
+    annotation.placement = None  # type: ignore[assignment]
+    return annotation
+
+
+def dashboard(
+    name: str,
+    title: str,
+    description: str,
+    parts: Sequence[Band | str],
+    menus_from: str = SIDECAR_METRIC,
+    marks_releases: bool = True,
+    since: str = "now-1h",
+    refresh: str = "30s",
+) -> model.Dashboard:
+    """A string among `parts` is the title of a row. The menus list whatever exports the metric `menus_from`."""
+    variables = [
+        model.VariableModel(
+            type_val=model.VariableType.DATASOURCE, name="datasource", label="Data source", query="prometheus"
+        ),
+        _menu("job", menus_from, 'job!=""'),
+        _menu("instance", menus_from, 'job=~"$job"'),
+        _menu("target", menus_from, SIDECARS),
+    ]
     return model.Dashboard(
         uid=f"tokenpulse-{name}",
         title=f"tokenpulse / {title}",
@@ -90,6 +123,7 @@ def dashboard(
         time=model.DashboardDashboardTime(from_val=since, to="now"),
         refresh=refresh,
         templating=model.DashboardDashboardTemplating(list_val=variables),
-        links=[others],
+        links=[_links_to_the_others()],
+        annotations=model.AnnotationContainer(list_val=[_release_marks()] if marks_releases else []),
         panels=_place(parts),
     )

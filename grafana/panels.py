@@ -1,4 +1,4 @@
-"""The kinds of panel that the dashboards use. `empty` is what a panel says when its queries return nothing."""
+"""Each public function builds a kind of panel. `empty` is what the panel says when its queries return nothing."""
 
 from collections.abc import Sequence
 from string import ascii_uppercase
@@ -7,22 +7,36 @@ from typing import NamedTuple
 from grafana_foundation_sdk.models import common, heatmap, prometheus, stat, statetimeline, table, timeseries
 from grafana_foundation_sdk.models import dashboard as model
 
-from grafana.looks import LINE, Look, Properties
-from grafana.states import State, numbered
+from grafana.looks import BLIND, LINE, Look, Properties
+from grafana.promql import TARGET, with_label
+from grafana.queries import TARGETS
+from grafana.states import State, first_of, numbered
 
 DATASOURCE = common.DataSourceRef(type_val="prometheus", uid="${datasource}")
+NO_SIDECAR = "No sidecar found"
 _FORMAT = prometheus.PromQueryFormat
 
 
 class Line(NamedTuple):
+    """This is one query of a chart. It draws a line for each series that it returns."""
+
     expr: str
     legend: str
     look: Look = LINE
-    colour: str | None = None
-    """None gives each series its own."""
+    colour: str | None = None  # Without one, each series gets its own.
+
+
+class Track(NamedTuple):
+    """This is a row of a timeline, or a row for each target. It shows the first of its states that holds."""
+
+    legend: str
+    states: Sequence[State]
+    per_target: bool = False
 
 
 class Column(NamedTuple):
+    """This is a column of a table, with the query for its values."""
+
     title: str
     expr: str
     unit: str = "none"
@@ -61,10 +75,10 @@ def _fixed(colour: str) -> model.FieldColor:
 
 
 def _mappings(states: Sequence[State], coloured: bool = True) -> list[model.ValueMapping]:
-    results = {
-        str(number): model.ValueMappingResult(text=state.text, color=state.colour if coloured else None, index=index)
-        for index, (number, state) in enumerate(numbered(states))
-    }
+    results = {}
+    for index, (number, state) in enumerate(numbered(states)):
+        colour = state.colour if coloured else None
+        results[str(number)] = model.ValueMappingResult(text=state.text, color=colour, index=index)
     return [model.ValueMap(options=results)] if results else []
 
 
@@ -89,7 +103,7 @@ def _panel(
 
 
 def chart(title: str, description: str, unit: str, empty: str, *lines: Line, top: float | None = None) -> model.Panel:
-    """The axis starts at 0, and a gap in the data stays a gap."""
+    """Build a chart over time. Its axis runs from 0 to at least `top`, and a gap in the data stays a gap."""
     options = timeseries.Options(
         legend=common.VizLegendOptions(
             display_mode=common.LegendDisplayMode.LIST, placement=common.LegendPlacement.BOTTOM, show_legend=True
@@ -107,18 +121,20 @@ def chart(title: str, description: str, unit: str, empty: str, *lines: Line, top
     palette = model.FieldColor(mode=model.FieldColorModeId.PALETTE_CLASSIC)
     defaults = model.FieldConfig(unit=unit, min_val=0, no_value=empty, color=palette, custom=custom)
     queries = [_query(index, line.expr, line.legend) for index, line in enumerate(lines)]
-    overrides = [
-        _override("byFrameRefID", ascii_uppercase[index], properties)
-        for index, line in enumerate(lines)
-        if (properties := (*line.look, *([("color", _fixed(line.colour))] if line.colour else [])))
-    ]
+    overrides = []
+    for index, line in enumerate(lines):
+        properties = line.look
+        if line.colour:
+            properties += (("color", _fixed(line.colour)),)
+        if properties:
+            overrides.append(_override("byFrameRefID", ascii_uppercase[index], properties))
     return _panel("timeseries", title, description, queries, options, defaults, overrides)
 
 
 def tile(
     title: str, description: str, unit: str, empty: str, expr: str, states: Sequence[State] = (), filled: bool = False
 ) -> model.Panel:
-    """The value at the end of the time range, never an older one. Only a `filled` tile takes a state's colour."""
+    """Show the value at the end of the time range, never an older one. Only a `filled` tile takes a state's colour."""
     options = stat.Options(
         graph_mode=common.BigValueGraphMode.NONE,
         color_mode=common.BigValueColorMode.BACKGROUND_SOLID if filled else common.BigValueColorMode.NONE,
@@ -127,28 +143,39 @@ def tile(
         orientation=common.VizOrientation.HORIZONTAL,
         reduce_options=common.ReduceDataOptions(calcs=["last"], values=False),
     )
-    defaults = model.FieldConfig(unit=unit, no_value=empty, color=_fixed("purple"), mappings=_mappings(states, filled))
+    defaults = model.FieldConfig(unit=unit, no_value=empty, color=_fixed(BLIND), mappings=_mappings(states, filled))
     return _panel("stat", title, description, [_query(0, expr, instant=True)], options, defaults)
 
 
-def timeline(title: str, description: str, empty: str, expr: str, legend: str, states: Sequence[State]) -> model.Panel:
+def _no_sidecar(per_target: bool) -> State:
+    """Grafana ignores a timeline's text for no data, so the query itself has to say that there is no sidecar."""
+    if not per_target:
+        return State(NO_SIDECAR, BLIND, "vector(1)")
+    none_in_range = f"vector(1) unless on () last_over_time({TARGETS}[$__range] @ end())"
+    return State(NO_SIDECAR, BLIND, with_label(with_label(none_in_range, "target", "none"), "instance", "none"))
+
+
+def timeline(title: str, description: str, *tracks: Track) -> model.Panel:
+    """Build a chart of states over time."""
     options = statetimeline.Options(
         show_value=common.VisibilityMode.AUTO,
         align_value=common.TimelineValueAlignment.LEFT,
         tooltip=common.VizTooltipOptions(mode=common.TooltipDisplayMode.SINGLE, sort=common.SortOrder.NONE),
     )
-    defaults = model.FieldConfig(
-        unit="none",
-        no_value=empty,
-        color=_fixed("purple"),
-        mappings=_mappings(states),
-        custom=statetimeline.FieldConfig(fill_opacity=90),
-    )
-    return _panel("state-timeline", title, description, [_query(0, expr, legend)], options, defaults)
+    defaults = model.FieldConfig(unit="none", color=_fixed(BLIND), custom=statetimeline.FieldConfig(fill_opacity=90))
+    queries, overrides = [], []
+    for index, track in enumerate(tracks):
+        states = [*track.states, _no_sidecar(track.per_target)]
+        queries.append(_query(index, first_of(states, TARGET if track.per_target else ""), track.legend))
+        overrides.append(_override("byFrameRefID", ascii_uppercase[index], (("mappings", _mappings(states)),)))
+    return _panel("state-timeline", title, description, queries, options, defaults, overrides)
 
 
-def buckets(title: str, description: str, empty: str, expr: str) -> model.Panel:
-    """A heatmap of a histogram of seconds. `expr` has no label but `le`."""
+def histogram_heatmap(title: str, description: str, expr: str) -> model.Panel:
+    """Draw a histogram of seconds over time. `expr` has no label but `le`.
+
+    An empty heatmap can only say "No data", so its title has to say what it needs.
+    """
     options = heatmap.Options(
         calculate=False,
         color=heatmap.HeatmapColorOptions(
@@ -161,42 +188,83 @@ def buckets(title: str, description: str, empty: str, expr: str) -> model.Panel:
         tooltip=heatmap.HeatmapTooltip(mode=common.TooltipDisplayMode.SINGLE),
     )
     query = _query(0, expr, "{{le}}", shape=_FORMAT.HEATMAP)
-    return _panel("heatmap", title, description, [query], options, model.FieldConfig(unit="reqps", no_value=empty))
+    return _panel("heatmap", title, description, [query], options, model.FieldConfig(unit="reqps"))
+
+
+_COLOURED_CELLS = common.TableColoredBackgroundCellOptions(mode=common.TableCellBackgroundDisplayMode.BASIC)
+
+
+def width(pixels: int) -> Properties:
+    """Fix the width of a table's column."""
+    return (("custom.width", pixels),)
 
 
 def state_cells(states: Sequence[State]) -> Properties:
-    cells = common.TableColoredBackgroundCellOptions(mode=common.TableCellBackgroundDisplayMode.BASIC)
-    return (("mappings", _mappings(states)), ("custom.cellOptions", cells), ("custom.width", 160))
+    """Show a column's numbers as states, each in its colour."""
+    return (("mappings", _mappings(states)), ("custom.cellOptions", _COLOURED_CELLS), *width(160))
 
 
-def rows(
+def marked_cells(colour: str, start: float, end: float | None = None) -> Properties:
+    """Colour the cells of a column whose values lie from `start` up to `end`."""
+    # The first step is also the colour of a cell with no value.
+    steps = [model.Threshold(None, "transparent"), model.Threshold(start, colour)]
+    if end is not None:
+        steps.append(model.Threshold(end, "transparent"))
+    return (
+        ("thresholds", model.ThresholdsConfig(mode=model.ThresholdsMode.ABSOLUTE, steps=steps)),
+        ("color", model.FieldColor(mode=model.FieldColorModeId.THRESHOLDS)),
+        ("custom.cellOptions", _COLOURED_CELLS),
+    )
+
+
+class LabelColumn(NamedTuple):
+    """This is a column of a table that shows a label."""
+
+    title: str
+    label: str
+    properties: Properties = ()
+
+
+def _column_overrides(
+    labels: Sequence[LabelColumn], columns: Sequence[Column]
+) -> list[model.DashboardFieldConfigSourceOverrides]:
+    missing: Properties = (("noValue", "n/a"),)
+    overrides = [_override("byName", label.title, missing + label.properties) for label in labels]
+    for column in columns:
+        properties = (*missing, ("unit", column.unit), *column.properties)
+        if column.decimals is not None:
+            properties += (("decimals", column.decimals),)
+        overrides.append(_override("byName", column.title, properties))
+    return overrides
+
+
+def value_table(
     title: str,
     description: str,
     empty: str,
-    labels: dict[str, str],
+    labels: Sequence[LabelColumn],
     columns: Sequence[Column],
     sort_by: str,
-    label_properties: Sequence[tuple[str, Properties]] = (),
-    facts: str | None = None,
+    more_labels: str | None = None,
 ) -> model.Panel:
-    """A table with a row for each set of labels. `labels` gives their headings; the query `facts` adds only labels."""
-    exprs = [*(column.expr for column in columns), *([facts] if facts else [])]
+    """Build a table with a row for each set of labels. The query `more_labels` adds only labels to the rows."""
+    exprs = [column.expr for column in columns]
+    if more_labels:
+        exprs.append(more_labels)
     queries = [_query(index, expr, instant=True, shape=_FORMAT.TABLE) for index, expr in enumerate(exprs)]
-    values = [f"Value #{query.ref_id}" for query in queries]
-    headings = labels | {value: column.title for value, column in zip(values, columns, strict=False)}
-    overrides = [_override("byName", heading, properties) for heading, properties in label_properties]
-    for column in columns:
-        decimals = [] if column.decimals is None else [("decimals", column.decimals)]
-        properties = (("unit", column.unit), ("noValue", "n/a"), *decimals, *column.properties)
-        overrides.append(_override("byName", column.title, properties))
-    overrides += [_override("byName", heading, (("noValue", "n/a"),)) for heading in labels.values()]
     options = table.Options(sort_by=[common.TableSortByFieldState(display_name=sort_by, desc=False)])
     defaults = model.FieldConfig(
         unit="none", no_value=empty, color=_fixed("text"), custom=common.TableFieldOptions(min_width=70)
     )
-    panel = _panel("table", title, description, queries, options, defaults, overrides)
+    panel = _panel("table", title, description, queries, options, defaults, _column_overrides(labels, columns))
+
+    # Grafana names each query's field of values after the query.
+    value_fields = [f"Value #{query.ref_id}" for query in queries]
+    headings = {label.label: label.title for label in labels}
+    headings |= {field: column.title for field, column in zip(value_fields, columns, strict=False)}
+    hidden = ["Time", *value_fields[len(columns) :]]
     organize = {
-        "excludeByName": dict.fromkeys(["Time", *values[len(columns) :]], True),
+        "excludeByName": dict.fromkeys(hidden, True),
         "indexByName": {name: index for index, name in enumerate(headings)},
         "renameByName": headings,
     }

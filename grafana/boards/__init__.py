@@ -1,1 +1,1 @@
-"""A module for each dashboard: which panels it has, and what they ask."""
+"""Each module here builds one dashboard."""

@@ -1,4 +1,6 @@
-"""How does the server take each step of a load test?"""
+"""The load test's dashboard shows how the server takes each step."""
+
+from functools import partial
 
 from grafana_foundation_sdk.models import prometheus
 from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
@@ -6,17 +8,19 @@ from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 from grafana import charts
 from grafana.layout import Band, dashboard
 from grafana.looks import CLIENT, DASHED, PHASES, STACKED, STEPS
-from grafana.panels import Column, Line, chart, rows
-from grafana.promql import LOAD_TEST, TARGET, WINDOW, bench, rate, ratio, series, total
+from grafana.panels import Column, LabelColumn, Line, chart, value_table, width
+from grafana.promql import LOAD_TEST, TARGET, bench, rate, ratio, series, total
+from grafana.queries import FAILED
 
 _STEP = f"{TARGET}, step"
-_MIN_STEP = "5s"  # Grafana makes rate windows four times this, which is shorter than a default step
+_MIN_STEP = "5s"  # Grafana makes rate windows four times this, which is shorter than a default step.
+_TABLE_WINDOW = "20s"
 _IDLE = "No load test in this time range; run tokenpulse bench --listen, and scrape it every 5 s or faster"
 _NO_STREAMS = "No streamed request succeeded in this time range"
 
 
 def _running(expr: str) -> str:
-    """Only while a test runs. Without this, rates would trail off after its end."""
+    """Keep a value only while a test runs. Without this, rates would trail off after its end."""
     return f"({expr} and on ({TARGET}) {LOAD_TEST})"
 
 
@@ -46,27 +50,33 @@ def _steps() -> Panel:
         seconds = last("request_phase_seconds_sum", f'phase="{name}"')
         return Column(name.capitalize(), f"{seconds} / ({last('lined_up_duration_seconds_count')} > 0)", "s")
 
-    tokens = total(f"irate({bench('output_tokens_total')}[{WINDOW}])", _STEP)
-    return rows(
+    tokens = total(f"irate({bench('output_tokens_total')}[{_TABLE_WINDOW}])", _STEP)
+    return value_table(
         "Steps of the latest run",
         "Means for each step, as of the last scrape; the run's own report has the exact values. Capacity is the step "
-        "after which tokens/s stops growing and latency grows instead. n/a is a figure that the run does not give: "
+        "after which tokens/s stops growing and latency grows instead. n/a is a value that the run does not give: "
         "streamed requests to a busy TGI have no phases.",
         _IDLE,
-        {"step": "Step", "target": "Target", "instance": "Instance", "job": "Job"},
+        [
+            LabelColumn("Step", "step"),
+            LabelColumn("Target", "target", width(150)),
+            LabelColumn("Instance", "instance", width(150)),
+            LabelColumn("Job", "job"),
+        ],
         [
             Column("Clients", last("bench_concurrency")),
             Column("Asked req/s", last("bench_rate")),
             Column("Succeeded", last("requests_total", 'outcome="ok"')),
-            Column("Failed", last("requests_total", 'outcome!~"ok|cancelled"')),
+            Column("Failed", last("requests_total", FAILED)),
             Column("Output tok/s", during("avg", f"{tokens} and on ({_STEP}) {LOAD_TEST}"), "short", 0),
             Column("Latency", mean("request_duration_seconds"), "s"),
             Column("First token", mean("time_to_first_token_seconds"), "s"),
             Column("Per token", mean("time_per_output_token_seconds"), "s"),
-            *map(phase, ("queue", "inference", "outside")),
+            phase("queue"),
+            phase("inference"),
+            phase("outside"),
         ],
         sort_by="Step",
-        label_properties=[(heading, (("custom.width", 150),)) for heading in ("Target", "Instance")],
     )
 
 
@@ -97,7 +107,7 @@ def _load() -> list[Panel]:
             "Requests as they end. Orange is overload or refusal, and red is any other failure.",
             "reqps",
             _IDLE,
-            *charts.outcomes(_rate("requests_total", "OUTCOME")),
+            *charts.outcomes(partial(_rate, "requests_total")),
         ),
     ]
 
@@ -108,7 +118,7 @@ def _latency(title: str, description: str, name: str, empty: str) -> Panel:
         f"{description} Red points mean that a percentile is over the top bucket.",
         "s",
         empty,
-        *charts.percentiles(_rate(f"{name}_bucket", "LE")),
+        *charts.percentiles(partial(_rate, f"{name}_bucket")),
     )
 
 
@@ -116,14 +126,16 @@ def _phases() -> list[Panel]:
     lined_up = _rate("lined_up_duration_seconds_count")
 
     def server(name: str) -> str:
-        return ratio(*(_running(rate(series(f"server_{name}_seconds_{part}"))) for part in ("sum", "count")))
+        seconds = _running(rate(series(f"server_{name}_seconds_sum")))
+        count = _running(rate(series(f"server_{name}_seconds_count")))
+        return ratio(seconds, count)
 
     return [
         chart(
             "Where our requests' time goes",
             "Mean latency over the mean phases of the same requests. The band that grows with the load is the limit.",
             "s",
-            charts.NO_PHASES + ". On TGI, use --mode plain, or read the next panel",
+            "The server has given no timings for our requests. On TGI, use --mode plain, or read the next panel",
             *(
                 Line(ratio(_rate("request_phase_seconds_sum", f'phase="{phase}"'), lined_up), phase, STACKED, colour)
                 for phase, colour in PHASES.items()
@@ -134,7 +146,7 @@ def _phases() -> list[Panel]:
             "Server: where all traffic's time goes",
             "The server's own means, which cover streams and other people's requests. A growing queue is saturation.",
             "s",
-            charts.not_from("llama.cpp or hosted APIs"),
+            charts.server_has_none("llama.cpp or hosted APIs"),
             *(Line(server(phase), phase, STACKED, PHASES[phase]) for phase in ("inference", "queue", "validation")),
         ),
     ]
@@ -146,7 +158,7 @@ def _limits() -> list[Panel]:
             "Server: batch and queue",
             "Requests that run and that wait. A flat batch with a growing queue is the server's limit.",
             "short",
-            charts.not_from("hosted APIs"),
+            charts.server_has_none("hosted APIs"),
             Line(total(_running(series("server_requests_running")), TARGET), "running", colour=PHASES["inference"]),
             Line(total(_running(series("server_requests_waiting")), TARGET), "waiting", colour=PHASES["queue"]),
             top=4,
@@ -163,6 +175,12 @@ def _limits() -> list[Panel]:
     ]
 
 
+def _shorten_windows(panel: Panel) -> None:
+    for query in panel.targets or ():
+        assert isinstance(query, prometheus.Dataquery)
+        query.interval = _MIN_STEP
+
+
 def build() -> Dashboard:
     latency = [
         _latency("request duration", "It bends upward past capacity.", "request_duration_seconds", _IDLE),
@@ -170,15 +188,16 @@ def build() -> Dashboard:
         _latency("time per output token", "It rises as batches fill.", "time_per_output_token_seconds", _NO_STREAMS),
     ]
     bands = [Band(7, [_steps()]), Band(8, _load()), Band(8, _phases()), Band(8, latency), Band(7, _limits())]
-    for query in (query for band in bands for panel in band.panels for query in panel.targets or ()):
-        assert isinstance(query, prometheus.Dataquery)
-        query.interval = _MIN_STEP
+    for band in bands:
+        for panel in band.panels:
+            _shorten_windows(panel)
     return dashboard(
         "bench",
         "Load test",
         "Follows tokenpulse bench --listen step by step.",
         bands,
-        menus_from="tokenpulse_bench_requests_in_flight",
+        menus_from="bench_requests_in_flight",
+        marks_releases=False,
         since="now-15m",
         refresh="5s",
     )

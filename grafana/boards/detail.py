@@ -1,14 +1,29 @@
-"""What do the client and the server each see, and can the sidecar be trusted?"""
+"""The detail dashboard shows what the client and the server each see, and whether the sidecar can be trusted."""
+
+from functools import partial
 
 from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 
-from grafana import charts, queries, states
-from grafana.charts import NO_PROBES, NO_SIDECAR, NO_STREAMS, WHO, not_from
+from grafana import alerts, charts, queries
+from grafana.charts import NO_PROBES, NO_STREAMS, PROBES_OFF, WHO, server_has_none
 from grafana.layout import Band, dashboard
-from grafana.looks import DASHED
-from grafana.panels import Line, buckets, chart, timeline
-from grafana.promql import TARGET, WINDOW, gauge, present_rate, probes, rate, ratio, series, total, watched, whole_rate
-from grafana.states import BLIND, GOOD, NEUTRAL, TARGETS, WARNING, State
+from grafana.looks import BLIND, DASHED, GOOD, NEUTRAL, WARNING
+from grafana.panels import NO_SIDECAR, Line, Track, chart, histogram_heatmap, timeline
+from grafana.promql import (
+    CHART_WINDOW,
+    TARGET,
+    gauge,
+    present_rate,
+    probes,
+    rate,
+    ratio,
+    series,
+    total,
+    whole_rate,
+    without_load_tests,
+)
+from grafana.queries import METRICS_UNREADABLE, TARGETS
+from grafana.states import State
 
 _PERCENTILES = (
     " Percentiles are estimates from buckets, and p99 of a few requests is about the slowest one. Red points mean "
@@ -24,12 +39,12 @@ def _client(title: str, description: str, name: str, empty: str) -> Panel:
         "s",
         empty,
         Line(queries.probe_mean(name), f"mean {WHO}"),
-        *charts.percentiles(rate(probes(f"{name}_bucket", "LE"))),
+        *charts.percentiles(lambda matcher: rate(probes(f"{name}_bucket", matcher))),
     )
 
 
 def _server_buckets(name: str, *matchers: str) -> str:
-    return watched(present_rate(series(f"server_{name}_bucket", *matchers)))
+    return without_load_tests(present_rate(series(f"server_{name}_bucket", *matchers)))
 
 
 def _server(title: str, description: str, name: str, lacking: str, *more: Line) -> Panel:
@@ -37,9 +52,9 @@ def _server(title: str, description: str, name: str, lacking: str, *more: Line) 
         f"Server: {title}",
         description + _PERCENTILES,
         "s",
-        f"{not_from(lacking)}, or no request finished",
+        f"{server_has_none(lacking)}, or no request finished",
         Line(queries.server_mean(f"server_{name}"), f"mean {WHO}"),
-        *charts.percentiles(_server_buckets(name, "LE")),
+        *charts.percentiles(partial(_server_buckets, name)),
         *more,
     )
 
@@ -48,7 +63,8 @@ def _server_heatmap(name: str) -> str:
     """Servers differ in their buckets, so there is an answer only where one target has any."""
     finite = _server_buckets(name, 'le!="+Inf"')
     with_buckets = f"group by ({TARGET}) ({finite})"
-    return total(f"{_server_buckets(name)} and on ({TARGET}) {with_buckets} and on () count({with_buckets}) == 1", "le")
+    of_that_target = f"{_server_buckets(name)} and on ({TARGET}) {with_buckets}"
+    return total(f"{of_that_target} and on () count({with_buckets}) == 1", "le")
 
 
 def _latency() -> list[Band]:
@@ -90,7 +106,7 @@ def _latency() -> list[Band]:
         ),
         _server(
             "time per token, all traffic",
-            "Gaps between tokens, from vLLM and SGLang. TGI gives only a figure that includes prefill, which is higher "
+            "Gaps between tokens, from vLLM and SGLang. TGI gives only a value that includes prefill, which is higher "
             "than the client's and is named as such. A rise on both sides is the model.",
             "inter_token_seconds",
             "Triton, " + _NO_HISTOGRAMS,
@@ -98,17 +114,16 @@ def _latency() -> list[Band]:
         ),
     ]
     spread = [
-        buckets(
-            "Client: spread of request duration",
-            "How many probes took how long. A second band means that some are much slower than the rest.",
-            NO_PROBES,
+        histogram_heatmap(
+            "Client: spread of request duration (needs probes)",
+            "How many probes took how long. A second band means that some are much slower than the rest. It is empty "
+            "while no probe succeeds.",
             total(rate(probes("request_duration_seconds_bucket")), "le"),
         ),
-        buckets(
-            "Server: spread of request duration (choose one target)",
+        histogram_heatmap(
+            "Server: spread of request duration (needs exactly one target with buckets)",
             "How many of all requests took how long. A band that climbs is bad. Servers differ in their buckets, so "
             "this is empty if several chosen targets have them. Triton, llama.cpp and hosted APIs have none.",
-            "Choose one target. Triton, llama.cpp and hosted APIs have no buckets",
             _server_heatmap("request_duration_seconds"),
         ),
     ]
@@ -116,14 +131,15 @@ def _latency() -> list[Band]:
 
 
 def _saturation() -> list[Band]:
-    hits, lookups = (present_rate(series(f"server_cache_{name}_tokens_total")) for name in ("hit", "lookup"))
-    no_cache = not_from("TGI, Triton, " + _NO_HISTOGRAMS)
+    hits = present_rate(series("server_cache_hit_tokens_total"))
+    lookups = present_rate(series("server_cache_lookup_tokens_total"))
+    no_cache = server_has_none("TGI, Triton, " + _NO_HISTOGRAMS)
     queue = [
         chart(
             "Server: requests waiting",
             "Queue depth. Above 0 for long means that demand exceeds capacity.",
             "short",
-            not_from("hosted APIs"),
+            server_has_none("hosted APIs"),
             Line(queries.per_target("server_requests_waiting"), WHO),
             top=4,
         ),
@@ -145,7 +161,7 @@ def _saturation() -> list[Band]:
             "Server: batch size",
             "Requests that generate at once. A flat top with a queue behind it is the server's limit.",
             "short",
-            not_from("Triton or hosted APIs"),
+            server_has_none("Triton or hosted APIs"),
             Line(queries.per_target("server_requests_running"), WHO),
             top=4,
         ),
@@ -162,19 +178,20 @@ def _saturation() -> list[Band]:
             "The share of prompt tokens found in the cache, from vLLM and SGLang. A fall means more prefill work.",
             "percentunit",
             no_cache,
-            Line(watched(ratio(hits, lookups, TARGET)), WHO),
+            Line(without_load_tests(ratio(hits, lookups, TARGET)), WHO),
             top=1,
         ),
     ]
-    return [Band(8, queue), Band(7, memory)]
+    load = [charts.load(), charts.prompt_size(), charts.prompt_tokens()]
+    return [Band(8, queue), Band(7, load), Band(7, memory)]
 
 
 _SIDECAR = (
-    State("Sidecar down", BLIND, states.SIDECAR_DOWN),
-    State("Metrics unreadable", BLIND, states.UNREADABLE),
+    State("Sidecar down", BLIND, alerts.SIDECAR_DOWN),
+    State("Metrics unreadable", BLIND, METRICS_UNREADABLE),
     State("Several servers at one metrics URL", BLIND, f"{gauge('server_multiple_processes')} == 1"),
     State("Config reload refused", WARNING, f"{gauge('config_last_reload_successful')} == 0"),
-    State("Server restarted", WARNING, watched(f"{rate(series('server_restarts_total'))} > 0")),
+    State("Server restarted", WARNING, without_load_tests(f"{rate(series('server_restarts_total'))} > 0")),
     State("Probes backing off", WARNING, f"{probes('probe_backoff_seconds')} > 0"),
     State("Reading the server's metrics", GOOD, gauge("server_scrape_success")),
     State("Server has no metrics", NEUTRAL, TARGETS),
@@ -183,15 +200,12 @@ _SIDECAR = (
 
 def _sidecar() -> list[Band]:
     def count(name: str, by: str = TARGET) -> str:
-        return total(f"increase({probes(name)}[{WINDOW}])", by)
+        return total(f"increase({probes(name)}[{CHART_WINDOW}])", by)
 
     state = timeline(
         "Sidecar: state",
         "Whether the sidecar runs and can read the server. While it is purple, the server's panels are blind.",
-        NO_SIDECAR,
-        states.first_of(_SIDECAR, TARGET),
-        WHO,
-        _SIDECAR,
+        Track(WHO, _SIDECAR, per_target=True),
     )
     health = [
         chart(
@@ -212,10 +226,10 @@ def _sidecar() -> list[Band]:
         ),
         chart(
             "Sidecar: timings left out",
-            "Probes whose timings were dropped because the sidecar stalled, or because the server's figures cannot be "
+            "Probes whose timings were dropped because the sidecar stalled, or because the server's timings cannot be "
             "true. Above 0 for long, the latency panels rest on fewer requests.",
             "short",
-            "Probes are off, or the sidecar is down",
+            PROBES_OFF,
             Line(count("timings_discarded_total"), f"sidecar stalled {WHO}"),
             Line(count("inconsistencies_total", f"{TARGET}, kind"), "{{kind}} " + WHO),
             top=4,
@@ -237,6 +251,8 @@ def build() -> Dashboard:
         "Server detail",
         "What the client and the server each see. It reads best with one target chosen.",
         [
+            "Against what is usual at this load",
+            Band(8, [charts.speed(), charts.first_token()]),
             "Latency: our probes on the left, all the server's traffic on the right",
             *_latency(),
             "Saturation",

@@ -1,34 +1,27 @@
-"""Is it healthy, and if not, why?"""
+"""The overview says whether a target is healthy, and if it is not, why."""
 
 from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 
-from grafana import charts, queries, states
-from grafana.charts import NO_PROBES, NO_SIDECAR, WHO
+from grafana import alerts, charts, queries, status
 from grafana.layout import Band, dashboard
-from grafana.looks import CLIENT, DASHED, DOTTED, PHASES, REFERENCE, STACKED
-from grafana.panels import Line, chart, tile, timeline
+from grafana.looks import CLIENT, DASHED, NEUTRAL, PHASES, STACKED
+from grafana.panels import NO_SIDECAR, Line, Track, chart, tile, timeline
 from grafana.promql import (
+    NOW_WINDOW,
     PROBE,
-    TARGET,
     gauge,
     present_rate,
+    probe_rate_now,
     probes,
     rate,
     ratio,
-    recent_rate,
     series,
-    threshold,
-    watched,
+    without_load_tests,
 )
-from grafana.states import NEUTRAL, PROBING, TARGETS, State
+from grafana.queries import METRICS_UNREADABLE, PROBING, TARGETS, reading
+from grafana.states import State, each_of, first_of
 
-_STATUS = f"min({states.STATUS})"
-
-
-def _figure(title: str, description: str, unit: str, expr: str, *reasons: tuple[str, str]) -> Panel:
-    """A number, or else the first reason that holds for why there is none."""
-    why = [State(text, NEUTRAL, when) for text, when in reasons]
-    return tile(title, description, unit, "Unknown", f"{expr} or {states.first_of(why)}", why)
+_CLEAR = "#2f5233"  # This green is dull, so that the one condition which holds stands out.
 
 
 def _verdicts() -> list[Panel]:
@@ -36,12 +29,12 @@ def _verdicts() -> list[Panel]:
         tile(
             "Status",
             "The worst state among the chosen targets; the Fleet dashboard says which one has it. Red is what users "
-            "feel, orange is a cause or an early sign, and purple means that something cannot be seen. It changes "
-            "before an alert fires. Only green is a clean result.",
+            "feel, orange is a cause or a lesser fault, and purple means that something cannot be seen. Only green is "
+            "a clean result.",
             "none",
             NO_SIDECAR,
-            _STATUS,
-            states.HEALTH,
+            status.WORST_STATUS,
+            status.STATES,
             filled=True,
         ),
         tile(
@@ -50,144 +43,179 @@ def _verdicts() -> list[Panel]:
             "Purple means that alerts cannot fire, or cannot see everything.",
             "none",
             NO_SIDECAR,
-            states.each_of(states.ALERTS),
-            states.ALERTS,
+            each_of(alerts.STATES),
+            alerts.STATES,
             filled=True,
-        ),
-        timeline(
-            "Status over time",
-            "When the status changed. Anything but green is worth a look, and a gap means that no sidecar was known.",
-            NO_SIDECAR,
-            _STATUS,
-            "status",
-            states.HEALTH,
         ),
     ]
 
 
-def _figures() -> list[Panel]:
-    speed = queries.stream_speed(recent_rate)
-    streamed = probes("requests_total", 'mode="stream"', 'outcome="ok"')
-    no_stream = (
-        ("Not streamed", f"{recent_rate(streamed)} > 0"),
-        ("No recent reply", f"{recent_rate(streamed)} == 0"),
-        ("No stream probes", TARGETS),
+def _condition_track(name: str) -> Track:
+    condition = status.CONDITIONS[name]
+    value = queries.condition(name)
+    states = (
+        State(condition.text, condition.colour, f"{value} == 1"),
+        State("No", _CLEAR, f"{value} == 0"),
+        State("Cannot tell", NEUTRAL, f"{TARGETS} or {alerts.SIDECAR_DOWN}"),
     )
+    return Track(condition.question, states)
+
+
+def _history() -> Panel:
+    return timeline(
+        "Status and conditions over time",
+        "The top row is the worst status. Each row below is one of the sidecar's conditions, and is lit while it holds "
+        "for any chosen target. A condition opens a minute or two after its fault begins. Grey means that it cannot be "
+        "judged: the sidecar is still learning, or cannot see what it would need.",
+        Track("Status", status.STATES),
+        *(_condition_track(name) for name in status.CONDITIONS),
+    )
+
+
+def _value_tile(title: str, description: str, unit: str, expr: str, reasons: dict[str, str]) -> Panel:
+    """Show a number, or else the first of the reasons why there is none. Each reason is a text with its query."""
+    states = [State(text, NEUTRAL, when) for text, when in reasons.items()]
+    return tile(title, description, unit, "Unknown", f"{expr} or {first_of(states)}", states)
+
+
+def _stream_tiles() -> list[Panel]:
+    speed = reading("speed_tokens_per_second")
+    streams = probe_rate_now(probes("requests_total", 'mode="stream"', 'outcome="ok"'))
+    no_stream = {"No recent stream": f"{streams} == 0", "Not measured": TARGETS}
     return [
-        _figure(
-            "Client: tokens/s of a stream",
-            "How fast one stream gets its tokens, on the slowest chosen target. Lower is worse.",
+        _value_tile(
+            "Tokens/s of a stream",
+            "How fast one stream gets its tokens, on the slowest chosen target. It falls as the load rises.",
             "short",
             f"min({speed})",
-            *no_stream,
+            no_stream,
         ),
-        _figure(
-            "Stream speed against baseline",
-            "That speed as a share of its own recent past, on the worst chosen target. By default, below 75% is a drop "
-            "unless load explains it. The baseline needs the recording rules and 12 minutes of history.",
+        _value_tile(
+            "Of usual at this load",
+            "That speed as a share of what is usual at the present load, on the worst chosen target. Near 100% the "
+            "server is as fast as ever, however busy it is. By default, staying below 75% pages.",
             "percentunit",
-            f"min({speed} / {queries.SPEED_BASELINE})",
-            ("Rules not loaded", states.NO_RULES),
-            ("No speed now", f"{TARGETS} unless on ({TARGET}) {speed}"),
-            ("No baseline", TARGETS),
+            f"min({reading('speed_ratio')})",
+            {"Not learned": speed, "No speed now": TARGETS},
         ),
-        _figure(
-            "Client: time to first token",
-            "The mean for streamed probes, on the slowest chosen target. It rises with the queue and with a slow path.",
+        _value_tile(
+            "Time to first token",
+            "The mean for streamed probes, on the slowest chosen target. It includes the queue and the path.",
             "s",
-            f"max({queries.probe_mean('time_to_first_token_seconds', over=recent_rate)})",
-            *no_stream,
+            f"max({queries.probe_mean('time_to_first_token_seconds', probe_rate_now)})",
+            no_stream,
         ),
-        _figure(
-            "Client: probes that fail",
+    ]
+
+
+def _failure_tiles() -> list[Panel]:
+    return [
+        _value_tile(
+            "Users' requests failing",
+            "The share of requests that the server failed or refused in the last 2 minutes, by its own count, on the "
+            "worst chosen target. It cannot see what fails before the server, as in a proxy.",
+            "percentunit",
+            f"max({queries.user_failures_now()})",
+            {
+                "Metrics unreadable": METRICS_UNREADABLE,
+                "None ended": without_load_tests(rate(series("server_requests_total"), NOW_WINDOW)),
+                "Not reported": TARGETS,
+            },
+        ),
+        _value_tile(
+            "Probes failing",
             "The share of recent probes that failed, on the worst chosen target. Anything above 0 is bad.",
             "percentunit",
-            f"max({queries.failed_share(TARGET, recent_rate)})",
-            ("No recent reply", PROBING),
-            ("Probes are off", TARGETS),
+            f"max({queries.probe_failures_now()})",
+            {"No recent reply": PROBING, "Probes are off": TARGETS},
         ),
-        _figure(
-            "Server: tokens/s",
-            "Tokens generated for all traffic, added over the chosen targets that report them. It follows demand, so "
-            "low is bad only while requests wait.",
-            "short",
-            f"sum({queries.SERVER_TOKENS})",
-            ("Metrics unreadable", states.UNREADABLE),
-            ("Measuring", gauge("server_output_tokens_live")),
-            ("Not reported", TARGETS),
+    ]
+
+
+def _load_tiles() -> list[Panel]:
+    return [
+        _value_tile(
+            "Capacity in use",
+            "The present traffic as a share of what the server can carry, on the busiest chosen target. The rest is "
+            "headroom. It is an estimate, which needs the server's metrics and some variety of load.",
+            "percentunit",
+            f"max({reading('load_ratio')})",
+            {"Metrics unreadable": METRICS_UNREADABLE, "Cannot tell": TARGETS},
         ),
-        _figure(
-            "Server: requests waiting",
+        _value_tile(
+            "Requests waiting",
             "The longest queue among the chosen targets. Above 0 for long means that demand exceeds capacity.",
             "short",
             f"max({gauge('server_requests_waiting')})",
-            ("Metrics unreadable", states.UNREADABLE),
-            ("Not reported", TARGETS),
+            {"Metrics unreadable": METRICS_UNREADABLE, "Not reported": TARGETS},
+        ),
+        _value_tile(
+            "Server: output tokens/s",
+            "Tokens generated for all traffic, added over the chosen targets that report them. It follows demand, so "
+            "low is bad only while requests wait.",
+            "short",
+            f"sum({queries.SERVER_TOKENS_NOW})",
+            {
+                "Metrics unreadable": METRICS_UNREADABLE,
+                "Measuring": gauge("server_output_tokens_live"),
+                "Not reported": TARGETS,
+            },
         ),
     ]
 
 
+def _first_token_and_queue() -> Panel:
+    return chart(
+        "Time to first token, and in the queue",
+        "The mean time to a first token that streamed probes saw, and how long requests wait in the server's queue. If "
+        "both rise together, the cause is capacity.",
+        "s",
+        charts.NO_STREAMS,
+        Line(queries.probe_mean("time_to_first_token_seconds"), f"first token: {charts.WHO}"),
+        Line(reading("queue_wait_seconds"), f"queue: {charts.WHO}", DASHED, PHASES["queue"]),
+    )
+
+
 def _where_time_goes() -> Panel:
-    durations, count = (rate(probes(f"request_duration_seconds_{part}")) for part in ("sum", "count"))
-    others = f"unless on ({PROBE}) {queries.lined_up()}"
+    without_phases = f"unless on ({PROBE}) {queries.lined_up()}"
+    seconds = f"{rate(probes('request_duration_seconds_sum'))} {without_phases}"
+    count = f"{rate(probes('request_duration_seconds_count'))} {without_phases}"
     return chart(
         "Where a probe's time goes: client latency over the server's phases",
         "The line is the mean latency that the client saw. The bands are the mean phases of the same requests, and add "
         "up to it. The band that grows is the cause: inference is the model, queue is capacity, outside is the network "
         "and proxies. Unexplained is what the server does not account for; on llama.cpp it holds the queue. It uses "
-        "plain probes, or streamed ones where those alone have phases, pooled over the chosen targets. A gap means "
-        "that no probe succeeded.",
+        "non-streaming probes, or streamed ones where those alone have phases, pooled over the chosen targets. A gap "
+        "means that no probe succeeded.",
         "s",
-        NO_PROBES,
+        charts.NO_PROBES,
         *(Line(queries.phase_mean(phase), phase, STACKED, colour) for phase, colour in PHASES.items()),
         Line(queries.lined_up_mean("lined_up_duration_seconds_sum"), "client latency", colour=CLIENT),
-        Line(
-            ratio(f"{durations} {others}", f"{count} {others}"),
-            "client latency where the server gives no phases",
-            DASHED,
-            CLIENT,
-        ),
+        Line(ratio(seconds, count), "client latency where the server gives no phases", DASHED, CLIENT),
     )
 
 
-def _speed() -> Panel:
-    who = WHO + " {{probe}}"
-    return chart(
-        "Client: tokens/s of a stream",
-        "How fast a probe gets its tokens; with probes off, the server's tokens over its running requests. Staying "
-        "under the red line is a drop, unless load explains it. The baseline and that line need the recording rules "
-        "and 12 minutes of history.",
-        "short",
-        charts.NO_STREAMS,
-        Line(queries.stream_speed(), who),
-        Line(queries.SPEED_BASELINE, f"baseline {who}", DASHED, REFERENCE),
-        Line(f"{queries.SPEED_BASELINE} * {threshold('slow:ratio')}", f"slow below {who}", DOTTED, "red"),
-    )
+def _requests() -> list[Panel]:
+    def served(matcher: str) -> str:
+        return without_load_tests(present_rate(series("server_requests_total", matcher)))
 
+    def probed(matcher: str) -> str:
+        return f"60 * {present_rate(probes('requests_total', matcher))}"
 
-def _symptoms() -> list[Panel]:
-    sent = probes("requests_total", "OUTCOME")
     return [
-        chart(
-            "Client: time to first token",
-            "The mean for streamed probes. If it rises while stream speed holds, look at the queue and the path.",
-            "s",
-            charts.NO_STREAMS,
-            Line(queries.probe_mean("time_to_first_token_seconds"), WHO),
-        ),
-        chart(
-            "Client: probes a minute, by outcome",
-            "Our requests as they end. Red or orange is a failure. A fall with neither means that probes are stuck.",
-            "short",
-            "Probes are off, or the sidecar is down",
-            *charts.outcomes(f"60 * {present_rate(sent)}"),
-        ),
         chart(
             "Server: requests/s, by outcome",
             "All requests that the server finished. Red is its own errors; orange is overload or bad requests.",
             "reqps",
-            charts.not_from("llama.cpp or hosted APIs"),
-            *charts.outcomes(watched(present_rate(series("server_requests_total", "OUTCOME")))),
+            charts.server_has_none("llama.cpp or hosted APIs"),
+            *charts.outcomes(served),
+        ),
+        chart(
+            "Client: probes a minute, by outcome",
+            "Our requests as they end. Red or orange is a failure. A fall with neither means that probes take longer.",
+            "short",
+            charts.PROBES_OFF,
+            *charts.outcomes(probed),
         ),
     ]
 
@@ -198,10 +226,11 @@ def build() -> Dashboard:
         "Overview",
         "Is it healthy, and if not, is it the model, the queue, or the path to it?",
         [
-            Band(4, _verdicts(), (5, 5, 14)),
-            Band(3, _figures()),
-            Band(9, [_where_time_goes()]),
-            Band(7, [_speed(), charts.server_tokens(with_baseline=True)]),
-            Band(7, _symptoms()),
+            Band(7, [*_verdicts(), _history()], widths=(5, 5, 14)),
+            Band(3, [*_stream_tiles(), *_failure_tiles(), *_load_tiles()]),
+            Band(8, [charts.speed(), _first_token_and_queue(), charts.first_token()], widths=(10, 7, 7)),
+            Band(8, [_where_time_goes()]),
+            Band(7, [charts.load(), charts.prompt_size(), charts.prompt_tokens()]),
+            Band(7, [charts.output_tokens(), *_requests()]),
         ],
     )

@@ -3,6 +3,7 @@
 import math
 import textwrap
 import time
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -12,7 +13,7 @@ from tests.dashboards.reading import legend, mapped, settings
 
 PAGE, PANEL, GRID, TEXT = "#111217", "#181b1f", "#2c3235", "#ccccdc"
 NAMED = {"red": "#f2495c", "orange": "#ff9830", "yellow": "#fade2a", "green": "#73bf69", "blue": "#5794f2"}
-NAMED |= {"purple": "#b877d9", "text": TEXT, "transparent": PANEL}
+NAMED |= {"purple": "#b877d9", "light-blue": "#8ab8ff", "text": TEXT, "transparent": PANEL}
 PALETTE = ("#73bf69", "#f2cc0c", "#8ab8ff", "#ff780a", "#f2495c", "#5794f2", "#b877d9", "#705da0", "#37872d", "#fade2a")
 DASHES = {"dash": "--", "dot": ":"}
 
@@ -65,7 +66,7 @@ def _on_grid(points, view):
     return view.start + np.arange(len(values)) * view.step, values
 
 
-def timeseries(box, panel, view):
+def timeseries(box, panel, view, marks):
     found = [(query, *series) for query in panel["targets"] for series in view.run(query)]
     if not found:
         return False
@@ -92,6 +93,8 @@ def timeseries(box, panel, view):
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value, config)))
     axes.grid(color=GRID)
+    for when, _, _ in marks:
+        axes.axvline(when, color=NAMED["light-blue"], linestyle="--", linewidth=1)
     axes.set_axisbelow(True)
     _clock(axes, view)
     key = box.inset(top=box.height - 16 * deep - 6).axes()
@@ -116,12 +119,13 @@ def stat(box, panel, view):
 
 
 def state_timeline(box, panel, view):
-    query, config = panel["targets"][0], panel["fieldConfig"]["defaults"]
-    if not (found := view.run(query)):
+    found = [(query, *series) for query in panel["targets"] for series in view.run(query)]
+    if not found:
         return False
-    names = [legend(query, labels) for labels, _ in found]
+    names = [legend(query, labels) for query, labels, _ in found]
     axes = box.inset(6 * max(map(len, names)) + 20, 0, 12, 22).axes()
-    for row, (_, points) in enumerate(found):
+    for row, (query, _, points) in enumerate(found):
+        config = settings(panel, "byFrameRefID", query["refId"])
         spans = []
         for when, value in points:
             if spans and spans[-1][2] == value and when - spans[-1][1] < view.step / 2:
@@ -185,13 +189,17 @@ def table(box, panel, view):
     return True
 
 
-KINDS = {"timeseries": timeseries, "stat": stat, "state-timeline": state_timeline, "heatmap": heatmap, "table": table}
-
-
-def draw(box, panel, view):
+def draw(box, panel, view, marks):
+    kinds = {
+        "timeseries": partial(timeseries, marks=marks),
+        "stat": stat,
+        "state-timeline": state_timeline,
+        "heatmap": heatmap,
+        "table": table,
+    }
     is_row = panel["type"] == "row"
     frame = box.axes(PAGE if is_row else PANEL)
     title = frame.annotate(panel["title"], (0, 1), (7, -7), "axes fraction", "offset points", va="top", color=TEXT)
     title.set(size=11 if is_row else 9.5, weight="bold", clip_on=True, clip_box=frame.bbox)
-    if not is_row and not KINDS[panel["type"]](box.inset(top=30), panel, view):
-        box.inset(top=30).say(panel["fieldConfig"]["defaults"]["noValue"], ink="#8e8e9e")
+    if not is_row and not kinds[panel["type"]](box.inset(top=30), panel, view):
+        box.inset(top=30).say(panel["fieldConfig"]["defaults"].get("noValue", "No data"), ink="#8e8e9e")

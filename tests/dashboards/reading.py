@@ -3,13 +3,13 @@
 import json
 import re
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import httpx
 
 from tests.support.programs import ROOT
 
 BOARDS = {path.stem: json.loads(path.read_text()) for path in sorted((ROOT / "grafana/dashboards").glob("*.json"))}
-FIXED_WINDOW = re.compile(r"(?:(?<=\[)|(?<=offset ))(\d+)m\b")
 
 
 def panels(board):
@@ -22,7 +22,7 @@ def find(board, title, kind=None):
 
 
 def settings(panel, matcher, option):
-    """The settings of one query's or one column's fields, by their ids: the defaults, then its overrides."""
+    """Return the settings of one query's or one column's fields, by their ids: the defaults, then its overrides."""
     defaults = panel["fieldConfig"]["defaults"]
     found = defaults | {f"custom.{name}": value for name, value in defaults.get("custom", {}).items()}
     for override in panel["fieldConfig"]["overrides"]:
@@ -32,17 +32,24 @@ def settings(panel, matcher, option):
 
 
 def mapped(config, value):
-    """The text and colour that a value is mapped to, or None."""
-    return next(filter(None, (m["options"].get(f"{value:g}") for m in config.get("mappings", ()))), None)
+    """Return the text and colour that a value is mapped to, or None."""
+    for mapping in config.get("mappings", ()):
+        if f"{value:g}" in mapping["options"]:
+            return mapping["options"][f"{value:g}"]
+    return None
+
+
+def _fill(template, labels):
+    return re.sub(r"{{(\w+)}}", lambda match: labels.get(match[1], ""), template).strip()
 
 
 def legend(query, labels):
-    return re.sub(r"{{(\w+)}}", lambda match: labels.get(match[1], ""), query["legendFormat"]).strip()
+    return _fill(query["legendFormat"], labels)
 
 
 @dataclass(frozen=True)
 class View:
-    """A dashboard's time range and menus. `speedup` divides the fixed windows, as the shortened rules' are."""
+    """This holds a dashboard's time range and menus. `window` is what Grafana would make of `$__rate_interval`."""
 
     url: str
     start: float
@@ -50,16 +57,15 @@ class View:
     step: float
     window: float
     menus: dict = field(default_factory=dict)
-    speedup: int = 1
 
     def expand(self, expr):
-        expr = FIXED_WINDOW.sub(lambda match: f"{int(match[1]) * 60_000 // self.speedup}ms", expr)
         values = {"job": ".+", "instance": ".+", "target": ".+", **self.menus}
         values |= {"__rate_interval": f"{self.window:g}s", "__range": f"{self.end - self.start:.0f}s"}
-        return re.sub(r"\$(\w+)", lambda match: values[match[1]], expr)
+        values |= {"__interval": f"{self.step:g}s"}
+        return re.sub(r"\$([a-z_]+)", lambda match: values[match[1]], expr)
 
     def run(self, query):
-        """A list of (labels, [(time, value), ...])."""
+        """Return a list of (labels, [(time, value), ...])."""
         if query["instant"]:
             path, when = "query", {"time": self.end}
         else:
@@ -73,17 +79,42 @@ class View:
         ]
 
     def lines(self, panel):
-        """The points of each series of a chart, by its legend."""
+        """Return the points of each series of a chart, by its legend."""
         return {legend(query, labels): points for query in panel["targets"] for labels, points in self.run(query)}
 
     def tile(self, panel):
-        """What a stat shows: for each series, its mapped text or else its number."""
+        """Return what a stat shows: for each series, its mapped text or else its number."""
         config = panel["fieldConfig"]["defaults"]
         values = [points[-1][1] for _, points in self.run(panel["targets"][0])]
         return [(mapped(config, value) or {"text": value})["text"] for value in values] or [config["noValue"]]
 
+    def tracks(self, panel):
+        """Return the states that each row of a timeline goes through, by its legend."""
+        found = {}
+        for query in panel["targets"]:
+            config = settings(panel, "byFrameRefID", query["refId"])
+            for labels, points in self.run(query):
+                texts = (mapped(config, value)["text"] for _, value in points)
+                found[legend(query, labels)] = [text for text, _ in groupby(texts)]
+        return found
+
+    def marks(self, board):
+        """Return the time, the title and the text of each of a dashboard's annotations."""
+        found = []
+        for annotation in BOARDS[board]["annotations"].get("list", ()):
+            for labels, points in self.run({"expr": annotation["expr"], "instant": False}):
+                title, text = _fill(annotation["titleFormat"], labels), _fill(annotation["textFormat"], labels)
+                found += [(when, title, text) for when, _ in points]
+        return found
+
+    def menu(self, board, name):
+        """Return what one of a dashboard's menus offers, given the choices in the others."""
+        [menu] = [menu for menu in BOARDS[board]["templating"]["list"] if menu["name"] == name]
+        selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", menu["query"]).groups()
+        return {labels[label] for labels, _ in self.run({"expr": selector, "instant": False})}
+
     def table(self, panel):
-        """The headings, and the sorted rows as dicts, after the merge and organize transformations."""
+        """Return the headings, and the sorted rows as dicts, after the merge and organize transformations."""
         frames = [
             [labels | {f"Value #{query['refId']}": points[0][1]} for labels, points in self.run(query)]
             for query in panel["targets"]

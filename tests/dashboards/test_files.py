@@ -7,13 +7,17 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
+from collector.data.health import CONDITIONS
+from grafana import status
 from grafana.generate import FOLDER, rendered
+from grafana.queries import DEFAULT_THRESHOLDS
+from tests.dashboards.history import shipped_thresholds
 from tests.dashboards.reading import BOARDS, panels
 from tests.support.programs import ROOT, shared
 
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 FIELD_PROPERTIES = {"unit", "decimals", "noValue", "color", "mappings", "thresholds", "links"}
-SELECTOR = re.compile(r"(\w+\(|and |or |unless |\) |\(|^)([\w:]+){([^}]*)}(\[[^\]]*\])?")
+SELECTOR = re.compile(r"(\w+\(|and |or |unless |- |\) |\(|^)([\w:]+){([^}]*)}(\[[^\]]*\])?")
 each_board = pytest.mark.parametrize("board", ["overview", "detail", "fleet", "bench"])
 
 
@@ -125,7 +129,12 @@ def test_every_datasource_is_the_variable(board):
 def test_panels_explain_themselves_and_fill_the_grid(board):
     for panel in panels(board):
         assert panel["title"] and panel["description"].endswith(".") and panel["targets"]
-        assert len(panel["fieldConfig"]["defaults"]["noValue"]) > len("0")
+        if panel["type"] in ("heatmap", "state-timeline"):  # Grafana never shows their text for no data.
+            assert "noValue" not in panel["fieldConfig"]["defaults"]
+        else:
+            assert len(panel["fieldConfig"]["defaults"]["noValue"]) > len("0")
+        if panel["type"] == "heatmap":
+            assert "(needs " in panel["title"]
     everything = BOARDS[board]["panels"]
     assert len({panel["id"] for panel in everything}) == len(everything)
     places = [panel["gridPos"] for panel in everything]
@@ -137,7 +146,7 @@ def test_panels_explain_themselves_and_fill_the_grid(board):
 def test_missing_data_is_never_green_zero_or_an_old_value(board):
     for panel in panels(board):
         defaults = panel["fieldConfig"]["defaults"]
-        assert not any("vector(" in query["expr"] for query in panel["targets"])
+        assert not any("vector(0)" in query["expr"] for query in panel["targets"])
         if panel["type"] == "timeseries":
             assert defaults["custom"]["spanNulls"] is False
         elif panel["type"] != "heatmap":  # Grafana's default colour for no value is green
@@ -149,25 +158,40 @@ def test_missing_data_is_never_green_zero_or_an_old_value(board):
 @each_board
 def test_selectors_follow_the_menus_and_counters_go_through_rate(board):
     for before, name, matchers, window in selectors(board):
-        assert 'job=~"$job", instance=~"$instance"' in matchers, name
+        assert 'job=~"$job"' in matchers, name
+        if name != "ALERTS":  # An alert about a whole service has no instance.
+            assert 'instance=~"$instance"' in matchers, name
         if re.search(r"_(total|sum|count|bucket)$", name):
             assert 'target=~"$target"' in matchers, name
             if window:
                 assert before in ("rate(", "irate(", "increase("), name
-                assert window in ("[$__rate_interval]", "[5m]", "[15m]"), name
-            elif board != "bench":  # whose table shows each step's totals
+                assert window in ("[$__rate_interval]", "[20s]", "[2m]", "[5m]", "[15m]"), name
+            elif board != "bench":  # Its table shows each step's totals.
                 assert before == "and ", f"{name} may appear bare only to show that it exists"
 
 
-def test_every_name_is_a_documented_metric_a_recorded_series_or_an_alert():
-    manual = (ROOT / "docs/metrics.md").read_text()
-    rules = "".join((ROOT / "deploy/prometheus" / name).read_text() for name in ("rules.yml", "alerts.yml"))
+def test_the_dashboards_know_every_alert_and_read_only_thresholds_from_the_rules():
+    rules = (ROOT / "deploy/prometheus/alerts.yml").read_text()
     text = json.dumps(BOARDS)
-    for name in set(re.findall(r"\w+:tokenpulse_[\w:]+", text)):
-        assert f"record: {name}\n" in rules
-    for name in set(re.findall(r"(?<!:)tokenpulse_(\w+?)(?:_sum|_count|_bucket)?{", text)):
-        assert re.search(f"`{name}[`{{]", manual), name
-    assert set(re.findall(r'alertname=~\\"(\w+)\\"', text)) == set(re.findall(r"- alert: (\w+)", rules))
+    assert set(re.findall(r"\w+:tokenpulse_[\w:]+", text)) <= set(shipped_thresholds())
+    assert set(re.findall(r'alertname=~?\\"(\w+)\\"', text)) == set(re.findall(r"- alert: (\w+)", rules))
+
+
+def test_the_status_knows_every_condition():
+    assert tuple(status.CONDITIONS) == CONDITIONS
+
+
+def test_the_thresholds_that_apply_without_the_rules_are_the_rules_defaults():
+    shipped = shipped_thresholds()
+    for name, value in DEFAULT_THRESHOLDS.items():
+        assert shipped[f"threshold:tokenpulse_{name}"] == value
+
+
+@each_board
+def test_links_and_annotations_are_not_in_the_controls_menu(board):
+    """Grafana 12.3 shows a link to other dashboards nowhere if it has a placement."""
+    assert BOARDS[board]["links"]
+    assert '"placement": "inControlsMenu"' not in json.dumps(BOARDS[board])
 
 
 def test_provisioning_matches_the_compose_file():

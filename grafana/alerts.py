@@ -1,0 +1,90 @@
+"""These queries read what Prometheus itself knows: which alerts are active, and which sidecars it cannot scrape."""
+
+from grafana.looks import BLIND, NEUTRAL, PAGE, WARNING
+from grafana.promql import CHOSEN, SIDECARS, TARGET, with_label
+from grafana.queries import TARGETS
+from grafana.states import State
+
+_COLOURS = {
+    "GenerationStalled": PAGE,
+    "UserRequestsFailing": PAGE,
+    "TokenThroughputDrop": PAGE,
+    "FirstTokenSlow": PAGE,
+    "ServerOverloaded": PAGE,
+    "ProbesFailing": PAGE,
+    "TargetVanished": PAGE,
+    "ReplicaSlow": PAGE,
+    "SidecarDown": BLIND,
+    "TokenThroughputDegraded": WARNING,
+    "StreamsBuffered": WARNING,
+    "QueueTimeHigh": WARNING,
+    "OutsideLatencyHigh": WARNING,
+    "ServerMetricsUnavailable": BLIND,
+}
+
+
+def _active(names: str, state: str) -> str:
+    return f'ALERTS{{{CHOSEN}, alertname=~"{names}", alertstate="{state}"}}'
+
+
+def _active_for_services(names: str, state: str) -> str:
+    """An alert about a whole service has no instance. It counts if a chosen instance has lately watched its target."""
+    alert = f'ALERTS{{job=~"$job", instance="", alertname=~"{names}", alertstate="{state}"}}'
+    return f"({alert} and on (job, target) last_over_time({TARGETS}[2h]))"
+
+
+def firing(name: str) -> str:
+    """Select an alert that fires for a chosen target."""
+    if name == "TargetVanished":
+        return _active_for_services(name, "firing")
+    return _active(name, "firing")
+
+
+# This covers users' own alerts too. An alert about a whole service counts for each of its replicas.
+TARGETS_WITH_ANY_FIRING = (
+    f"{TARGETS} and on ({TARGET}) {_active('.+', 'firing')}"
+    f" or {TARGETS} and on (job, target) {_active_for_services('.+', 'firing')}"
+)
+
+
+def _sidecar_down() -> str:
+    """Return the targets that each unreachable sidecar had. One that never answered gets the target `unknown`."""
+    is_down = f"up{{{SIDECARS}}} == 0"
+    remembered = f"last_over_time({TARGETS}[1d]) and on (job, instance) {is_down}"
+    by_job_name = f'up{{{SIDECARS}, job=~"(.*/)?tokenpulse"}} == 0'
+    by_alert = f'ALERTS{{{SIDECARS}, alertname="SidecarDown"}} and on (job, instance) {is_down}'
+    has_answered = f"last_over_time(tokenpulse_start_time_seconds{{{SIDECARS}}}[1d])"
+    never_answered = f"({by_job_name} or {by_alert}) unless on (job, instance) {has_answered}"
+    return f"({remembered} or {with_label(never_answered, 'target', 'unknown')})"
+
+
+SIDECAR_DOWN = _sidecar_down()
+
+
+def _sidecar_down_alert(state: str) -> str:
+    """SidecarDown has no target. It counts where the sidecar that is down watched a chosen one."""
+    alert = f'ALERTS{{{SIDECARS}, alertname="SidecarDown", alertstate="{state}"}}'
+    return f"({alert} and on (job, instance) {SIDECAR_DOWN})"
+
+
+def _any_of_ours(state: str) -> str:
+    names = "|".join(_COLOURS)
+    return f"({_active(names, state)} or {_active_for_services(names, state)} or {_sidecar_down_alert(state)})"
+
+
+def _state_of(name: str) -> State:
+    when = _sidecar_down_alert("firing") if name == "SidecarDown" else firing(name)
+    return State(name, _COLOURS[name], when)
+
+
+_FIRING, _PENDING = _any_of_ours("firing"), _any_of_ours("pending")
+_NO_RULES = f"({TARGETS} unless on () threshold:tokenpulse_slow:ratio)"
+
+# The tile of alerts shows each of these that holds.
+STATES = (
+    *(_state_of(name) for name in _COLOURS),
+    State("Unknown: sidecar down", BLIND, f"{SIDECAR_DOWN} unless on () {_sidecar_down_alert('firing')}"),
+    State("Rules not loaded", BLIND, _NO_RULES),
+    State("Pending", WARNING, f"{_PENDING} unless on () ({_FIRING} or {SIDECAR_DOWN})"),
+    State("None firing", NEUTRAL, f"{TARGETS} unless on () ({_FIRING} or {_PENDING} or {SIDECAR_DOWN} or {_NO_RULES})"),
+)

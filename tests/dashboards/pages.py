@@ -1,0 +1,95 @@
+"""Run the real detector and the real metrics page in virtual time, and yield what Prometheus would scrape.
+
+Each function yields pairs of a time, in seconds from the start of the history, and the page's metrics at that time.
+"""
+
+from collections import deque
+
+from collector.data.observation import ProbeFinished, ScrapeFinished, ServerDetected
+from collector.data.record import Record
+from collector.data.status import ProbeStatus, StepStatus, TargetStatus
+from collector.health.detector import Detector
+from collector.health.pace import Pace
+from collector.measure.history import History
+from exporters.prometheus.page import MetricsPage
+
+EPOCH = 1_767_276_000  # The history begins at this Unix time, which is 14:00 UTC.
+SCRAPE_INTERVAL = 15
+STEP_SECONDS = 60
+_BENCH_SCRAPE_INTERVAL = 5
+_DEFAULT_PACE = Pace(learn_for=300, accept_after=86_400)
+
+
+def time_of(observation):
+    return observation.scrape.at if isinstance(observation, ScrapeFinished) else observation.at
+
+
+def sidecar_pages(target, observations, start, end, *, probes=True, judges=True):
+    """A sidecar that does not judge stands for one of an earlier release."""
+    waiting = deque(observation for observation in observations if time_of(observation) >= start)
+    detector, history, page = Detector(_DEFAULT_PACE), History(interval=5), MetricsPage()
+    identity = None
+    for now in range(start + SCRAPE_INTERVAL, end + 1, SCRAPE_INTERVAL):
+        while waiting and time_of(waiting[0]) <= now:
+            observation = waiting.popleft()
+            detector.observe(observation)
+            if isinstance(observation, ProbeFinished):
+                page.add_record(target, observation.probe, observation.record)
+            elif isinstance(observation, ScrapeFinished):
+                history.add(observation.scrape)
+            elif isinstance(observation, ServerDetected):
+                identity = observation.identity
+        detector.advance(now)
+        status = TargetStatus(
+            name=target,
+            started_at=EPOCH + start,
+            identity=identity,
+            server=history.view(now),
+            probes=(ProbeStatus("default", 10, 0),) if probes else (),
+            loop_lag=0.002,
+            config_ok=True,
+            health=detector.health() if judges else None,
+        )
+        yield now, _metrics(page, status)
+
+
+def _metrics(page, status):
+    page.statuses = lambda: [status]
+    return page.collect()
+
+
+def load_test_pages(target, observations, start, steps, outcomes=("ok",), seconds=1.0):
+    """`steps` are pairs of a concurrency and a rate. Step n ends n + 1 requests a second, and queues for n seconds.
+
+    Each request has 10 output tokens. The server's own metrics come from `observations`.
+    """
+    scrapes = deque(observation.scrape for observation in observations if isinstance(observation, ScrapeFinished))
+    history, page = History(interval=5), MetricsPage()
+    for elapsed in range(STEP_SECONDS * len(steps)):
+        now, index = start + elapsed, elapsed // STEP_SECONDS
+        for outcome in outcomes * (index + 1):
+            page.add_record(target, "bench", _bench_record(index, outcome, seconds))
+        while scrapes and scrapes[0].at <= now:
+            history.add(scrapes.popleft())
+        if now % _BENCH_SCRAPE_INTERVAL == 0:
+            step = StepStatus(index, *steps[index], in_flight=index + 1)
+            status = TargetStatus(
+                name=target, started_at=EPOCH + start, identity=None, server=history.view(now), step=step
+            )
+            yield now, _metrics(page, status)
+
+
+def _bench_record(step, outcome, seconds):
+    phases = {"queue": step, "inference": seconds, "validation": 0.001, "outside": 0.002, "unexplained": 0.001}
+    return Record(
+        step=step,
+        started_at=0,
+        mode="stream",
+        outcome=outcome,
+        duration_seconds=sum(phases.values()),
+        ttft_seconds=step + seconds / 2,
+        tpot_seconds=seconds / 18,
+        output_tokens=10,
+        phases=phases,
+        phase_source="body",
+    )
