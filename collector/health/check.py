@@ -13,10 +13,11 @@ from collector.health.pace import Pace
 from collector.health.regression import Prior, Sample
 
 _KEPT_COMPARISONS = 64
-_FEWEST_COMPARISONS = 3
 _LEAST_VOTE_WIDTH = 0.05
 _TOLERANCE_WHILE_OPEN = 0.7  # An incident ends only when times are well back inside the tolerance.
 _MOST_DOUBT = 0.5
+_EXCUSED_VOTE = -0.3
+_LEAST_TRUST = 0.05
 
 
 class Standard(NamedTuple):
@@ -37,16 +38,27 @@ class Comparison(NamedTuple):
         """This is the time that was taken over the usual one."""
         return self.sample.seconds / self.expected.seconds
 
+    @property
+    def is_usual(self) -> bool:
+        return self.vote < _EXCUSED_VOTE
+
 
 class CheckState(Struct):
     memory: Memory
     evidence: Evidence
 
 
-def vote_on(ratio: float, tolerance: float, noise: float) -> float:
-    """Return a vote from -1 to 1. It never falls as the ratio rises, so a worse fault is never harder to catch."""
-    excess = (math.log(ratio) - tolerance) / max(noise, _LEAST_VOTE_WIDTH)
-    return min(max(excess, -1.0), 1.0)
+def vote_on(ratio: float, tolerance: float, doubt: float, noise: float, is_open: bool) -> float:
+    """Return a vote from -1 to 1. It never falls as the ratio rises, so a worse fault is never harder to catch.
+
+    A time that only the doubt excuses is weak evidence that all is well.
+    """
+    leniency = _TOLERANCE_WHILE_OPEN if is_open else 1.0
+    width = max(noise, _LEAST_VOTE_WIDTH)
+    without_doubt = (math.log(ratio) - leniency * tolerance) / width
+    with_doubt = without_doubt - leniency * doubt / width
+    vote = max(with_doubt, min(without_doubt, _EXCUSED_VOTE))
+    return min(max(vote, -1.0), 1.0)
 
 
 class Check:
@@ -77,7 +89,7 @@ class Check:
             self.comparisons.append(comparison)
             if comparison.vote > 0 or expected.doubt <= _MOST_DOUBT:
                 self.evidence.add(sample.at, comparison.vote, self._pace)
-        if may_learn and not self.evidence.suspicious and sample.trust > 0.05:
+        if may_learn and not self.evidence.suspicious and sample.trust > _LEAST_TRUST:
             self.baseline.offer(sample, expected)
         return comparison
 
@@ -85,10 +97,9 @@ class Check:
         if sample.seconds - expected.seconds < self._standard.least_excess:
             return -1.0
         noise = math.hypot(expected.noise, sample.noise)
-        tolerance = math.hypot(self._standard.tolerance, noise) + expected.doubt + allowance
-        if self.evidence.is_open:
-            tolerance *= _TOLERANCE_WHILE_OPEN
-        vote = vote_on(sample.seconds / expected.seconds, tolerance, noise)
+        tolerance = math.hypot(self._standard.tolerance, noise)
+        ratio = sample.seconds / expected.seconds
+        vote = vote_on(ratio, tolerance, expected.doubt + allowance, noise, self.evidence.is_open)
         # Interference can make a sample long but never short, so a usual sample counts in full.
         return vote * sample.trust if vote > 0 else vote
 
@@ -105,7 +116,7 @@ class Check:
             if comparison.sample.at < start:
                 break
             is_telling = comparison.vote > 0 or comparison.expected.doubt <= _MOST_DOUBT
-            if is_telling and (comparison.sample.trust > 0.05 or comparison.vote < 0):
+            if is_telling and (comparison.sample.trust > _LEAST_TRUST or comparison.vote < 0):
                 found.append(comparison)
         return found
 

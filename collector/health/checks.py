@@ -61,9 +61,13 @@ class Checks:
         """Return the time of a step over the usual one, if steps are measured directly and are as usual."""
         for kind in ("step", "server step"):
             recent = [comparison for check in self.judging(now, kind) for comparison in check.recent(now)]
-            if len(recent) >= 2:
-                usual = [comparison.ratio for comparison in recent if comparison.vote < 0]
-                return median(usual) if usual and not self.any_suspicious(now, kind) else None
+            if len(recent) < 2:
+                continue
+            latest = max(recent, key=lambda comparison: comparison.sample.at)
+            is_current = now - latest.sample.at <= 1.5 * self._pace.minute
+            if not (is_current and latest.is_usual) or self.any_suspicious(now, kind):
+                return None
+            return median(comparison.ratio for comparison in recent if comparison.is_usual)
         return None
 
     def _traffic_costs(self) -> list[float] | None:

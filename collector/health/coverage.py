@@ -9,20 +9,24 @@ from typing import NamedTuple
 from collector.health.load import Interval
 
 _PROMPT_THAT_SPANS_A_PROBE = 8000
-_DENSE_SHARE = 0.7
+_DENSE_SHARE = 0.7  # When prefill takes this share of the time, prompts follow one another without a break.
 _DENSE_SHARE_WITH_A_QUEUE = 0.4
+_UNEVEN_GAPS = 1.5  # A mean gap of this many steps shows the prefills, so they did not lengthen every gap.
 _COVERED_RATIO = 2.0
 _HIGHEST_CHANCE = 0.95
-_PRIOR_PROBES = 1.0
+_UNCOVERED_PER_COVERED = 10
+_PRIOR_UNCOVERED = 6
 _MEMORY = 0.998
 
 
 class Exposure(NamedTuple):
-    is_dense: bool  # Prompts follow one another without a break. Otherwise it takes one long prompt to cover a probe.
+    is_dense: bool
     chance: float  # This is the chance of cover on a server that prefills in chunks.
 
 
-def exposure_to_prefill(prefill_share: float, intervals: list[Interval]) -> Exposure:
+def exposure_to_prefill(prefill_share: float, mean_gap_in_steps: float, intervals: list[Interval]) -> Exposure:
+    if mean_gap_in_steps >= _UNEVEN_GAPS:
+        return Exposure(is_dense=False, chance=0.1 * prefill_share)
     has_queue = any(interval.load_before.waiting or interval.load_after.waiting for interval in intervals)
     if prefill_share > (_DENSE_SHARE_WITH_A_QUEUE if has_queue else _DENSE_SHARE):
         return Exposure(is_dense=True, chance=1.0)
@@ -31,18 +35,20 @@ def exposure_to_prefill(prefill_share: float, intervals: list[Interval]) -> Expo
 
 
 class Coverage:
+    """A server is taken to chunk until many probes have come through dense prefill, and hardly any was covered."""
+
     def __init__(self) -> None:
-        self._ever_covered = 0.0
-        self._ever_exposed = 0.0
+        self._covered = 0.0
+        self._exposed = 0.0
 
     def chance(self, exposure: Exposure) -> float:
-        """A server is taken to chunk until many exposed probes have come through uncovered, and hardly any covered."""
-        chunks = min((5 * self._ever_covered + 4) / (self._ever_exposed + 1), 1.0) ** 2
-        return min(exposure.chance * chunks, _HIGHEST_CHANCE)
+        odds_of_chunks = (_UNCOVERED_PER_COVERED * self._covered + _PRIOR_UNCOVERED) / (self._exposed + 1)
+        return min(exposure.chance * min(odds_of_chunks, 1.0) ** 2, _HIGHEST_CHANCE)
 
-    def learn(self, exposure: Exposure, step_ratio: float, may_learn: bool) -> None:
-        is_long = step_ratio > _COVERED_RATIO
-        if exposure.chance < 0.1 or (is_long and not may_learn):
-            return
-        self._ever_exposed = _MEMORY * self._ever_exposed + exposure.chance
-        self._ever_covered = _MEMORY * self._ever_covered + is_long
+    def learn(self, exposure: Exposure, step_ratio: float, intervals: list[Interval]) -> None:
+        """Only a queue proves that the prefill was dense, and a probe can slip through between two bursts."""
+        is_covered = step_ratio > _COVERED_RATIO
+        has_queue = all(interval.load_before.waiting and interval.load_after.waiting for interval in intervals)
+        if exposure.is_dense and (is_covered or has_queue):
+            self._exposed = _MEMORY * self._exposed + 1
+            self._covered = _MEMORY * self._covered + is_covered

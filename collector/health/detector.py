@@ -203,7 +203,7 @@ class Detector:
             "errors": self._user_failures.judge(now),
             "slow": slow,
             "first_token_slow": first_token_slow,
-            "overloaded": self._overload.judge(now, slow, bool(stalled.holds)),
+            "overloaded": self._overload.judge(now, slow, bool(stalled.holds), self._checks.any_suspicious(now)),
             "probes_failing": self._probe_failures.judge(),
             "buffered": self._buffering.judge(now),
         }

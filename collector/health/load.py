@@ -93,7 +93,7 @@ class LoadTracker:
             return None
         if before and after.fell_since(before):
             self._to_skip = _SCRAPES_AFTER_A_FALL + 1
-        if previous is None or before is None or self._to_skip or scrape.at <= previous.at:
+        if previous is None or before is None or self._to_skip or not _follows(before, after, scrape.at - previous.at):
             self._to_skip = max(self._to_skip - 1, 0)
             self._queued_tokens = self._tokens_in_queue(after)
             self._load = self._load_of(after, self._prompt_size(after))
@@ -148,6 +148,12 @@ class LoadTracker:
             if interval.start <= end:
                 found.append(interval)
         return found[::-1]
+
+
+def _follows(before: Snapshot, after: Snapshot, seconds: float) -> bool:
+    """Tell whether the counters of two snapshots can be subtracted. Those that are in doubt are withheld."""
+    has_counters = bool(before.counters and after.counters)
+    return seconds > 0 and has_counters and before.live == after.live
 
 
 def _ended(snapshot: Snapshot) -> float:

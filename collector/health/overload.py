@@ -18,6 +18,7 @@ _REFUSED_SHARE = 0.05
 _CROWDED = 2.2  # Streams are crowded out when prompts make them this many times slower than usual.
 _USUAL_MEMORY = 3600.0
 _EASIER_WHILE_OPEN = 0.7
+_MINUTES_TO_WAIT_FOR_SPEED = 3.5
 
 
 class OverloadJudge:
@@ -31,6 +32,8 @@ class OverloadJudge:
         self._latest_traffic_at = 0.0
         self._crowding = 1.0
         self._reason = ""
+        self._traffic_samples = 0
+        self._holds = False
 
     def add_probe(self, probe: ProbeFinished, has_metrics: bool) -> None:
         record = probe.record
@@ -104,14 +107,21 @@ class OverloadJudge:
             self._traffic_samples += 1
             self._usual_token_seconds = usual + share * (sample.seconds - usual)
 
-    _traffic_samples = 0
-
     def _crowded(self, now: float) -> str | None:
         if self._crowding < _CROWDED * self._leniency or now - self._latest_traffic_at > 2 * self._pace.minute:
             return None
         return f"Prompts hold streams up so much that they get {1 / self._crowding:.0%} of their usual speed or less"
 
-    def judge(self, now: float, slow: Finding, is_stalled: bool) -> Finding:
+    def judge(self, now: float, slow: Finding, is_stalled: bool, is_speed_in_doubt: bool) -> Finding:
+        """While the server itself may be at fault, this waits a little for that verdict, so as not to blame traffic."""
+        finding = self._judge(now, slow, is_stalled)
+        is_young = now - self.evidence.since < _MINUTES_TO_WAIT_FOR_SPEED * self._pace.minute
+        if finding.holds and not self._holds and is_speed_in_doubt and is_young:
+            return unknown("users wait, and it is not yet clear whether the server has slowed")
+        self._holds = bool(finding.holds)
+        return finding
+
+    def _judge(self, now: float, slow: Finding, is_stalled: bool) -> Finding:
         evidence = self.evidence
         if not evidence.is_fresh(now, self._pace):
             return unknown("neither the server's queue nor a probe's wait in it can be seen")

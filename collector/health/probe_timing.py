@@ -101,11 +101,12 @@ class ProbeTiming:
     def _judge_step(
         self, probe: ProbeFinished, sample: Sample, intervals: list[Interval], prefill_share: float, may_learn: bool
     ) -> None:
-        exposure = exposure_to_prefill(prefill_share, intervals)
+        mean_gap_in_steps = (probe.record.tpot_seconds or 0) / sample.seconds
+        exposure = exposure_to_prefill(prefill_share, mean_gap_in_steps, intervals)
         trust = (1 - self._coverage.chance(exposure)) ** 2
         comparison = self._checks.get("step", probe.probe).add(structs.replace(sample, trust=trust), may_learn)
-        if comparison:
-            self._coverage.learn(exposure, comparison.ratio, may_learn)
+        if comparison and may_learn:
+            self._coverage.learn(exposure, comparison.ratio, intervals)
 
     def _likely_queue(self, probe: ProbeFinished, intervals: list[Interval]) -> float | None:
         """Return a probe's queue time, or else an estimate that errs high. None means that it may have been any."""

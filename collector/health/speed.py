@@ -21,9 +21,7 @@ _STEP_CHECKS = ("step", "server step", "traffic", "step without load")  # The mo
 _FIRST_TOKEN_CHECKS = ("first token", "server first token", "prefill")
 _HOLD_MINUTES = 15  # An incident stays open this long without samples, unless another check shows that it is over.
 _BACK_TO_USUAL = 1.1
-_PAUSE_MINUTES = 5
 _PAUSES_THAT_EXPLAIN = 2
-_PAUSES_THAT_PROVE = 5
 _SLOWEST_LIKELY_PREFILL = 5.0
 _MOST_UNLOADED_DOUBT = 0.2
 
@@ -42,9 +40,7 @@ class SpeedJudge:
         self._checks = checks
         self._pace = pace
         self._culprit: Check | None = None
-        self._speed_ratio: float | None = None
         self._interrupted_by: str | None = None
-        self._is_pausing = False
 
     def diagnose(self, now: float) -> Diagnosis:
         checks = self._checks
@@ -101,7 +97,7 @@ class SpeedJudge:
         judging = self._checks.judging(now, *_STEP_CHECKS)
         if culprit:
             since = culprit.evidence.since if culprit.evidence.is_open else self._traffic.interruptions.since
-            return Finding(True, lambda: self._describe_slow(now, culprit, since), since)
+            return Finding(True, lambda: f"{self._describe_speed(now)} since {clock(since)}.", since)
         if judging:
             return Finding(False, lambda: self._describe_speed(now) + ".")
         checks = list(self._checks.of_kind(*_STEP_CHECKS))
@@ -194,9 +190,6 @@ class SpeedJudge:
         if speed is None:
             return f"Streams get {ratio:.0%} of the speed that is usual at this load"
         return f"Streams get {amount(speed)} tokens/s where {amount(speed / ratio)} is usual at this load ({ratio:.0%})"
-
-    def _describe_slow(self, now: float, culprit: Check, since: float) -> str:
-        return f"{self._describe_speed(now)} since {clock(since)}."
 
     def _describe_late(self, now: float, check: Check) -> str:
         if not check.recent(now):

@@ -15,10 +15,9 @@ from collector.health.regression import Sample
 _FULL_CACHE = 0.95  # From here a server preempts requests and computes them again, which no counter shows.
 _FULL_CACHE_ALLOWANCE = 0.3
 _LONG_PROMPT = 12_000
-_MISPLACED_PART = 0.08
+_MISPLACED_PART = 0.08  # If more of a stream's time may be prefill that was counted in another window, it is not used.
 _LONGEST_WINDOW_MINUTES = 2
 _LEAST_INTERRUPTION = 0.06
-_TOLERANCE_WHILE_OPEN = 0.7
 _TELLING_PREFILL_PART = 0.2
 
 
@@ -93,10 +92,9 @@ class TrafficTiming:
         """The steps are known to be as usual, so less has to be tolerated here than in the check of traffic itself."""
         sample, expected = comparison.sample, comparison.expected
         noise = math.hypot(expected.noise, sample.noise)
-        tolerance = math.hypot(_LEAST_INTERRUPTION, noise) + expected.doubt + allowance
-        if self.interruptions.is_open:
-            tolerance *= _TOLERANCE_WHILE_OPEN
-        vote = vote_on(comparison.ratio / step_ratio, tolerance, noise)
+        tolerance = math.hypot(_LEAST_INTERRUPTION, noise)
+        ratio = comparison.ratio / step_ratio
+        vote = vote_on(ratio, tolerance, expected.doubt + allowance, noise, self.interruptions.is_open)
         if vote < 0:  # A window with few prompts says little against a slow prefill.
             vote *= min(max(self._checks.prefill_part(sample) / _TELLING_PREFILL_PART, 0.25), 1.0)
         self.interruptions.add(sample.at, vote, self._pace)
