@@ -87,7 +87,9 @@ class Check:
         if expected and self.baseline.ready:
             comparison = Comparison(sample, expected, -1.0 if is_refuted else self._vote(sample, expected, allowance))
             self.comparisons.append(comparison)
-            if comparison.vote > 0 or expected.doubt <= _MOST_DOUBT:
+            # At a load that is hardly known, a sample can refute a suspicion, but cannot end an incident.
+            is_suspected = self.evidence.score > 0 and not self.evidence.is_open
+            if comparison.vote > 0 or expected.doubt <= _MOST_DOUBT or is_suspected:
                 self.evidence.add(sample.at, comparison.vote, self._pace)
         if may_learn and not self.evidence.suspicious and sample.trust > _LEAST_TRUST:
             self.baseline.offer(sample, expected)

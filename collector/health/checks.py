@@ -98,6 +98,10 @@ class Checks:
     def most_seconds_for(self, tokens: float, prompts: float) -> float:
         return dot(self._highest_prefill_costs(), samples.prompt_features(tokens, prompts))
 
+    def most_seconds_for_open_requests(self, interval: Interval) -> float:
+        requests = interval.after.open_requests
+        return self.most_seconds_for(requests * (interval.prompt_tokens or 0), requests)
+
     def prefill_part(self, traffic: Sample, highest: bool = False) -> float:
         """Return the share of a traffic sample's usual time that is due to prompts."""
         costs = self._traffic_costs() or list(samples.TRAFFIC.prior.means)

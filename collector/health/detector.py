@@ -132,8 +132,8 @@ class Detector:
         if scrape.snapshot:
             self._note_success(scrape.at)
             self._probe_failures.may_be_loading = False
-        self._hang.add_scrape(scrape)
         interval = self._load.add(scrape)
+        self._hang.add_scrape(scrape, self._checks.most_seconds_for_open_requests(interval) if interval else 0.0)
         may_learn = self._may_learn(scrape.at)
         self._probe_timing.place(may_learn)
         if interval is None:
@@ -203,7 +203,7 @@ class Detector:
             "errors": self._user_failures.judge(now),
             "slow": slow,
             "first_token_slow": first_token_slow,
-            "overloaded": self._overload.judge(now, slow, bool(stalled.holds), self._checks.any_suspicious(now)),
+            "overloaded": self._overload.judge(now, slow, bool(stalled.holds), self._speed),
             "probes_failing": self._probe_failures.judge(),
             "buffered": self._buffering.judge(now),
         }

@@ -6,6 +6,8 @@ from collector.health.finding import Finding, clock, duration, fine, unknown
 from collector.health.pace import Pace
 
 _SILENT_MINUTES = 1.5
+_LONGEST_EXCUSED_MINUTES = 4  # A batch of very long prompts also generates nothing while it is prefilled.
+_PREFILL_MARGIN = 2
 _TIMEOUTS = 2
 _USUAL_REQUESTS_OF_SILENCE = 3  # A server that counts only at finish is silent for as long as its requests take.
 
@@ -29,10 +31,12 @@ class HangJudge:
         self._silent_since: float | None = None  # Requests have been open, with no progress, from this time on.
         self._first_timeout_start: float | None = None
         self._timeouts = 0
+        self._prefill_seconds = 0.0
         self._queued_before_silence = False
         self._has_worked = False
 
-    def add_scrape(self, scrape: Scrape) -> None:
+    def add_scrape(self, scrape: Scrape, prefill_seconds: float) -> None:
+        """`prefill_seconds` is how long the prompts of the open requests may take on a healthy server."""
         before, snapshot = self._snapshot, scrape.snapshot
         self._is_readable = snapshot is not None
         if snapshot is None:
@@ -43,9 +47,9 @@ class HangJudge:
         self._snapshot, self._scraped_at = snapshot, scrape.at
         if before and progress and progress != _progress(before):
             self._note_progress()
-        if snapshot.open_requests:
-            self._silent_since = scrape.at if self._silent_since is None else self._silent_since
-        elif not self._timeouts:
+        if snapshot.open_requests and self._silent_since is None:
+            self._silent_since, self._prefill_seconds = scrape.at, prefill_seconds
+        elif not snapshot.open_requests and not self._timeouts:
             self._silent_since = self.since = None
 
     def add_probe(self, probe: ProbeFinished) -> None:
@@ -59,6 +63,7 @@ class HangJudge:
     def _note_progress(self) -> None:
         self.since = self._silent_since = self._first_timeout_start = None
         self._timeouts = 0
+        self._prefill_seconds = 0.0
         self._has_worked = True
         self._queued_before_silence = bool(self._snapshot and self._snapshot.gauges.get("requests_waiting"))
 
@@ -77,7 +82,8 @@ class HangJudge:
         snapshot = self._snapshot
         if snapshot is None:
             return None
-        least_silence = _SILENT_MINUTES * self._pace.minute
+        excused = min(_PREFILL_MARGIN * self._prefill_seconds, _LONGEST_EXCUSED_MINUTES * self._pace.minute)
+        least_silence = max(_SILENT_MINUTES * self._pace.minute, excused)
         is_live = snapshot.live or "steps" in snapshot.counters
         if is_live and self._silent_since is not None and self._scraped_at - self._silent_since >= least_silence:
             return self._silent_since

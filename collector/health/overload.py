@@ -11,6 +11,7 @@ from collector.health.finding import Finding, amount, clock, duration, fine, unk
 from collector.health.load import Interval, LoadTracker
 from collector.health.pace import Pace
 from collector.health.regression import Sample
+from collector.health.speed import SpeedJudge
 
 _LONG_WAIT = 2.0
 _NOTICEABLE_WAIT = 0.5  # A wait from this long is too long if it is also half of the time that generation takes.
@@ -112,24 +113,21 @@ class OverloadJudge:
             return None
         return f"Prompts hold streams up so much that they get {1 / self._crowding:.0%} of their usual speed or less"
 
-    def judge(self, now: float, slow: Finding, is_stalled: bool, is_speed_in_doubt: bool) -> Finding:
+    def judge(self, now: float, slow: Finding, is_stalled: bool, speed: SpeedJudge) -> Finding:
         """While the server itself may be at fault, this waits a little for that verdict, so as not to blame traffic."""
-        finding = self._judge(now, slow, is_stalled)
-        is_young = now - self.evidence.since < _MINUTES_TO_WAIT_FOR_SPEED * self._pace.minute
-        if finding.holds and not self._holds and is_speed_in_doubt and is_young:
-            return unknown("users wait, and it is not yet clear whether the server has slowed")
-        self._holds = bool(finding.holds)
-        return finding
-
-    def _judge(self, now: float, slow: Finding, is_stalled: bool) -> Finding:
         evidence = self.evidence
+        held, self._holds = self._holds, False
         if not evidence.is_fresh(now, self._pace):
             return unknown("neither the server's queue nor a probe's wait in it can be seen")
         if not evidence.is_open:
             return fine("Traffic does not make users wait for long.")
         if slow.holds or is_stalled:
             return fine("Users wait because of the server, and not because of the traffic.")
-        speed = "The server is as fast as usual for this load."
-        if slow.holds is None:
-            speed = "Whether the server is as fast as usual cannot be told at present."
-        return Finding(True, lambda: f"{self._reason}, since {clock(evidence.since)}. {speed}", evidence.since)
+        is_in_doubt = speed.is_in_doubt(now)
+        if is_in_doubt and not held and now - evidence.since < _MINUTES_TO_WAIT_FOR_SPEED * self._pace.minute:
+            return unknown("users wait, and it is not yet clear whether the server has slowed")
+        self._holds = True
+        about_speed = "The server is as fast as usual for this load."
+        if slow.holds is None or is_in_doubt:
+            about_speed = "Whether the server is as fast as usual cannot be told at present."
+        return Finding(True, lambda: f"{self._reason}, since {clock(evidence.since)}. {about_speed}", evidence.since)

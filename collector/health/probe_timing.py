@@ -9,6 +9,7 @@ from msgspec import structs
 from collector.health.coverage import Coverage, exposure_to_prefill
 from collector.data.observation import ProbeFinished
 from collector.health import samples, streams
+from collector.health.check import Check
 from collector.health.checks import Checks
 from collector.health.load import Interval, LoadTracker
 from collector.health.pace import Pace
@@ -16,6 +17,8 @@ from collector.health.pauses import Pauses
 from collector.health.regression import Sample
 
 _TRUST_WITHOUT_LOAD = 0.7
+_AGREEMENT = 0.15
+_INHERITED_TRUST = 0.9
 _EXCUSED_PATH_SECONDS = 1.0  # A shorter delay on the path has a warning of its own, and does not page.
 
 
@@ -103,8 +106,9 @@ class ProbeTiming:
     ) -> None:
         mean_gap_in_steps = (probe.record.tpot_seconds or 0) / sample.seconds
         exposure = exposure_to_prefill(prefill_share, mean_gap_in_steps, intervals)
-        trust = (1 - self._coverage.chance(exposure)) ** 2
-        comparison = self._checks.get("step", probe.probe).add(structs.replace(sample, trust=trust), may_learn)
+        check = self._checks.get("step", probe.probe)
+        trust = max((1 - self._coverage.chance(exposure)) ** 2, _trust_from_agreement(check, sample))
+        comparison = check.add(structs.replace(sample, trust=trust), may_learn)
         if comparison and may_learn:
             self._coverage.learn(exposure, comparison.ratio, intervals)
 
@@ -136,3 +140,17 @@ class ProbeTiming:
             check.add(Sample(probe.at, features, seconds, trust=max(trust, 0.01)), may_learn)
         else:  # The queue and the path explain nearly all of it, and what they leave is too rough to learn.
             check.evidence.add(probe.at, -1.0, self._pace)
+
+
+def _trust_from_agreement(check: Check, sample: Sample) -> float:
+    """Prefill lengthens steps by all sorts of amounts, and a slower server by the same share each time."""
+    expected = check.baseline.expect(sample.features)
+    if expected is None:
+        return 0.0
+    ratio = sample.seconds / expected.seconds
+    agreeing = [
+        earlier.sample.trust
+        for earlier in check.recent(sample.at)
+        if earlier.vote > 0 and abs(math.log(ratio / earlier.ratio)) < _AGREEMENT
+    ]
+    return _INHERITED_TRUST * max(agreeing, default=0.0)

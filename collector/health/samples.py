@@ -140,6 +140,17 @@ def stream_time_sample(window: Sequence[Interval]) -> Sample | None:
     return Sample(window[-1].end, (*step_features(batch, context), *prefill), seconds / tokens)
 
 
+def burstiness(window: Sequence[Interval]) -> float:
+    """Return 0 if requests started as evenly as chance allows, rising to 1 if they came all at once."""
+    starts = [interval.started for interval in window]
+    count = sum(starts)
+    if count < 2 or len(starts) < 2:
+        return 0.0
+    pairs_together = sum(each * (each - 1) for each in starts) / (count * (count - 1))
+    by_chance = 1 / len(starts)
+    return min(max(pairs_together / by_chance - 1, 0.0), 1.0)
+
+
 def is_busy(interval: Interval) -> bool:
     """Tell whether the server is likely to have had work throughout an interval."""
     return interval.after.live and min(interval.before.open_requests, interval.after.open_requests) >= _BUSY_REQUESTS
@@ -150,7 +161,9 @@ def busy_time_sample(window: Sequence[Interval]) -> Sample | None:
     if not window:
         return None
     steps_each = [max(each.added("output_tokens") - each.started, 0) / max(_mean_running(each), 1.0) for each in window]
-    steps = max(sum(steps_each), 1.0)
+    steps = sum(steps_each)
+    if steps < 1:  # One long prefill has filled the window, or else the server hangs. Neither gives a speed.
+        return None
     batch, context = _mean_step_load(window, steps_each)
     prefill = (max(amount, 0.0) / steps for amount in _total_prefill(window))
     seconds = sum(interval.seconds for interval in window)

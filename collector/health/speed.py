@@ -21,6 +21,7 @@ _STEP_CHECKS = ("step", "server step", "traffic", "step without load")  # The mo
 _FIRST_TOKEN_CHECKS = ("first token", "server first token", "prefill")
 _HOLD_MINUTES = 15  # An incident stays open this long without samples, unless another check shows that it is over.
 _BACK_TO_USUAL = 1.1
+_DOUBTFUL_SPEED = 0.8
 _PAUSES_THAT_EXPLAIN = 2
 _SLOWEST_LIKELY_PREFILL = 5.0
 _MOST_UNLOADED_DOUBT = 0.2
@@ -143,6 +144,10 @@ class SpeedJudge:
             return None
         ratio = check.ratio(now) or (check.ratio(check.evidence.latest or now) if self._culprit else None)
         return 1 / ratio if ratio else None
+
+    def is_in_doubt(self, now: float) -> bool:
+        """Tell whether there are signs of a slower server, which may be too weak to open a condition."""
+        return self._checks.any_suspicious(now) or (self.speed_ratio(now) or 1.0) < _DOUBTFUL_SPEED
 
     def _stream_speed(self, now: float) -> float | None:
         """Return the tokens a second that one stream gets: the probes' median, or else the mean of all traffic."""

@@ -17,6 +17,7 @@ _FULL_CACHE_ALLOWANCE = 0.3
 _LONG_PROMPT = 12_000
 _MISPLACED_PART = 0.08  # If more of a stream's time may be prefill that was counted in another window, it is not used.
 _LONGEST_WINDOW_MINUTES = 2
+_BURST_NOISE = 0.6
 _LEAST_INTERRUPTION = 0.06
 _TELLING_PREFILL_PART = 0.2
 
@@ -76,9 +77,10 @@ class TrafficTiming:
         return samples.busy_time_sample(busy)
 
     def _with_prompt_noise(self, sample: Sample, window: list[Interval]) -> Sample:
-        """The counters give only the mean size of prompts, which says less about their cost the longer they are."""
+        """The counters give only means, which say less about the cost of prompts that are long or come in bursts."""
         part, length = self._checks.prefill_part(sample, highest=True), _length_of_prompts(window)
-        noise = math.hypot(sample.noise * (1 - part), part * (0.06 + 0.3 * length), 0.08 * length)
+        prefill_noise = 0.06 + 0.3 * length + _BURST_NOISE * samples.burstiness(window)
+        noise = math.hypot(sample.noise * (1 - part), part * prefill_noise, 0.08 * length)
         return structs.replace(sample, noise=noise)
 
     def _judge_traffic(self, sample: Sample, allowance: float, may_learn: bool) -> None:
