@@ -17,6 +17,7 @@ _LEAST_VOTE_WIDTH = 0.05
 _TOLERANCE_WHILE_OPEN = 0.7  # An incident ends only when times are well back inside the tolerance.
 _MOST_DOUBT = 0.5
 _EXCUSED_VOTE = -0.3
+_CLEAR_VOTE = 0.5
 _LEAST_TRUST = 0.05
 
 
@@ -107,6 +108,10 @@ class Check:
 
     def is_judging(self, now: float) -> bool:
         return self.baseline.ready and self.evidence.is_fresh(now, self._pace)
+
+    def has_just_been_long(self) -> bool:
+        """Tell whether the latest sample was clearly too long. That is the first sign of a fault with few samples."""
+        return bool(self.comparisons) and self.comparisons[-1].vote > _CLEAR_VOTE
 
     def recent(self, now: float) -> list[Comparison]:
         """Return the comparisons of the last two minutes that say something. In an incident they start with it."""

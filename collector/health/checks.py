@@ -64,8 +64,9 @@ class Checks:
             if len(recent) < 2:
                 continue
             latest = max(recent, key=lambda comparison: comparison.sample.at)
-            is_current = now - latest.sample.at <= 1.5 * self._pace.minute
-            if not (is_current and latest.is_usual) or self.any_suspicious(now, kind):
+            if now - latest.sample.at > 1.5 * self._pace.minute:
+                continue
+            if not latest.is_usual or self.any_suspicious(now, kind):
                 return None
             return median(comparison.ratio for comparison in recent if comparison.is_usual)
         return None

@@ -110,7 +110,7 @@ class SpeedJudge:
 
     def _first_token_slow(self, now: float, late_checks: list[Check]) -> Finding:
         steps = self._checks.judging(now, "step", "server step")
-        if self._culprit or any(check.evidence.suspicious for check in steps):
+        if self._culprit or any(check.evidence.suspicious or check.has_just_been_long() for check in steps):
             return fine("First tokens are not judged apart while all generation is slow.")
         for check in late_checks:
             if check.evidence.is_open:

@@ -18,6 +18,7 @@ _LONG_PROMPT = 12_000
 _MISPLACED_PART = 0.08  # If more of a stream's time may be prefill that was counted in another window, it is not used.
 _LONGEST_WINDOW_MINUTES = 2
 _BURST_NOISE = 0.6
+_PROMPT_NOISE = 0.3
 _LEAST_INTERRUPTION = 0.06
 _TELLING_PREFILL_PART = 0.2
 
@@ -56,7 +57,7 @@ class TrafficTiming:
 
         is_full = any(each.after.gauges.get("kv_cache_usage_ratio", 0) >= _FULL_CACHE for each in window)
         allowance = _FULL_CACHE_ALLOWANCE if is_full else 0.0
-        traffic = traffic or self._busy_time_sample(window, wanted)
+        traffic = self._with_burst_noise(traffic, window) if traffic else self._busy_time_sample(window, wanted)
         if traffic and "requests_running" in interval.after.gauges:
             self._judge_traffic(self._with_prompt_noise(traffic, window), allowance, may_learn)
         for kind, sample in (
@@ -64,6 +65,8 @@ class TrafficTiming:
             ("prefill", samples.prefill_sample(window)),
             ("server first token", samples.first_token_sample(window)),
         ):
+            if sample and kind != "server step":
+                sample = structs.replace(sample, noise=_PROMPT_NOISE * _length_of_prompts(window))
             if sample:
                 self._checks.get(kind).add(sample, may_learn, allowance)
 
@@ -71,24 +74,35 @@ class TrafficTiming:
         """Busy intervals are kept from one window to the next, until there are enough."""
         oldest = window[-1].end - _LONGEST_WINDOW_MINUTES * self._pace.minute
         self._busy = [each for each in self._busy + window if each.end > oldest and samples.is_busy(each)]
-        if sum(each.seconds for each in self._busy) < 0.66 * wanted_seconds:
+        if not self._busy or sum(each.seconds for each in self._busy) < 0.66 * wanted_seconds:
             return None
-        busy, self._busy = self._busy, []
-        return samples.busy_time_sample(busy)
+        if _length_of_prompts(self._busy) == 1 and not any(each.prefill_tokens > 0 for each in self._busy):
+            return None  # One long prompt may have taken all this time, and been counted before or after it.
+        sample = samples.busy_time_sample(self._busy)
+        if sample is None:
+            return None
+        self._busy = []
+        # The gauge's noise is in the number of steps, so it does not touch the time that prompts take.
+        return structs.replace(sample, noise=sample.noise * (1 - self._checks.prefill_part(sample, highest=True)))
 
     def _with_prompt_noise(self, sample: Sample, window: list[Interval]) -> Sample:
-        """The counters give only means, which say less about the cost of prompts that are long or come in bursts."""
+        """The counters give only means, which say less about the cost of prompts the longer they are."""
         part, length = self._checks.prefill_part(sample, highest=True), _length_of_prompts(window)
-        prefill_noise = 0.06 + 0.3 * length + _BURST_NOISE * samples.burstiness(window)
-        noise = math.hypot(sample.noise * (1 - part), part * prefill_noise, 0.08 * length)
+        noise = math.hypot(sample.noise, part * (0.06 + _PROMPT_NOISE * length), 0.08 * length)
         return structs.replace(sample, noise=noise)
+
+    def _with_burst_noise(self, sample: Sample, window: list[Interval]) -> Sample:
+        """Requests that come together hold one another up between two scrapes, where no gauge shows it."""
+        held_up = 1 - (self._checks.latest_step_seconds or sample.seconds) / sample.seconds
+        part = max(self._checks.prefill_part(sample, highest=True), held_up)
+        return structs.replace(sample, noise=_BURST_NOISE * part * samples.burstiness(window))
 
     def _judge_traffic(self, sample: Sample, allowance: float, may_learn: bool) -> None:
         self.latest = sample
         step_ratio = self._checks.usual_step_ratio(sample.at)
         comparison = self._checks.get("traffic").add(sample, may_learn, allowance, is_refuted=step_ratio is not None)
-        if comparison and step_ratio:
-            self._judge_interruptions(comparison, max(step_ratio, 1.0), allowance)
+        if comparison and (step_ratio or (comparison.is_usual and self.interruptions.score)):
+            self._judge_interruptions(comparison, max(step_ratio or 1.0, 1.0), allowance)
 
     def _judge_interruptions(self, comparison: Comparison, step_ratio: float, allowance: float) -> None:
         """The steps are known to be as usual, so less has to be tolerated here than in the check of traffic itself."""
