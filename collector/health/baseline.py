@@ -14,7 +14,7 @@ _MOST_SAMPLES = 240
 _LONGEST_WAIT = 3600.0  # A sample waits this long before it is learned, so that a gradual decline is not.
 _LONGEST_SPACING = 2 * 3600.0  # A full cell takes a new sample this often, so that it remembers about a day.
 _LONGEST_BETWEEN_FITS = 900.0
-_BOUNDED = 4
+_OPEN_ENDED_FROM = 4  # From this index on, features count prompt work, whose cost is known to grow in proportion.
 _NEW_LOAD_DOUBT = 0.3  # With this much doubt a load is new to us, and waiting to learn it would only keep us blind.
 _EXTRAPOLATION_DOUBT = 0.5  # This share of what the fit predicts beyond the load that it has seen is in doubt.
 
@@ -63,7 +63,8 @@ class Baseline:
         if self.fit is None:
             return None
         seconds = self.fit.predict(features)
-        within_experience = self.fit.predict([*map(min, features[:_BOUNDED], self._highest), *features[_BOUNDED:]])
+        bounded = map(min, features[:_OPEN_ENDED_FROM], self._highest)
+        within_experience = self.fit.predict([*bounded, *features[_OPEN_ENDED_FROM:]])
         doubt = 2 * self.fit.standard_error(features) + _EXTRAPOLATION_DOUBT * (seconds - within_experience)
         return Expectation(seconds, math.log1p(doubt / seconds), self.fit.noise)
 

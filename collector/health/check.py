@@ -77,7 +77,9 @@ class Check:
         """Offer a sample to the baseline without judging it."""
         self.baseline.offer(sample, self.baseline.expect(sample.features))
 
-    def add(self, sample: Sample, may_learn: bool, allowance: float = 0.0, is_refuted: bool = False) -> Comparison | None:
+    def add(
+        self, sample: Sample, may_learn: bool, allowance: float = 0.0, is_refuted: bool = False
+    ) -> Comparison | None:
         """Judge a sample, and offer it to the baseline.
 
         `allowance` widens the tolerance for this sample alone.

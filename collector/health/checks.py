@@ -36,7 +36,9 @@ class Checks:
         self.latest_step_seconds: float | None = None
 
     def state(self) -> ChecksState:
-        return {kind: {probe: check.state() for probe, check in checks.items()} for kind, checks in self._by_kind.items()}
+        return {
+            kind: {probe: check.state() for probe, check in checks.items()} for kind, checks in self._by_kind.items()
+        }
 
     def get(self, kind: str, probe: str = "") -> Check:
         checks = self._by_kind[kind]
@@ -75,13 +77,14 @@ class Checks:
         fits = [check.baseline.fit for check in self.of_kind("traffic")]
         return list(fits[0].costs) if fits and fits[0] else None
 
-    def prefill_seconds(self, intervals: list[Interval]) -> float | None:
-        """Return how long the prompts of these intervals usually take, if that has been learned."""
-        learned = self._traffic_costs()
-        if learned is None:
-            return None
-        costs = learned[samples.STEP_FEATURES :]
-        return max(sum(dot(costs, samples.prefill_features(interval)) for interval in intervals), 0.0)
+    def likely_prefill_seconds(self, intervals: list[Interval]) -> float:
+        """Return how long the prompts of these intervals usually take. Without the server's timings this errs high."""
+        fits = [check.baseline.fit for check in self.of_kind("prefill") if check.baseline.ready]
+        sample = samples.prefill_sample(intervals)
+        prefills = samples.total_timings(intervals, "prefill_step").count
+        if fits and fits[0] and sample and prefills:
+            return prefills * fits[0].predict(sample.features)
+        return self.most_prefill_seconds(intervals)
 
     def _highest_prefill_costs(self) -> tuple[float, float]:
         """What has been learned from few or short prompts may be too low, so a typical GPU's costs set a floor."""

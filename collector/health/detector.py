@@ -11,17 +11,18 @@ from collector.data.status import Identity
 from collector.health import context, headroom
 from collector.health.buffering import BufferingJudge
 from collector.health.checks import Checks, ChecksState
+from collector.health.evidence import Evidence
 from collector.health.failures import ProbeFailureJudge, UserFailureJudge
-from collector.health.finding import Finding
+from collector.health.finding import Finding, unknown
 from collector.health.hang import HangJudge
+from collector.health.inherited import Inherited
 from collector.health.load import LoadTracker
 from collector.health.overload import OverloadJudge
 from collector.health.pace import Pace
-from collector.health.evidence import Evidence
 from collector.health.pauses import Pauses
 from collector.health.probe_timing import ProbeTiming
-from collector.health.traffic_timing import TrafficTiming
 from collector.health.speed import SpeedJudge
+from collector.health.traffic_timing import TrafficTiming
 
 _SPEED_CONDITIONS = ("slow", "first_token_slow", "stalled")
 
@@ -35,6 +36,7 @@ class DetectorState(Struct, kw_only=True):
     usual: context.Usual | None = None
     batch_limit: float | None = None
     open_since: dict[str, float] = {}
+    saved_at: float | None = None
     lowest_speed_ratio: float | None = None
 
 
@@ -54,8 +56,8 @@ class Detector:
         self._start_learning(state)
         self._findings: dict[str, Finding] = {}
         self._open_since: dict[str, float] = {}
-        self._inherited = dict(state.open_since)
-        self._probe_failures.may_be_loading = self._inherited.keys().isdisjoint(("probes_failing", "stalled"))
+        self._inherited = Inherited(pace, state.open_since, state.saved_at)
+        self._probe_failures.may_be_loading = state.open_since.keys().isdisjoint(("probes_failing", "stalled"))
         self._first_success: float | None = None
         self._last_success = -math.inf
         self._success_interval = 0.0
@@ -81,7 +83,8 @@ class Detector:
             interruptions=self._traffic_timing.interruptions,
             usual=self._usual,
             batch_limit=self._batch_limit,
-            open_since=self._open_since,
+            open_since=self._inherited.open_since | self._open_since,
+            saved_at=self._now if self._findings else self._inherited.saved_at,
             lowest_speed_ratio=self._lowest_speed_ratio,
         )
 
@@ -100,11 +103,13 @@ class Detector:
 
     def _add_identity(self, at: float, identity: Identity) -> None:
         """Another model starts over. Another version does not, because a slower release is an incident."""
-        before, self._identity = self._identity, identity
-        if before is None:
-            return
+        before = self._identity or identity
+        # A server that is restarting may not say what it is. That does not make it the same as whatever comes next.
+        model, version = identity.model or before.model, identity.version or before.version
+        self._identity = structs.replace(identity, model=model, version=version)
         if before.model and identity.model and before.model != identity.model:
             self._start_learning(DetectorState())
+            self._inherited.open_since.clear()
             self._first_success = None
         elif before.version and identity.version and before.version != identity.version:
             self._usual.version_change = (at, before.version, identity.version)
@@ -168,7 +173,8 @@ class Detector:
         """Judge the conditions at this time, and return those that opened or closed."""
         now = self._now = max(now, self._now)
         self._accept_a_lasting_change(now)
-        self._findings = self._judge(now)
+        judged = self._judge(now).items()
+        self._findings = {name: self._inherited.carry_on(name, finding, now) for name, finding in judged}
         changes = []
         for name, finding in self._findings.items():
             if bool(finding.holds) == (name in self._open_since):
@@ -178,10 +184,10 @@ class Detector:
             else:
                 del self._open_since[name]
             changes.append(Change(name, bool(finding.holds), now, self._summary(name)))
-        if "slow" in self._open_since:
-            self._lowest_speed_ratio = min(self._speed.speed_ratio(now) or 1.0, self._lowest_speed_ratio or 1.0)
-        else:
+        if "slow" not in self._open_since:
             self._lowest_speed_ratio = None
+        elif ratio := self._speed.speed_ratio(now):
+            self._lowest_speed_ratio = min(ratio, self._lowest_speed_ratio or ratio)
         return changes
 
     def _open(self, name: str, since: float) -> None:
@@ -197,6 +203,8 @@ class Detector:
     def _judge(self, now: float) -> dict[str, Finding]:
         slow, first_token_slow, pausing = self._speed.diagnose(now)
         hang = self._hang.judge(now)
+        if hang.holds and "slow" not in self._open_since:
+            slow = unknown("nothing is being generated")
         stalled = hang if hang.holds or pausing is None else pausing
         return {
             "stalled": stalled,

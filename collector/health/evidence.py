@@ -31,6 +31,9 @@ class Evidence(Struct):
         self.score = min(max(self.score + weight * vote, 0.0), _TO_OPEN)
         self.is_open = self.score >= _TO_OPEN or (self.is_open and self.score > 0)
 
+    def clear(self) -> None:
+        self.score, self.is_open = 0.0, False
+
     @property
     def suspicious(self) -> bool:
         return self.is_open or self.score >= _SUSPICIOUS

@@ -93,8 +93,11 @@ class HangJudge:
             return None
         if is_live and self._is_readable:
             return start
-        # The counters cannot show that nothing is generated, so the probes must not just have been waiting their turn.
-        if self._queued_before_silence or (not self._is_readable and start - self._scraped_at > self._pace.minute):
+        # No counter shows tokens as they come, so the probes must not just have been waiting their turn.
+        would_show_finishes = self._is_readable and _progress(snapshot) is not None
+        if self._queued_before_silence and not would_show_finishes:
+            return None
+        if not self._is_readable and start - self._scraped_at > self._pace.minute:
             return None
         durations = snapshot.histograms.get("request_duration")
         usual_duration = durations.sum / durations.count if durations and durations.count else 0.0

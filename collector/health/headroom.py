@@ -51,4 +51,5 @@ def load_ratio(
     full_steps = _tokens(window) / full_batch
     if full_steps * fit.standard_error(features) / seconds > _MOST_DOUBT:
         return None
-    return (full_steps * fit.predict(features) + (checks.prefill_seconds(window) or 0)) / seconds / min(speed_ratio, 1.0)
+    needed = full_steps * fit.predict(features) + checks.likely_prefill_seconds(window)
+    return needed / seconds / min(speed_ratio, 1.0)

@@ -17,6 +17,7 @@ _LONG_WAIT = 2.0
 _NOTICEABLE_WAIT = 0.5  # A wait from this long is too long if it is also half of the time that generation takes.
 _REFUSED_SHARE = 0.05
 _CROWDED = 2.2  # Streams are crowded out when prompts make them this many times slower than usual.
+_CROWDING_PREFILL_PART = 0.4
 _USUAL_MEMORY = 3600.0
 _EASIER_WHILE_OPEN = 0.7
 _MINUTES_TO_WAIT_FOR_SPEED = 3.5
@@ -102,7 +103,8 @@ class OverloadJudge:
         elapsed, self._latest_traffic_at = sample.at - self._latest_traffic_at, sample.at
         usual = self._usual_token_seconds or sample.seconds
         step = checks.latest_step_seconds or sample.seconds * (1 - checks.prefill_part(sample))
-        self._crowding = min(sample.seconds / usual, sample.seconds / step)
+        has_many_prompts = checks.prefill_part(sample, highest=True) >= _CROWDING_PREFILL_PART
+        self._crowding = sample.seconds / max(usual, step) if has_many_prompts else 1.0
         if not self.evidence.suspicious and not checks.any_suspicious(sample.at):
             share = max(min(elapsed / _USUAL_MEMORY, 0.1), 1 / (1 + self._traffic_samples))
             self._traffic_samples += 1
@@ -119,10 +121,11 @@ class OverloadJudge:
         held, self._holds = self._holds, False
         if not evidence.is_fresh(now, self._pace):
             return unknown("neither the server's queue nor a probe's wait in it can be seen")
+        if slow.holds or is_stalled:
+            evidence.clear()
+            return fine("If users wait, it is because of the server, and not because of the traffic.")
         if not evidence.is_open:
             return fine("Traffic does not make users wait for long.")
-        if slow.holds or is_stalled:
-            return fine("Users wait because of the server, and not because of the traffic.")
         is_in_doubt = speed.is_in_doubt(now)
         if is_in_doubt and not held and now - evidence.since < _MINUTES_TO_WAIT_FOR_SPEED * self._pace.minute:
             return unknown("users wait, and it is not yet clear whether the server has slowed")

@@ -51,7 +51,11 @@ class Pauses:
     def _pause_in(self, probe: ProbeFinished, intervals: list[Interval], path_seconds: float) -> Pause | None:
         record, step = probe.record, self._checks.latest_step_seconds
         longest_gap = max(streams.gaps_of(record), default=0.0)
-        wait = (record.phases or {}).get("queue", 0.0) if record.ttft_seconds is None else record.ttft_seconds - path_seconds
+        wait = (
+            (record.phases or {}).get("queue", 0.0)
+            if record.ttft_seconds is None
+            else record.ttft_seconds - path_seconds
+        )
         if step is None or max(longest_gap, wait) < _SHORTEST_PAUSE or streams.is_buffered(record):
             return None
         if not self._checks.get("traffic").baseline.ready:
@@ -74,7 +78,9 @@ class Pauses:
         return backlog + sum(map(self._work_counted_in, intervals))
 
     def _work_counted_in(self, interval: Interval) -> float:
-        tokens = interval.added("input_tokens") if interval.after.prompts_counted_on_arrival else interval.prefill_tokens
+        tokens = (
+            interval.added("input_tokens") if interval.after.prompts_counted_on_arrival else interval.prefill_tokens
+        )
         return _PREFILL_MARGIN * self._checks.most_seconds_for(tokens, interval.started / 2)
 
     def _has_room(self, intervals: list[Interval]) -> bool:

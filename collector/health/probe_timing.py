@@ -6,18 +6,20 @@ from statistics import median
 
 from msgspec import structs
 
-from collector.health.coverage import Coverage, exposure_to_prefill
 from collector.data.observation import ProbeFinished
 from collector.health import samples, streams
 from collector.health.check import Check
 from collector.health.checks import Checks
+from collector.health.coverage import Coverage, exposure_to_prefill
 from collector.health.load import Interval, LoadTracker
 from collector.health.pace import Pace
 from collector.health.pauses import Pauses
-from collector.health.regression import Sample
+from collector.health.regression import Sample, dot
 
 _TRUST_WITHOUT_LOAD = 0.7
 _AGREEMENT = 0.15
+_SHARE_OF_LOAD_RANGE = 0.4
+_NEGLIGIBLE_QUEUE = samples.FIRST_TOKEN.least_excess
 _INHERITED_TRUST = 0.9
 _EXCUSED_PATH_SECONDS = 1.0  # A shorter delay on the path has a warning of its own, and does not page.
 
@@ -76,7 +78,8 @@ class ProbeTiming:
 
     def _judge_at_load(self, probe: ProbeFinished, intervals: list[Interval], may_learn: bool) -> None:
         record = probe.record
-        step = streams.step_seconds(record)
+        # Every lump of a buffered stream includes prefills. The server's counters judge its speed instead.
+        step = None if streams.is_buffered(record) else streams.step_seconds(record)
         self._checks.latest_step_seconds = step or self._checks.latest_step_seconds
         self._pauses.add(probe, intervals, self._path_seconds, may_learn)
         if step is None:
@@ -88,17 +91,28 @@ class ProbeTiming:
         load = next(interval for interval in intervals if interval.end >= middle).load_at(middle)
         features = samples.step_features(load.running, load.context)
         prefill_share = self._prefill_share(probe.at)
-        self._judge_step(probe, Sample(probe.at, features, step), intervals, prefill_share, may_learn)
+        sample = Sample(probe.at, features, step, noise=self._noise_of_load(probe, intervals))
+        self._judge_step(probe, sample, intervals, prefill_share, may_learn)
         queue = self._likely_queue(probe, intervals)
         if queue is not None:
             self._judge_first_token(probe, queue, features, (1 - prefill_share) ** 2, may_learn)
+
+    def _noise_of_load(self, probe: ProbeFinished, intervals: list[Interval]) -> float:
+        """If the load changed between the scrapes around a probe, it is not known which load the probe met."""
+        loads = [intervals[0].load_before, *(interval.load_after for interval in intervals)]
+        fit = self._checks.get("step", probe.probe).baseline.fit
+        costs = fit.costs if fit else samples.STEP.prior.means
+        seconds = [dot(costs, samples.step_features(load.running, load.context)) for load in loads]
+        return _SHARE_OF_LOAD_RANGE * math.log(max(seconds) / min(seconds))
 
     def _prefill_share(self, now: float) -> float:
         """Return the share of its time that the server has lately spent on prompts, erring high."""
         shares = [0.0]
         for seconds in (self._pace.minute / 4, self._pace.minute):
             intervals = self._load.between(now - seconds, now)
-            shares.append(self._checks.most_prefill_seconds(intervals) / sum(interval.seconds for interval in intervals))
+            shares.append(
+                self._checks.most_prefill_seconds(intervals) / sum(interval.seconds for interval in intervals)
+            )
         return min(max(shares), 1.0)
 
     def _judge_step(
@@ -122,6 +136,8 @@ class ProbeTiming:
         if queue.count:
             seen.append(queue.sum / queue.count)
         is_empty = not any(each.load_before.waiting or each.load_after.waiting for each in intervals)
+        if seen and is_empty and 2 * max(seen) < _NEGLIGIBLE_QUEUE:
+            return 0.0
         if seen and (is_empty or max(seen) > 0.1):
             return 2 * max(seen)
         has_no_metrics = not self._load.intervals

@@ -15,7 +15,7 @@ _CALM_QUEUE_SHARE = 0.15
 _GAUGE_NOISE = 0.2
 
 # A decode step costs a constant, plus something for each further request, for sharing at all, and for the context.
-_STEP_PRIOR = Prior(means=(0.8, 0.005, 0.0, 1.0), deviations=(1.0, 0.3, 0.3, 3.0))
+_STEP_PRIOR = Prior(means=(0.8, 0.005, 0.0, 1.0), deviations=(1.0, 0.3, 0.12, 3.0))
 STEP = Standard(_STEP_PRIOR, tolerance=0.1)
 # Where the load is unknown, it can explain nothing, and so more has to be tolerated.
 STEP_WITHOUT_LOAD = Standard(Prior(means=(1.0,), deviations=(1.0,)), tolerance=0.29)
@@ -96,8 +96,10 @@ def _prompt_sample(window: Sequence[Interval], timings: Histogram) -> Sample | N
 def prefill_sample(window: Sequence[Interval]) -> Sample | None:
     """Take the mean prefill from a server that times its prefills."""
     if "prefill_seconds" in window[-1].after.counters:
-        prefills = sum(interval.added("prefill_tokens") > 0 for interval in window)
-        return _prompt_sample(window, Histogram(prefills, total(window, "prefill_seconds")))
+        # This counter adds up each request's own time, which includes the work for all others in the batch.
+        alone = [each for each in window if max(each.load_before.running, each.load_after.running) <= 1]
+        prefills = sum(interval.added("prefill_tokens") > 0 for interval in alone)
+        return _prompt_sample(alone, Histogram(prefills, total(alone, "prefill_seconds"))) if prefills else None
     return _prompt_sample(window, total_timings(window, "prefill_step"))
 
 
@@ -153,14 +155,19 @@ def burstiness(window: Sequence[Interval]) -> float:
 
 def is_busy(interval: Interval) -> bool:
     """Tell whether the server is likely to have had work throughout an interval."""
-    return interval.after.live and min(interval.before.open_requests, interval.after.open_requests) >= _BUSY_REQUESTS
+    can_count_steps = interval.after.live or "steps" in interval.after.counters
+    return can_count_steps and min(interval.before.open_requests, interval.after.open_requests) >= _BUSY_REQUESTS
+
+
+def _steps(interval: Interval) -> float:
+    if not interval.after.live:
+        return interval.added("steps")
+    return max(interval.added("output_tokens") - interval.started, 0) / max(_mean_running(interval), 1.0)
 
 
 def busy_time_sample(window: Sequence[Interval]) -> Sample | None:
     """Take the time for each decode step, prefills included, from intervals in which the server was always busy."""
-    if not window:
-        return None
-    steps_each = [max(each.added("output_tokens") - each.started, 0) / max(_mean_running(each), 1.0) for each in window]
+    steps_each = [_steps(interval) for interval in window]
     steps = sum(steps_each)
     if steps < 1:  # One long prefill has filled the window, or else the server hangs. Neither gives a speed.
         return None

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from collector.data.health import Readings
 from collector.health.check import Check
 from collector.health.checks import Checks
+from collector.health.finding import Finding, amount, clock, duration, fine, unknown
+from collector.health.pace import Pace
 from collector.health.pauses import Pause, Pauses
 from collector.health.probe_timing import ProbeTiming
 from collector.health.traffic_timing import TrafficTiming
-from collector.health.finding import Finding, amount, clock, duration, fine, unknown
-from collector.health.pace import Pace
 
 _STEP_CHECKS = ("step", "server step", "traffic", "step without load")  # The most direct measure comes first.
 _FIRST_TOKEN_CHECKS = ("first token", "server first token", "prefill")
@@ -24,7 +24,7 @@ _BACK_TO_USUAL = 1.1
 _DOUBTFUL_SPEED = 0.8
 _PAUSES_THAT_EXPLAIN = 2
 _SLOWEST_LIKELY_PREFILL = 5.0
-_MOST_UNLOADED_DOUBT = 0.2
+_MOST_UNLOADED_DOUBT = 0.3
 
 
 class Diagnosis(NamedTuple):
@@ -42,6 +42,7 @@ class SpeedJudge:
         self._pace = pace
         self._culprit: Check | None = None
         self._interrupted_by: str | None = None
+        self._is_late = False
 
     def diagnose(self, now: float) -> Diagnosis:
         checks = self._checks
@@ -51,7 +52,11 @@ class SpeedJudge:
         self._interrupted_by = self._cause_of_interruptions(now, pauses, bool(late_checks))
         if self._culprit is None and self._interrupted_by == "slow":
             self._culprit = checks.get("traffic")
-        return Diagnosis(self._slow(now), self._first_token_slow(now, late_checks), self._pausing(now, pauses))
+        is_only_late = bool(late_checks) and not any(pause.mid_stream for pause in pauses)
+        pausing = None if is_only_late else self._pausing(now, pauses)
+        first_token_slow = self._first_token_slow(now, late_checks)
+        self._is_late = bool(first_token_slow.holds)
+        return Diagnosis(self._slow(now), first_token_slow, pausing)
 
     def _slow_check(self, now: float, pauses: list[Pause]) -> Check | None:
         """Return the check which shows that decoding is slow, if any does."""
@@ -110,8 +115,9 @@ class SpeedJudge:
 
     def _first_token_slow(self, now: float, late_checks: list[Check]) -> Finding:
         steps = self._checks.judging(now, "step", "server step")
-        if self._culprit or any(check.evidence.suspicious or check.has_just_been_long() for check in steps):
-            return fine("First tokens are not judged apart while all generation is slow.")
+        seems_slow = any(check.evidence.suspicious or check.has_just_been_long() for check in steps)
+        if self._culprit or (seems_slow and not self._is_late):
+            return fine("First tokens are not judged apart while all generation seems slow.")
         for check in late_checks:
             if check.evidence.is_open:
                 return Finding(True, lambda: self._describe_late(now, check), check.evidence.since)  # noqa: B023
@@ -151,9 +157,13 @@ class SpeedJudge:
 
     def _stream_speed(self, now: float) -> float | None:
         """Return the tokens a second that one stream gets: the probes' median, or else the mean of all traffic."""
+        if speed := self._probes.stream_speed(now):
+            return speed
+        recent = [each.sample.seconds for check in self._checks.of_kind("traffic") for each in check.recent(now)]
+        if recent:
+            return 1 / median(recent)
         traffic = self._traffic.latest
-        is_recent = traffic is not None and now - traffic.at <= 3 * self._pace.minute
-        return self._probes.stream_speed(now) or (1 / traffic.seconds if traffic and is_recent else None)
+        return 1 / traffic.seconds if traffic and now - traffic.at <= 3 * self._pace.minute else None
 
     def readings(self, now: float) -> Readings:
         ratio, speed = self.speed_ratio(now), self._stream_speed(now)
@@ -177,7 +187,8 @@ class SpeedJudge:
                 continue
             alone = (1.0, *[0.0] * (len(fit.costs) - 1))
             if 2 * fit.standard_error(alone) <= _MOST_UNLOADED_DOUBT * fit.predict(alone):
-                return (speed_ratio or 1.0) / fit.predict(alone)
+                lasting_ratio = speed_ratio if self._culprit else 1.0
+                return lasting_ratio / fit.predict(alone) if lasting_ratio else None
         return None
 
     def _first_token_seconds(self, now: float) -> tuple[float | None, float | None]:
@@ -191,7 +202,7 @@ class SpeedJudge:
         ratio = self.speed_ratio(now)
         speed = self._stream_speed(now)
         if ratio is None:
-            return "No recent speed is known"
+            return "Streams have been slower than is usual" if self._culprit else "No recent speed is known"
         if speed is None:
             return f"Streams get {ratio:.0%} of the speed that is usual at this load"
         return f"Streams get {amount(speed)} tokens/s where {amount(speed / ratio)} is usual at this load ({ratio:.0%})"

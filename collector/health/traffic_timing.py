@@ -47,7 +47,9 @@ class TrafficTiming:
         wanted = 0.45 * minute * (1 + _length_of_prompts(window))
         if length < wanted:
             return
-        traffic = samples.stream_time_sample(window)
+        # Counts of finished requests describe the past, so the engine's own count of steps is better where it is busy.
+        has_better = not interval.after.live and all(map(samples.is_busy, window))
+        traffic = None if has_better else samples.stream_time_sample(window)
         if traffic and self._checks.prefill_part(traffic, highest=True) * _length_of_prompts(window) > _MISPLACED_PART:
             traffic = None
         is_quiet = not any(each.after.open_requests for each in window)
