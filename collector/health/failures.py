@@ -97,7 +97,8 @@ class ProbeFailureJudge:
         return Finding(True, lambda: self._describe(worst, since), since)
 
     def _describe(self, failing: Failing, since: float) -> str:
-        summary = f"{failing.failed} of the last {failing.total} probes failed, mostly as {failing.outcome}, since {clock(since)}."
+        count = f"{failing.failed} of the last {failing.total} probes"
+        summary = f"{count} failed, mostly as {failing.outcome}, since {clock(since)}."
         if failing.example:
             summary += f' The last said: "{failing.example}".'
         if self.may_be_loading:
@@ -120,7 +121,7 @@ class UserFailureJudge:
     def __init__(self, pace: Pace) -> None:
         self._pace = pace
         self._counts: deque[_Count] = deque(maxlen=4096)
-        self._probes_failed = self._probes_ended = 0
+        self._probes: deque[tuple[float, bool]] = deque(maxlen=1024)  # Each has its end, and whether it failed.
         self._has_failures = False
         self._latest: float | None = None
         self.since: float | None = None
@@ -128,8 +129,8 @@ class UserFailureJudge:
 
     def add_probe(self, probe: ProbeFinished) -> None:
         failed = probe.record.outcome in _COUNTED_BY_THE_SERVER
-        self._probes_failed += failed
-        self._probes_ended += failed or probe.record.outcome == "ok"
+        if failed or probe.record.outcome == "ok":
+            self._probes.append((probe.at, failed))
 
     def add_interval(self, interval: Interval) -> None:
         if not interval.after.requests:
@@ -138,8 +139,9 @@ class UserFailureJudge:
         failed = interval.added_requests("server_error")
         total = failed + interval.added_requests("ok")
         # A probe and the server's count of it may fall into neighbouring intervals, so one count can be negative.
-        self._counts.append(_Count(now, failed - self._probes_failed, total - self._probes_ended))
-        self._probes_failed = self._probes_ended = 0
+        probes = [has_failed for at, has_failed in self._probes if at >= interval.start]
+        self._probes.clear()
+        self._counts.append(_Count(now, failed - sum(probes), total - len(probes)))
         while self._counts[0].at < now - _LONGEST_WINDOW_MINUTES * self._pace.minute:
             self._counts.popleft()
         self._has_failures = self._has_failures or failed > 0

@@ -80,7 +80,6 @@ class SpeedJudge:
 
     def _cause_of_interruptions(self, now: float, pauses: list[Pause], first_tokens_are_late: bool) -> str | None:
         """Steps are as usual, and yet all traffic is slow. Name the condition that accounts for it."""
-        checks = self._checks
         if not (self._traffic.interruptions.is_open and self._traffic.interruptions.is_fresh(now, self._pace)):
             return None
         if first_tokens_are_late:
@@ -213,7 +212,8 @@ class SpeedJudge:
         if check in self._checks.of_kind("prefill"):
             return _describe_prefill(check.ratio(now) or 1, check.evidence.since)
         actual, usual = map(duration, _actual_and_usual(check, now))
-        return f"First tokens take {actual} where {usual} is usual, without the queue, since {clock(check.evidence.since)}."
+        since = clock(check.evidence.since)
+        return f"First tokens take {actual} where {usual} is usual, without the queue, since {since}."
 
 
 def _actual_and_usual(check: Check, now: float) -> tuple[float, float]:
