@@ -32,7 +32,7 @@ SITUATIONS = {
     "a release half as fast": S(lambda: faults.becomes(run(speed=0.5), version="2"), "slow"),
     "a release as fast as the last": S(lambda: faults.becomes(faults.server_restarts(run()), version="2")),
     "first tokens take 5 s more": S(lambda: faults.late_first_tokens(run(), 5), "first_token_slow"),
-    "first tokens go from 0.11 to 0.37 s": S(lambda: faults.late_first_tokens(run(), 0.26), "first_token_slow", 5),
+    "first tokens take 260 ms more": S(lambda: faults.late_first_tokens(run(), 0.26), "first_token_slow", 5),
     "prefill takes three times as long": S(lambda: run(prefill=3), "first_token_slow", 5),
     "the engine hangs": S(lambda: run(hangs=True), "stalled", may_also="probes_failing"),
     "the engine stops again and again": S(lambda: run(pauses=True), "stalled", 6),
@@ -52,11 +52,15 @@ SITUATIONS = {
     "traffic triples, chunked prefill": S(lambda: run(CHUNKED, load=0.15, later_load=0.45)),
     "traffic comes to a server that was always idle": S(lambda: run(load=0, later_load=0.5)),
     "demand exceeds capacity": S(lambda: run(later_load=1.5), "overloaded", 4, "probes_failing"),
-    "demand exceeds capacity, chunked prefill": S(lambda: run(CHUNKED, later_load=1.5), "overloaded", 4, "probes_failing"),
+    "demand exceeds capacity, chunked prefill": S(
+        lambda: run(CHUNKED, later_load=1.5), "overloaded", 4, "probes_failing"
+    ),
     "the server refuses a third of users": S(lambda: faults.users_fail(run(), 0.33, "overloaded"), "overloaded"),
     "long prompts crowd streams out": S(lambda: run(tenant=(0.45, *LONG_PROMPTS)), "overloaded", 5),
     "long prompts exceed capacity": S(lambda: run(tenant=(1.15, *LONG_PROMPTS)), "overloaded", 4, "probes_failing"),
-    "long prompts exceed capacity, chunked prefill": S(lambda: run(CHUNKED, tenant=(0.6, *LONG_PROMPTS)), "overloaded", 4, "probes_failing"),
+    "long prompts exceed capacity, chunked prefill": S(
+        lambda: run(CHUNKED, tenant=(0.6, *LONG_PROMPTS)), "overloaded", 4, "probes_failing"
+    ),
     # The path changes.
     "a proxy adds 500 ms": S(lambda: faults.proxy_delay(run(), 0.5)),
     "a proxy adds 600 ms, no metrics": S(lambda: no_metrics(faults.proxy_delay(run(), 0.6))),
@@ -64,12 +68,19 @@ SITUATIONS = {
     "a proxy buffers streams, no metrics": S(lambda: no_metrics(faults.buffered(run())), "buffered"),
     "the path gives 502": S(lambda: no_metrics(faults.probes_fail(run(), "server_error")), "probes_failing"),
     "a third of probes fail": S(lambda: faults.probes_fail(run(), "bad_reply", every=3), "probes_failing"),
-    "an hour of 503 with Retry-After": S(lambda: faults.maintenance(no_metrics(run())), "probes_failing", 4, "overloaded"),
+    "an hour of 503 with Retry-After": S(
+        lambda: faults.maintenance(no_metrics(run())), "probes_failing", 4, "overloaded"
+    ),
     # The measurements are rough.
     "speed jitters by 15%": S(lambda: faults.noisy_steps(run(), 0.15)),
     "one probe is slow": S(lambda: faults.one_slow_probe(run())),
     "steps vary by 28%": S(lambda: faults.noisy_steps(no_step_timings(run()), 0.28)),
-    "steps vary by 28%, half the speed": S(lambda: faults.noisy_steps(no_step_timings(run(load=0, speed=0.5)), 0.28), "slow", 4),
+    "steps vary by 28%, half the speed under load": S(
+        lambda: faults.noisy_steps(no_step_timings(run(speed=0.5)), 0.28), "slow", 4
+    ),
+    "steps vary by 28%, half the speed": S(
+        lambda: faults.noisy_steps(no_step_timings(run(load=0, speed=0.5)), 0.28), "slow", 4
+    ),
     "chunks begin to come in pairs": S(lambda: in_lumps(run(), start=FAULT_AT)),
     "chunks come in pairs, 40% slower": S(lambda: in_lumps(no_step_timings(run(speed=0.6))), "slow"),
     # The sidecar sees less.
@@ -81,13 +92,21 @@ SITUATIONS = {
     "counters only, traffic triples": S(lambda: counters_only(run(load=0.15, later_load=0.45))),
     "counters only, demand exceeds capacity": S(lambda: counters_only(run(later_load=1.5)), "overloaded", 4),
     "counted at finish, 40% slower": S(lambda: counted_at_finish(run(speed=0.6)), "slow"),
-    "counted at finish, the engine hangs": S(lambda: counted_at_finish(run(hangs=True)), "stalled", 3, "probes_failing"),
-    "counted at finish, demand exceeds capacity": S(lambda: counted_at_finish(run(later_load=1.5)), "overloaded", 4, "probes_failing"),
+    "counted at finish, the engine hangs": S(
+        lambda: counted_at_finish(run(hangs=True)), "stalled", 3, "probes_failing"
+    ),
+    "counted at finish, demand exceeds capacity": S(
+        lambda: counted_at_finish(run(later_load=1.5)), "overloaded", 4, "probes_failing"
+    ),
     "counted at finish, long generations": S(lambda: counted_at_finish(run(load=0, tenant=LONG_GENERATIONS))),
-    "counted at finish, long generations, probes off": S(lambda: counted_at_finish(run(load=0, tenant=LONG_GENERATIONS, probe_interval=None))),
+    "counted at finish, long generations, probes off": S(
+        lambda: counted_at_finish(run(load=0, tenant=LONG_GENERATIONS, probe_interval=None))
+    ),
     "no metrics, 40% slower": S(lambda: no_metrics(run(speed=0.6)), "slow", 4),
     "no metrics, the engine hangs": S(lambda: no_metrics(run(hangs=True)), "probes_failing", 4),
-    "no metrics, long prompts exceed capacity": S(lambda: no_metrics(run(tenant=(1.15, *LONG_PROMPTS))), "probes_failing", 6, "overloaded"),
+    "no metrics, long prompts exceed capacity": S(
+        lambda: no_metrics(run(tenant=(1.15, *LONG_PROMPTS))), "probes_failing", 6, "overloaded"
+    ),
     "no metrics, non-streaming probes": S(lambda: no_metrics(faults.only_non_streaming(run()))),
     "the metrics break": S(lambda: faults.scrapes_fail(run())),
     "the metrics break, 40% slower": S(lambda: faults.scrapes_fail(run(speed=0.6)), "slow", 4),
@@ -95,10 +114,14 @@ SITUATIONS = {
     "counters reset": S(lambda: faults.counters_reset(run())),
     "counters reset, 40% slower": S(lambda: faults.counters_reset(run(speed=0.6), FAULT_AT + 240), "slow"),
     "counters are withheld for 3 minutes": S(lambda: faults.counters_withheld(run(), until=FAULT_AT + 180)),
-    "counters are withheld for 3 minutes, probes off": S(lambda: no_probes(faults.counters_withheld(run(), until=FAULT_AT + 180))),
+    "counters are withheld for 3 minutes, probes off": S(
+        lambda: no_probes(faults.counters_withheld(run(), until=FAULT_AT + 180))
+    ),
     "counters are withheld, 40% slower": S(lambda: faults.counters_withheld(run(speed=0.6)), "slow", 4),
     "a probe every 2 minutes": S(lambda: no_metrics(run(load=0, probe_interval=120))),
-    "a probe every 2 minutes, half the speed": S(lambda: no_metrics(run(load=0, speed=0.5, probe_interval=120, end=1620)), "slow", 10),
+    "a probe every 2 minutes, half the speed": S(
+        lambda: no_metrics(run(load=0, speed=0.5, probe_interval=120, end=1620)), "slow", 10
+    ),
 }  # fmt: skip
 HEALTHY = [name for name, situation in SITUATIONS.items() if situation.verdict == "ok"]
 FAULTY = [name for name in SITUATIONS if name not in HEALTHY]
@@ -213,3 +236,9 @@ def test_a_gap_in_the_counters_shows_no_wrong_number(name):
 @pytest.mark.parametrize(("name", "load"), [("steady traffic", 0.25), ("traffic triples", 0.45)])
 def test_the_load_ratio_is_near_the_share_of_capacity(name, load):
     assert watched(name).health.readings.load_ratio == pytest.approx(load, abs=0.12)
+
+
+def test_probes_during_a_gap_in_the_scrapes_do_not_change_the_share_of_users_who_fail():
+    seen = watch(faults.scrapes_fail(faults.users_fail(run(), 0.2), FAULT_AT - 300, FAULT_AT))
+    shares = [health.readings.user_failure_ratio for at, health in seen.history if at > FAULT_AT + 60]
+    assert max(share for share in shares if share) < 0.25
