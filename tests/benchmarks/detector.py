@@ -1,0 +1,194 @@
+"""How often the detector pages falsely, and which faults it catches, on production traces through modelled servers.
+
+The detector is tuned on small-chunked and large-stalling. The default servers are held out, so do not tune on them.
+"""
+
+import itertools
+import zlib
+from multiprocessing import Pool
+from statistics import median
+from typing import NamedTuple
+
+import click
+
+from collector.data.health import Change
+from collector.data.observation import ScrapeFinished
+from collector.health.detector import Detector
+from collector.health.pace import Pace
+from tests.benchmarks.reporting import judge, table
+from tests.modelled import scenarios, traffic, views
+from tests.modelled.hardware import SERVERS
+from tests.modelled.scenarios import CHANGE_AT, LOADS, SITUATIONS
+from tests.support.programs import ROOT
+
+HELD_OUT = ("small-stalling", "large-chunked")
+TRACES = ("chat", "code", "long")
+VIEWS = ("everything", "no_step_timings", "no_probes", "counters_only", "counted_at_finish", "no_metrics", "in_lumps")
+PAGES = ("slow", "stalled", "first_token_slow")
+PACE = Pace(learn_for=300, accept_after=86400)
+READ_EVERY = 60
+
+LEAST_HEALTHY_HOURS = 100
+MOST_FALSE_PAGES_A_DAY = 0.5
+
+
+class Target(NamedTuple):
+    least_caught: float
+    name: str  # This is the condition that describes the fault.
+    longest_median_delay: float | None = None
+
+
+TARGETS = {
+    "20% slower": Target(0.9, "slow", 150),
+    "40% slower": Target(0.95, "slow", 150),
+    "70% slower": Target(0.95, "slow", 150),
+    "90% slower": Target(0.95, "slow", 150),
+    "40% slower with a surge": Target(0.85, "slow"),
+    "30% slower over an hour": Target(0.9, "slow"),
+    "prefill twice as slow": Target(0.6, "first_token_slow"),
+    "stalls": Target(0.6, "stalled"),
+}
+
+
+class Run(NamedTuple):
+    server: str
+    trace: str
+    load: str
+    situation: str
+
+    def __str__(self):
+        return ", ".join(self)
+
+    @property
+    def healthy_seconds(self):
+        situation = SITUATIONS[self.situation]
+        return situation.seconds if situation.healthy else CHANGE_AT
+
+
+class Replay(NamedTuple):
+    run: Run
+    view: str
+    false_pages: list[Change]
+    true_pages: list[Change]
+    load_ratios: list[float | None]  # There is one for each minute after the learning time.
+
+
+def replay(run, view, observations):
+    detector, pages, load_ratios = Detector(PACE), [], []
+    next_reading = PACE.learn_for
+    for observation in getattr(views, view)(observations):
+        pages += [change for change in detector.observe(observation) if change.opened and change.condition in PAGES]
+        now = observation.scrape.at if isinstance(observation, ScrapeFinished) else observation.at
+        if run.situation == "steady" and now >= next_reading:
+            load_ratios.append(detector.health().readings.load_ratio)
+            next_reading = now + READ_EVERY
+    false_pages = [page for page in pages if page.at <= run.healthy_seconds]
+    true_pages = [page for page in pages if page.at > run.healthy_seconds]
+    return Replay(run, view, false_pages, true_pages, load_ratios)
+
+
+def simulate(run, view_names, paths, seed):
+    """Simulate a run once, and replay it through each view. Its seed does not depend on which other runs are chosen."""
+    traces = {name: traffic.read_trace(path) for name, path in paths.items()}
+    run_seed = zlib.crc32(f"{seed}, {run}".encode())
+    observations = list(scenarios.run(run.server, run.trace, traces, run.load, SITUATIONS[run.situation], run_seed))
+    return [replay(run, view, observations) for view in view_names]
+
+
+def false_page_checks(view, replays):
+    hours = sum(each.run.healthy_seconds for each in replays) / 3600
+    count = sum(len(each.false_pages) for each in replays)
+    daily = 24 * count / hours
+    return [
+        (f"{view}: healthy hours", f"{hours:.1f}", f">= {LEAST_HEALTHY_HOURS}", hours >= LEAST_HEALTHY_HOURS),
+        (
+            f"{view}: false pages a day",
+            f"{daily:.2f} ({count} in all)",
+            f"<= {MOST_FALSE_PAGES_A_DAY}",
+            daily <= MOST_FALSE_PAGES_A_DAY,
+        ),
+    ]
+
+
+def report_faults(view, replays):
+    """Print what was caught of each fault, and return the checks against its targets."""
+    rows, checks = [], []
+    for fault in (name for name, situation in SITUATIONS.items() if not situation.healthy):
+        target = TARGETS[fault]
+        runs = [each.true_pages for each in replays if each.run.situation == fault]
+        delays = [pages[0].at - CHANGE_AT for pages in runs if pages]
+        named = sum(any(page.condition == target.name for page in pages) for pages in runs)
+        delay = f"{median(delays):.0f} s" if delays else "none caught"
+        rows.append((fault, len(runs), len(delays), f"{named} as {target.name}", delay))
+        caught = len(delays) / len(runs)
+        least = target.least_caught
+        checks.append((f"{view}: {fault}, caught", f"{caught:.0%}", f">= {least:.0%}", caught >= least))
+        if target.longest_median_delay:
+            in_time = bool(delays) and median(delays) <= target.longest_median_delay
+            checks.append((f"{view}: {fault}, median delay", delay, f"<= {target.longest_median_delay} s", in_time))
+    table((f"Fault ({view})", "Runs", "Caught", "Under the right name", "Median delay of those caught"), rows)
+    return checks
+
+
+def report_load_ratios(view, replays):
+    """Print each steady run's median `load_ratio` beside the run's mean share of capacity."""
+    rows = []
+    for each in replays:
+        if each.run.situation != "steady":
+            continue
+        known = [ratio for ratio in each.load_ratios if ratio is not None]
+        truth = LOADS[each.run.load]
+        measured = (f"{median(known):.2f}", f"{median(known) - truth:+.2f}") if known else ("unknown", "unknown")
+        rows.append((each.run, truth, *measured, f"{len(known)} of {len(each.load_ratios)}"))
+    table((f"Steady run ({view})", "True share", "Median load_ratio", "Error", "Readings known"), rows)
+
+
+def list_mistakes(replays):
+    for each in replays:
+        for page in each.false_pages:
+            print(f"False page ({each.view}): {each.run}: {page.condition} at {page.at:.0f} s. {page.summary}")
+        if not SITUATIONS[each.run.situation].healthy and not each.true_pages:
+            print(f"Miss ({each.view}): {each.run}")
+
+
+def some_of(*declarations, choices, default):
+    """Return an option that takes several of the choices, separated by commas."""
+
+    def parse(context, option, text):
+        names = dict.fromkeys(text.split(","))
+        return [click.Choice(list(choices)).convert(name, option, context) for name in names]
+
+    text = f"Any of {', '.join(choices)}, separated by commas."
+    return click.option(*declarations, default=",".join(default), callback=parse, show_default=True, help=text)
+
+
+@click.command(help=__doc__)
+@some_of("--servers", choices=SERVERS, default=HELD_OUT)
+@some_of("--views", "view_names", choices=VIEWS, default=("everything", "no_step_timings"))
+@some_of("--traces", choices=TRACES, default=TRACES)
+@some_of("--loads", choices=LOADS, default=LOADS)
+@click.option("--seed", default=0, help="Seed for the arrivals, the servers' noise and the stalls.")
+@click.option("--mistakes", is_flag=True, help="List the false pages and the misses.")
+def main(servers, view_names, traces, loads, seed, mistakes):
+    # Every trace is needed even for a narrower run, because one situation shifts to another trace's prompts.
+    paths = {name: ROOT.parent / "shared" / "traces" / f"{name}.csv.gz" for name in TRACES}
+    absent = [str(path) for path in paths.values() if not path.exists()]
+    if absent:
+        raise click.ClickException(f"these traces, which are not in the repository, are absent: {', '.join(absent)}")
+    runs = [Run(*values) for values in itertools.product(servers, traces, loads, SITUATIONS)]
+    print(f"Simulating {len(runs)} runs on {', '.join(servers)} with seed {seed}.", flush=True)
+    with Pool() as pool:
+        results = pool.starmap(simulate, [(run, view_names, paths, seed) for run in runs], chunksize=1)
+    checks = []
+    for view in view_names:
+        replays = [each for result in results for each in result if each.view == view]
+        checks += false_page_checks(view, replays)
+        checks += report_faults(view, replays)
+        report_load_ratios(view, replays)
+        if mistakes:
+            list_mistakes(replays)
+    judge(checks)
+
+
+if __name__ == "__main__":
+    main()
