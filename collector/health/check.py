@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from itertools import islice
 from statistics import median
 from typing import NamedTuple
 
@@ -111,9 +112,18 @@ class Check:
     def is_judging(self, now: float) -> bool:
         return self.baseline.ready and self.evidence.is_fresh(now, self._pace)
 
-    def has_just_been_long(self) -> bool:
-        """Tell whether the latest sample was clearly too long. That is the first sign of a fault with few samples."""
-        return bool(self.comparisons) and self.comparisons[-1].vote > _CLEAR_VOTE
+    def has_just_been_long(self, times: int = 1) -> bool:
+        """Tell whether the latest samples were clearly too long. That is the first sign of a fault with few samples."""
+        latest = list(islice(reversed(self.comparisons), times))
+        return len(latest) == times and all(comparison.vote > _CLEAR_VOTE for comparison in latest)
+
+    def add_timeout(self, at: float) -> None:
+        """A server that has slowed soon fills up, and probes no longer get through. The last ones that did stand."""
+        if self.has_just_been_long(times=2):
+            self.evidence.add(at, 1.0, self._pace)
+
+    def last_ratio(self) -> float | None:
+        return self.ratio(self.comparisons[-1].sample.at) if self.comparisons else None
 
     def recent(self, now: float) -> list[Comparison]:
         """Return the comparisons of the last two minutes that say something. In an incident they start with it."""

@@ -40,6 +40,9 @@ class ProbeTiming:
     def add(self, probe: ProbeFinished) -> None:
         """A probe waits for `place`, which is called once the load during it is as well known as it will be."""
         record = probe.record
+        if record.outcome == "timeout":
+            for check in self._checks.of_kind("step", "step without load"):
+                check.add_timeout(probe.at)
         if record.outcome != "ok" or not record.timings_trusted:
             return
         phases = record.phases or {}

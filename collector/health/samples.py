@@ -10,6 +10,7 @@ from collector.health.regression import Prior, Sample
 _LONG_PROMPT = 50_000  # At about this length, attention doubles what a prompt token costs.
 _SHORT_REQUEST_SECONDS = 8.0
 _FEWEST_TOKENS = 20
+_FEWEST_STEPS = 5
 _BUSY_REQUESTS = 2
 _CALM_QUEUE_SHARE = 0.15
 _GAUGE_NOISE = 0.2
@@ -77,7 +78,7 @@ def _mean_step_load(window: Sequence[Interval], weights: Sequence[float]) -> tup
 def decode_step_sample(window: Sequence[Interval]) -> Sample | None:
     """Take the mean decode step from a server that times its steps."""
     steps = total_timings(window, "decode_step")
-    if steps.count < _FEWEST_TOKENS or steps.sum <= 0:
+    if steps.count < _FEWEST_STEPS or steps.sum <= 0:
         return None
     batch, context = _mean_step_load(window, [interval.added_timings("decode_step").count for interval in window])
     if window[-1].after.live:  # The tokens of each step give its batch exactly. Each prefill has made one of them.

@@ -118,7 +118,9 @@ class SpeedJudge:
         if self._culprit or (seems_slow and not self._is_late):
             return fine("First tokens are not judged apart while all generation seems slow.")
         for check in late_checks:
-            if check.evidence.is_open:
+            # A slow prefill is a fault of its own only if steps are known to be as usual.
+            may_be_all_slow = check in self._checks.of_kind("prefill") and not self._checks.usual_step_ratio(now)
+            if check.evidence.is_open and (self._is_late or not may_be_all_slow):
                 return Finding(True, lambda: self._describe_late(now, check), check.evidence.since)  # noqa: B023
         if self._interrupted_by == "first_token_slow":
             since = self._traffic.interruptions.since
@@ -147,7 +149,7 @@ class SpeedJudge:
         check = self._deciding_check(now)
         if check is None:
             return None
-        ratio = check.ratio(now) or (check.ratio(check.evidence.latest or now) if self._culprit else None)
+        ratio = check.ratio(now) or (check.last_ratio() if self._culprit else None)
         return 1 / ratio if ratio else None
 
     def is_in_doubt(self, now: float) -> bool:
