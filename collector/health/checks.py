@@ -61,12 +61,15 @@ class Checks:
 
     def usual_step_ratio(self, now: float) -> float | None:
         """Return the time of a step over the usual one, if steps are measured directly and are as usual."""
+        # Once the server's own steps look long, only a probe from the same half minute can speak against them.
+        is_disputed = any(check.has_just_been_long() for check in self.judging(now, "server step"))
+        oldest = now - (0.5 if is_disputed else 1.5) * self._pace.minute
         for kind in ("step", "server step"):
             recent = [comparison for check in self.judging(now, kind) for comparison in check.recent(now)]
             if len(recent) < 2:
                 continue
             latest = max(recent, key=lambda comparison: comparison.sample.at)
-            if now - latest.sample.at > 1.5 * self._pace.minute:
+            if latest.sample.at < oldest:
                 continue
             if not latest.is_usual or self.any_suspicious(now, kind):
                 return None

@@ -170,8 +170,10 @@ def busy_time_sample(window: Sequence[Interval]) -> Sample | None:
     """Take the time for each decode step, prefills included, from intervals in which the server was always busy."""
     steps_each = [_steps(interval) for interval in window]
     steps = sum(steps_each)
-    if steps < 1:  # One long prefill has filled the window, or else the server hangs. Neither gives a speed.
+    # If one long prefill has filled the window, or the server hangs, there is no speed. Several prefills give one.
+    if steps < 1 and total(window, "output_tokens") < _FEWEST_STEPS:
         return None
+    steps = max(steps, 1.0)
     batch, context = _mean_step_load(window, steps_each)
     prefill = (max(amount, 0.0) / steps for amount in _total_prefill(window))
     seconds = sum(interval.seconds for interval in window)

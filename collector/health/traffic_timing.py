@@ -18,7 +18,9 @@ _LONG_PROMPT = 12_000
 _MISPLACED_PART = 0.08  # If more of a stream's time may be prefill that was counted in another window, it is not used.
 _LONGEST_WINDOW_MINUTES = 2
 _BURST_NOISE = 0.6
-_PROMPT_NOISE = 0.3
+_LONG_PROMPT_NOISE = 0.3
+_QUEUE_NOISE = 0.2
+_MOST_PROMPT_NOISE = 0.5
 _LEAST_INTERRUPTION = 0.06
 _TELLING_PREFILL_PART = 0.2
 
@@ -60,17 +62,20 @@ class TrafficTiming:
         is_full = any(each.after.gauges.get("kv_cache_usage_ratio", 0) >= _FULL_CACHE for each in window)
         allowance = _FULL_CACHE_ALLOWANCE if is_full else 0.0
         traffic = self._with_burst_noise(traffic, window) if traffic else self._busy_time_sample(window, wanted)
+        self._judge_server_timings(window, allowance, may_learn)
         if traffic and "requests_running" in interval.after.gauges:
             self._judge_traffic(self._with_prompt_noise(traffic, window), allowance, may_learn)
-        for kind, sample in (
-            ("server step", samples.decode_step_sample(window)),
-            ("prefill", samples.prefill_sample(window)),
-            ("server first token", samples.first_token_sample(window)),
-        ):
-            if sample and kind != "server step":
-                sample = structs.replace(sample, noise=_PROMPT_NOISE * _length_of_prompts(window))
-            if sample:
-                self._checks.get(kind).add(sample, may_learn, allowance)
+
+    def _judge_server_timings(self, window: list[Interval], allowance: float, may_learn: bool) -> None:
+        if step := samples.decode_step_sample(window):
+            self._checks.get("server step").add(step, may_learn, allowance)
+        noise = _noise_of_prompts(window)
+        if noise > _MOST_PROMPT_NOISE:
+            return
+        if prefill := samples.prefill_sample(window):
+            self._checks.get("prefill").add(structs.replace(prefill, noise=noise), may_learn, allowance)
+        if first_token := samples.first_token_sample(window):
+            self._checks.get("server first token").add(structs.replace(first_token, noise=noise), may_learn, allowance)
 
     def _busy_time_sample(self, window: list[Interval], wanted_seconds: float) -> Sample | None:
         """Busy intervals are kept from one window to the next, until there are enough."""
@@ -88,9 +93,8 @@ class TrafficTiming:
         return structs.replace(sample, noise=sample.noise * (1 - self._checks.prefill_part(sample, highest=True)))
 
     def _with_prompt_noise(self, sample: Sample, window: list[Interval]) -> Sample:
-        """The counters give only means, which say less about the cost of prompts the longer they are."""
         part, length = self._checks.prefill_part(sample, highest=True), _length_of_prompts(window)
-        noise = math.hypot(sample.noise, part * (0.06 + _PROMPT_NOISE * length), 0.08 * length)
+        noise = math.hypot(sample.noise, part * _noise_of_prompts(window), 0.08 * length)
         return structs.replace(sample, noise=noise)
 
     def _with_burst_noise(self, sample: Sample, window: list[Interval]) -> Sample:
@@ -121,3 +125,13 @@ class TrafficTiming:
 def _length_of_prompts(window: list[Interval]) -> float:
     """Return 0 for short prompts, rising to 1 for very long ones."""
     return min(max(interval.prompt_tokens or 0 for interval in window) / _LONG_PROMPT, 1.0)
+
+
+def _noise_of_prompts(window: list[Interval]) -> float:
+    """Return how uncertain the prompt work of a window is.
+
+    The counters give only means, which say less about the cost of prompts the longer they are.
+    Where prompts are counted on arrival, a queue also hides which of them have been computed.
+    """
+    is_hidden = window[-1].after.prompts_counted_on_arrival and all(each.load_after.waiting for each in window)
+    return 0.06 + _LONG_PROMPT_NOISE * _length_of_prompts(window) + (_QUEUE_NOISE if is_hidden else 0.0)
