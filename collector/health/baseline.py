@@ -17,6 +17,7 @@ _LONGEST_BETWEEN_FITS = 900.0
 _OPEN_ENDED_FROM = 4  # From this index on, features count prompt work, whose cost is known to grow in proportion.
 _NEW_LOAD_DOUBT = 0.3  # With this much doubt a load is new to us, and waiting to learn it would only keep us blind.
 _EXTRAPOLATION_DOUBT = 0.5  # This share of what the fit predicts beyond the load that it has seen is in doubt.
+_MOST_MISPLACED = 0.5
 
 
 class Expectation(NamedTuple):
@@ -63,10 +64,21 @@ class Baseline:
         if self.fit is None:
             return None
         seconds = self.fit.predict(features)
-        bounded = map(min, features[:_OPEN_ENDED_FROM], self._highest)
-        within_experience = self.fit.predict([*bounded, *features[_OPEN_ENDED_FROM:]])
-        doubt = 2 * self.fit.standard_error(features) + _EXTRAPOLATION_DOUBT * (seconds - within_experience)
+        doubt = 2 * self.fit.standard_error(features) + self._doubt_beyond_experience(self.fit, features)
         return Expectation(seconds, math.log1p(doubt / seconds), self.fit.noise)
+
+    def _doubt_beyond_experience(self, known: Fit, features: Vector) -> float:
+        """Return the seconds by which a load may cost more than predicted, if it is higher than any that was seen.
+
+        Batch and context rise together, so the fit may have given the cost of one to the other.
+        That shows only when one of them outgrows the other, as it does when prompts get longer.
+        """
+        costs, load, highest = (vector[1:_OPEN_ENDED_FROM] for vector in (known.costs, features, self._highest))
+        seen_cost = dot(costs, list(map(min, load, highest)))
+        growth = max((now / most for now, most in zip(load, highest, strict=True) if most > 0), default=1.0)
+        predicted_cost = dot(costs, load)
+        misplaced_cost = min(seen_cost * growth, predicted_cost + _MOST_MISPLACED * known.predict(features))
+        return _EXTRAPOLATION_DOUBT * (max(predicted_cost, misplaced_cost) - seen_cost)
 
     def offer(self, sample: Sample, expectation: Expectation | None) -> None:
         """Take a sample from a time at which nothing seemed wrong. It is learned only if that stays so for a while."""

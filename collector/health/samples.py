@@ -25,9 +25,9 @@ TRAFFIC = Standard(
     Prior(means=(*_STEP_PRIOR.means, 0.005, 0.005), deviations=(*_STEP_PRIOR.deviations, 0.1, 0.02)), tolerance=0.1
 )
 # A prefill costs a constant, plus something for each token, and for the attention among them.
-PREFILL = Standard(Prior(means=(0.2, 0.5, 0.5), deviations=(1.0, 10.0, 10.0)), tolerance=0.35)
+PREFILL = Standard(Prior(means=(0.2, 0.5, 0.5), deviations=(1.0, 10.0, 10.0)), tolerance=0.25)
 FIRST_TOKEN = Standard(_STEP_PRIOR, tolerance=0.7, least_excess=0.15)
-FIRST_TOKEN_OF_ALL = Standard(PREFILL.prior, tolerance=0.7, least_excess=0.15)
+FIRST_TOKEN_OF_ALL = Standard(PREFILL.prior, tolerance=0.4, least_excess=0.1)
 STEP_FEATURES = len(_STEP_PRIOR.means)
 
 
