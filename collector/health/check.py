@@ -19,6 +19,7 @@ _TOLERANCE_WHILE_OPEN = 0.7  # An incident ends only when times are well back in
 _MOST_DOUBT = 0.5
 _EXCUSED_VOTE = -0.3
 _CLEAR_VOTE = 0.5
+_AGREEMENT = 0.12
 _LEAST_TRUST = 0.05
 
 
@@ -105,9 +106,18 @@ class Check:
         noise = math.hypot(expected.noise, sample.noise)
         tolerance = math.hypot(self._standard.tolerance, noise)
         ratio = sample.seconds / expected.seconds
-        vote = vote_on(ratio, tolerance, expected.doubt + allowance, noise, self.evidence.is_open)
+        # A slower server fills up, which takes it to loads that are less well known. An unchanged ratio says it all.
+        doubts = [each.expected.doubt for each in self.agreeing(sample.at, ratio) if each.vote > _CLEAR_VOTE]
+        doubt = min([expected.doubt, *doubts])
+        vote = vote_on(ratio, tolerance, doubt + allowance, noise, self.evidence.is_open)
         # Interference can make a sample long but never short, so a usual sample counts in full.
         return vote * sample.trust if vote > 0 else vote
+
+    def agreeing(self, now: float, ratio: float) -> list[Comparison]:
+        """Return the recent comparisons that were too long by about this ratio."""
+        if not self.evidence.score:
+            return []
+        return [each for each in self.recent(now) if each.vote > 0 and abs(math.log(ratio / each.ratio)) < _AGREEMENT]
 
     def is_judging(self, now: float) -> bool:
         return self.baseline.ready and self.evidence.is_fresh(now, self._pace)

@@ -17,7 +17,6 @@ from collector.health.pauses import Pauses
 from collector.health.regression import Sample, dot
 
 _TRUST_WITHOUT_LOAD = 0.7
-_AGREEMENT = 0.15
 _SHARE_OF_LOAD_RANGE = 0.4
 _NEGLIGIBLE_QUEUE = samples.FIRST_TOKEN.least_excess
 _INHERITED_TRUST = 0.9
@@ -166,10 +165,5 @@ def _trust_from_agreement(check: Check, sample: Sample) -> float:
     expected = check.baseline.expect(sample.features)
     if expected is None:
         return 0.0
-    ratio = sample.seconds / expected.seconds
-    agreeing = [
-        earlier.sample.trust
-        for earlier in check.recent(sample.at)
-        if earlier.vote > 0 and abs(math.log(ratio / earlier.ratio)) < _AGREEMENT
-    ]
-    return _INHERITED_TRUST * max(agreeing, default=0.0)
+    agreeing = check.agreeing(sample.at, sample.seconds / expected.seconds)
+    return _INHERITED_TRUST * max((earlier.sample.trust for earlier in agreeing), default=0.0)
