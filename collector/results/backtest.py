@@ -1,13 +1,12 @@
 """Run the sidecar's detector over a recording, and list the incidents that it finds."""
 
 import math
-from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
 
 from collector.base.errors import ConfigError
-from collector.data.health import Change, Health
+from collector.data.health import Condition
 from collector.health.detector import Detector
 from collector.health.pace import Pace
 from collector.results.recording import Entry, Recorded, read_recording, time_of
@@ -25,6 +24,8 @@ ALERTS = {
 }
 DROP_ALERT = ("TokenThroughputDrop", "page")
 DROP_RATIO = 0.75
+STARTUP_SECONDS = 900  # A server beside a fresh sidecar may take this long to load its model.
+_SECONDS_AFTER_LOADING = 120  # The failures of a server that was loading stay in the detector's count for this long.
 _LOOKS_IN_A_MINUTE = 4  # The whole verdict is read as often as Prometheus would scrape it.
 
 
@@ -34,7 +35,7 @@ class Incident(Struct, kw_only=True):
     file: str
     target: str
     condition: str
-    start: float  # This is when the condition opened.
+    start: float  # This is when the condition opened, or when a server's time to load ran out.
     end: float | None = None
     summary: str  # This is the evidence at the start.
     since: float | None  # This is when the fault began.
@@ -69,22 +70,25 @@ class _Replay:
         self._detector = Detector(pace)
         self._open: dict[str, Incident] = {}
         self._looked_at = -math.inf
+        self._loading_at = -math.inf  # This is when the server last seemed to be loading its model.
         self._has_judged = False
 
     def observe(self, observation: Recorded) -> None:
         changes = self._detector.observe(observation)
         self.result.last = max(self.result.last, time_of(observation))
         if changes or self.result.last - self._looked_at >= self._pace.minute / _LOOKS_IN_A_MINUTE:
-            self.look(changes)
+            self.look()
 
-    def look(self, changes: Iterable[Change] = ()) -> None:
+    def look(self) -> None:
         """Read the whole verdict, which costs more than an observation does."""
         health, now = self._detector.health(), self.result.last
-        for change in changes:
-            if change.opened:
-                self._open_incident(change, health)
-            else:
-                self._open.pop(change.condition).end = change.at
+        if health.starting:
+            self._loading_at = now
+        for name, condition in health.conditions.items():
+            if name in self._open and not condition.holds:
+                self._open.pop(name).end = now
+            elif name not in self._open and condition.holds and not self._is_excused(name, now):
+                self._open_incident(name, condition, now)
         if "slow" in self._open:
             _follow_slowdown(self._open["slow"], health.readings.lowest_speed_ratio, now)
 
@@ -95,20 +99,25 @@ class _Replay:
         self.result.why_unjudged = None if self._has_judged else slow.summary
         self._looked_at = now
 
-    def _open_incident(self, change: Change, health: Health) -> None:
-        alert, severity = ALERTS[change.condition]
+    def _is_excused(self, name: str, now: float) -> bool:
+        """The rules do not page for failing probes while the server may be loading its model."""
+        was_loading = now - self._loading_at <= _SECONDS_AFTER_LOADING
+        return name == "probes_failing" and was_loading and now - self.result.first < STARTUP_SECONDS
+
+    def _open_incident(self, name: str, condition: Condition, now: float) -> None:
+        alert, severity = ALERTS[name]
         incident = Incident(
             file=self._file,
             target=self.result.name,
-            condition=change.condition,
-            start=change.at,
-            summary=change.summary,
-            since=health.conditions[change.condition].since,
+            condition=name,
+            start=now,
+            summary=condition.summary,
+            since=condition.since,
             alert=alert,
             severity=severity,
-            paged_at=change.at if severity == "page" else None,
+            paged_at=now if severity == "page" else None,
         )
-        self._open[change.condition] = incident
+        self._open[name] = incident
         self.result.incidents.append(incident)
 
 

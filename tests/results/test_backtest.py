@@ -6,7 +6,10 @@ import pytest
 from pytest import approx
 
 from collector.data.health import CONDITIONS
-from collector.results.backtest import ALERTS, run_backtest
+from collector.data.observation import ProbeFinished
+from collector.data.record import Record
+from collector.results.backtest import ALERTS, DROP_ALERT, DROP_RATIO, STARTUP_SECONDS, run_backtest
+from tests.alerts import rules
 from tests.support.programs import shared, tokenpulse
 from tests.support.recordings import PACE, STORED, STORED_START, observations, recording
 
@@ -52,6 +55,30 @@ def test_a_slowdown_warns_until_it_is_deep_enough_to_page(saved):
     [incident] = run_backtest(saved(observations((15, 1), (10, 0.82), (10, 0.5))), PACE).targets[0].incidents
     assert incident.alert == "TokenThroughputDrop"
     assert incident.start < 1500 < incident.paged_at
+
+
+def refusals(start, end):
+    for at in range(start, end, 10):
+        record = Record(started_at=at, mode="stream", outcome="unreachable", duration_seconds=0.001)
+        yield ProbeFinished("t", at, "default", record)
+
+
+def test_a_server_that_loads_in_time_does_not_page(saved):
+    file = saved(refusals(0, 300), observations((10, 1), start=300))
+    assert run_backtest(file, PACE).targets[0].incidents == []
+
+
+def test_a_server_that_never_loads_pages_when_its_time_is_up(saved):
+    [incident] = run_backtest(saved(refusals(0, 1200)), PACE).targets[0].incidents
+    assert incident.alert == "ProbesFailing"
+    assert incident.since == 0
+    assert incident.paged_at == approx(900, abs=30)
+
+
+def test_a_server_that_has_answered_gets_no_time_to_load(saved):
+    [incident] = run_backtest(saved(observations((3, 1)), refusals(180, 600)), PACE).targets[0].incidents
+    assert incident.alert == "ProbesFailing"
+    assert incident.paged_at < 300
 
 
 @pytest.mark.parametrize(
@@ -103,3 +130,24 @@ def test_a_recording_without_a_format_number_opens():
 
 def test_every_condition_has_an_alert():
     assert set(ALERTS) == set(CONDITIONS)
+
+
+@pytest.mark.parametrize(("alert", "severity"), [*ALERTS.values(), DROP_ALERT])
+def test_each_alert_is_shipped_with_the_same_severity(alert, severity):
+    assert rules.SEVERITY[alert] == {"page": "critical", "warning": "warning"}[severity]
+
+
+@pytest.mark.parametrize("condition", sorted(set(CONDITIONS) - {"slow", "probes_failing"}))
+def test_an_alert_that_reads_a_condition_directly_reads_the_same_one(condition):
+    alert, _ = ALERTS[condition]
+    [rule] = [rule for rule in rules.ALERTS if rule["alert"] == alert]
+    assert f'tokenpulse_condition{{condition="{condition}"}} == 1' in rule["expr"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("threshold:tokenpulse_slow:ratio", DROP_RATIO), ("threshold:tokenpulse_startup:seconds", STARTUP_SECONDS)],
+)
+def test_each_threshold_is_the_shipped_one(name, value):
+    [rule] = [rule for rule in rules.RECORDS if rule["record"] == name]
+    assert rule["expr"] == f"vector({value})"
