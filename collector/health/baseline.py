@@ -17,7 +17,7 @@ _LONGEST_BETWEEN_FITS = 900.0
 _OPEN_ENDED_FROM = 4  # From this index on, features count prompt work, whose cost is known to grow in proportion.
 _NEW_LOAD_DOUBT = 0.3  # With this much doubt a load is new to us, and waiting to learn it would only keep us blind.
 _EXTRAPOLATION_DOUBT = 0.5  # This share of what the fit predicts beyond the load that it has seen is in doubt.
-_MOST_MISPLACED = 0.5
+_CONTEXT_LEAD = 1.2
 
 
 class Expectation(NamedTuple):
@@ -44,6 +44,9 @@ def _cell(sample: Sample, prior: Prior) -> tuple[int, ...]:
 class Baseline:
     def __init__(self, prior: Prior, pace: Pace, memory: Memory | None = None) -> None:
         self.memory = memory or Memory()
+        saved = self.memory.learned + self.memory.waiting
+        if any(len(sample.features) != len(prior.means) for sample in saved):
+            self.memory = Memory()  # These samples describe the load in another way, and cannot be compared.
         self._prior = prior
         self._pace = pace
         self._cells: dict[tuple[int, ...], list[Sample]] = {}
@@ -71,14 +74,16 @@ class Baseline:
         """Return the seconds by which a load may cost more than predicted, if it is higher than any that was seen.
 
         Batch and context rise together, so the fit may have given the cost of one to the other.
-        That shows only when one of them outgrows the other, as it does when prompts get longer.
+        That shows only when the context outgrows the batch, as it does when prompts get longer.
         """
         costs, load, highest = (vector[1:_OPEN_ENDED_FROM] for vector in (known.costs, features, self._highest))
-        seen_cost = dot(costs, list(map(min, load, highest)))
-        growth = max((now / most for now, most in zip(load, highest, strict=True) if most > 0), default=1.0)
         predicted_cost = dot(costs, load)
-        misplaced_cost = min(seen_cost * growth, predicted_cost + _MOST_MISPLACED * known.predict(features))
-        return _EXTRAPOLATION_DOUBT * (max(predicted_cost, misplaced_cost) - seen_cost)
+        unseen_cost = predicted_cost - dot(costs, list(map(min, load, highest)))
+        if not load or highest[-1] <= 0:
+            return _EXTRAPOLATION_DOUBT * unseen_cost
+        cost_if_all_context = dot(costs, highest) * load[-1] / highest[-1]
+        misplaced_cost = min(cost_if_all_context - _CONTEXT_LEAD * predicted_cost, known.predict(features))
+        return _EXTRAPOLATION_DOUBT * (unseen_cost + max(misplaced_cost, 0.0))
 
     def offer(self, sample: Sample, expectation: Expectation | None) -> None:
         """Take a sample from a time at which nothing seemed wrong. It is learned only if that stays so for a while."""

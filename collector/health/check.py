@@ -20,6 +20,7 @@ _MOST_DOUBT = 0.5
 _EXCUSED_VOTE = -0.3
 _CLEAR_VOTE = 0.5
 _AGREEMENT = 0.12
+_TOLERATED_SCATTER = 0.7  # Scatter averages out over the votes, so less than its standard deviation is tolerated.
 _LEAST_TRUST = 0.05
 
 
@@ -104,7 +105,7 @@ class Check:
         if sample.seconds - expected.seconds < self._standard.least_excess:
             return -1.0
         noise = math.hypot(expected.noise, sample.noise)
-        tolerance = math.hypot(self._standard.tolerance, noise)
+        tolerance = math.hypot(self._standard.tolerance, _TOLERATED_SCATTER * expected.noise, sample.noise)
         ratio = sample.seconds / expected.seconds
         # A slower server fills up, which takes it to loads that are less well known. An unchanged ratio says it all.
         doubts = [each.expected.doubt for each in self.agreeing(sample.at, ratio) if each.vote > _CLEAR_VOTE]

@@ -49,6 +49,11 @@ class Checks:
     def of_kind(self, *kinds: str) -> list[Check]:
         return [check for kind in kinds for check in self._by_kind[kind].values()]
 
+    def freshest(self, *kinds: str) -> list[Check]:
+        """Return the check of each kind that has learned last. The others may be of probes that are gone."""
+        groups = (self.of_kind(kind) for kind in kinds)
+        return [max(checks, key=lambda check: check.baseline.memory.latest or 0) for checks in groups if checks]
+
     def judging(self, now: float, *kinds: str) -> list[Check]:
         return [check for check in self.of_kind(*kinds) if check.is_judging(now)]
 
@@ -71,9 +76,10 @@ class Checks:
             latest = max(recent, key=lambda comparison: comparison.sample.at)
             if latest.sample.at < oldest:
                 continue
-            if not latest.is_usual or self.any_suspicious(now, kind):
+            if latest.vote > 0 or self.any_suspicious(now, kind):
                 return None
-            return median(comparison.ratio for comparison in recent if comparison.is_usual)
+            if latest.is_usual:
+                return median(comparison.ratio for comparison in recent if comparison.is_usual)
         return None
 
     def _traffic_costs(self) -> list[float] | None:

@@ -4,7 +4,7 @@ import math
 
 from msgspec import Struct
 
-from collector.health.finding import amount, clock
+from collector.health.finding import amount, clock, counted
 from collector.health.load import Interval, LoadTracker
 from collector.health.pace import Pace
 
@@ -42,14 +42,16 @@ def _differs(now: float, usual: float) -> bool:
 
 def describe_load(usual: Usual, load: LoadTracker, now: float, pace: Pace) -> str:
     window = load.between(now - pace.minute, now)
-    if not window or not usual.seconds or "requests_running" not in window[-1].after.gauges:
+    if not window or "requests_running" not in window[-1].after.gauges:
         return "The server's load is not known."
     batch = sum(interval.load_after.running for interval in window) / len(window)
+    if not usual.seconds:
+        return f"The batch holds {counted(batch, 'request')}."
     prompt_tokens = recent_prompt_tokens(load, now, pace)
     batch_differs = _differs(batch, usual.batch) and abs(batch - usual.batch) >= _NOTABLE_BATCH
     about_batch = "The batch size is as usual."
     if batch_differs:
-        about_batch = f"The batch holds {amount(batch)} requests where {amount(usual.batch)} is usual."
+        about_batch = f"The batch holds {counted(batch, 'request')} where {amount(usual.batch)} is usual."
     if not (prompt_tokens and usual.prompt_tokens):
         return about_batch
     if _differs(prompt_tokens, usual.prompt_tokens):

@@ -6,6 +6,7 @@ its streams, and their other gaps stay true. Which kind this server is, is learn
 
 from typing import NamedTuple
 
+from collector.data.record import Record
 from collector.health.load import Interval
 
 _PROMPT_THAT_SPANS_A_PROBE = 8000
@@ -24,8 +25,12 @@ class Exposure(NamedTuple):
     chance: float  # This is the chance of cover on a server that prefills in chunks.
 
 
-def exposure_to_prefill(prefill_share: float, mean_gap_in_steps: float, intervals: list[Interval]) -> Exposure:
-    if mean_gap_in_steps >= _UNEVEN_GAPS:
+def has_uneven_gaps(record: Record, step_seconds: float) -> bool:
+    return (record.tpot_seconds or 0) >= _UNEVEN_GAPS * step_seconds
+
+
+def exposure_to_prefill(prefill_share: float, is_uneven: bool, intervals: list[Interval]) -> Exposure:
+    if is_uneven:
         return Exposure(is_dense=False, chance=0.1 * prefill_share)
     has_queue = any(interval.load_before.waiting or interval.load_after.waiting for interval in intervals)
     if prefill_share > (_DENSE_SHARE_WITH_A_QUEUE if has_queue else _DENSE_SHARE):

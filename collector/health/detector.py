@@ -13,7 +13,7 @@ from collector.health.buffering import BufferingJudge
 from collector.health.checks import Checks, ChecksState
 from collector.health.evidence import Evidence
 from collector.health.failures import ProbeFailureJudge, UserFailureJudge
-from collector.health.finding import Finding, unknown
+from collector.health.finding import Finding, duration, unknown
 from collector.health.hang import HangJudge
 from collector.health.inherited import Inherited
 from collector.health.load import LoadTracker
@@ -55,20 +55,22 @@ class Detector:
         self._buffering = BufferingJudge(self._pace)
         self._start_learning(state)
         self._findings: dict[str, Finding] = {}
+        self._accepted: set[str] = set()
         self._open_since: dict[str, float] = {}
         self._inherited = Inherited(pace, state.open_since, state.saved_at)
         self._probe_failures.may_be_loading = state.open_since.keys().isdisjoint(("probes_failing", "stalled"))
         self._first_success: float | None = None
         self._last_success = -math.inf
-        self._success_interval = 0.0
+        self._last_attempt: float | None = None
+        self._attempt_interval = 0.0
         self._last_scrape: Scrape | None = None
         self._scrape_interval = 0.0
 
     def _start_learning(self, state: DetectorState) -> None:
         self._checks = Checks(self._pace, state.checks)
         pauses = Pauses(self._pace, self._load, self._checks)
-        self._probe_timing = ProbeTiming(self._pace, self._load, self._checks, pauses)
         self._traffic_timing = TrafficTiming(self._pace, self._checks, state.interruptions or Evidence())
+        self._probe_timing = ProbeTiming(self._pace, self._load, self._checks, pauses, self._traffic_timing)
         self._speed = SpeedJudge(self._pace, self._checks, self._probe_timing, self._traffic_timing, pauses)
         self._overload = OverloadJudge(self._pace, self._load)
         self._usual = state.usual or context.Usual()
@@ -116,9 +118,13 @@ class Detector:
 
     def _note_success(self, at: float) -> None:
         self._first_success = at if self._first_success is None else self._first_success
-        if self._last_success > -math.inf:
-            self._success_interval = max(at - self._last_success, 0.9 * self._success_interval)
         self._last_success = at
+
+    def _note_attempt(self, at: float) -> None:
+        """The status is unknown once a few attempts in a row have failed, however far apart they are."""
+        if self._last_attempt is not None:
+            self._attempt_interval = max(at - self._last_attempt, 0.9 * self._attempt_interval)
+        self._last_attempt = at
 
     def _is_cold(self, at: float) -> bool:
         """A server's first requests are slow while it warms up, so they are neither learned nor judged."""
@@ -134,6 +140,7 @@ class Detector:
         if self._last_scrape:
             self._scrape_interval = scrape.at - self._last_scrape.at
         self._last_scrape = scrape
+        self._note_attempt(scrape.at)
         if scrape.snapshot:
             self._note_success(scrape.at)
             self._probe_failures.may_be_loading = False
@@ -157,6 +164,7 @@ class Detector:
         return now - scrape.at <= max(3 * self._scrape_interval, self._pace.minute / 2)
 
     def _add_probe(self, probe: ProbeFinished) -> None:
+        self._note_attempt(probe.at)
         if probe.record.outcome == "ok":
             self._note_success(probe.at)
         has_metrics = self._has_metrics(probe.at)
@@ -172,6 +180,7 @@ class Detector:
     def advance(self, now: float) -> list[Change]:
         """Judge the conditions at this time, and return those that opened or closed."""
         now = self._now = max(now, self._now)
+        self._accepted = set()
         self._accept_a_lasting_change(now)
         judged = self._judge(now).items()
         self._findings = {name: self._inherited.carry_on(name, finding, now) for name, finding in judged}
@@ -199,6 +208,7 @@ class Detector:
         for name in ("slow", "first_token_slow"):
             if now - self._open_since.get(name, now) > self._pace.accept_after:
                 self._start_learning(DetectorState())
+                self._accepted = self._open_since.keys() & {"slow", "first_token_slow"}
 
     def _judge(self, now: float) -> dict[str, Finding]:
         slow, first_token_slow, pausing = self._speed.diagnose(now)
@@ -217,6 +227,8 @@ class Detector:
         }
 
     def _summary(self, name: str) -> str:
+        if name in self._accepted:
+            return f"It has lasted for {duration(self._pace.accept_after)}, so it is learned as the usual speed."
         sentences = [self._findings[name].describe()]
         if name in self._open_since:
             if name in ("slow", "first_token_slow", "overloaded"):
@@ -258,5 +270,5 @@ class Detector:
         for name in CONDITIONS:
             if name in self._open_since:
                 return name
-        is_observed = now - self._last_success <= max(self._pace.minute, 2.5 * self._success_interval)
+        is_observed = now - self._last_success <= max(self._pace.minute, 2.5 * self._attempt_interval)
         return "ok" if is_observed else "unknown"

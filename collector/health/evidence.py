@@ -6,6 +6,7 @@ from collector.health.pace import Pace
 
 _TO_OPEN = 3.0
 _SUSPICIOUS = 1.0
+_STALE_MINUTES = 15  # After so long without a vote, what has added up says nothing about the present.
 
 
 class Evidence(Struct):
@@ -22,6 +23,8 @@ class Evidence(Struct):
     interval: float = 0.0
 
     def add(self, at: float, vote: float, pace: Pace) -> None:
+        if self.latest is not None and at - self.latest > max(_STALE_MINUTES * pace.minute, 2.5 * self.interval):
+            self.clear()
         half_minute = pace.minute / 2
         self.interval = half_minute / 3 if self.latest is None else max(at - self.latest, 0.0)
         self.latest = at

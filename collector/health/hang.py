@@ -2,7 +2,7 @@
 
 from collector.data.observation import ProbeFinished
 from collector.data.snapshot import Scrape, Snapshot
-from collector.health.finding import Finding, clock, duration, fine, unknown
+from collector.health.finding import Finding, clock, counted, duration, fine, unknown
 from collector.health.pace import Pace
 
 _SILENT_MINUTES = 1.5
@@ -108,7 +108,7 @@ class HangJudge:
         if self._snapshot and self._is_readable and self._snapshot.open_requests:
             gauges = self._snapshot.gauges
             running, waiting = gauges.get("requests_running", 0), gauges.get("requests_waiting", 0)
-            facts.append(f" The server has {running:.0f} requests running and {waiting:.0f} waiting.")
+            facts.append(f" The server has {counted(running, 'request')} running and {waiting:.0f} waiting.")
         if self._timeouts:
-            facts.append(f" {self._timeouts} probes have timed out.")
+            facts.append(f" {counted(self._timeouts, 'probe')} timed out.")
         return f"Nothing has been generated for {duration(now - since)}, since {clock(since)}.{''.join(facts)}"

@@ -35,7 +35,7 @@ def load_ratio(
 ) -> float | None:
     """Return the share of its time that the server would need for the recent traffic if its batch were always full."""
     window = load.between(now - _WINDOW_MINUTES * pace.minute, now)
-    models = [check.baseline for check in checks.of_kind("server step", "step", "traffic") if check.baseline.ready]
+    models = [check.baseline for check in checks.freshest("server step", "step", "traffic") if check.baseline.ready]
     if not window or not models or models[0].fit is None or speed_ratio is None:
         return None
     seconds = sum(interval.seconds for interval in window)

@@ -7,7 +7,7 @@ from collector.data.observation import ProbeFinished
 from collector.health import samples
 from collector.health.checks import Checks
 from collector.health.evidence import Evidence
-from collector.health.finding import Finding, amount, clock, duration, fine, unknown
+from collector.health.finding import Finding, clock, counted, duration, fine, unknown
 from collector.health.load import Interval, LoadTracker
 from collector.health.pace import Pace
 from collector.health.regression import Sample
@@ -95,7 +95,7 @@ class OverloadJudge:
         """Where no queue time is known, a queue that never empties stands in for it."""
         if self.queue_seconds is not None or not all(interval.load_after.waiting >= 1 for interval in window):
             return None
-        return f"The queue never empties, and holds {amount(window[-1].load_after.waiting)} requests"
+        return f"The queue never empties, and holds {counted(window[-1].load_after.waiting, 'request')}"
 
     def _follow_traffic(self, checks: Checks, sample: Sample | None) -> None:
         if sample is None or sample.at <= self._latest_traffic_at:

@@ -91,6 +91,10 @@ class Pauses:
             for load in loads
         )
 
+    def forget_waits(self) -> None:
+        """Waits for a first token have been put down to another cause, and must not count as stalls once it ends."""
+        self._pauses = deque((pause for pause in self._pauses if pause.mid_stream), maxlen=self._pauses.maxlen)
+
     def recent(self, now: float, minutes: float = _WINDOW_MINUTES) -> list[Pause]:
         """If most streams wait, that is no pause but a late first token, and only pauses in mid-stream count."""
         pauses = [pause for pause in self._pauses if now - pause.at <= minutes * self._pace.minute]

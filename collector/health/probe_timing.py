@@ -10,25 +10,31 @@ from collector.data.observation import ProbeFinished
 from collector.health import samples, streams
 from collector.health.check import Check
 from collector.health.checks import Checks
-from collector.health.coverage import Coverage, exposure_to_prefill
+from collector.health.coverage import Coverage, exposure_to_prefill, has_uneven_gaps
 from collector.health.load import Interval, LoadTracker
 from collector.health.pace import Pace
 from collector.health.pauses import Pauses
 from collector.health.regression import Sample, dot
+from collector.health.traffic_timing import TrafficTiming
 
 _TRUST_WITHOUT_LOAD = 0.7
 _SHARE_OF_LOAD_RANGE = 0.4
 _NEGLIGIBLE_QUEUE = samples.FIRST_TOKEN.least_excess
+_SHORT_PROMPT = 64
+_MOSTLY_PREFILL = 0.7
+_STEPS_TO_A_FIRST_TOKEN = 4
+_TRUST_AFTER_A_WAIT = 0.1
 _INHERITED_TRUST = 0.9
 _EXCUSED_PATH_SECONDS = 1.0  # A shorter delay on the path has a warning of its own, and does not page.
 
 
 class ProbeTiming:
-    def __init__(self, pace: Pace, load: LoadTracker, checks: Checks, pauses: Pauses) -> None:
+    def __init__(self, pace: Pace, load: LoadTracker, checks: Checks, pauses: Pauses, traffic: TrafficTiming) -> None:
         self._pace = pace
         self._load = load
         self._checks = checks
         self._pauses = pauses
+        self._traffic = traffic
         self._unplaced: deque[ProbeFinished] = deque(maxlen=256)
         self._speeds: deque[tuple[float, float]] = deque(maxlen=32)
         self._queue_seconds = 0.0
@@ -72,7 +78,10 @@ class ProbeTiming:
     def _judge_without_load(self, probe: ProbeFinished, may_learn: bool) -> None:
         step = streams.step_seconds(probe.record)
         if step:
-            sample = Sample(probe.at, (1.0,), step, trust=_TRUST_WITHOUT_LOAD)
+            # A slower server is as much slower to the first token. A longer wait shows that other prompts came first.
+            has_waited = (probe.record.ttft_seconds or 0) - self._path_seconds > _STEPS_TO_A_FIRST_TOKEN * step
+            is_exposed = has_waited and not has_uneven_gaps(probe.record, step)
+            sample = Sample(probe.at, (1.0,), step, trust=_TRUST_AFTER_A_WAIT if is_exposed else _TRUST_WITHOUT_LOAD)
             self._checks.get("step without load", probe.probe).add(sample, may_learn)
         queue = self._likely_queue(probe, [])
         if queue is not None:
@@ -120,13 +129,25 @@ class ProbeTiming:
     def _judge_step(
         self, probe: ProbeFinished, sample: Sample, intervals: list[Interval], prefill_share: float, may_learn: bool
     ) -> None:
-        mean_gap_in_steps = (probe.record.tpot_seconds or 0) / sample.seconds
-        exposure = exposure_to_prefill(prefill_share, mean_gap_in_steps, intervals)
+        exposure = exposure_to_prefill(prefill_share, has_uneven_gaps(probe.record, sample.seconds), intervals)
         check = self._checks.get("step", probe.probe)
         trust = max((1 - self._coverage.chance(exposure)) ** 2, _trust_from_agreement(check, sample))
+        if self._holds_prefill(sample):
+            trust = 0.0
         comparison = check.add(structs.replace(sample, trust=trust), may_learn)
         if comparison and may_learn:
             self._coverage.learn(exposure, comparison.ratio, intervals)
+
+    def _holds_prefill(self, step: Sample) -> bool:
+        """Tell whether a step is too large a part of the time that all traffic takes for a token, given its prompts.
+
+        That happens on any server that prefills between most steps. A slower server leaves the part as it is.
+        """
+        traffic = self._traffic.latest
+        if traffic is None or step.at - traffic.at > 1.5 * self._pace.minute:
+            return False
+        prefill_part = self._checks.prefill_part(traffic)
+        return prefill_part > _MOSTLY_PREFILL and step.seconds > 2 * (1 - prefill_part) * traffic.seconds
 
     def _likely_queue(self, probe: ProbeFinished, intervals: list[Interval]) -> float | None:
         """Return a probe's queue time, or else an estimate that errs high. None means that it may have been any."""
@@ -151,7 +172,9 @@ class ProbeTiming:
         record = probe.record
         if record.ttft_seconds is None or streams.is_buffered(record):
             return
-        check = self._checks.get("first token", probe.probe)
+        # A probe whose prompt has been set to another size starts a baseline of its own.
+        size_class = round(math.log2(max(record.input_tokens or 0, _SHORT_PROMPT)))
+        check = self._checks.get("first token", f"{probe.probe}, {size_class}")
         path = min((record.phases or {}).get("outside", self._path_seconds), _EXCUSED_PATH_SECONDS)
         seconds = record.ttft_seconds - queue - path
         if seconds > 0.25 * record.ttft_seconds:

@@ -14,6 +14,7 @@ _FEWEST_STEPS = 5
 _BUSY_REQUESTS = 2
 _CALM_QUEUE_SHARE = 0.15
 _GAUGE_NOISE = 0.2
+_NOISE_OF_THE_PAST = 0.5  # Requests that have finished met an earlier load than the one that the gauges show.
 
 # A decode step costs a constant, plus something for each further request, for sharing at all, and for the context.
 _STEP_PRIOR = Prior(means=(0.8, 0.005, 0.0, 1.0), deviations=(1.0, 0.3, 0.12, 3.0))
@@ -134,13 +135,17 @@ def stream_time_sample(window: Sequence[Interval]) -> Sample | None:
     if tokens < _FEWEST_TOKENS or seconds <= 0:
         return None
     # In bursts, a prefill holds up far more streams than run on average. Bursts show as time in the queue.
-    if total_timings(window, "queue").sum > _CALM_QUEUE_SHARE * seconds:
+    # A server that is never idle has no such bursts, and if it counts only at finish, this is all that it tells.
+    has_queue = total_timings(window, "queue").sum > _CALM_QUEUE_SHARE * seconds
+    is_never_idle = all(interval.after.open_requests >= _BUSY_REQUESTS for interval in window)
+    if has_queue and (window[-1].after.live or not is_never_idle):
         return None
     batch, context = _mean_step_load(window, [interval.added("output_tokens") for interval in window])
     # A prefill holds up the streams that are running, and its own request if that is timed from its admission.
     streams = seconds / (window[-1].end - window[0].start) + ("inter_token" not in window[-1].after.histograms)
+    noise = _NOISE_OF_THE_PAST if has_queue else 0.0
     prefill = (max(streams * amount, 0.0) / tokens for amount in _total_prefill(window))
-    return Sample(window[-1].end, (*step_features(batch, context), *prefill), seconds / tokens)
+    return Sample(window[-1].end, (*step_features(batch, context), *prefill), seconds / tokens, noise)
 
 
 def burstiness(window: Sequence[Interval]) -> float:

@@ -24,6 +24,7 @@ _BACK_TO_USUAL = 1.1
 _DOUBTFUL_SPEED = 0.8
 _PAUSES_THAT_EXPLAIN = 2
 _SLOWEST_LIKELY_PREFILL = 5.0
+_HIGHEST_TOLD_RATIO = 20.0  # A higher estimate comes from dividing by next to no prefill.
 _MOST_UNLOADED_DOUBT = 0.3
 
 
@@ -56,6 +57,8 @@ class SpeedJudge:
         pausing = None if is_only_late else self._pausing(now, pauses)
         first_token_slow = self._first_token_slow(now, late_checks)
         self._is_late = bool(first_token_slow.holds)
+        if self._culprit or any(check.evidence.is_open for check in late_checks):
+            self._pauses.forget_waits()
         return Diagnosis(self._slow(now), first_token_slow, pausing)
 
     def _slow_check(self, now: float, pauses: list[Pause]) -> Check | None:
@@ -158,9 +161,11 @@ class SpeedJudge:
 
     def _stream_speed(self, now: float) -> float | None:
         """Return the tokens a second that one stream gets: the probes' median, or else the mean of all traffic."""
-        if speed := self._probes.stream_speed(now):
+        checks = self._checks.of_kind("traffic")
+        speed = self._probes.stream_speed(now)
+        if speed and self._culprit not in checks:  # A ratio of all traffic says nothing about the probes' speed.
             return speed
-        recent = [each.sample.seconds for check in self._checks.of_kind("traffic") for each in check.recent(now)]
+        recent = [each.sample.seconds for check in checks for each in check.recent(now)]
         if recent:
             return 1 / median(recent)
         traffic = self._traffic.latest
@@ -180,7 +185,7 @@ class SpeedJudge:
 
     def _unloaded_speed(self, now: float, speed_ratio: float | None) -> float | None:
         """A fit gives this before it may judge, so that a new replica can soon be compared with its peers."""
-        for check in self._checks.of_kind("step", "server step", "traffic"):
+        for check in self._checks.freshest("server step", "step", "traffic"):
             fit, memory = check.baseline.fit, check.baseline.memory
             if fit is None or memory.observed_seconds < 2 * self._pace.minute:
                 continue
@@ -224,7 +229,7 @@ def _actual_and_usual(check: Check, now: float) -> tuple[float, float]:
 
 
 def _describe_prefill(ratio: float, since: float) -> str:
-    how_much = f"about {ratio:.1f} times as long as" if 1.05 < ratio < math.inf else "longer than is"
+    how_much = f"about {ratio:.1f} times as long as" if 1.05 < ratio <= _HIGHEST_TOLD_RATIO else "longer than is"
     return f"Prompts take {how_much} usual for their size since {clock(since)}. Decode steps are as usual."
 
 

@@ -1,10 +1,13 @@
 """Read the length of a decode step, and the signs of buffering, from the chunks of one stream."""
 
+from statistics import median
+
 from collector.data.record import Record
 
 _LUMP_GAP = 0.0015  # Chunks that arrive closer together than this, and far faster than the mean, came in one lump.
 _LUMP_SHARE_OF_MEAN = 0.2
 _INSTANT_GAP = 0.0002  # No server makes tokens this fast.
+_SHORT_GAP = 1.7  # A gap is short if it is at most this many times the lower quartile.
 _FEWEST_TOKENS = 8
 _FEWEST_LUMPS = 4
 _BUFFERED_TOKENS = 6  # A server may itself send a few tokens at a time, as with speculative decoding.
@@ -29,7 +32,8 @@ def gaps_of(record: Record) -> list[float]:
 def step_seconds(record: Record) -> float | None:
     """Return the time for each token while nothing interrupted the stream.
 
-    Other requests' prefills lengthen some gaps and shorten none, so this takes the lower quartile of the gaps.
+    Other requests' prefills lengthen some gaps and shorten none, so this takes the median of the short gaps.
+    Their lower quartile alone would be too low on a busy host, where a late read shortens the next gap.
     """
     gaps = gaps_of(record)
     if record.mode != "stream":
@@ -43,7 +47,8 @@ def step_seconds(record: Record) -> float | None:
     if len(lumps) < _FEWEST_LUMPS:
         return record.tpot_seconds or None
     chunks_per_token = min((len(gaps) + 1) / tokens, 1.0) if tokens else 1.0
-    return lumps[len(lumps) // 4] * chunks_per_token
+    longest_step = _SHORT_GAP * lumps[len(lumps) // 4]
+    return median(seconds for seconds in lumps if seconds <= longest_step) * chunks_per_token
 
 
 def tokens_per_lump(record: Record) -> float | None:

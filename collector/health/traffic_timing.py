@@ -101,7 +101,7 @@ class TrafficTiming:
         """Requests that come together hold one another up between two scrapes, where no gauge shows it."""
         held_up = 1 - (self._checks.latest_step_seconds or sample.seconds) / sample.seconds
         part = max(self._checks.prefill_part(sample, highest=True), held_up)
-        return structs.replace(sample, noise=_BURST_NOISE * part * samples.burstiness(window))
+        return structs.replace(sample, noise=max(sample.noise, _BURST_NOISE * part * samples.burstiness(window)))
 
     def _judge_traffic(self, sample: Sample, allowance: float, may_learn: bool) -> None:
         self.latest = sample
