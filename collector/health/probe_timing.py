@@ -24,7 +24,6 @@ _SHORT_PROMPT = 64
 _MOSTLY_PREFILL = 0.7
 _STEPS_TO_A_FIRST_TOKEN = 4
 _TRUST_AFTER_A_WAIT = 0.1
-_INHERITED_TRUST = 0.9
 _EXCUSED_PATH_SECONDS = 1.0  # A shorter delay on the path has a warning of its own, and does not page.
 
 
@@ -189,4 +188,4 @@ def _trust_from_agreement(check: Check, sample: Sample) -> float:
     if expected is None:
         return 0.0
     agreeing = check.agreeing(sample.at, sample.seconds / expected.seconds)
-    return _INHERITED_TRUST * max((earlier.sample.trust for earlier in agreeing), default=0.0)
+    return max((earlier.sample.trust for earlier in agreeing), default=0.0)

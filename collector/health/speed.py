@@ -157,7 +157,9 @@ class SpeedJudge:
 
     def is_in_doubt(self, now: float) -> bool:
         """Tell whether there are signs of a slower server, which may be too weak to open a condition."""
-        return self._checks.any_suspicious(now) or (self.speed_ratio(now) or 1.0) < _DOUBTFUL_SPEED
+        evidence = [check.evidence for check in self._checks.of_kind(*_STEP_CHECKS, *_FIRST_TOKEN_CHECKS)]
+        recent = [each for each in evidence if now - (each.latest or 0) <= _HOLD_MINUTES * self._pace.minute]
+        return any(each.suspicious for each in recent) or (self.speed_ratio(now) or 1.0) < _DOUBTFUL_SPEED
 
     def _stream_speed(self, now: float) -> float | None:
         """Return the tokens a second that one stream gets: the probes' median, or else the mean of all traffic."""

@@ -7,7 +7,7 @@ from collector.data.record import Record
 _LUMP_GAP = 0.0015  # Chunks that arrive closer together than this, and far faster than the mean, came in one lump.
 _LUMP_SHARE_OF_MEAN = 0.2
 _INSTANT_GAP = 0.0002  # No server makes tokens this fast.
-_SHORT_GAP = 1.7  # A gap is short if it is at most this many times the lower quartile.
+_SHORT_GAP = 2.0  # A gap is short if it is at most this many times the lower quartile.
 _FEWEST_TOKENS = 8
 _FEWEST_LUMPS = 4
 _BUFFERED_TOKENS = 6  # A server may itself send a few tokens at a time, as with speculative decoding.

@@ -1,6 +1,6 @@
 """How often the detector pages falsely, and which faults it catches, on production traces through modelled servers.
 
-The detector is tuned on small-chunked and large-stalling. The default servers are held out, so do not tune on them.
+The detector is tuned on the small and the large servers. The default ones are held out, so do not tune on them.
 """
 
 import itertools
@@ -21,7 +21,7 @@ from tests.modelled.hardware import SERVERS
 from tests.modelled.scenarios import CHANGE_AT, LOADS, SITUATIONS
 from tests.support.programs import ROOT
 
-HELD_OUT = ("small-stalling", "large-chunked")
+HELD_OUT = ("medium-stalling", "medium-chunked")
 TRACES = ("chat", "code", "long")
 VIEWS = ("everything", "no_step_timings", "no_probes", "counters_only", "counted_at_finish", "no_metrics", "in_lumps")
 PAGES = ("slow", "stalled", "first_token_slow")

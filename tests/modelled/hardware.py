@@ -39,4 +39,12 @@ SERVERS = {
         step=0.032, per_request=2e-4, per_context_token=5e-8, knee=(64, 1e-4), per_prompt_token=2.6e-4, attention=4e-9,
         max_batch=160, kv_tokens=280_000, chunk=768, jitter=0.05,
     ),
+    "medium-chunked": Hardware(
+        step=0.018, per_request=1.1e-4, per_context_token=6e-8, knee=(96, 5e-5), per_prompt_token=1.2e-4,
+        attention=2e-9, max_batch=192, kv_tokens=600_000, chunk=4096, jitter=0.04,
+    ),
+    "medium-stalling": Hardware(
+        step=0.015, per_request=6e-5, per_context_token=1.1e-7, per_prompt_token=9e-5, attention=3e-9,
+        max_batch=64, kv_tokens=320_000, chunk=None, jitter=0.05,
+    ),
 }  # fmt: skip
