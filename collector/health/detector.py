@@ -213,8 +213,11 @@ class Detector:
     def _judge(self, now: float) -> dict[str, Finding]:
         slow, first_token_slow, pausing = self._speed.diagnose(now)
         hang = self._hang.judge(now)
-        if hang.holds and "slow" not in self._open_since:
-            slow = unknown("nothing is being generated")
+        if "slow" not in self._open_since:
+            if hang.holds:
+                slow = unknown("nothing is being generated")
+            elif self._speed.blames_without_load and self._overload.evidence.suspicious:
+                slow = unknown("the server has a queue, and without its metrics the load cannot be allowed for")
         stalled = hang if hang.holds or pausing is None else pausing
         return {
             "stalled": stalled,

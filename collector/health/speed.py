@@ -155,6 +155,11 @@ class SpeedJudge:
         ratio = check.ratio(now) or (check.last_ratio() if self._culprit else None)
         return 1 / ratio if ratio else None
 
+    @property
+    def blames_without_load(self) -> bool:
+        """Tell whether `slow` rests on probes alone, which a higher load would slow just as well."""
+        return self._culprit in self._checks.of_kind("step without load")
+
     def is_in_doubt(self, now: float) -> bool:
         """Tell whether there are signs of a slower server, which may be too weak to open a condition."""
         evidence = [check.evidence for check in self._checks.of_kind(*_STEP_CHECKS, *_FIRST_TOKEN_CHECKS)]
@@ -211,9 +216,11 @@ class SpeedJudge:
         speed = self._stream_speed(now)
         if ratio is None:
             return "Streams have been slower than is usual" if self._culprit else "No recent speed is known"
+        knows_load = self._deciding_check(now) not in self._checks.of_kind("step without load")
+        usual = "is usual at this load" if knows_load else "is usual"
         if speed is None:
-            return f"Streams get {ratio:.0%} of the speed that is usual at this load"
-        return f"Streams get {amount(speed)} tokens/s where {amount(speed / ratio)} is usual at this load ({ratio:.0%})"
+            return f"Streams get {ratio:.0%} of the speed that {usual}"
+        return f"Streams get {amount(speed)} tokens/s where {amount(speed / ratio)} {usual} ({ratio:.0%})"
 
     def _describe_late(self, now: float, check: Check) -> str:
         if not check.recent(now):
