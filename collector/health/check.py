@@ -30,6 +30,7 @@ class Standard(NamedTuple):
     prior: Prior
     tolerance: float  # This is a difference of logarithms, so 0.1 is about 10%.
     least_excess: float = 0.0  # A time that is longer by fewer seconds than this is never wrong.
+    noise_persists: bool = True  # If not, a sample's own noise averages out, and only weakens its vote.
 
 
 class Comparison(NamedTuple):
@@ -105,7 +106,8 @@ class Check:
         if sample.seconds - expected.seconds < self._standard.least_excess:
             return -1.0
         noise = math.hypot(expected.noise, sample.noise)
-        tolerance = math.hypot(self._standard.tolerance, _TOLERATED_SCATTER * expected.noise, sample.noise)
+        tolerated_noise = sample.noise if self._standard.noise_persists else 0.0
+        tolerance = math.hypot(self._standard.tolerance, _TOLERATED_SCATTER * expected.noise, tolerated_noise)
         ratio = sample.seconds / expected.seconds
         # A slower server fills up, which takes it to loads that are less well known. An unchanged ratio says it all.
         doubts = [each.expected.doubt for each in self.agreeing(sample.at, ratio) if each.vote > _CLEAR_VOTE]

@@ -11,14 +11,14 @@ from collector.health import samples, streams
 from collector.health.check import Check
 from collector.health.checks import Checks
 from collector.health.coverage import Coverage, exposure_to_prefill, has_uneven_gaps
-from collector.health.load import Interval, LoadTracker
+from collector.health.load import Interval, Load, LoadTracker
 from collector.health.pace import Pace
 from collector.health.pauses import Pauses
 from collector.health.regression import Sample, dot
 from collector.health.traffic_timing import TrafficTiming
 
 _TRUST_WITHOUT_LOAD = 0.7
-_SHARE_OF_LOAD_RANGE = 0.4
+_SHARE_OF_LOAD_RANGE = 0.3
 _NEGLIGIBLE_QUEUE = samples.FIRST_TOKEN.least_excess
 _SHORT_PROMPT = 64
 _MOSTLY_PREFILL = 0.7
@@ -98,10 +98,11 @@ class ProbeTiming:
             self._checks.get("step without load", probe.probe).learn(Sample(probe.at, (1.0,), step))
 
         middle = probe.at - (record.duration_seconds - (record.ttft_seconds or 0)) / 2
-        load = next(interval for interval in intervals if interval.end >= middle).load_at(middle)
+        intervals_met = [_with_probe(interval, probe) for interval in intervals]
+        load = next(interval for interval in intervals_met if interval.end >= middle).load_at(middle)
         features = samples.step_features(load.running, load.context)
         prefill_share = self._prefill_share(probe.at)
-        sample = Sample(probe.at, features, step, noise=self._noise_of_load(probe, intervals))
+        sample = Sample(probe.at, features, step, noise=self._noise_of_load(probe, intervals_met))
         self._judge_step(probe, sample, intervals, prefill_share, may_learn)
         queue = self._likely_queue(probe, intervals)
         if queue is not None:
@@ -180,6 +181,18 @@ class ProbeTiming:
             check.add(Sample(probe.at, features, seconds, trust=max(trust, 0.01)), may_learn)
         else:  # The queue and the path explain nearly all of it, and what they leave is too rough to learn.
             check.evidence.add(probe.at, -1.0, self._pace)
+
+
+def _with_probe(interval: Interval, probe: ProbeFinished) -> Interval:
+    """Add the probe to the batch of scrapes that missed it. Just after it, the round's next probe takes its place."""
+    seconds = probe.record.duration_seconds
+
+    def batch_met(at: float, load: Load) -> Load:
+        is_counted = probe.at - seconds <= at <= probe.at + seconds
+        return load if is_counted else load._replace(running=load.running + 1)
+
+    before, after = batch_met(interval.start, interval.load_before), batch_met(interval.end, interval.load_after)
+    return interval._replace(load_before=before, load_after=after)
 
 
 def _trust_from_agreement(check: Check, sample: Sample) -> float:

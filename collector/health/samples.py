@@ -17,8 +17,9 @@ _GAUGE_NOISE = 0.2
 _NOISE_OF_THE_PAST = 0.5  # Requests that have finished met an earlier load than the one that the gauges show.
 
 # A decode step costs a constant, plus something for each further request, for sharing at all, and for the context.
-_STEP_PRIOR = Prior(means=(0.8, 0.005, 0.0, 1.0), deviations=(1.0, 0.3, 0.12, 3.0))
-STEP = Standard(_STEP_PRIOR, tolerance=0.1)
+# A further request costs a GPU next to nothing, and may cost a CPU as much as the first.
+_STEP_PRIOR = Prior(means=(0.8, 0.005, 0.0, 1.0), deviations=(1.0, 1.0, 0.12, 3.0))
+STEP = Standard(_STEP_PRIOR, tolerance=0.1, noise_persists=False)
 # Where the load is unknown, it can explain nothing, and so more has to be tolerated.
 STEP_WITHOUT_LOAD = Standard(Prior(means=(1.0,), deviations=(1.0,)), tolerance=0.29)
 # The time for a token of all traffic is a step, plus the prefills that hold its stream up.

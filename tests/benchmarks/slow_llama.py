@@ -12,9 +12,10 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+from urllib.error import HTTPError
 from urllib.request import Request
 
 import click
@@ -109,7 +110,8 @@ def use(url, stage, end, seed):
         prompt = rng.choices(range(1000, 20000), k=length)
         body = {"prompt": prompt, "n_predict": rng.randint(12, 48), "ignore_eos": True}
         request = Request(f"{url}/v1/completions", json.dumps(body).encode(), {"Content-Type": "application/json"})
-        with OPENER.open(request, timeout=120) as response:
+        # Now and then the server answers a random prompt with an error. The load is what matters here.
+        with suppress(HTTPError), OPENER.open(request, timeout=120) as response:
             response.read()
         requests += 1
         time.sleep(min(rng.expovariate(1 / stage.mean_pause), max(end - time.time(), 0)))
