@@ -17,7 +17,7 @@ _LONGEST_BETWEEN_FITS = 900.0
 _OPEN_ENDED_FROM = 4  # From this index on, features count prompt work, whose cost is known to grow in proportion.
 _NEW_LOAD_DOUBT = 0.3  # With this much doubt a load is new to us, and waiting to learn it would only keep us blind.
 _EXTRAPOLATION_DOUBT = 0.5  # This share of what the fit predicts beyond the load that it has seen is in doubt.
-_STANDARD_ERRORS = 1.5
+_STANDARD_ERRORS = 2.0
 _CONTEXT_LEAD = 1.2
 
 

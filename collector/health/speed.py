@@ -66,9 +66,11 @@ class SpeedJudge:
         checks = self._checks
         for kind in _STEP_CHECKS:
             for check in checks.of_kind(kind):
-                if not check.evidence.is_open or self._is_outdated(check, now):
+                if check.evidence.is_open and self._is_outdated(check, now):
+                    check.evidence.clear()  # Otherwise its next sample would open the same incident again.
+                if not check.evidence.is_open:
                     continue
-                # These two are means, so they also rise when usual steps are interrupted.
+                # The server's step is a mean, so it also rises when usual steps are interrupted.
                 is_a_mean = kind == "server step" and len(pauses) >= _PAUSES_THAT_EXPLAIN
                 if not is_a_mean or checks.usual_step_ratio(now) is None:
                     return check
