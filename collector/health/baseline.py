@@ -47,7 +47,7 @@ class Baseline:
         self.memory = memory or Memory()
         saved = self.memory.learned + self.memory.waiting
         if any(len(sample.features) != len(prior.means) for sample in saved):
-            self.memory = Memory()  # These samples describe the load in another way, and cannot be compared.
+            raise ValueError("the saved samples describe the load by other features")
         self._prior = prior
         self._pace = pace
         self._cells: dict[tuple[int, ...], list[Sample]] = {}

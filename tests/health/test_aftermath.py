@@ -5,11 +5,12 @@ import pytest
 from msgspec import structs
 
 from collector.data.observation import ScrapeFinished
-from collector.health.detector import DetectorState
+from collector.health.detector import Detector, DetectorState
 from tests.health import faults
 from tests.health.runs import FAULT_AT, run
 from tests.health.watch import watch
 from tests.modelled import views
+from tests.support.recordings import PACE
 
 
 def later(observations, seconds):
@@ -58,13 +59,13 @@ def test_late_first_tokens_are_not_called_stalls_when_they_end():
     assert not seen.holding
 
 
-def test_saved_samples_with_other_features_are_learned_afresh():
+def test_saved_samples_with_other_features_are_refused_at_once():
     state = saved(run())
     for check in state.checks["step"].values():
         samples = check.memory.learned
         samples[:] = [structs.replace(each, features=(*each.features, 0.1)) for each in samples]
-    seen = watch(later(run(speed=0.5), 1400), state=state)
-    assert FAULT_AT < seen.opened_at("slow") - 1400 < FAULT_AT + 180, seen.story
+    with pytest.raises(ValueError, match="other features"):
+        Detector(PACE, state)
 
 
 def test_late_reads_on_a_busy_host_do_not_change_the_speed_ratio():
