@@ -127,7 +127,7 @@ class Detector:
         self._last_attempt = at
 
     def _is_cold(self, at: float) -> bool:
-        """A server's first requests are slow while it warms up, so they are neither learned nor judged."""
+        """A server's first requests are slow while it warms up, so they are not learned."""
         return self._first_success is None or at - self._first_success < self._pace.minute
 
     def _may_learn(self, at: float) -> bool:
@@ -180,8 +180,7 @@ class Detector:
     def advance(self, now: float) -> list[Change]:
         """Judge the conditions at this time, and return those that opened or closed."""
         now = self._now = max(now, self._now)
-        self._accepted = set()
-        self._accept_a_lasting_change(now)
+        self._accepted = self._accept_a_lasting_change(now)
         judged = self._judge(now).items()
         self._findings = {name: self._inherited.carry_on(name, finding, now) for name, finding in judged}
         changes = []
@@ -204,11 +203,13 @@ class Detector:
         if name in _SPEED_CONDITIONS:
             self._checks.forget_waiting()
 
-    def _accept_a_lasting_change(self, now: float) -> None:
-        for name in ("slow", "first_token_slow"):
-            if now - self._open_since.get(name, now) > self._pace.accept_after:
-                self._start_learning(DetectorState())
-                self._accepted = self._open_since.keys() & {"slow", "first_token_slow"}
+    def _accept_a_lasting_change(self, now: float) -> set[str]:
+        """Start over if a slowdown has lasted long enough, and return the conditions that end by it."""
+        slowdowns = self._open_since.keys() & {"slow", "first_token_slow"}
+        if not any(now - self._open_since[name] > self._pace.accept_after for name in slowdowns):
+            return set()
+        self._start_learning(DetectorState())
+        return slowdowns
 
     def _judge(self, now: float) -> dict[str, Finding]:
         slow, first_token_slow, pausing = self._speed.diagnose(now)
