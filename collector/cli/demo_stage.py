@@ -77,7 +77,7 @@ def watched_target(url: str, spans: tuple[str, int] | None) -> TargetConfig:
         spans=spans,
     )
     request = RequestSettings(output_tokens=fixed(16), timeout=6.0)
-    return TargetConfig(target, (ProbeConfig(interval=0.5, request=request),))
+    return TargetConfig(target, (ProbeConfig(interval=0.5, interval_given=True, request=request),))
 
 
 async def play(url: str, tap_url: str, verdict: Callable[[], Verdict], on_scene: Callable[[Scene], None]) -> None:

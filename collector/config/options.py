@@ -136,6 +136,13 @@ DETECTOR = (
         "Time after which a slowdown becomes the usual speed.",
         default="24h",
     ),
+    Option(
+        "batch_limit",
+        values.whole(1, 10**6),
+        "N",
+        "Requests that the server runs at once, all its engines together.",
+        if_unset="none",
+    ),
 )
 SLO = Option("slo", parse_objective, "RULE", "An objective such as 'ttft.p99<500ms'. Repeatable.", repeatable=True)
 USERS = (

@@ -39,6 +39,7 @@ class Target:
     tokenizer: str | None = None
     learn_for: float = default("learn_for")
     accept_after: float = default("accept_after")
+    batch_limit: int | None = None
     tap: tuple[str, int] | None = None
     tenant_header: str | None = None
     spans: tuple[str, int] | None = None
@@ -79,6 +80,7 @@ class ProbeConfig:
 
     name: str = "default"
     interval: float = default("interval")
+    interval_given: bool = False  # The user chose the interval, so it is kept as it is.
     request: RequestSettings = RequestSettings()
     origins: Origins = NO_ORIGINS
 

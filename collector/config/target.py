@@ -57,7 +57,13 @@ def make_probe(name: Setting | None, layer: Layer, command: str) -> ProbeConfig:
     if "prompt_file" in layer:
         origins = Origins({**layer.origins.given, "prompt": layer.origins["prompt_file"]})
         request = replace(request, prompt=layer.convert("prompt_file", _read_prompt), origins=origins)
-    return layer.fill(ProbeConfig, command, name=name.value if name else ProbeConfig.name, request=request)
+    return layer.fill(
+        ProbeConfig,
+        command,
+        name=name.value if name else ProbeConfig.name,
+        interval_given="interval" in layer,
+        request=request,
+    )
 
 
 def _check_tap(layer: Layer, url: Address) -> None:

@@ -15,7 +15,10 @@ from collector.config.reply_mapping import JsonPath, PhaseRule
 from collector.config.template import BodyTemplate
 
 # A load test uses none of these.
-_UNUSED = ("origins", "learn_for", "accept_after", "tap", "spans", "tenant_header", "labels", "connect_to")
+_UNUSED = (
+    *("origins", "labels", "connect_to"),
+    *("learn_for", "accept_after", "batch_limit", "tap", "spans", "tenant_header"),
+)
 
 
 def _digest(value: Any) -> str:

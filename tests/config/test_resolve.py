@@ -211,3 +211,23 @@ def test_broken_llama_recipes_parameters_under_any_name(tmp_path):
     (tmp_path / "azure.json").write_text('{\n"MAX_NEW_TOKEN": 256,\n}')
     with pytest.raises(ConfigError, match=r"azure\.json:3: is not valid JSON"):
         resolve("bench", {"config": tmp_path / "azure.json"})
+
+
+def test_each_target_has_its_own_batch_limit(tmp_path):
+    path = tmp_path / "config.yaml"
+    path.write_text("targets:\n- {url: 'a:1', batch_limit: 1024}\n- b:1\n")
+    assert [each.target.batch_limit for each in resolve("run", {"config": path}).targets] == [1024, None]
+    with pytest.raises(ConfigError, match="--batch-limit"):
+        resolve("run", {"url": "a:1", "batch_limit": "0"})
+
+
+def test_a_probe_knows_whether_its_interval_was_chosen(tmp_path):
+    path = tmp_path / "config.yaml"
+    path.write_text("targets:\n- {url: 'a:1', interval: 10s}\n- {url: 'b:1', probes: [{name: x, interval: 1s}, {}]}\n")
+
+    def given(**flags):
+        targets = resolve("run", {"config": path, **flags}).targets
+        return [probe.interval_given for each in targets for probe in each.probes]
+
+    assert given() == [True, True, False]
+    assert given(interval="10s") == [True, True, True]
