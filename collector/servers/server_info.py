@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from collector.base import limits
 from collector.base.redact import excerpt
-from collector.protocols.json_values import dig
+from collector.protocols.json_values import dig, token_count
 
 _MOST_ENTRIES = 1000
 
@@ -23,6 +23,7 @@ class ServerInfo(Struct, frozen=True, kw_only=True):
     routes_by_query: bool = False  # Routes such as /metrics answer only for the model that their query names.
     streams_only: bool = False
     underreports: bool = False  # The server may stop its clock before it has answered.
+    batch_limit: int | None = None  # By its own account, the server runs at most this many requests at once.
     details: Any = None  # Only the kind's own profile reads this.
 
 
@@ -36,6 +37,11 @@ def label_text(value: Any) -> str | None:
     if not isinstance(value, str):
         return None
     return excerpt(value, limits.LABEL_CHARS) or None
+
+
+def positive_count(value: Any) -> int | None:
+    """Servers write a limit that is not set as 0, -1 or null."""
+    return token_count(value) or None
 
 
 def entries_with(key: str, listing: Any) -> list[dict[str, Any]]:

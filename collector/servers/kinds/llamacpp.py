@@ -10,7 +10,7 @@ from collector.protocols.json_values import dig, to_seconds, token_count
 from collector.protocols.metrics_page import Page
 from collector.servers.metrics_mapping import MetricsMapping
 from collector.servers.profile import Extras, Headers, Profile, TokenizeApi
-from collector.servers.server_info import Lookup, ServerInfo, entries_with, label_text, listed_models
+from collector.servers.server_info import Lookup, ServerInfo, entries_with, label_text, listed_models, positive_count
 
 _COUNTERS = {
     "output_tokens": "tokens_predicted",
@@ -69,6 +69,7 @@ def identify(get: Lookup, model: str | None) -> ServerInfo | None:
         model=model or models[0],
         version=version,
         has_metrics=dig(properties, "endpoint_metrics") is not False,
+        batch_limit=positive_count(dig(properties, "total_slots")),
     )
 
 

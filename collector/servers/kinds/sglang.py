@@ -1,5 +1,7 @@
 """SGLang. Its fields change between releases, so every one is optional."""
 
+from typing import Any
+
 from collector.base import limits
 from collector.base.mappings import drop_none
 from collector.data.lineup import ServerTiming
@@ -11,7 +13,7 @@ from collector.protocols.json_values import dig, parse_json, to_seconds, token_c
 from collector.protocols.metrics_page import Page
 from collector.servers.metrics_mapping import MetricsMapping
 from collector.servers.profile import Extras, Headers, NativeApi, Profile, TokenizeApi
-from collector.servers.server_info import Lookup, ServerInfo, label_text, listed_models
+from collector.servers.server_info import Lookup, ServerInfo, label_text, listed_models, positive_count
 from collector.servers.spans.sglang import SPANS
 
 _ANY_MODEL = "default"  # SGLang's manual gives this name for the base model.
@@ -44,8 +46,18 @@ def identify(get: Lookup, model: str | None) -> ServerInfo | None:
         model=model or own_model,
         version=label_text(dig(info, "version")),
         has_metrics=dig(info, "enable_metrics") is not False,
+        batch_limit=_batch_limit(info),
         details=(own_model, dig(info, "model_path")),
     )
+
+
+def _batch_limit(info: Any) -> int | None:
+    """Each data-parallel rank reports the limit that it has worked out. The launch flag is only a wish."""
+    ranks = dig(info, "internal_states")
+    if not isinstance(ranks, list):
+        return None
+    of_ranks = [positive_count(dig(rank, "effective_max_running_requests_per_dp")) for rank in ranks]
+    return sum(filter(None, of_ranks)) if of_ranks and all(of_ranks) else None
 
 
 def _adapter_fields(server: ServerInfo) -> Body:

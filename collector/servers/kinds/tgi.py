@@ -16,7 +16,7 @@ from collector.protocols.metrics_page import Page
 from collector.servers.metrics_mapping import MetricsMapping
 from collector.servers.profile import Extras, Headers, NativeApi, Profile, TokenizeApi
 from collector.servers.routes import Route
-from collector.servers.server_info import Lookup, ServerInfo, label_text
+from collector.servers.server_info import Lookup, ServerInfo, label_text, positive_count
 from collector.servers.spans.tgi import SPANS
 
 _ANY_MODEL = "tgi"  # TGI takes this name to mean its base model.
@@ -40,8 +40,13 @@ def identify(get: Lookup, model: str | None) -> ServerInfo | None:
     if not isinstance(dig(info, "model_id"), str):
         return None
     base_model = info["model_id"]
+    limits = (positive_count(info.get(name)) for name in ("max_batch_size", "max_concurrent_requests"))
     return ServerInfo(
-        kind="tgi", model=model or base_model, version=label_text(info.get("version")), details=base_model
+        kind="tgi",
+        model=model or base_model,
+        version=label_text(info.get("version")),
+        batch_limit=min(filter(None, limits), default=None),
+        details=base_model,
     )
 
 
