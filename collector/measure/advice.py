@@ -9,9 +9,8 @@ from collector.servers.profile import Profile
 DOUBTS: dict[Doubt, str] = {
     "damaged": "the metrics page has lost counters that it had, as when it is cut short; its counters are withheld",
     "restart": "the counters have started over, as after a restart; they are withheld for one scrape",
-    "jump": "the counters jumped in a way that the server's load does not explain; that step is left out of all rates",
     "several": (
-        "several processes seem to answer at the metrics URL, as behind a load balancer, so its figures are withheld; "
+        "several processes answer at the metrics URL, as behind a load balancer, so its figures are withheld; "
         "watch each replica (see docs/fleets.md), or give --metrics-url none"
     ),
 }

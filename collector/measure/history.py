@@ -1,30 +1,28 @@
-"""Follow a server's scrapes over time, and decide which of its metrics can be trusted now.
+"""Follow a server's scrapes over time, and say what may be shown of it now.
 
-Counters are shown only when a page carries on from an earlier page of the same process. Any other page has its
-counters withheld, so that nobody subtracts across it.
+Counters are shown exactly as the server gave them, unless several processes answer.
+A page on which they fall, vanish or come back waits for the next one, so that nobody subtracts across it.
+That loses nothing, because the next page has the same counts.
 """
 
 import threading
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import structs
 
 from collector.data.snapshot import Scrape, ServerView, Snapshot
-from collector.measure.processes import Process, Processes
-from collector.measure.readings import reading_of
-from collector.measure.splice import Splice, latest_of_each
+from collector.measure.processes import Processes, Reading, fallen, is_another_process, reading_of
 
-Doubt = Literal["damaged", "restart", "jump", "several"]
+Doubt = Literal["damaged", "restart", "several"]
 
 _LONGEST_GAP = 60.0  # Of the requests that ran during a longer gap between scrapes, we know nothing.
 
 
-class _Page(NamedTuple):
-    at: float
-    snapshot: Snapshot
-    process: Process
+def _carries_on(before: Reading, now: Reading) -> bool:
+    has_all = all(name in now.totals for name, value in before.totals.items() if value)
+    return has_all and not fallen(before, now) and not is_another_process(before, now)
 
 
 class History:
@@ -35,18 +33,13 @@ class History:
         self._lock = threading.Lock()
         self._processes = Processes()
         self._last: Scrape | None = None
-        self._last_good_at: float | None = None
-        self._previous: _Page | None = None  # This is the last page that was not damaged.
-        self._followed: _Page | None = None  # This is the last page of the process whose counters are shown.
-        self._splice: Splice | None = None
-        self._shown = Snapshot()  # This has the last value that was shown of each series.
-        self._trusted: Snapshot | None = None  # This is the last scrape, if its counters may be shown.
+        self._last_good: Scrape | None = None
+        self._shown: Reading | None = None  # This is the last page whose counters were shown.
+        self._held: Reading | None = None  # This is the last page, if it waits for the next.
+        self._missing: dict[str, float] = {}  # The process has had these totals, and its latest pages lack them.
         self._running_seconds = 0.0
-        self.doubt: Doubt | None = None  # This says why the last page's counters are withheld, if a user should know.
-
-    @property
-    def restarts(self) -> int:
-        return self._processes.restarts
+        self.restarts = 0
+        self.doubt: Doubt | None = None  # This says why the last page's counters are withheld.
 
     @property
     def several_processes(self) -> bool:
@@ -54,70 +47,54 @@ class History:
 
     def add(self, scrape: Scrape) -> None:
         with self._lock:
-            self._last, self._trusted = scrape, None
+            was_down = self._last is not None and self._last.snapshot is None
+            self._last = scrape
             if scrape.snapshot is None:
                 self._processes.note_failed_scrape()
                 return
-            self._last_good_at = scrape.at
-            process = self._processes.place(reading_of(scrape.at, scrape.snapshot))
+            now = reading_of(scrape.at, scrape.snapshot)
+            self._processes.add(now)
             if self.several_processes:
-                self.doubt, self._followed, self._previous = "several", None, None
-            elif process is None:
-                self.doubt = "damaged"
+                self.doubt, self._shown, self._held, self._missing = "several", None, None, {}
             else:
-                page = _Page(scrape.at, scrape.snapshot, process)
-                self._judge(page)
-                self._previous = page
+                self._add_running_time(scrape)
+                self._follow(now, was_down)
+            self._last_good = scrape
 
-    def _judge(self, page: _Page) -> None:
-        self.doubt = None
-        previous, process = self._previous, page.process
-        if self._followed and self._followed.process is process:
-            self._follow(self._followed, page)
-        elif process.stay == 1 and process.origin in ("first", "restart_after_outage") and not process.was_left:
-            self._splice, self._shown = None, Snapshot()
-            self._follow(page, page)
-        elif previous and previous.process is process:
-            self._splice = Splice(self._shown, previous.snapshot)
-            self._follow(previous, page)
-        else:
-            self.doubt = "restart" if process.awaits_counting else "jump"
-
-    def _follow(self, before: _Page, page: _Page) -> None:
-        self._followed = page
-        gap = page.at - before.at
-        if gap <= max(_LONGEST_GAP, 3 * self._interval):
-            running = [each.snapshot.gauges.get("requests_running", 0.0) for each in (before, page)]
-            self._running_seconds += gap * sum(running) / 2
-        if self._had_missing_totals(before.snapshot, page.snapshot):
+    def _follow(self, now: Reading, was_down: bool) -> None:
+        shown, held, self._held, self.doubt = self._shown, self._held, None, None
+        if shown is None:
+            self._shown = now
             return
-        self._trusted = self._splice.apply(page.snapshot) if self._splice else page.snapshot
-        self._shown = latest_of_each(self._shown, self._trusted)
+        known = shown._replace(totals=self._missing | shown.totals)
+        # Some servers start with an empty page, and create each series when they first count in it.
+        is_fresh = bool(fallen(known, now)) or (any(known.totals.values()) and not now.totals)
+        has_restarted = is_another_process(known, now) or (was_down and is_fresh)
+        is_as_before = _carries_on(shown, now) and self._missing.keys().isdisjoint(now.totals)
+        is_confirmed = held is not None and _carries_on(held, now)
+        if not (is_as_before or is_confirmed or (was_down and has_restarted)):
+            self._held, self.doubt = now, "restart" if has_restarted else "damaged"
+            return
+        self.restarts += has_restarted
+        lacking = {name: value for name, value in known.totals.items() if value and name not in now.totals}
+        self._shown, self._missing = now, {} if has_restarted else lacking
 
-    def _had_missing_totals(self, before: Snapshot, now: Snapshot) -> bool:
-        """A total that appears beside others may have been missing and not zero, so its first value is no increase.
-
-        On a fresh server it was zero, because some servers create each series when they first count in it.
-        """
-        earlier = before.totals()
-        appeared = now.totals().keys() - earlier.keys()
-        if not (appeared and any(earlier.values())):
-            return False
-        has_served = before.requests.get("ok") or earlier.get("request_duration_count")
-        is_checked_for_leaps = now.process_started is None
-        return bool(has_served) or not is_checked_for_leaps or not appeared.isdisjoint(self._shown.totals())
+    def _add_running_time(self, scrape: Scrape) -> None:
+        before = self._last_good
+        if before and (gap := scrape.at - before.at) <= max(_LONGEST_GAP, 3 * self._interval):
+            snapshots = [each.snapshot for each in (before, scrape) if each.snapshot]
+            self._running_seconds += gap * sum(each.gauges.get("requests_running", 0.0) for each in snapshots) / 2
 
     def view(self, now: float) -> ServerView:
         with self._lock:
-            age = None if self._last_good_at is None else now - self._last_good_at
+            age = now - self._last_good.at if self._last_good else None
             is_fresh = age is not None and age <= 3 * max(self._interval, 1.0)
             snapshot = self._last.snapshot if self._last and is_fresh and not self.several_processes else None
             running_seconds = None
-            if snapshot and self._trusted is None:
+            if snapshot and self.doubt:
                 snapshot = structs.replace(snapshot, counters={}, requests={}, histograms={})
-            elif snapshot:
-                snapshot = self._trusted
-                running_seconds = self._running_seconds if snapshot and "requests_running" in snapshot.gauges else None
+            elif snapshot and "requests_running" in snapshot.gauges:
+                running_seconds = self._running_seconds
             return ServerView(self._last, age, snapshot, running_seconds, self.restarts, self.several_processes)
 
 

@@ -1,14 +1,12 @@
-"""A History tells one process from another, and shows no increase that did not happen."""
+"""A History mirrors counters exactly, and withholds them on proof that several processes answer."""
 
 import random
-from itertools import pairwise
 from pathlib import Path
 
 import pytest
 from msgspec import structs
 
-from collector.data.snapshot import Histogram, Scrape, Snapshot
-from collector.measure.history import History
+from collector.data.snapshot import Histogram, Snapshot
 from collector.protocols.process_start import process_start, start_in_headers
 from collector.results.store import StoredScrape
 from collector.results.timeline import Timeline
@@ -16,7 +14,7 @@ from collector.servers.registry import read_snapshot
 from collector.servers.server_info import ServerInfo
 from tests.support.detected import observe
 from tests.support.mock import Mock, reply
-from tests.support.replicas import INTERVAL, TOKENS_A_SECOND, Replica, balanced, watch
+from tests.support.replicas import INTERVAL, Replica, balanced, watch
 
 CAPTURES = Path(__file__).parent.parent / "captures"
 BALANCERS = {
@@ -43,57 +41,62 @@ def steady(count):
 
 @pytest.mark.parametrize("balancer", BALANCERS)
 @pytest.mark.parametrize("tokens", [(100_000, 10_000), (10_000, 100_000)])
-def test_idle_replicas_show_no_increase_and_raise_the_flag_once(balancer, tokens):
-    watched = watch([counter(tokens[turn]) for turn in BALANCERS[balancer]])
-    assert (sum(watched.increases), watched.history.restarts) == (0, 0)
+def test_idle_replicas_raise_the_flag_once_when_the_higher_one_comes_back(balancer, tokens):
+    values = [tokens[turn] for turn in BALANCERS[balancer]]
+    watched = watch([counter(value) for value in values])
+    fall = values.index(10_000, values.index(100_000))
+    assert watched.flags.index(True) == values.index(100_000, fall)
     assert (watched.flags[-1], watched.flag_changes, watched.tokens[-1]) == (True, 1, None)
 
 
+@pytest.mark.parametrize("seconds", [0.5, 6, 20])
 @pytest.mark.parametrize("balancer", BALANCERS)
 @pytest.mark.parametrize(
     "served", [(5000, 900), (900, 5000), (5000, 5005)], ids=["falls first", "leaps first", "near-equal"]
 )
-def test_busy_replicas_are_noticed(balancer, served):
-    replicas = [Replica(seed, rate=1, served=count) for seed, count in enumerate(served)]
+def test_busy_replicas_are_noticed(balancer, served, seconds):
+    replicas = [Replica(seed, rate=1, served=count, seconds=seconds) for seed, count in enumerate(served)]
     watched = watch(balanced(replicas, BALANCERS[balancer]))
-    assert (watched.flags[-1], watched.flag_changes, watched.history.restarts) == (True, 1, 0)
-    if abs(served[0] - served[1]) > 1000:  # A leap that the load could explain passes for work.
-        assert max(watched.increases, default=0) < 15 * TOKENS_A_SECOND * INTERVAL
+    assert (watched.flags[-1], watched.flag_changes) == (True, 1)
 
 
-def test_a_leap_of_tokens_alone_is_judged_by_the_speed_that_streams_have_had():
-    def snapshot(tokens):
-        return Snapshot(gauges={"requests_running": 100}, counters={"output_tokens": tokens}, live=True)
+def test_replicas_that_go_round_in_rising_order_are_noticed():
+    replicas = [Replica(seed, rate=1, served=2000 * (seed + 1), seconds=0.5) for seed in range(4)]
+    assert watch(balanced(replicas, [0, 1, 2, 3] * 4)).flags[-1]
 
-    usual = 100 * TOKENS_A_SECOND * INTERVAL
-    watched = watch([snapshot(usual * (index + 4 * (index >= 20))) for index in range(30)])
-    assert set(watched.increases) == {usual}
+
+def test_a_request_longer_than_a_restarted_process_could_have_lived_is_proof_at_once():
+    replicas = [Replica(seed, served=count, seconds=20) for seed, count in enumerate((5000, 900))]
+    assert watch(balanced(replicas, [0, 0, 1])).flags == [False, False, True]
+
+
+def test_the_flag_ends_unaided_and_the_counter_is_the_servers_own_again():
+    watched = watch([counter(tokens) for tokens in [10_000, 100_000] * 3 + [100_000] * 150])
+    assert (watched.flag_changes, watched.tokens[-1]) == (2, 100_000)
+
+
+@pytest.mark.parametrize("live", [True, False])
+@pytest.mark.parametrize("burst", [24, 5000])
+def test_bursts_that_no_gauge_saw_are_mirrored_exactly(burst, live):
+    def after(requests):
+        durations = {"request_duration": Histogram(requests, 2.0 * requests)}
+        return counter(200 * requests, requests={"ok": requests}, histograms=durations, live=live)
+
+    snapshots = [after(burst * (index // 2)) for index in range(8)]
+    watched = watch(snapshots)
+    assert watched.tokens == [snapshot.counters["output_tokens"] for snapshot in snapshots]
+    assert watched.history.view(35).snapshot == after(3 * burst)
+
+
+def test_the_same_burst_after_each_restart_is_no_proof():
+    watched = watch([counter(tokens) for tokens in [0, 0, 4800, 4800] * 4])
+    assert (sum(watched.increases), watched.history.restarts, any(watched.flags)) == (4 * 4800, 3, False)
 
 
 @pytest.mark.parametrize("balancer", BALANCERS)
 def test_start_times_tell_apart_replicas_that_differ_by_one_token(balancer):
     watched = watch([counter(5000 + turn, process_started=1.7e9 - turn) for turn in BALANCERS[balancer]])
     assert (sum(watched.increases), watched.flags[-1], watched.flag_changes) == (0, True, 1)
-
-
-def test_ever_higher_replicas_are_not_learned_as_traffic():
-    watched = watch([counter(100_000 * turn) for turn in [1, 2, 3, 4] * 10])
-    assert (sum(watched.increases), watched.flags[-1]) == (0, True)
-
-
-def test_one_move_to_another_replica_costs_one_scrape_and_every_series_carries_on():
-    def snapshot(count):
-        histogram = Histogram(count, 2 * count, ((1, count / 2), (5, count)))
-        return counter(100 * count, requests={"ok": count}, histograms={"request_duration": histogram})
-
-    watched = watch([snapshot(count) for count in (10, 12, 9000, 9004)])
-    assert (watched.tokens, watched.flags[-1], watched.history.restarts) == ([1000, 1200, None, 1600], False, 0)
-    assert watched.history.view(15).snapshot == snapshot(16)
-
-
-def test_the_flag_ends_unaided_and_the_counter_carries_on():
-    watched = watch([counter(tokens) for tokens in [10_000, 100_000] * 3 + [100_000] * 150])
-    assert (watched.flag_changes, watched.tokens[-1]) == (2, 10_000)
 
 
 def with_value(text, name, value):
@@ -131,7 +134,7 @@ def test_a_family_that_stays_unreadable_does_not_hide_the_others():
     assert (watched.tokens[-1], watched.history.restarts) == (snapshots[-1].counters["output_tokens"], 0)
 
 
-@pytest.mark.parametrize("life", [2, 5, 30])
+@pytest.mark.parametrize("life", [3, 5, 30])
 @pytest.mark.parametrize("failed_scrapes", [0, 2])
 @pytest.mark.parametrize("says_start", [False, True])
 def test_a_crash_loop_counts_as_restarts(life, failed_scrapes, says_start):
@@ -161,24 +164,8 @@ def test_a_burst_after_idleness_and_a_long_gap_are_shown_in_full(live):
     assert watch(snapshots, times).tokens == [snapshot.counters["output_tokens"] for snapshot in snapshots]
 
 
-def test_work_that_the_gauges_never_show_is_soon_believed():
-    watched = watch([counter(50_000 * index) for index in range(20)])
-    assert (watched.increases[1:], any(watched.flags)) == ([50_000] * 14, False)
-
-
-def test_a_withheld_step_is_never_part_of_an_increase_between_successive_scrapes():
-    history, views = History(INTERVAL), []
-    for index, snapshot in enumerate([counter(10_000), counter(10_010), counter(900_000), counter(900_010)]):
-        history.add(Scrape(index * INTERVAL, 0, snapshot))
-        views.append((history.view(index * INTERVAL).snapshot.counters, history.doubt))
-    assert [doubt for _, doubt in views] == [None, None, "jump", None]
-    assert [bool(before and after) for (before, _), (after, _) in pairwise(views)] == [True, False, False]
-
-
-@pytest.mark.parametrize(
-    ("tokens", "rates"), [([0, 100, 90_000, 90_100], [100]), ([10_000, 90_000] * 2, []), ([0, 100, 300], [100, 200])]
-)
-def test_a_load_tests_chart_has_no_invented_peak(tokens, rates):
+@pytest.mark.parametrize(("tokens", "rates"), [([10_000, 90_000] * 2, []), ([0, 100, 9000], [100, 8900])])
+def test_a_load_tests_chart_shows_one_process_only(tokens, rates):
     timeline = Timeline()
     for at, count in enumerate(tokens):
         timeline.add_scrape(StoredScrape(at, 0, "during", counter(count)))
@@ -191,45 +178,6 @@ def test_a_page_says_when_its_process_started():
     assert read_snapshot(text, ServerInfo(kind="vllm")).process_started == 1.79819464963e09
     assert process_start(text.replace("process_start", "other")) == pytest.approx(1.798194744e09, abs=1)
     assert process_start("sessions_created 17\nprocess_start_time_seconds NaN\n") is None
-
-
-def idle_after(requests, seconds=2.0, speed=100, **fields):
-    durations = {"request_duration": Histogram(requests, requests * seconds)}
-    return counter(requests * seconds * speed, histograms=durations, **fields)
-
-
-@pytest.mark.parametrize("live", [True, False])
-@pytest.mark.parametrize(
-    ("pages", "burst", "fields", "is_shown"),
-    [
-        (2, 64, {}, False),
-        (130, 64, {}, True),
-        (130, 20, {"speed": 2000}, True),
-        (130, 256, {}, False),
-        (130, 20, {"seconds": 60}, False),
-    ],
-)
-def test_a_burst_between_two_scrapes_is_believed_within_bounds(pages, burst, fields, is_shown, live):
-    before, after = (idle_after(count, live=live, **fields) for count in (1000, 1000 + burst))
-    watched = watch([before] * pages + [after])
-    assert watched.tokens[-1] == (after.counters["output_tokens"] if is_shown else None)
-
-
-def test_no_burst_is_believed_after_a_sign_of_a_balancer():
-    watched = watch([idle_after(count) for count in [1000, 1000] + [500] * 130 + [564, 564]])
-    assert sum(watched.increases) == 0
-
-
-def test_long_replies_are_shown_on_a_page_without_gauges():
-    before, after = (structs.replace(idle_after(count, seconds=300, speed=40), gauges={}) for count in (200, 216))
-    assert sum(watch([before] * 130 + [after]).increases) == 16 * 300 * 40
-
-
-@pytest.mark.parametrize(("tokens", "increase"), [(100_000, 100_000), (438_000, 0)])
-def test_only_running_requests_can_end_with_uncounted_tokens(tokens, increase):
-    gauges = {"requests_running": 4, "requests_waiting": 12}
-    watched = watch([Snapshot(gauges=gauges, counters={"output_tokens": count}) for count in (1, 1 + tokens)])
-    assert sum(watched.increases) == increase
 
 
 def test_a_fresh_tgi_loses_no_scrape_while_its_series_appear():

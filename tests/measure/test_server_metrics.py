@@ -81,12 +81,11 @@ def test_replicas_behind_one_url_give_no_rate():
     assert (history.several_processes, history.restarts) == (True, 0)
 
 
-@pytest.mark.parametrize(("values", "counted"), [([1000, 1010, 5, 25, 25], 30), ([1000, 1010, None, 5, 25], 35)])
-def test_one_restart(values, counted):
-    """Without an outage, the first 5 tokens could be another replica's old ones."""
+@pytest.mark.parametrize("values", [[1000, 1010, 5, 25, 25], [1000, 1010, None, 5, 25]])
+def test_one_restart(values):
     history, shown = follow(values)
     increase = sum(b - a if b >= a else b for a, b in pairwise(value for value in shown if value))
-    assert (increase, history.restarts, history.several_processes) == (counted, 1, False)
+    assert (increase, history.restarts, history.several_processes) == (35, 1, False)
 
 
 def test_figures_go_stale_instead_of_freezing():

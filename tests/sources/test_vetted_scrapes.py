@@ -38,7 +38,7 @@ def emitted(monkeypatch, snapshots, underreports=False):
 
 def test_nothing_comes_while_several_processes_answer(monkeypatch):
     snapshots = [Snapshot(counters={"output_tokens": count}) for count in (1000, 20, 1010, 30, 1020)]
-    assert emitted(monkeypatch, snapshots) == [snapshots[0], Snapshot(), snapshots[2], Snapshot(), None]
+    assert emitted(monkeypatch, snapshots) == [snapshots[0], Snapshot(), snapshots[2], None, None]
 
 
 def test_the_doubted_timings_of_a_server_that_underreports_are_left_out(monkeypatch):
