@@ -15,6 +15,7 @@ class Identity(Struct, frozen=True):
     title: str
     model: str | None
     version: str | None
+    batch_limit: int | None = None  # The user or the server has said that it runs so many requests at once.
 
     @property
     def description(self) -> str:

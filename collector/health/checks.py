@@ -93,7 +93,14 @@ class Checks:
         prefills = samples.total_timings(intervals, "prefill_step").count
         if fits and fits[0] and sample and prefills:
             return prefills * fits[0].predict(sample.features)
-        return self.most_prefill_seconds(intervals)
+        most = self.most_prefill_seconds(intervals)
+        first_tokens, queue = (samples.total_timings(intervals, name) for name in ("time_to_first_token", "queue"))
+        if not (first_tokens.count and queue.count):
+            return most
+        # A large GPU prefills far faster than a typical one, and its first tokens show it.
+        other_seconds = queue.sum / queue.count + (self.latest_step_seconds or 0)
+        prefill = first_tokens.sum - first_tokens.count * other_seconds
+        return min(most, prefill) if prefill > 0 else most
 
     def _highest_prefill_costs(self) -> tuple[float, float]:
         """What has been learned from few or short prompts may be too low, so a typical GPU's costs set a floor."""

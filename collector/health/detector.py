@@ -253,9 +253,10 @@ class Detector:
             for name in CONDITIONS
         }
         readings = self._speed.readings(now)
-        load_ratio = headroom.load_ratio(
-            now, self._checks, self._load, self._pace, self._batch_limit, readings.speed_ratio
-        )
+        stated = self._identity.batch_limit if self._identity else None
+        # A limit that the server has been seen to pass is wrong, as when it is that of one engine among several.
+        batch_limit = stated if stated and self._load.largest_batch <= stated else self._batch_limit
+        load_ratio = headroom.load_ratio(now, self._checks, self._load, self._pace, batch_limit, readings.speed_ratio)
         probes, users = self._probe_failures.worst, self._user_failures.failing
         readings = structs.replace(
             readings,

@@ -5,29 +5,42 @@ from collector.health.checks import Checks
 from collector.health.load import Interval, LoadTracker
 from collector.health.pace import Pace
 
-_ASSUMED_BATCH_LIMIT = 256.0  # This is a common default. The real limit is learned once requests queue behind it.
 _SCRAPES_AT_THE_LIMIT = 6
+_FULL_CACHE = 0.85  # From here a queue may be waiting for room in the KV cache, and not in the batch.
 _WINDOW_MINUTES = 2
 _MOST_DOUBT = 0.25
 
 
 def learn_batch_limit(load: LoadTracker, limit: float | None) -> float | None:
-    """A batch that stays the same size while requests wait is as large as the server allows."""
+    """A batch that generates, and stays the same size while requests wait, is as large as the server allows."""
     latest = load.intervals[-1].load_after
     if limit is not None and latest.running > limit:
         return None
     if not latest.waiting or len(load.intervals) < _SCRAPES_AT_THE_LIMIT:
         return limit
-    loads = [load.intervals[-index].load_after for index in range(1, _SCRAPES_AT_THE_LIMIT + 1)]
+    window = [load.intervals[-index] for index in range(1, _SCRAPES_AT_THE_LIMIT + 1)]
+    loads = [interval.load_after for interval in window]
     largest = max(each.running for each in loads)
-    is_at_limit = largest and all(each.waiting and each.running >= 0.95 * largest for each in loads)
-    return max(largest, limit or 0) if is_at_limit else limit
+    is_level = all(each.waiting and each.running >= 0.95 * largest for each in loads)
+    has_room = all(interval.after.gauge("kv_cache_usage_ratio") < _FULL_CACHE for interval in window)
+    has_turnover = sum(interval.started > 0 for interval in window) > 1
+    return max(largest, limit or 0) if largest and is_level and has_room and has_turnover else limit
 
 
 def _tokens(window: list[Interval]) -> float:
     if not window[-1].after.live and "steps" in window[-1].after.counters:
         return sum(each.added("steps") * max(each.load_after.running, each.load_before.running, 1) for each in window)
     return samples.total(window, "output_tokens")
+
+
+def _full_batch(window: list[Interval], context_each: float, limit: float | None, largest: float) -> float | None:
+    """Without a limit, the batch is known only if the KV cache fills at a size that the server has been seen to run."""
+    if not context_each or "kv_cache_usage_ratio" not in window[-1].after.gauges:
+        return limit
+    fits_in_cache = max(1 / context_each, 1.0)
+    if limit:
+        return min(limit, fits_in_cache)
+    return fits_in_cache if _FULL_CACHE * fits_in_cache <= largest else None
 
 
 def load_ratio(
@@ -41,9 +54,9 @@ def load_ratio(
     seconds = sum(interval.seconds for interval in window)
     running = sum(interval.load_after.running for interval in window)
     context_each = sum(interval.load_after.context for interval in window) / running if running else 0.0
-    full_batch = batch_limit or _ASSUMED_BATCH_LIMIT
-    if context_each and "kv_cache_usage_ratio" in window[-1].after.gauges:
-        full_batch = max(min(full_batch, 1 / context_each), 1.0)
+    full_batch = _full_batch(window, context_each, batch_limit, load.largest_batch)
+    if full_batch is None:
+        return None
 
     fit = models[0].fit
     features = samples.step_features(full_batch, context_each * full_batch)

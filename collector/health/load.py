@@ -80,6 +80,7 @@ class _Prompts:
 class LoadTracker:
     def __init__(self) -> None:
         self.intervals: deque[Interval] = deque(maxlen=_KEPT_INTERVALS)
+        self.largest_batch = 0.0
         self._previous: Scrape | None = None
         self._packed = pack(Snapshot())
         self._load = Load(0.0, 0.0, 0.0)
@@ -104,6 +105,7 @@ class LoadTracker:
             return None
         interval = self._interval(previous.at, scrape.at, before, after)
         self.intervals.append(interval)
+        self.largest_batch = max(self.largest_batch, interval.load_after.running)
         return interval
 
     def _interval(self, start: float, end: float, before: Snapshot, after: Snapshot) -> Interval:

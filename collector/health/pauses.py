@@ -33,12 +33,10 @@ class Pauses:
         self._checks = checks
         self._pauses: deque[Pause] = deque(maxlen=256)
         self._stream_times = Rows(1, 1024)
-        self._largest_batch = 0.0
         self._usual_rate = 0.0  # This many pauses a second happen while nothing is wrong.
 
     def add(self, probe: ProbeFinished, intervals: list[Interval], path_seconds: float, may_learn: bool) -> None:
         """`intervals` are those that overlap the probe."""
-        self._largest_batch = max(self._largest_batch, intervals[-1].load_after.running)
         if probe.record.mode == "stream":
             self._stream_times.append(probe.at)
         if pause := self._pause_in(probe, intervals, path_seconds):
@@ -88,7 +86,7 @@ class Pauses:
         """A wait before the first token is an ordinary queue, unless the batch and the cache had room."""
         loads = [intervals[0].load_before, *(interval.load_after for interval in intervals)]
         return all(
-            load.context < _FULL_CONTEXT and (not load.waiting or load.running < 0.8 * self._largest_batch)
+            load.context < _FULL_CONTEXT and (not load.waiting or load.running < 0.8 * self._load.largest_batch)
             for load in loads
         )
 

@@ -42,10 +42,12 @@ class ObservedTarget:
             likely_kind = self.server.kind if self.server.loads_on_demand else None  # It is asked before each probe.
             detection = await detect(self.upstream, likely_kind)
             if detection.problem is None:
-                if detection.server != self.server and not self._knows_better_than(detection):
-                    if detection.server.kind != self.server.kind:
+                batch_limit = self.settings.batch_limit or detection.server.batch_limit
+                server = structs.replace(detection.server, batch_limit=batch_limit)
+                if server != self.server and not self._knows_better_than(detection):
+                    if server.kind != self.server.kind:
                         self.history = History(self.settings.scrape_interval)
-                    self._adopt(detection.server)
+                    self._adopt(server)
                 self.detected = True
             return detection.problem
 

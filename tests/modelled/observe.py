@@ -114,7 +114,7 @@ def observe(hardware, arrivals, seconds, *, seed=0, speeds=lambda now: Speeds(),
     arrivals, freezes = iter(arrivals), iter(freezes)
     never = Request(math.inf, 1, 1)
     arrival, freeze = next(arrivals, never), next(freezes, (math.inf, 0))
-    yield ServerDetected(TARGET, 0.0, Identity(hardware.kind, hardware.kind, "m", "1"))
+    yield ServerDetected(TARGET, 0.0, Identity(hardware.kind, hardware.kind, "m", "1", hardware.max_batch))
     while engine.now < seconds:
         if engine.idle:
             end, complete = min(arrival.arrival, sidecar.next_event), None
