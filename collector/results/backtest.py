@@ -70,24 +70,34 @@ class _Replay:
         self._pace = pace
         self._detector = Detector(pace)
         self._open: dict[str, Incident] = {}
+        self._now = first
         self._looked_at = -math.inf
         self._loading_at = -math.inf  # This is when the server last seemed to be loading its model.
         self._has_judged = False
 
     def observe(self, observation: Recorded) -> None:
         changes = self._detector.observe(observation)
-        self.result.last = max(self.result.last, time_of(observation))
-        if changes or self.result.last - self._looked_at >= self._pace.minute / _LOOKS_IN_A_MINUTE:
+        self._now = max(self._now, time_of(observation))
+        self.result.last = max(self.result.last, self._now)
+        if changes or self._now - self._looked_at >= self._pace.minute / _LOOKS_IN_A_MINUTE:
             self.look()
+
+    def resume_at(self, now: float) -> None:
+        """The clock was set back, which a sidecar notices only when it starts again with what it has learned."""
+        self.look()
+        self._detector = Detector(self._pace, self._detector.state())
+        self._now = self._looked_at = now
+        self.result.first = min(self.result.first, now)
 
     def look(self) -> None:
         """Read the whole verdict, which costs more than an observation does."""
-        health, now = self._detector.health(), self.result.last
+        health, now = self._detector.health(), self._now
         if health.starting:
             self._loading_at = now
         for name, condition in health.conditions.items():
             if name in self._open and not condition.holds:
-                self._open.pop(name).end = now
+                incident = self._open.pop(name)
+                incident.end = max(now, incident.start)
             elif name not in self._open and condition.holds and not self._is_excused(name, now):
                 self._open_incident(name, condition, now)
         if "slow" in self._open:
@@ -141,6 +151,8 @@ def _files_of(path: Path) -> list[Path]:
 
 def _play(entry: Entry, replay: _Replay) -> None:
     try:
+        if entry.follows_clock_step:
+            replay.resume_at(time_of(entry.observation))
         replay.observe(entry.observation)
     except (ArithmeticError, ValueError) as error:
         raise entry.error(f"the detector cannot work with the values up to this line: {error}") from None
@@ -156,7 +168,7 @@ def run_backtest(file: str, pace: Pace) -> Backtest:
             replays[name] = _Replay(file, name, time_of(entry.observation), pace)
         _play(entry, replays[name])
     if not replays:
-        raise ConfigError(f"{file}: has no whole line of a recording")
+        raise ConfigError(f"{file}: has no whole line of a recording. {' '.join(notes[:1])}".rstrip(". "))
     for replay in replays.values():
         replay.look()
     return Backtest(file, [replay.result for replay in replays.values()], notes)

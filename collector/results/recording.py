@@ -5,7 +5,9 @@ format number.
 """
 
 import gzip
+import re
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -22,6 +24,7 @@ from collector.data.status import Identity
 from collector.servers.registry import profile_of
 
 FORMAT = 2
+OWN_FILE_NAME = re.compile(r"recording-(\d{8})\.jsonl(\.gz)?")  # A sidecar gives its files such names.
 _FORMAT_WITHOUT_USERS = 1  # A file says this, so that an older version can read it if it has no `users` line.
 _TOLERATED_DISORDER = 1.0  # Threads that take times may report them this many seconds out of order.
 _LATEST_TIME = 1e11  # No clock in seconds has come this far, but Unix time in milliseconds has.
@@ -31,6 +34,7 @@ class _Server(Struct, omit_defaults=True):
     kind: str
     model: str | None = None
     version: str | None = None
+    batch_limit: Annotated[int, msgspec.Meta(ge=1)] | None = None
 
 
 class _Histogram(Histogram, frozen=True, omit_defaults=True):
@@ -79,7 +83,7 @@ def encode_line(observation: Recorded, at: float, starts_file: bool) -> bytes:
     line = _Line(round(at, 6), observation.target, _FORMAT_WITHOUT_USERS if starts_file else None)
     if isinstance(observation, ServerDetected):
         identity = observation.identity
-        line.server = _Server(identity.server, identity.model, identity.version)
+        line.server = _Server(identity.server, identity.model, identity.version, identity.batch_limit)
     elif isinstance(observation, ScrapeFinished):
         snapshot = observation.scrape.snapshot
         line.snapshot = _without_buckets(snapshot) if snapshot else None
@@ -106,37 +110,47 @@ class Entry(NamedTuple):
     observation: Recorded
     path: Path
     line_number: int
+    follows_clock_step: bool = False  # The clock was set back between this and the target's previous line.
 
     def error(self, problem: str) -> ConfigError:
         return ConfigError(f"{self.path}:{self.line_number}: {problem}")
 
 
 def read_recording(paths: Iterable[Path], notes: list[str]) -> Iterator[Entry]:
-    """Read files as one recording. An end that was cut off is listed in `notes`, and any other fault is an error."""
+    """Read files as one recording, and list in `notes` what was left out.
+
+    A fault in a file that a sidecar wrote is an accident, so the rest is read. In any other file it is an error.
+    """
     kinds: dict[str, str] = {}
     latest: dict[str, float] = {}
     for path in paths:
-        for number, line in _parsed_lines(path, notes):
+        is_own = OWN_FILE_NAME.fullmatch(path.name) is not None
+        has_told_of_step = False
+        for number, line in _whole_lines(path, notes) if is_own else _parsed_lines(path, notes):
             if line.server:
                 kinds[line.target] = line.server.kind
-            entry = Entry(_observation(line, kinds.get(line.target, "")), path, number)
             previous = latest.get(line.target, line.at)
-            if line.at < previous - _TOLERATED_DISORDER:
+            has_stepped = line.at < previous - _TOLERATED_DISORDER
+            entry = Entry(_observation(line, kinds.get(line.target, "")), path, number, has_stepped)
+            if has_stepped and not is_own:
                 raise entry.error(f"the time goes back by {previous - line.at:,.1f} s; lines must be in time order")
-            latest[line.target] = max(previous, line.at)
+            if has_stepped and not has_told_of_step:
+                notes.append(f"{path}:{number}: the clock was set back by {previous - line.at:,.1f} s.")
+                has_told_of_step = True
+            latest[line.target] = line.at if has_stepped else max(previous, line.at)
             yield entry
 
 
 def _text_lines(path: Path, notes: list[str]) -> Iterator[tuple[int, str]]:
+    """A line that is over the limit comes in pieces, of which the first is over it too."""
     opener = gzip.open if path.suffix == ".gz" else open
-    number, limit = 0, limits.RECORDING_LINE_BYTES
+    number = 0
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
-            while text := file.readline(limit + 1):
+            while text := file.readline(limits.RECORDING_LINE_BYTES + 1):
                 number += 1
-                if len(text.removesuffix("\n").encode(errors="surrogateescape")) > limit:
-                    raise ConfigError(f"{path}:{number}: is over the limit of {limits.describe(limit)}")
-                yield number, text
+                if not text.isspace():
+                    yield number, text
     except EOFError:
         notes.append(f"{path}: the gzip data is cut off after line {number}.")
     except (gzip.BadGzipFile, zlib.error) as error:
@@ -147,26 +161,56 @@ def _text_lines(path: Path, notes: list[str]) -> Iterator[tuple[int, str]]:
 
 def _parsed_lines(path: Path, notes: list[str]) -> Iterator[tuple[int, _Line]]:
     for number, text in _text_lines(path, notes):
-        if text.isspace():
-            continue
         try:
             yield number, _parse(text)
-        except msgspec.ValidationError as error:
-            raise ConfigError(f"{path}:{number}: is not a line of a recording: {error}") from None
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            is_cut_off = text.startswith("{") and not text.endswith("\n")
-            if is_cut_off:
-                notes.append(f"{path}:{number}: the last line is cut off, and was left out.")
-            elif isinstance(error, UnicodeError):
-                advice = "save the file as UTF-8, or end its name in .gz if it is gzipped"
-                raise ConfigError(f"{path}:{number}: is not UTF-8 text; {advice}") from None
-            else:
-                raise ConfigError(f"{path}:{number}: is not one JSON object on a line: {error}") from None
-        except ValueError as error:
-            raise ConfigError(f"{path}:{number}: {error}") from None
+        except _CutOff as problem:
+            notes.append(f"{path}:{number}: {problem}, and was left out.")
+        except ValueError as problem:
+            raise ConfigError(f"{path}:{number}: {problem}") from None
+
+
+def _whole_lines(path: Path, notes: list[str]) -> Iterator[tuple[int, _Line]]:
+    """Damage inside gzip data can change a number unseen, so such a file is checked before any of it is used."""
+    skipped, first_problem = 0, ""
+    try:
+        if path.suffix == ".gz":
+            deque(_text_lines(path, []), maxlen=0)
+        for number, text in _text_lines(path, notes):
+            try:
+                yield number, _parse(text)
+            except ValueError as problem:
+                skipped += 1
+                first_problem = first_problem or f"{path}:{number}: {problem}"
+    except ConfigError as problem:
+        notes.append(f"{problem}. The file was left out.")
+    if skipped == 1:
+        notes.append(f"{first_problem}. It was left out.")
+    elif skipped:
+        notes.append(f"{first_problem}. It was left out, with {skipped - 1:,} more of this file's lines.")
+
+
+class _CutOff(ValueError):
+    pass
 
 
 def _parse(text: str) -> _Line:
+    """The message of the ValueError says what is wrong with the line."""
+    if len(text.removesuffix("\n").encode(errors="surrogateescape")) > limits.RECORDING_LINE_BYTES:
+        raise ValueError(f"is over the limit of {limits.describe(limits.RECORDING_LINE_BYTES)}")
+    try:
+        return _decode(text)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"is not a line of a recording: {error}") from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        if text.startswith("{") and not text.endswith("\n"):
+            raise _CutOff("the last line is cut off") from None
+        if isinstance(error, UnicodeError):
+            advice = "save the file as UTF-8, or end its name in .gz if it is gzipped"
+            raise ValueError(f"is not UTF-8 text; {advice}") from None
+        raise ValueError(f"is not one JSON object on a line: {error}") from None
+
+
+def _decode(text: str) -> _Line:
     try:
         line = _decode_line(text)
     except msgspec.ValidationError:
@@ -189,10 +233,9 @@ def _require_known_format(number: int) -> None:
 
 def _observation(line: _Line, kind: str) -> Recorded:
     profile = profile_of(kind)
-    if line.server:
-        return ServerDetected(
-            line.target, line.at, Identity(kind, profile.title, line.server.model, line.server.version)
-        )
+    if server := line.server:
+        identity = Identity(kind, profile.title, server.model, server.version, server.batch_limit)
+        return ServerDetected(line.target, line.at, identity)
     if line.users:
         return UsersCounted(line.target, line.at, line.users.source, line.users.outcomes)
     if line.record:

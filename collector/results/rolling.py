@@ -2,25 +2,23 @@
 
 import gzip
 import math
-import re
 import shutil
 from pathlib import Path
 
 from collector.data.observation import Recorded, ServerDetected
 from collector.data.status import Identity
-from collector.results.recording import encode_line, time_of
+from collector.results.recording import OWN_FILE_NAME, encode_line, time_of
 
 MOST_BYTES = 64 << 20
 _FILES_IN_THE_BOUND = 16  # A file is closed when it has this share of the bound, before compression.
 _MOST_FILES = 1000  # Each start of the sidecar begins a file, however little it then writes.
-_NAME = re.compile(r"recording-(\d{8})\.jsonl(\.gz)?")
 
 
 def _files_by_number(folder: Path) -> dict[int, Path]:
     """A process that was killed just after compressing a file leaves it in both forms, and the gzipped one counts."""
     found = {}
     for path in sorted(folder.iterdir()):
-        match = _NAME.fullmatch(path.name)
+        match = OWN_FILE_NAME.fullmatch(path.name)
         if match:
             found[int(match[1])] = path
     return found
@@ -69,7 +67,7 @@ class RollingRecording:
         self._path = None
         self._delete_oldest()
         for path in sorted(self._folder.glob("recording-*.jsonl")):
-            if _NAME.fullmatch(path.name):
+            if OWN_FILE_NAME.fullmatch(path.name):
                 self._compress(path)
 
     def _begin_file(self) -> Path:

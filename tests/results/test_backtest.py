@@ -1,17 +1,21 @@
 """`tokenpulse backtest`, on recordings whose incidents are known."""
 
+import gzip
 import json
+import re
 
 import pytest
 from pytest import approx
 
+from collector.base.errors import ConfigError
 from collector.data.health import CONDITIONS
 from collector.data.observation import ProbeFinished
 from collector.data.record import Record
 from collector.results.backtest import ALERTS, DROP_ALERT, DROP_RATIO, STARTUP_SECONDS, run_backtest
+from collector.results.rolling import RollingRecording, recording_files
 from tests.alerts import rules
 from tests.support.programs import ROOT, shared, tokenpulse
-from tests.support.recordings import PACE, STORED, STORED_START, observations, recording
+from tests.support.recordings import IDENTITY, PACE, STORED, STORED_START, observations, recording
 
 
 @pytest.fixture
@@ -114,6 +118,66 @@ def test_nothing_to_read_is_not_a_clean_result(tmp_path, name, words):
     result = tokenpulse("backtest", tmp_path / name)
     assert result.returncode == 2
     assert words in result.stderr
+
+
+def state_folder(folder, *streams):
+    """Each stream of observations is that of another start of the sidecar."""
+    for stream in streams:
+        rolling = RollingRecording(folder)
+        for observation in stream:
+            rolling.append(observation, IDENTITY)
+        rolling.close()
+    return recording_files(folder)
+
+
+@pytest.mark.parametrize("step", [5, 3600])
+def test_a_clock_that_was_set_back_loses_nothing(tmp_path, step):
+    state_folder(tmp_path, observations((15, 1), start=5000), observations((5, 0.5), start=5900 - step))
+    result = run_backtest(str(tmp_path), PACE)
+    [incident] = result.targets[0].incidents
+    assert incident.since == approx(5900 - step, abs=30)
+    [note] = result.notes
+    assert f"00002.jsonl.gz:1: the clock was set back by {step - 2:,.1f} s" in note
+
+
+def flip_a_digit(path):
+    """The data still decompresses, and only its checksum shows the damage."""
+    data = gzip.compress(gzip.decompress(path.read_bytes()), compresslevel=0)
+    path.write_bytes(data.replace(b'"output_tokens":32', b'"output_tokens":92', 1))
+
+
+def as_text_with(change):
+    def damage(path):
+        path.with_suffix("").write_bytes(change(gzip.decompress(path.read_bytes())))
+        path.unlink()
+
+    return damage
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda path: path.write_bytes(b"junk"), "is not valid gzip data.*The file was left out"),
+        (flip_a_digit, "CRC check failed.*The file was left out"),
+        (as_text_with(lambda data: data + bytes(4096)), r"jsonl:14: is not one JSON object.*It was left out\.$"),
+        (as_text_with(lambda data: data.replace(b'"record"', b"\xff")), "with 5 more of this file's lines"),
+    ],
+    ids=["no gzip", "a changed digit", "a tail of zeros", "several bad lines"],
+)
+def test_a_damaged_file_in_a_state_folder_costs_only_itself(tmp_path, damage, words):
+    streams = observations((15, 1)), observations((1, 1), start=900), observations((5, 0.5), start=960)
+    damage(state_folder(tmp_path, *streams)[1])
+    result = run_backtest(str(tmp_path), PACE)
+    assert [incident.condition for incident in result.targets[0].incidents] == ["slow"]
+    [note] = result.notes
+    assert "recording-00000002" in note
+    assert re.search(words, note), note
+
+
+def test_a_state_folder_with_nothing_whole_names_the_damage(tmp_path):
+    (tmp_path / "recording-00000001.jsonl.gz").write_bytes(b"junk")
+    with pytest.raises(ConfigError, match=r"has no whole line.*is not valid gzip data"):
+        run_backtest(str(tmp_path), PACE)
 
 
 def test_a_state_folder_of_format_1_opens():
