@@ -1,8 +1,8 @@
-"""Recognise a key by its looks, where nothing says that it is one: in a URL's path, or typed in the wrong place."""
+"""Recognise a key by the name that it goes under, or by its looks: in a URL's path, or typed in the wrong place."""
 
 import re
 
-from collector.base.redact import MASK
+from collector.base.redact import CREDENTIAL_NAME, MASK
 
 KEY_OPENING = re.compile(r"(?:Bearer |Basic |sk-|hf_|gsk_|nvapi-|xai-|eyJ)\S{4}")
 # A name that people made up has short words. A key has a long run of letters and digits, or is a UUID.
@@ -14,6 +14,12 @@ _NAMED_KEY = re.compile(
     r"(\b(?:(?:api[-_ ]?key|authorization|password|secret|token)(?:\s*[:=]\s*)|api[-_]?key\s+|bearer\s+))\S.*",
     re.IGNORECASE,
 )
+_SHORT_CREDENTIAL_NAME = re.compile(r"(^|[-_])(sig|code|pass|pwd|sas|bearer)($|[-_])")
+_MODEL_NAME = re.compile(r"model|deployment|adapter|lora|inference-component|target-variant")
+# The last word of a name says what its value is. In x-portkey-model, "key" is only part of a product's name.
+_ENDS_IN_MODEL = re.compile(r"(model|deployment|adapter|provider)([-_]?(name|id))?$")
+# Manuals give these as the key where none is needed.
+_PLACEHOLDER_KEYS = ("empty", "none", "dummy", "ollama", "vllm", "lm-studio")
 _QUOTED = re.compile(r"(?<!\w)'[^'\n]*'(?!\w)")
 _WORD = re.compile(r"[\w+=-]+")
 
@@ -22,6 +28,15 @@ def looks_like_key(word: str) -> bool:
     if KEY_OPENING.match(word) or _RANDOM.search(word) or _CALLS_ITSELF_A_KEY.match(word):
         return True
     return _WORD.fullmatch(word) is not None and len(_CHANGE_OF_KIND.findall(word)) >= _CHANGES_IN_A_KEY
+
+
+def is_secret(name: str, value: str) -> bool:
+    """`name` is that of a header or of a query's parameter, in lower case."""
+    if value.lower().removeprefix("bearer ") in _PLACEHOLDER_KEYS or _ENDS_IN_MODEL.search(name):
+        return False
+    if not name or CREDENTIAL_NAME.search(name) or _SHORT_CREDENTIAL_NAME.search(name):
+        return True
+    return not _MODEL_NAME.search(name) and looks_like_key(value)
 
 
 def mask_stray_keys(message: str) -> str:

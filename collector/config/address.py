@@ -55,6 +55,10 @@ class Address:
     def azure(self) -> bool:
         return hosted.is_azure(self.host, self.path, self.query)
 
+    def is_signed(self, auth: str) -> bool:
+        """Tell whether requests are signed with SigV4, under this value of the setting `auth`."""
+        return auth == "sigv4" or (auth == "auto" and self.sagemaker and self.paid)
+
     @property
     def basic_auth(self) -> str | None:
         """The value of an Authorization header made from the URL's user and password."""

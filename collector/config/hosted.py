@@ -6,7 +6,8 @@ _PAID_DOMAINS = (
     "openai.com", "api.cognitive.microsoft.com", "models.github.ai", "anthropic.com", "mistral.ai", "groq.com",
     "together.xyz", "together.ai", "fireworks.ai", "openrouter.ai", "deepseek.com", "deepinfra.com", "x.ai",
     "cohere.com", "cohere.ai", "perplexity.ai", "cerebras.ai", "sambanova.ai", "router.huggingface.co",
-    "api-inference.huggingface.co",
+    "api-inference.huggingface.co", "ollama.com", "api.nvidia.com", "bigmodel.cn", "z.ai", "moonshot.ai", "moonshot.cn",
+    "dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com",
 )  # fmt: skip
 # A cloud's domain also holds its customers' own machines and balancers, so only its model services are listed.
 _PAID_CLOUD_SERVICE = re.compile(
@@ -22,6 +23,7 @@ _SAGEMAKER_PATH = re.compile(r"/endpoints/[^/]+/invocations(-response-stream)?/*
 
 def is_paid(host: str, path: str) -> bool:
     """Azure's API gateway can stand before anything. Its path shows when that is Azure OpenAI."""
+    host = host.removesuffix(".")
     if _PAID_CLOUD_SERVICE.search(host) or (host.endswith(_AZURE_GATEWAY) and "/openai" in path):
         return True
     return any(host == domain or host.endswith(f".{domain}") for domain in _PAID_DOMAINS)

@@ -1,22 +1,28 @@
-"""Combine the sources of settings: a flag beats a `TOKENPULSE_*` variable, which beats the config file."""
+"""Combine the sources of settings: a flag beats a `TOKENPULSE_*` variable, which beats the config file.
 
+Credentials are the exception: a target's own beat those that are given to all targets.
+"""
+
+import contextlib
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from collector.base import limits
 from collector.base.errors import ConfigError, suggest
 from collector.config import options
+from collector.config.credentials import Recipient, has_credentials, require_no_leak, secrets_in, yielding_to
 from collector.config.file import read_config
 from collector.config.fleet import is_fleet, make_fleet, with_implied_url
 from collector.config.layer import Layer, Section, Setting, merge
 from collector.config.option import Option
 from collector.config.origins import Origin, command_line_origin
+from collector.config.public_hosts import Host
 from collector.config.settings import ProbeConfig, TargetConfig
 from collector.config.shard import Shard, too_many_targets
-from collector.config.target import make_probe, make_target, target_name
+from collector.config.target import make_probe, make_target, target_name, target_url
 
 
 @dataclass(frozen=True)
@@ -26,25 +32,34 @@ class Config:
     unused: tuple[Origin, ...]  # The file has these keys for another command.
 
 
+class _Entry(NamedTuple):
+    """A target or a fleet, with the shared settings that apply to it."""
+
+    section: Section  # This includes what it inherits from the top of the file.
+    overrides: Layer
+    recipient: Recipient
+
+
 def resolve(command: str, flags: Mapping[str, Any]) -> Config:
     """Work out a command's settings. `flags` holds the command line's text by option key, and `config`."""
     known = options.BY_COMMAND[command]
-    overrides = merge(_from_variables(known), _from_flags(known, flags))
+    variables, given = _from_variables(known), _from_flags(known, flags)
+    overrides = merge(variables, given)
     path = flags.get("config") or os.environ.get("TOKENPULSE_CONFIG")
     top = read_config(Path(path), command) if path else Section()
-    if "url" in overrides:  # It replaces the file's targets, wherever they come from.
-        top = replace(top, layer=top.layer.without("file_sd"))
 
-    sections = [_inherit(top, section) for section in _target_sections(top, overrides)]
+    used, passed_over = _entries(top, variables, given)
     shard = merge(top.layer, overrides).get("shard") or options.default("shard")
-    entries = [_target_config(section, overrides, command, shard) for section in sections]
+    entries = [_target_config(each.section, each.overrides, command, shard) for each in used]
+    require_no_leak([each.recipient for each in used], passed_over)
     _require_unique([each.target.name for each in entries], f"{path}: two targets")
     targets = tuple(each for each in entries if each.fleet or shard.owns(each.target.name))
     fixed = sum(each.fleet is None for each in targets)
     if command == "run" and fixed > limits.TARGETS:
         raise ConfigError(f"{path}: {too_many_targets(fixed, shard)}")
-    first_probe = _probe_sections(sections[0])[0]
-    return Config(targets, merge(sections[0].layer, first_probe.layer, overrides), top.unused)
+    first = used[0]
+    first_probe = _probe_sections(first.section)[0]
+    return Config(targets, merge(first.section.layer, first_probe.layer, first.overrides), top.unused)
 
 
 def _parse(option: Option, texts: Iterable[str], origin: Origin) -> Setting:
@@ -76,10 +91,53 @@ def _from_flags(known: Iterable[Option], flags: Mapping[str, Any]) -> Layer:
     return Layer(settings)
 
 
-def _target_sections(top: Section, overrides: Layer) -> list[Section]:
-    """A URL or files on the command line replace the file's list of targets, and a name picks one from it."""
-    if "url" in overrides or "file_sd" in overrides or top.targets is None:
-        return [Section(place=top.place)]
+def _entries(top: Section, variables: Layer, flags: Layer) -> tuple[list[_Entry], list[Recipient]]:
+    """Return the entries to use, and those of the file that the command line has replaced or has not picked."""
+    overrides = merge(variables, flags)
+    if top.targets is None:  # The top of the file is then its one target.
+        listed, shared = [replace(top, probes=None)], replace(top, layer=Layer())
+    else:
+        listed, shared = top.targets, top
+
+    if "url" in overrides or "file_sd" in overrides:
+        rest = replace(top, layer=top.layer.without("file_sd"))
+        return [_entry(rest, Section(place=top.place), Layer(), Layer(), overrides)], _recipients(shared, listed)
+    if top.targets is None:
+        return [_entry(shared, listed[0], variables, Layer(), flags)], []
+    picked = _picked_sections(top, overrides)
+    if "name" not in overrides:
+        return [_entry(top, section, variables, flags, Layer()) for section in picked], []
+    others = [section for section in listed if section is not picked[0]]
+    return [_entry(top, picked[0], variables, Layer(), flags)], _recipients(top, others, variables)
+
+
+def _entry(top: Section, target: Section, variables: Layer, shared_flags: Layer, own_flags: Layer) -> _Entry:
+    """Flags are a target's own when the command is about that target alone."""
+    merged = with_implied_url(merge(top.layer, target.layer, variables, shared_flags, own_flags))
+    url = target_url(merged, target.place)
+    signs_in = has_credentials(target.layer, url, merged.get("auth"))
+    shared = [yielding_to(target.layer, signs_in, layer) for layer in (top.layer, variables, shared_flags)]
+    probes = top.probes if target.probes is None else target.probes
+    section = Section(merge(shared[0], target.layer), target.place, probes=probes)
+    overrides = merge(*shared[1:], own_flags)
+
+    secrets = frozenset(secrets_in(merge(section.layer, overrides)))
+    inherited = secrets.difference(secrets_in(merge(target.layer, own_flags)))
+    origins = {value: secret for layer in shared for value, secret in secrets_in(layer).items() if value in inherited}
+    host = Host(url, merged.get("server") or options.default("server"), "proxy" in merged)
+    return _Entry(section, overrides, Recipient(host, bool(merged.get("file_sd")), secrets, origins))
+
+
+def _recipients(top: Section, unused: Iterable[Section], variables: Layer | None = None) -> list[Recipient]:
+    recipients = []
+    for section in unused:
+        with contextlib.suppress(ConfigError):  # Without a valid URL, it names no host.
+            recipients.append(_entry(top, section, variables or Layer(), Layer(), Layer()).recipient)
+    return recipients
+
+
+def _picked_sections(top: Section, overrides: Layer) -> list[Section]:
+    """A name picks one of the file's targets."""
     if "file_sd" in top.layer:
         raise top.layer.origins.error("file_sd", "cannot stand beside 'targets'; make it an item of that list")
     if "url" in top.layer or not top.targets:
@@ -94,11 +152,6 @@ def _target_sections(top: Section, overrides: Layer) -> list[Section]:
     if name not in by_name:
         raise overrides.origins.error("name", f"the config has no target '{name}'; {suggest(name, by_name)}")
     return [by_name[name]]
-
-
-def _inherit(top: Section, target: Section) -> Section:
-    probes = top.probes if target.probes is None else target.probes
-    return Section(merge(top.layer, target.layer), target.place, probes=probes)
 
 
 def _probe_sections(target: Section) -> list[Section]:

@@ -21,12 +21,12 @@ _THIS_HOST = {"localhost", "127.0.0.1", "::1", "0.0.0.0", "::"}
 
 
 def target_name(layer: Layer, place: str) -> str:
-    return layer.get("name") or _url(layer, place).label
+    return layer.get("name") or target_url(layer, place).label
 
 
 def make_target(layer: Layer, place: str, command: str) -> Target:
     """`place` is the file and line where the target's section starts, if it has one."""
-    url = _url(layer, place)
+    url = target_url(layer, place)
     origins = layer.origins
     if "key_file" in layer and "cert_file" not in layer:
         raise ConfigError(f"{origins.mention('key_file')} needs --cert-file; for an API key use --api-key-file")
@@ -95,7 +95,7 @@ def _live_objectives(layer: Layer) -> tuple[Objective, ...]:
     return tuple(countable)
 
 
-def _url(layer: Layer, place: str) -> Address:
+def target_url(layer: Layer, place: str) -> Address:
     url = layer.convert("url", _server_address)
     if url is None:
         where = f"{place}: " if place else ""

@@ -12,7 +12,7 @@ _TOKEN_OPENINGS = ("bearer ", "eyj", "sk-ant-oat")  # These are access tokens, w
 
 
 def uses_sigv4(target: Target) -> bool:
-    return target.auth == "sigv4" or (target.auth == "auto" and target.url.sagemaker and target.url.paid)
+    return target.url.is_signed(target.auth)
 
 
 def _key_headers(key: str, scheme: str, address: Address) -> dict[str, str]:

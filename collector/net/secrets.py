@@ -9,34 +9,22 @@ from itertools import pairwise
 from urllib.parse import unquote, unquote_plus
 
 from collector.base import redact
-from collector.base.keylike import looks_like_key
+from collector.base.keylike import is_secret, looks_like_key
 from collector.config.address import Address
+from collector.config.credentials import has_secret
+from collector.config.settings import Target
 
-_SHORT_CREDENTIAL_NAME = re.compile(r"(^|[-_])(sig|code|pass|pwd|sas|bearer)($|[-_])")
-_MODEL_NAME = re.compile(r"model|deployment|adapter|lora|inference-component|target-variant")
-# The last word of a name says what its value is. In x-portkey-model, "key" is only part of a product's name.
-_ENDS_IN_MODEL = re.compile(r"(model|deployment|adapter|provider)([-_]?(name|id))?$")
 _LONG_WORD = re.compile(r"[^\s;,=\"]{12,}")  # This finds a secret inside a longer value, such as a cookie's.
-# Manuals give these as the key where none is needed.
-_PLACEHOLDER_KEYS = ("empty", "none", "dummy", "ollama", "vllm", "lm-studio")
 _BEFORE_A_KEY = re.compile(r"((api|access|auth)[-_]?)?(key|token|secret)s?")
 _BEFORE_A_NAME = re.compile(r"(model|deployment|adapter|(serving-)?endpoint)s?")
 _SHORTEST_IN_A_PATH = 8
-
-
-def _is_secret(name: str, value: str) -> bool:
-    if value.lower().removeprefix("bearer ") in _PLACEHOLDER_KEYS or _ENDS_IN_MODEL.search(name):
-        return False
-    if not name or redact.CREDENTIAL_NAME.search(name) or _SHORT_CREDENTIAL_NAME.search(name):
-        return True
-    return not _MODEL_NAME.search(name) and looks_like_key(value)
 
 
 def register_header_secrets(owner: object, headers: dict[str, str]) -> None:
     """Header names are in lower case. The secrets are masked while `owner` lives."""
     secrets = []
     for name, value in headers.items():
-        if _is_secret(name, value):
+        if is_secret(name, value):
             secrets += [value, *_LONG_WORD.findall(value)]
             if name.endswith("authorization"):
                 secrets.append(value.partition(" ")[2])
@@ -53,16 +41,25 @@ def _secrets_in_path(path: str) -> Iterator[str]:
             yield part
 
 
-def register_url_secrets(address: Address) -> None:
+def _url_secrets(address: Address) -> list[str]:
     """Each secret is masked both as it is written and decoded."""
     secrets = []
     for part in _secrets_in_path(address.path):
         secrets += [part, unquote(part)]
     for pair in address.query.split("&"):
         name, _, value = pair.partition("=") if "=" in pair else ("", "", pair)
-        if value and _is_secret(name.lower(), unquote_plus(value)):
+        if value and is_secret(name.lower(), unquote_plus(value)):
             secrets += [value, unquote_plus(value)]
     if address.userinfo is not None and address.basic_auth:
         user, _, password = address.userinfo.partition(":")
         secrets += [unquote(password or user), password, address.basic_auth.removeprefix("Basic ")]
-    redact.register(address, secrets)
+    return secrets
+
+
+def register_url_secrets(address: Address) -> None:
+    redact.register(address, _url_secrets(address))
+
+
+def sends_a_secret(target: Target) -> bool:
+    """Tell whether a target's requests are signed, or have a secret in their headers or their URL."""
+    return has_secret(target) or target.url.is_signed(target.auth) or bool(_url_secrets(target.url))

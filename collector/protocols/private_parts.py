@@ -71,6 +71,10 @@ def _values_of(body: bytes) -> list[_Value]:
     return list(_values(msgspec.json.decode(body))) if body else []
 
 
+def holds_a_key(body: bytes) -> bool:
+    return any(value.is_key for value in _values_of(body))
+
+
 def without_keys(text: str, body: bytes) -> str:
     """Mask every known secret, and the keys in this body."""
     return redact(text, _keys(_values_of(body)))

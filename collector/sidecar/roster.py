@@ -9,6 +9,7 @@ from collector.base import limits
 from collector.base.errors import ConfigError, describe_error
 from collector.config.settings import TargetConfig
 from collector.config.shard import Shard, too_many_targets
+from collector.discovery.providers import refused_replicas
 from collector.discovery.replica import Replica, replica_configs
 from collector.sidecar.listeners import require_distinct_addresses
 from collector.sidecar.watcher import Watcher
@@ -58,6 +59,20 @@ def _carries_on(config: TargetConfig, running: Mapping[str, Watcher], is_reload:
     return watcher is not None and watcher.config == config and not rereads
 
 
+def _providers_among(
+    entries: Entries, wanted: list[tuple[str, TargetConfig]], running: Mapping[str, Watcher]
+) -> dict[str, str]:
+    """A replica that is watched with the same settings has been checked before."""
+    unchecked = defaultdict(list)
+    for fleet, config in wanted:
+        if not _carries_on(config, running, is_reload=False):
+            unchecked[fleet].append(config)
+    providers: dict[str, str] = {}
+    for fleet, configs in unchecked.items():
+        providers |= refused_replicas(entries.fleets[fleet], configs)
+    return providers
+
+
 def make_roster(
     entries: Entries, found: Mapping[str, Iterable[Replica]], running: Mapping[str, Watcher], is_reload: bool
 ) -> Roster:
@@ -78,8 +93,13 @@ def make_roster(
     watchers = dict(entries.fixed)
     reasons: dict[str, list[str]] = defaultdict(list)
     refused = set()
+    providers = _providers_among(entries, wanted, running)
     for fleet, config in wanted:
         name = config.target.name
+        if name in providers:
+            reasons[fleet].append(f"{name}: {providers[name]}")
+            refused.add(fleet)
+            continue
         if name in newcomers and not places:
             reasons[fleet].append(too_many_targets(total, shard))
             continue

@@ -5,7 +5,7 @@ from msgspec import structs
 from collector.base.errors import ConfigError
 from collector.base.lag import LagMonitor
 from collector.base.logs import FaultLog
-from collector.config.settings import TargetConfig
+from collector.config.settings import ProbeConfig, TargetConfig
 from collector.data.health import Health
 from collector.data.observation import Observation, ProbeScheduled, Recorded, ServerDetected, Sink, VerdictReached
 from collector.data.status import ProbeStatus, SpansStatus, TapStatus, TargetStatus
@@ -13,6 +13,7 @@ from collector.measure import advice
 from collector.measure.observed_target import ObservedTarget
 from collector.measure.prober import Prober
 from collector.servers.registry import profile_of
+from collector.sidecar.probe_gate import HELD, GatedProbe, ProbeGate, needs_gate
 from collector.sidecar.target_health import TargetHealth
 from collector.sidecar.target_requests import TargetRequests
 from collector.sources.detection import DetectionSource
@@ -30,7 +31,7 @@ class Watcher:
         self.name = config.target.name
         self.target = ObservedTarget(config.target)
         self._prober = Prober(self.target, config.probes)
-        if config.target.url.paid and any("interval" not in probe.origins for probe in config.probes):
+        if config.target.url.paid and not all(probe.interval_given for probe in config.probes):
             raise ConfigError(f"{self.name} charges for each request; choose how often to probe with --interval")
         self.health = TargetHealth(config.target)
         self._announced: Health | None = None
@@ -40,6 +41,8 @@ class Watcher:
         self.requests = TargetRequests(config.target, self.health.pace, self._faults)
         self._active_probes = [probe for probe in config.probes if probe.interval]
         self._schedule = {probe.name: ProbeStatus(probe.name, probe.interval, 0.0) for probe in self._active_probes}
+        self._gate = ProbeGate(self.target)
+        self._gated = {probe.name for probe in self._active_probes if needs_gate(self.target, probe)}
 
     def take_over_from(self, predecessor: "Watcher") -> None:
         """Keep what was learned before a reload. If only certificates are read again, the detector itself goes on."""
@@ -51,8 +54,14 @@ class Watcher:
 
     def sources(self, lag: LagMonitor, stagger: float) -> list[Source]:
         context = SourceContext(self.target, lag, self._faults, stagger)
-        probes = [ProbeSource(context, self._prober, probe) for probe in self._active_probes]
+        probes = [self._probe_source(context, probe) for probe in self._active_probes]
         return [DetectionSource(context), ServerMetricsSource(context), *probes]
+
+    def _probe_source(self, context: SourceContext, probe: ProbeConfig) -> Source:
+        source = ProbeSource(context, self._prober, probe)
+        if probe.name not in self._gated:
+            return source
+        return GatedProbe(source, context, self._gate, probe, self._prober)
 
     def observe(self, observation: Observation) -> None:
         """Take an observation of this watcher's own target."""
@@ -62,6 +71,7 @@ class Watcher:
         if isinstance(observation, ProbeScheduled):
             self._schedule[observation.status.name] = observation.status
         elif isinstance(observation, ServerDetected):
+            self._gate.notice_detection()
             try:
                 self._prober.follow_detection()
             except ConfigError as error:
@@ -78,9 +88,10 @@ class Watcher:
     def status(self, tap: TapStatus | None = None, spans: SpansStatus | None = None) -> TargetStatus:
         """The arguments describe the target's listeners. Any thread may call this."""
         join = self.requests.join
+        held = self._gated if self._gate.is_holding else ()
         status = structs.replace(
             self.target.status(),
-            probes=tuple(self._schedule.values()),
+            probes=tuple(probe for probe in self._schedule.values() if probe.name not in held),
             health=self.health.latest,
             overdue_probe_seconds=self._prober.overdue_seconds(),
             tap=tap,
@@ -88,9 +99,10 @@ class Watcher:
             objectives=self.requests.objectives.statuses(),
         )
         profile = profile_of(self.target.server.kind)
-        return structs.replace(
-            status, advice=advice.about_target(status, profile, self.config.target.scraping, self._prober.advice)
-        )
+        lacking = advice.about_target(status, profile, self.config.target.scraping, self._prober.advice)
+        if held:
+            lacking["probes"] = f"Probes without an interval: {HELD}."
+        return structs.replace(status, advice=lacking)
 
     async def close(self) -> None:
         await self._prober.close()

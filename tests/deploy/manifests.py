@@ -11,8 +11,8 @@ CHART = ROOT / "deploy/helm/tokenpulse"
 WATCHER = {
     "image": {"repository": "registry.example.com/tokenpulse"},
     "targets": [
-        {"name": "tgi", "url": "http://tgi.models:80"},
-        {"name": "tgi-path", "url": "https://llm.example.com", "metrics_url": "none", "headers": {"X-Team": "ml"}},
+        {"name": "tgi", "url": "http://tgi-0.tgi.models:8080"},
+        {"name": "tgi-path", "url": "https://llm.internal", "metrics_url": "none", "headers": {"X-Team": "ml"}},
     ],
     "defaults": {"interval": "30s"},
     "apiKey": {"existingSecret": "llm-keys"},

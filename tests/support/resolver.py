@@ -25,3 +25,19 @@ class FakeResolver:
         if not addresses:
             raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
         return [(family, type, 6, "", (address, 0)) for address in addresses]
+
+
+def fake_names(monkeypatch, table):
+    """Answer for several names, each with its addresses or the number of an error. Return the names that are asked."""
+    real, asked = socket.getaddrinfo, []
+
+    def look_up(host, port, family=0, type=0, proto=0, flags=0):
+        if host not in table:
+            return real(host, port, family, type, proto, flags | socket.AI_NUMERICHOST)
+        asked.append(host)
+        if isinstance(table[host], int):
+            raise socket.gaierror(table[host], "the resolver's reason")
+        return [(family, type, 6, "", (address, port or 0)) for address in table[host]]
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    return asked

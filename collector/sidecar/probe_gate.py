@@ -1,0 +1,143 @@
+"""Hold back probes that may cost money, unless the user has chosen their interval.
+
+They may if the host is public, takes a key, and is not known to run a self-hosted server.
+"""
+
+import asyncio
+import contextlib
+import json
+import socket
+import time
+from dataclasses import dataclass
+
+from collector.config.public_hosts import Host, is_public_address, is_public_by_its_look
+from collector.config.settings import ProbeConfig
+from collector.data.observation import ProbeFinished, Sink
+from collector.data.record import Record
+from collector.measure.detection import assumed_server
+from collector.measure.observed_target import ObservedTarget
+from collector.measure.prober import Prober
+from collector.net.secrets import sends_a_secret
+from collector.protocols.private_parts import holds_a_key
+from collector.servers.registry import GENERIC_KIND
+from collector.sources.detection import detect_and_report
+from collector.sources.source import Source, SourceContext
+
+HELD = (
+    "none is sent, because this public host takes a key and may charge for each request; "
+    "give --interval to choose how often to probe, or --server if it is your own server"
+)
+_LONGEST_LOOKUP = 5.0
+
+
+def needs_gate(target: ObservedTarget, probe: ProbeConfig) -> bool:
+    """Return False where the settings alone show that the probe is wanted, or is free."""
+    settings, request = target.settings, probe.request
+    if probe.interval_given or Host(settings.url, settings.server, bool(settings.proxy)).is_stated_as_own:
+        return False
+    if is_public_by_its_look(settings.connect_to or settings.url.host) is False:
+        return False
+    body = json.dumps([request.extra_body, request.body and request.body.document]).encode()
+    return sends_a_secret(settings) or holds_a_key(body)
+
+
+def _is_recognised(target: ObservedTarget) -> bool:
+    """A kind that only the URL's path suggests is no proof, because providers copy those paths."""
+    server = target.server
+    has_told = server.version is not None or server.kind != assumed_server(target.settings).kind
+    return server.kind != GENERIC_KIND and has_told
+
+
+class ProbeGate:
+    """The gate of one target. Call `notice_detection` whenever the server turns out to be another."""
+
+    def __init__(self, target: ObservedTarget) -> None:
+        self._target = target
+        self._is_public = is_public_by_its_look(target.settings.connect_to or target.settings.url.host)
+        self._detection = asyncio.Event()
+        self.is_holding = False
+
+    @property
+    def is_open(self) -> bool:
+        return self._is_public is False or _is_recognised(self._target)
+
+    def notice_detection(self) -> None:
+        self._detection.set()
+        self._detection = asyncio.Event()
+
+    async def next_detection(self) -> None:
+        await self._detection.wait()
+
+    async def look_up(self) -> None:
+        """A name that cannot be looked up stays unknown. A proxy may reach it all the same, so the gate stays shut."""
+        settings = self._target.settings
+        if self.is_open or is_public_by_its_look(settings.connect_to or settings.url.host):
+            return
+        with contextlib.suppress(OSError):
+            async with asyncio.timeout(_LONGEST_LOOKUP):
+                loop = asyncio.get_running_loop()
+                found = await loop.getaddrinfo(settings.url.host, settings.url.port, type=socket.SOCK_STREAM)
+            self._is_public = any(is_public_address(str(address[0])) for *_, address in found)
+
+
+@dataclass(frozen=True)
+class GatedProbe:
+    """A source that runs a probe's source for as long as the gate is open."""
+
+    source: Source
+    context: SourceContext
+    gate: ProbeGate
+    probe: ProbeConfig
+    prober: Prober
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    async def run(self, emit: Sink) -> None:
+        context, gate = self.context, self.gate
+        await context.first_detection_done.wait()
+        while True:
+            await gate.look_up()
+            if not (gate.is_open or context.target.detected):
+                await self._fail_while_unreachable(emit)
+            gate.is_holding = context.target.detected and not gate.is_open
+            if gate.is_open:
+                context.faults.clear("probes")
+                await self._run_until_shut(emit)
+                continue
+            if gate.is_holding:
+                context.faults.report("probes", "held", HELD)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(self.probe.interval):
+                    await gate.next_detection()
+
+    async def _fail_while_unreachable(self, emit: Sink) -> None:
+        """A server that is down from the start must still page, so detection's free questions stand in for a round."""
+        target = self.context.target
+        started_at, start = time.time(), time.perf_counter()
+        if await detect_and_report(self.context, emit):
+            return
+        now = time.perf_counter()
+        error = f"not sent: {target.settings.url.label} does not answer detection"
+        for mode in self.prober.endpoints[self.probe.name].modes:
+            record = Record(
+                started_at=started_at, mode=mode, outcome="unreachable", error=error, duration_seconds=now - start
+            )
+            emit(ProbeFinished(target.name, now, self.probe.name, record))
+
+    async def _run_until_shut(self, emit: Sink) -> None:
+        """The name may come to lead to a provider."""
+
+        async def until_shut() -> None:
+            while self.gate.is_open:
+                await self.gate.next_detection()
+
+        tasks = [asyncio.create_task(self.source.run(emit)), asyncio.create_task(until_shut())]
+        try:
+            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+        ended.pop().result()
