@@ -1,13 +1,17 @@
 """Find where a message quotes some texts, though it has escaped them or cut them short, and mask those places.
 
 Only letters and digits are compared, after escapes have been undone, so the way of quoting does not matter.
+A passage may be as short as a name, so each word that the message shares with a text is masked too.
 """
 
 import html
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
+
+from collector.base.error_words import ERROR_WORDS
 
 MASK = "[prompt]"
 # These lengths are in bytes of UTF-8, so that a few Chinese characters count as much as a few English words.
@@ -15,6 +19,9 @@ _ANY_PART = 16  # A shorter match may be chance, unless it is all of a text, or 
 _SAMPLE = 8  # A text is cut into samples of this length, so every part of `_ANY_PART` holds a whole one.
 _CUT_END = 5
 _WHOLE = 4
+_SHORTEST_WORD = 3
+_PART_OF_A_WORD = 5  # A word this long is also looked for inside the texts' words, because it may have been cut.
+_TWO_WIDE_LETTERS = 6  # Chinese, Japanese and Thai have no spaces, and a name may be two letters of three bytes.
 _BETWEEN_PARTS = 8  # So little between two quoted parts is a part of the quotation that was spelled differently.
 _KEPT_END_CHARS = 1024
 
@@ -27,6 +34,7 @@ _MAY_HOLD_ESCAPES = re.compile(r"[\\%&]\S*")  # A long text is searched for thes
 _ESCAPE_OR_LETTER = re.compile(rf"{_ESCAPE}|(?P<letter>[^\W_])")
 _NOT_COMPARED = re.compile("[\\W_\U00010000-\U0010ffff]+")  # JSON spells the last of these as two escapes.
 _ASCII_NOT_COMPARED = bytes(code for code in range(128) if not chr(code).isalnum())
+_ASCII_TO_SPACES = bytes.maketrans(_ASCII_NOT_COMPARED, b" " * len(_ASCII_NOT_COMPARED))
 _CUT_FOLLOWS = re.compile(r"""\W{0,3}(?:\.\.\.|…|$)|\W?['"]""")
 _CUT_PRECEDES = re.compile(r"(?:\.\.\.|…)\W{0,3}$")
 _APART = b"\0"
@@ -40,9 +48,14 @@ def _unescaped(match: re.Match[str]) -> str:
     return html.unescape(match["entity"]) if match["entity"] else ""
 
 
+def _words(text: str) -> bytes:
+    """Return the letters that are compared, with spaces in place of everything else."""
+    words = text.encode(errors="ignore").lower().translate(_ASCII_TO_SPACES)
+    return words if words.isascii() else _NOT_COMPARED.sub(" ", words.decode().casefold()).encode()
+
+
 def _letters(text: str) -> bytes:
-    letters = text.encode(errors="ignore").lower().translate(None, _ASCII_NOT_COMPARED)
-    return letters if letters.isascii() else _NOT_COMPARED.sub("", letters.decode().casefold()).encode()
+    return _words(text).translate(None, b" ")
 
 
 class _Texts(NamedTuple):
@@ -50,12 +63,14 @@ class _Texts(NamedTuple):
 
     whole: bytes
     ends: bytes  # This has only the beginning and the end of a long text.
+    words: bytes  # Here each word stands between spaces.
 
 
 def _gather(texts: Sequence[str]) -> _Texts:
-    letters = [_letters(_MAY_HOLD_ESCAPES.sub(lambda run: _ESCAPES.sub(_unescaped, run[0]), text)) for text in texts]
+    words = [_words(_MAY_HOLD_ESCAPES.sub(lambda run: _ESCAPES.sub(_unescaped, run[0]), text)) for text in texts]
+    letters = [each.translate(None, b" ") for each in words]
     ends = [each if len(each) <= 2 * _ANY_PART else each[:_ANY_PART] + each[-_ANY_PART:] for each in letters]
-    return _Texts(_APART.join([b"", *letters, b""]), _APART.join([b"", *ends, b""]))
+    return _Texts(_APART.join([b"", *letters, b""]), _APART.join([b"", *ends, b""]), b" ".join([b"", *words, b""]))
 
 
 class _Message(NamedTuple):
@@ -115,11 +130,31 @@ def _quoted_length(message: _Message, start: int, texts: _Texts, likely_starts: 
     return 0
 
 
+def _shared_word_length(message: _Message, start: int, texts: _Texts) -> int:
+    """Return the length of the word at `start` if a text has it too, and it is not one that errors are made of."""
+    letters = message.letters
+    if 0xE0 <= letters[start] < 0xF0:  # In UTF-8, this opens a letter of three bytes.
+        ends = range(start + _TWO_WIDE_LETTERS, min(start + _ANY_PART, len(letters)) + 1, 3)
+        shared = list(takewhile(lambda end: letters[start:end] in texts.whole, ends))
+        if shared:
+            return shared[-1] - start
+    if not message.starts_word(start):
+        return 0
+    end = next(index for index in range(start + 1, len(letters) + 1) if message.starts_word(index))
+    word = letters[start:end]
+    is_status = word.isdigit() and message.text.endswith("HTTP ", 0, message.places[start][0])
+    if len(word) < _SHORTEST_WORD or word in ERROR_WORDS or is_status:
+        return 0
+    is_shared = word in texts.whole if len(word) >= _PART_OF_A_WORD else b" %b " % word in texts.words
+    return len(word) if is_shared else 0
+
+
 def _quotations(message: _Message, texts: _Texts, room: int) -> Iterator[tuple[int, int]]:
     """Yield spans of letters. Once `room` letters have been left standing, the rest counts as one quotation."""
     start, likely_starts = 0, _likely_starts(message.letters, texts.whole)
     while start < len(message.letters):
         length = _quoted_length(message, start, texts, likely_starts) if room else len(message.letters) - start
+        length = length or _shared_word_length(message, start, texts)
         if length:
             yield start, start + length
         else:

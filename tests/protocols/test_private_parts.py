@@ -50,6 +50,30 @@ def test_any_sixteen_letters_of_a_prompt_are_masked(start):
     assert without_private_parts(f"400: {prompt[start : start + 16]}", body(prompt)) == "400: [prompt]"
 
 
+@pytest.mark.parametrize("spelling", ["plain", "json", "python", "bytes", "url", "upper case"])
+@pytest.mark.parametrize(
+    ("language", "passage"),
+    [
+        *(("english", passage) for passage in ("Zorblatt", "quuxitis", "Zorblatt said", "rblatt", "xyzzy")),
+        *(("chinese", passage) for passage in ("张三", "很严重")),
+        *(("accents", passage) for passage in ("Müßig", "Ålesund", "déjà")),
+    ],
+)
+def test_a_short_passage_from_the_middle_is_masked(language, passage, spelling):
+    shown = without_private_parts(f"HTTP 400: {SPELLINGS[spelling](passage)} is not allowed", body(PROMPTS[language]))
+    assert re.fullmatch(r"HTTP 400: b?\W*\[prompt\]\W* is not allowed", shown)
+
+
+def test_a_short_number_is_masked_but_not_the_status_or_a_number_that_is_only_part_of_one():
+    sent = body("Send 400 euros to Bob, whose PIN is 4711, and quote 95120 as the reference")
+    shown = without_private_parts("HTTP 400: 4711 is not allowed for user Bob; the limit is 512", sent)
+    assert shown == "HTTP 400: [prompt] is not allowed for user [prompt]; the limit is 512"
+
+
+def test_a_name_is_masked_inside_a_sentence_without_spaces():
+    assert without_private_parts("输入含有张三等敏感词", body(PROMPTS["chinese"])) == "输入含有[prompt]等敏感词"
+
+
 def test_the_cause_survives_behind_a_long_prompt():
     prompt = " ".join(f"word{number}" for number in range(1000))
     assert without_private_parts(f"'{prompt}' is too long", body(prompt)) == "'[prompt]' is too long"
