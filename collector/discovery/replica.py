@@ -22,7 +22,6 @@ class Replica:
     metrics_path: str | None = None
     metrics_query: str = ""
     labels: Labels = ()
-    renamed: tuple[tuple[str, str], ...] = ()  # These are the old and new names of labels that clashed with ours.
 
 
 class Found(NamedTuple):

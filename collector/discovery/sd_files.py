@@ -21,14 +21,17 @@ _Contents = dict[Path, tuple[str, str | None]]  # Each file has its text, or els
 
 
 class SdFileReader:
-    """As in Prometheus, a file that cannot be used keeps the replicas that it last had, and a deleted one has none."""
+    """As in Prometheus, a file that cannot be used keeps the replicas that it last had, and a deleted one has none.
+
+    Likewise, a replica stays while the group that names its host cannot be used.
+    """
 
     def __init__(self, files: SdFiles) -> None:
         self._patterns = [Path(pattern) for pattern in files.patterns]
         self._contents: _Contents | None = None
         self._last_good: dict[Path, list[Replica]] = {}
         self._found = Found()
-        self._renamed: set[tuple[str, str]] = set()
+        self._noted: dict[Path, set[str]] = {}
 
     def look(self) -> Found:
         """Half of a YAML file can be valid, so a change counts only when the files have stood still for a moment."""
@@ -62,22 +65,26 @@ class SdFileReader:
         for path, (text, problem) in contents.items():
             try:
                 if problem is None:
-                    good[path] = parse_groups(path, text)
-                    self._log_renamed_labels(path, good[path])
+                    listing = parse_groups(path, text)
+                    spared = [each for each in good.get(path, ()) if each.host in listing.words_left_out]
+                    good[path] = listing.replicas + spared
+                    problems += listing.problems
+                    self._log_new_notes(path, set(listing.notes))
             except ConfigError as error:
                 problem = str(error)
             if problem:
                 problems.append(problem)
-        self._last_good = good
+        self._last_good = {path: list(dict.fromkeys(replicas)) for path, replicas in good.items()}
+        self._noted = {path: notes for path, notes in self._noted.items() if path in contents}
         if problems and not good:
             return Found(problem=problems[0])
         replicas = _distinct(replica for path in contents for replica in good.get(path, ()))
         return Found(replicas, problems[0] if problems else None)
 
-    def _log_renamed_labels(self, path: Path, replicas: list[Replica]) -> None:
-        for old, new in sorted({pair for replica in replicas for pair in replica.renamed} - self._renamed):
-            self._renamed.add((old, new))
-            log.warning("%s: the label '%s' means something else to tokenpulse, so it becomes '%s'", path, old, new)
+    def _log_new_notes(self, path: Path, notes: set[str]) -> None:
+        for note in sorted(notes - self._noted.get(path, set())):
+            log.warning("%s: %s", path, note)
+        self._noted[path] = notes
 
 
 def _content_of(path: Path) -> tuple[str, str | None]:

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
@@ -11,7 +13,7 @@ import yaml
 from collector.base.errors import ConfigError, suggest
 from collector.config import values
 from collector.config.address import parse_address
-from collector.config.labels import checked_label
+from collector.config.labels import Labels, checked_label
 from collector.config.yaml_nodes import compose, entries, false_space, place_of
 from collector.data.labels import RESERVED_LABELS
 from collector.discovery.replica import Replica
@@ -20,23 +22,41 @@ _KEYS = ("targets", "labels")
 _PARAMETER = "__param_"
 _EXAMPLE = '[{"targets": ["10.0.0.7:8080"]}]'
 
+_Note = Callable[[str], None]
 
-def parse_groups(path: Path, text: str) -> list[Replica]:
-    """Raise ConfigError if any part is wrong. An empty file is wrong too, because a writer leaves one for a moment."""
+
+@dataclass
+class Listing:
+    """What one file lists. A part that cannot be used is left out, and never takes the rest with it."""
+
+    replicas: list[Replica] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # Each is about a label that was renamed or left out.
+    problems: list[str] = field(default_factory=list)  # Each is about a group or a target that was left out.
+    words_left_out: set[str] = field(default_factory=set)  # The hosts of those parts are among these.
+
+    def leave_out(self, part: Any, problem: str) -> None:
+        self.problems.append(problem)
+        self.words_left_out.update(re.findall(r"(?<=\[)[\w:]+(?=\])|[\w.-]+", repr(part).lower()))
+
+
+def parse_groups(path: Path, text: str) -> Listing:
+    """Raise ConfigError if nothing can be used. An empty file is wrong too, as a writer leaves one for a moment."""
     if not text.strip():
         raise ConfigError(f"{path}: the file is empty; write [] to say that there are no replicas")
     read = _json_groups if path.suffix.lower() == ".json" else _yaml_groups
-    replicas = []
+    listing = Listing()
     try:
         for place, group in read(path, text):
             try:
-                replicas += _replicas(group)
-            except ValueError as error:
-                raise ConfigError(f"{place}: {error}") from None
+                _add_group(listing, place, _as_written(path, group) if isinstance(group, yaml.Node) else group)
+            except (ValueError, ConfigError) as error:
+                listing.leave_out(group, str(error) if isinstance(error, ConfigError) else f"{place}: {error}")
+        if listing.problems and not listing.replicas:
+            raise ConfigError(listing.problems[0])
     except ConfigError as error:
         likely_cause = false_space(path, text)
         raise ConfigError(f"{likely_cause} ({error})" if likely_cause else str(error)) from None
-    return replicas
+    return listing
 
 
 def _not_a_list(path: Path) -> ConfigError:
@@ -62,7 +82,7 @@ def _yaml_groups(path: Path, text: str) -> list[tuple[str, Any]]:
     root = compose(path, text)
     if not isinstance(root, yaml.SequenceNode):
         raise _not_a_list(path)
-    return [(place_of(path, node), _as_written(path, node)) for node in root.value]
+    return [(place_of(path, node), node) for node in root.value]
 
 
 def _as_written(path: Path, node: yaml.Node) -> Any:
@@ -73,64 +93,95 @@ def _as_written(path: Path, node: yaml.Node) -> Any:
     return None if node.tag.endswith(":null") else node.value
 
 
-def _replicas(group: Any) -> list[Replica]:
+def _add_group(listing: Listing, place: str, group: Any) -> None:
     if not isinstance(group, dict):
         raise ValueError(f"a group must have 'targets' and may have 'labels', as in {_EXAMPLE}")
     group = {key.lower(): value for key, value in group.items()}  # Go's JSON reader ignores case too.
     for key in group.keys() - _KEYS:
         raise ValueError(f"unknown key '{key[:40]}'; {suggest(key, _KEYS)}")
     addresses = group.get("targets") or []
-    if not isinstance(addresses, list) or not all(isinstance(address, str) for address in addresses):
+    if not isinstance(addresses, list):
         raise ValueError("'targets' must be a list of HOST:PORT")
-    labels = _label_texts(group.get("labels") or {})
-    shared = _shared_fields(labels)
-    instance = labels.get("instance") if len(addresses) == 1 else None
-    return [_replica(address.strip(), instance, shared) for address in addresses]
+    labels = _label_texts(group.get("labels") or {}, listing.notes.append)
+    shared = _steering_fields(labels) | {"labels": _own_labels(labels, listing.notes.append)}
+    instance = _instance(labels, listing.notes.append) if len(addresses) == 1 else None
+    for address in addresses:
+        try:
+            listing.replicas.append(_replica(address, instance, shared))
+        except ValueError as error:
+            listing.leave_out(address, f"{place}: {error}")
 
 
-def _label_texts(labels: Any) -> dict[str, str]:
+def _label_texts(labels: Any, note: _Note) -> dict[str, str]:
     if not isinstance(labels, dict):
         raise ValueError("'labels' must be a mapping of names to values")
+    texts = {}
     for name, value in labels.items():
-        if not isinstance(value, str | None):
-            raise ValueError(f"the value of the label '{name[:40]}' must be text; put it in quotes")
-    return {name: (value or "").strip() for name, value in labels.items()}
+        if isinstance(value, str | None):
+            texts[name] = (value or "").strip()
+            continue
+        problem = f"the value of the label '{name[:40]}' must be text; put it in quotes"
+        if name in ("__scheme__", "__metrics_path__") or name.startswith(_PARAMETER):
+            raise ValueError(problem)  # Without it, the replica would be asked in the wrong way.
+        note(f"{problem}. It is left out")
+    return texts
 
 
-def _shared_fields(labels: dict[str, str]) -> dict[str, Any]:
-    """Labels that start with `__` steer the scrape or are dropped, and `job` and `instance` are Prometheus's own."""
+def _steering_fields(labels: dict[str, str]) -> dict[str, Any]:
     scheme = labels.get("__scheme__", "").lower()
     if scheme not in ("", "http", "https"):
         raise ValueError("'__scheme__' must be http or https")
     path = labels.get("__metrics_path__")
     parameters = {name.removeprefix(_PARAMETER): value for name, value in labels.items() if name.startswith(_PARAMETER)}
-    own = [name for name in labels if not name.startswith("__") and name not in ("job", "instance")]
-    renamed = {name: _free_name(name, labels) for name in own if name in RESERVED_LABELS}
     return {
         "scheme": scheme or None,
         "metrics_path": quote("/" + path.removeprefix("/"), safe="/:@") if path else None,
         "metrics_query": urlencode(sorted(parameters.items())),
-        "labels": tuple(checked_label(renamed.get(name, name), labels[name]) for name in sorted(own)),
-        "renamed": tuple(renamed.items()),
     }
 
 
-def _free_name(name: str, labels: dict[str, str]) -> str:
-    """The file may be Prometheus's too, so a label that clashes with ours is renamed as Prometheus would do it."""
-    while name in labels:
+def _own_labels(labels: dict[str, str], note: _Note) -> Labels:
+    """Labels that start with `__` steer the scrape or are dropped, and `job` and `instance` are Prometheus's own."""
+    own: dict[str, str] = {}
+    for written in sorted(labels):
+        if written.startswith("__") or written in ("job", "instance"):
+            continue
+        name = _usable_name(written, {*labels, *own} - {written})
+        try:
+            own.update([checked_label(name, labels[written])])
+        except ValueError as error:
+            note(f"{error}. It is left out")
+            continue
+        if name != written:
+            reason = "means something else to tokenpulse" if written in RESERVED_LABELS else "is not a plain name"
+            note(f"the label '{written}' {reason}, so it becomes '{name}'")
+    return tuple(own.items())
+
+
+def _usable_name(name: str, taken: set[str]) -> str:
+    """The file may be Prometheus's too, so a name that we cannot use is changed as Prometheus would do it."""
+    name = re.sub(r"^\d|[^A-Za-z0-9_]", "_", name)
+    while name in taken or name in RESERVED_LABELS:
         name = f"exported_{name}"
     return name
 
 
-def _replica(address: str, instance: str | None, shared: dict[str, Any]) -> Replica:
+def _instance(labels: dict[str, str], note: _Note) -> str | None:
+    try:
+        return values.label(labels["instance"]) if labels.get("instance") else None
+    except ValueError as error:
+        note(f"the label 'instance' {error}. The address names the replica instead")
+        return None
+
+
+def _replica(address: Any, instance: str | None, shared: dict[str, Any]) -> Replica:
+    if not isinstance(address, str):
+        raise ValueError("'targets' must be a list of HOST:PORT")
+    address = address.strip()
     if re.search("[/@?#]", address):  # It may hold a password, so the message does not repeat it.
         raise ValueError("a target must be HOST:PORT, not a URL; use the labels __scheme__ and __metrics_path__")
     try:
-        parsed = parse_address(address)
+        parsed, name = parse_address(address), instance or values.label(address.lower())
     except ValueError:
         raise ValueError(f"the target '{address[:80]}' is not HOST:PORT, such as 10.0.0.7:8080 or [::1]:8080") from None
-    try:
-        name = values.label(instance or address.lower())
-    except ValueError as error:
-        raise ValueError(f"'instance' names the replica, so it {error}") from None
     return Replica(name=name, host=parsed.host, port=urlsplit(f"//{address}").port, **shared)

@@ -5,10 +5,11 @@ import os
 
 import pytest
 
+from collector.base.errors import ConfigError
 from collector.config.resolve import resolve
 from collector.config.settings import SdFiles
 from collector.discovery import sd_files
-from collector.discovery.once import with_replicas
+from collector.discovery.once import checked_names, with_replicas
 from collector.discovery.sd_files import SdFileReader
 
 
@@ -100,8 +101,7 @@ def test_an_address_is_watched_once_and_a_name_is_used_once(tmp_path):
         ("f.yml", "- targets: a:1", "'targets' must be a list"),
         ("f.yml", "- targets: ['http://u:secret@a:1']", "must be HOST:PORT, not a URL"),
         ("f.yml", "- targets: ['a:port']", "the target 'a:port' is not HOST:PORT"),
-        ("f.yml", "- labels: {a-b: m}", "'a-b' is not a label's name"),
-        ("f.json", '[{"labels": {"a": true}}]', "the value of the label 'a' must be text"),
+        ("f.json", '[{"labels": {"__scheme__": true}}]', "the value of the label '__scheme__' must be text"),
         ("f.yml", "- labels: {__scheme__: ftp}", "must be http or https"),
     ],
 )
@@ -114,6 +114,53 @@ def test_a_broken_file_is_named_and_keeps_its_replicas(tmp_path, name, text, mes
     assert message in found.problem
     assert "secret" not in found.problem
     assert names(found) == ["a:1"]
+
+
+@pytest.mark.parametrize(
+    ("odd", "kept"),
+    [
+        ({"team": "a\xa0b"}, {}),
+        ({"team": "x" * 300}, {}),
+        ({"team": ["a"]}, {}),
+        ({"": "a"}, {}),
+        ({"instance": "a\nb"}, {}),
+        ({"app.kubernetes.io/name": "chat"}, {"app_kubernetes_io_name": "chat"}),
+        ({"k8s.cluster": "a", "k8s_cluster": "b"}, {"exported_k8s_cluster": "a", "k8s_cluster": "b"}),
+        ({"watched.fleet": "a"}, {"exported_watched_fleet": "a"}),
+    ],
+)
+def test_an_odd_label_costs_at_most_itself(tmp_path, caplog, odd, kept):
+    path = tmp_path / "f.json"
+    path.write_text(json.dumps([{"targets": ["a:1"], "labels": {"zone": "z", **odd}}, {"targets": ["b:1"]}]))
+    found = SdFileReader(SdFiles((str(path),))).look()
+    assert (names(found), found.problem) == (["a:1", "b:1"], None)
+    assert dict(found.replicas[0].labels) == {"zone": "z", **kept}
+    assert len(caplog.records) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "bad"),
+    [
+        ("f.json", '{"target": ["a:1"]}'),
+        ("f.json", '{"targets": ["http://a:1"]}'),
+        ("f.json", '{"targets": ["a:1"], "labels": {"__scheme__": "ftp"}}'),
+        ("f.yml", '{"targets": ["a:1"], "labels": {"x": "1", "x": "2"}}'),
+    ],
+)
+def test_a_bad_group_keeps_its_replicas_while_the_others_come_and_go(tmp_path, caplog, name, bad):
+    path = tmp_path / name
+    path.write_text('[{"targets": ["a:1"]}, {"targets": ["gone:1"]}]')
+    reader = SdFileReader(SdFiles((str(path),)))
+    reader.look()
+    path.write_text(f'[{bad}, {{"targets": [null, "new:1"]}}]')
+    assert names(reader.look()) == ["new:1", "a:1"]
+    assert name in reader.look().problem
+
+    config = resolve("run", {"file_sd": (str(path),)})
+    assert [each.target.name for each in with_replicas(config).targets] == ["f/new:1"]
+    assert reader.look().problem in caplog.text
+    with pytest.raises(ConfigError, match=name):
+        checked_names(config)
 
 
 def test_files_of_a_pattern_come_go_and_fail_one_by_one(tmp_path):
