@@ -24,6 +24,8 @@ receivers:
 
 # Each alert hides only those below it, and only for the same target. So one of them always
 # gets through, and one service never hides another. alerts.yml itself keeps NAME-path quiet while NAME pages.
+# Nothing hides ObjectiveBurning: a silenced alert still inhibits, so one replica's silence would cover a whole service.
+# It shares a notification with the page that names its cause.
 inhibit_rules:
   - source_matchers: ['alertname="GenerationStalled"']
     target_matchers: ['alertname=~"UserRequestsFailing|ServerOverloaded|ProbesFailing|TokenThroughputDrop|ReplicaSlow|FirstTokenSlow|TokenThroughputDegraded|QueueTimeHigh|OutsideLatencyHigh|ServerMetricsUnavailable"']
@@ -46,10 +48,3 @@ inhibit_rules:
   - source_matchers: ['alertname="ReplicaSlow"']
     target_matchers: ['alertname=~"FirstTokenSlow|TokenThroughputDegraded|QueueTimeHigh"']
     equal: [job, instance, target]
-  # An objective belongs to a whole service. A page for any of its replicas names the cause, so that one is sent.
-  - source_matchers: ['alertname=~"GenerationStalled|UserRequestsFailing|ServerOverloaded|ProbesFailing|TokenThroughputDrop|ReplicaSlow|FirstTokenSlow|TargetVanished"']
-    target_matchers: ['alertname="ObjectiveBurning"', 'severity="critical"']
-    equal: [job, target]
-  - source_matchers: ['alertname=~"GenerationStalled|UserRequestsFailing|ServerOverloaded|ProbesFailing|TokenThroughputDrop|ReplicaSlow|FirstTokenSlow|FleetEmpty"']
-    target_matchers: ['alertname="ObjectiveBurning"', 'severity="critical"', 'watched_fleet!=""']
-    equal: [job, watched_fleet]

@@ -58,7 +58,7 @@ def test_causes_silence_their_effects_and_only_critical_alerts_page(tmp_path):
 
 
 def test_any_two_pages_about_one_replica_become_one(tmp_path):
-    about_no_replica = ("TargetVanished", "FleetEmpty")
+    about_no_replica = ("TargetVanished", "FleetEmpty", "ObjectiveBurning")
     pages = [name for name, severity in SEVERITY.items() if severity == "critical" and name not in about_no_replica]
     pairs = {"+".join(pair): pair for pair in itertools.combinations(pages, 2)}
     alerts = [
@@ -78,27 +78,34 @@ def test_any_two_pages_about_one_replica_become_one(tmp_path):
         assert places() == sorted(pairs)
 
 
-def test_a_replicas_page_hides_only_the_page_for_its_own_services_objective(tmp_path):
-    def alert(name, target, severity, **more):
-        return {"labels": {"job": "llm", "alertname": name, "target": target, "severity": severity, **more}}
-
-    hidden = alert("ObjectiveBurning", "chat", "critical", objective="errors<1%")
-    sent = [
-        alert("ServerOverloaded", "chat", "critical", instance="a"),
-        alert("ObjectiveBurning", "chat", "warning", objective="ttft.p99<1s"),
-        alert("QueueTimeHigh", "search", "warning", instance="a"),
-        alert("ObjectiveBurning", "search", "critical", objective="errors<1%"),
-    ]
+def test_a_silenced_page_does_not_hold_back_its_services_objective(tmp_path):
+    service = {"job": "llm", "target": "chat", "severity": "critical"}
+    silence = {
+        "matchers": [{"name": "instance", "value": "a", "isRegex": False}],
+        "startsAt": "2000-01-01T00:00:00Z",
+        "endsAt": "2100-01-01T00:00:00Z",
+        "createdBy": "on call",
+        "comment": "This replica is being mended.",
+    }
+    alerts = [service | {"alertname": "ReplicaSlow", "instance": "a"}, service | {"alertname": "ObjectiveBurning"}]
     with alertmanager(tmp_path) as (address, received):
-        WEB.post(f"http://{address}/api/v2/alerts", json=[*sent, hidden]).raise_for_status()
-        wait_for(lambda: all(each["labels"] in [got["labels"] for got in received] for each in sent))
-    assert hidden["labels"] not in [got["labels"] for got in received]
-    burning = [got for got in received if got["labels"]["alertname"] == "ObjectiveBurning"]
-    assert {got["labels"]["target"]: got["receiver"] for got in burning} == {"chat": "ticket", "search": "page"}
+        WEB.post(f"http://{address}/api/v2/silences", json=silence).raise_for_status()
+        WEB.post(f"http://{address}/api/v2/alerts", json=[{"labels": each} for each in alerts]).raise_for_status()
+        wait_for(lambda: received)
+    assert {(got["labels"]["alertname"], got["receiver"]) for got in received} == {("ObjectiveBurning", "page")}
+
+
+def test_an_objective_shares_a_notification_with_the_page_for_its_cause(tmp_path):
+    service = {"job": "llm", "target": "chat", "severity": "critical"}
+    alerts = [service | {"alertname": "ServerOverloaded", "instance": "a"}, service | {"alertname": "ObjectiveBurning"}]
+    with alertmanager(tmp_path) as (address, _):
+        url = f"http://{address}/api/v2/alerts"
+        WEB.post(url, json=[{"labels": each} for each in alerts]).raise_for_status()
+        wait_for(lambda: [len(group["alerts"]) for group in WEB.get(f"{url}/groups").json()] == [2])
 
 
 @pytest.mark.parametrize("cause", ["ProbesFailing", "FleetEmpty"])
-def test_a_fleets_pages_share_a_notification_and_hide_its_objective(tmp_path, cause):
+def test_a_fleets_pages_share_a_notification_with_its_objective(tmp_path, cause):
     fleet = {"job": "llm", "watched_fleet": "chat", "severity": "critical"}
     alerts = [{"labels": fleet | {"alertname": cause, "target": f"chat/{number}"}} for number in range(3)]
     alerts.append({"labels": fleet | {"alertname": "ObjectiveBurning", "target": "chat"}})
@@ -110,4 +117,4 @@ def test_a_fleets_pages_share_a_notification_and_hide_its_objective(tmp_path, ca
             found = WEB.get(f"{url}/groups", params={"inhibited": "false"}).json()
             return [(group["receiver"]["name"], group["labels"], len(group["alerts"])) for group in found]
 
-        wait_for(lambda: groups() == [("page", {"job": "llm", "watched_fleet": "chat"}, 3)])
+        wait_for(lambda: groups() == [("page", {"job": "llm", "watched_fleet": "chat"}, 4)])
