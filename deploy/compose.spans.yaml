@@ -7,3 +7,6 @@ services:
 
   simulator:
     command: [simulate, --listen, "0.0.0.0:8080", --otlp-endpoint, "http://sidecar:4317"]
+    environment:
+      # A real server in its place needs this, or a request whose caller does not sample it has no span.
+      OTEL_TRACES_SAMPLER: always_on

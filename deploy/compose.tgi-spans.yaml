@@ -9,3 +9,5 @@ services:
     environment:
       # At its default level TGI sends several spans for each token, with the generated text in them.
       LOG_LEVEL: text_generation_router::server=info
+      # Otherwise a request whose caller does not sample it may have no span.
+      OTEL_TRACES_SAMPLER: always_on

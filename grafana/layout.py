@@ -111,7 +111,12 @@ def dashboard(
     """
     variables = [
         model.VariableModel(
-            type_val=model.VariableType.DATASOURCE, name="datasource", label="Data source", query="prometheus"
+            type_val=model.VariableType.DATASOURCE,
+            name="datasource",
+            label="Data source",
+            query="prometheus",
+            # Without a choice, Grafana takes the first source by name. `init` and the chart can put another here.
+            current=model.VariableOption(text="default", value="default"),
         ),
         _menu("job", menus_from, 'job!=""'),
         _menu("instance", menus_from, 'job=~"$job"'),

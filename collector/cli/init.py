@@ -18,6 +18,12 @@ def _parse_path(text: str) -> Path:
     return Path(text).absolute()
 
 
+def _parse_name(text: str) -> str:
+    if not text.strip() or not text.isprintable():
+        raise ValueError("is empty or holds a character that cannot be printed")
+    return text.strip()
+
+
 def _url_option(
     flag: str, default: str | None, meaning: str, parse: Callable[[str], Address] = parse_base_url
 ) -> Callable[[Any], Any]:
@@ -38,6 +44,11 @@ _PATH = Parsed("path", _parse_path)
 @click.option(
     "--dashboards-path", type=_PATH, help="Where Grafana finds the dashboards.  [default: DIR/grafana/dashboards]"
 )
+@click.option(
+    "--datasource",
+    type=Parsed("name", _parse_name),
+    help="A data source of your Grafana for the dashboards to open on.  [default: add one, called tokenpulse]",
+)
 def init(
     folder: Path,
     server_url: Address,
@@ -47,6 +58,7 @@ def init(
     grafana_url: Address,
     runbook_url: Address | None,
     dashboards_path: Path | None,
+    datasource: str | None,
 ) -> None:
     """Write the files for Prometheus, Alertmanager and Grafana.
 
@@ -65,6 +77,7 @@ def init(
         grafana=grafana_url,
         runbook=base_url(runbook_url) if runbook_url else f"{base_url(sidecar_url)}/runbook",
         dashboards=dashboards_path or folder / "grafana/dashboards",
+        datasource=datasource,
     )
     files = contents(locations)
     written = write_missing(folder, files)

@@ -14,6 +14,9 @@ from collector.stack.locations import Locations, base_url, prefix
 PACKAGED = Path(__file__).with_name("files")
 _GRAFANA = "http://localhost:3000"
 _RUNBOOK = "http://localhost:10108/runbook"
+_DASHBOARDS = Path("grafana/dashboards")
+_DATASOURCE_FILE = Path("grafana/provisioning/datasources/tokenpulse.yml")
+_OUR_DATASOURCE = "tokenpulse"
 
 
 def contents(locations: Locations) -> dict[Path, bytes]:
@@ -23,7 +26,20 @@ def contents(locations: Locations) -> dict[Path, bytes]:
     texts = {name: (PACKAGED / name).read_text(encoding="utf-8") for name in {*names, *map(Path, replacements)}}
     for name, changes in replacements.items():
         texts[Path(name)] = _fill_in(name, texts[Path(name)], changes)
+    for name in names:
+        if name.parent == _DASHBOARDS:
+            texts[name] = _opening_on(locations.datasource or _OUR_DATASOURCE, texts[name])
+    if locations.datasource:
+        names.remove(_DATASOURCE_FILE)
     return {name: texts[name].encode() for name in names}
+
+
+def _opening_on(datasource: str, dashboard: str) -> str:
+    """Grafana looks for a source with the value as its uid, and then for one with the text as its name."""
+    document = json.loads(dashboard)
+    [menu] = [each for each in document["templating"]["list"] if each["type"] == "datasource"]
+    menu["current"] = {"text": datasource, "value": datasource}
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
 def _replacements(locations: Locations) -> dict[str, dict[str, str]]:
@@ -42,7 +58,7 @@ def _replacements(locations: Locations) -> dict[str, dict[str, str]]:
         },
         # An alert falls back on these until the rule with the links has been evaluated.
         "prometheus/alerts.yml": {_GRAFANA: grafana, _RUNBOOK: locations.runbook},
-        "grafana/provisioning/datasources/tokenpulse.yml": {
+        str(_DATASOURCE_FILE): {
             "url: http://prometheus:9090\n": f"url: {_quoted_for_grafana(base_url(locations.prometheus))}\n",
         },
         "grafana/provisioning/dashboards/tokenpulse.yml": {

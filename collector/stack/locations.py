@@ -15,6 +15,7 @@ class Locations:
     grafana: Address
     runbook: str
     dashboards: Path
+    datasource: str | None  # This is a source that Grafana has already. Without it, ours is added.
 
 
 def parse_base_url(text: str) -> Address:

@@ -15,7 +15,7 @@ def next_steps(folder: Path, locations: Locations) -> str:
         _sidecar(folder, locations),
         _prometheus(folder, locations.prometheus),
         _alertmanager(folder, locations.alertmanager),
-        _grafana(folder, locations.grafana),
+        _grafana(folder, locations),
     ]
     return "\n\n".join(steps)
 
@@ -52,11 +52,19 @@ def _alertmanager(folder: Path, address: Address) -> str:
     return f"{_step('Alertmanager', address, listen, folder, command)}\n{warning}"
 
 
-def _grafana(folder: Path, address: Address) -> str:
-    """How Grafana is started depends on how it was installed, so this gives only its setting."""
+def _grafana(folder: Path, locations: Locations) -> str:
+    """How Grafana is started depends on how it was installed, so this gives only its files or its setting."""
+    provisioning = shlex.quote(str(folder / "grafana/provisioning"))
+    existing = (
+        f"# Grafana, at {base_url(locations.grafana)}/d/tokenpulse-overview\n"
+        f"# If you already run one, copy what is in {provisioning} into its provisioning folder, and restart it."
+    )
+    if locations.datasource:
+        return existing
     return (
-        f"# Start Grafana with this in its environment, and open {base_url(address)}/d/tokenpulse-overview\n"
-        f"export GF_PATHS_PROVISIONING={shlex.quote(str(folder / 'grafana/provisioning'))}"
+        f"{existing}\n"
+        "# Start only a new one with this in its environment. One in use would lose its provisioned dashboards.\n"
+        f"export GF_PATHS_PROVISIONING={provisioning}"
     )
 
 

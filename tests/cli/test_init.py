@@ -1,5 +1,6 @@
 """What `init` writes, prints and refuses. tests/deploy/test_init.py runs the result."""
 
+import json
 import os
 import resource
 import shutil
@@ -61,6 +62,24 @@ def test_every_address_is_filled_in(tmp_path):
     assert load(provisioning / "datasources/tokenpulse.yml")["datasources"][0]["url"] == "http://metrics.example:9191"
     assert load(provisioning / "dashboards/tokenpulse.yml")["providers"][0]["options"]["path"] == "/srv/a: $$b"
     assert [name for name, content in files_in(tmp_path).items() if b"localhost" in content] == []
+
+
+def opening_sources(folder):
+    boards = [json.loads(path.read_bytes()) for path in (folder / "grafana/dashboards").iterdir()]
+    return {value for board in boards for value in board["templating"]["list"][0]["current"].values()}
+
+
+def test_the_dashboards_open_on_the_source_that_is_added(tmp_path):
+    tokenpulse("init", tmp_path, check=True)
+    [source] = load(tmp_path / "grafana/provisioning/datasources/tokenpulse.yml")["datasources"]
+    assert opening_sources(tmp_path) == {source["name"]} == {source["uid"]} == {"tokenpulse"}
+
+
+def test_a_grafana_with_a_source_of_its_own_gets_no_other(tmp_path):
+    result = tokenpulse("init", tmp_path, "--datasource", 'Mimir "EU"', check=True)
+    assert opening_sources(tmp_path) == {'Mimir "EU"'}
+    assert not (tmp_path / "grafana/provisioning/datasources").exists()
+    assert "GF_PATHS_PROVISIONING" not in result.stdout
 
 
 def test_odd_characters_in_a_link_break_neither_yaml_nor_a_template(tmp_path):

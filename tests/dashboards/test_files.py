@@ -112,6 +112,7 @@ def test_identity_and_variables(board):
     assert dashboard["links"][0]["tags"] == dashboard["tags"] == ["tokenpulse"]
     source, *menus = dashboard["templating"]["list"]
     assert (source["name"], source["type"], source["query"]) == ("datasource", "datasource", "prometheus")
+    assert source["current"] == {"text": "default", "value": "default"}
     own = ["route", "tenant"] if board == "users" else []
     assert [menu["name"] for menu in menus] == ["job", "instance", "target", *own]
     for menu in menus:
@@ -202,6 +203,7 @@ def test_provisioning_matches_the_compose_file():
     [source] = yaml.safe_load((folder / "datasources/tokenpulse.yml").read_text())["datasources"]
     [provider] = yaml.safe_load((folder / "dashboards/tokenpulse.yml").read_text())["providers"]
     services = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]
-    assert (source["type"], source["url"], source["isDefault"]) == ("prometheus", "http://prometheus:9090", True)
+    assert (source["type"], source["url"], source["name"]) == ("prometheus", "http://prometheus:9090", "tokenpulse")
+    assert "isDefault" not in source
     assert "prometheus" in services
     assert f"../grafana/dashboards:{provider['options']['path']}:ro" in services["grafana"]["volumes"]

@@ -1,14 +1,16 @@
 """What the chart renders, and that its rules and dashboards are those of the repository."""
 
 import json
+import re
 import shutil
 import subprocess
 
 import yaml
 
+from collector.base import limits
 from deploy.sync import COPIES, stale, sync
 from tests.alerts.shorten import RULE_FILES
-from tests.deploy.manifests import WATCHER, helm_template, only, render
+from tests.deploy.manifests import CHART, WATCHER, helm_template, only, render
 from tests.support.programs import ROOT, program
 
 
@@ -35,6 +37,30 @@ def test_defaults_give_the_rules_and_dashboards_unchanged_and_no_watcher():
     assert only("PrometheusRule", documents)["spec"]["groups"] == groups
     rendered = [json.loads(text) for document in documents for text in document.get("data", {}).values()]
     assert rendered == [json.loads(path.read_text()) for path in sorted(ROOT.glob("grafana/dashboards/*.json"))]
+
+
+def test_the_dashboards_open_on_the_chosen_source():
+    documents = render({"dashboards": {"datasource": "Mimir EU"}})
+    boards = [json.loads(text) for document in documents for text in document.get("data", {}).values()]
+    assert [board["templating"]["list"][0]["current"] for board in boards] == [
+        {"text": "Mimir EU", "value": "Mimir EU"}
+    ] * 5
+
+
+def test_the_memory_limit_suits_all_the_targets_that_a_pod_admits():
+    """The sizes are those in the manual: the sidecar, each target, a tap and a receiver of spans."""
+    [container] = only("Deployment", render(WATCHER))["spec"]["template"]["spec"]["containers"]
+    number, unit = re.fullmatch(r"(\d+)([MG])i", container["resources"]["limits"]["memory"]).groups()
+    assert int(number) * {"M": 2**20, "G": 2**30}[unit] >= (70 + 0.7 * limits.TARGETS + 30 + 100) * 1e6
+
+
+def test_no_example_scrapes_through_a_service():
+    commented = re.search(r"targets: \[\]\n((?:#.*\n)+)", (CHART / "values.yaml").read_text())[1]
+    targets = yaml.safe_load(re.sub("(?m)^#", "", commented))
+    for block in re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text()):
+        targets += yaml.safe_load(block).get("targets", [])
+    scraped = [target for target in targets if "url" in target and target.get("metrics_url") != "none"]
+    assert {target.get("dns_sd") for target in scraped} == {True}
 
 
 def test_thresholds_and_floors_reach_the_rules(tmp_path):

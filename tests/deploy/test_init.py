@@ -1,5 +1,6 @@
 """`init` from a wheel that is installed apart from the checkout, and its commands run as printed."""
 
+import json
 import os
 import re
 import subprocess
@@ -116,7 +117,9 @@ def test_grafanas_setting_leads_to_the_dashboards(stack):
     dashboards = stack.folder / "grafana/dashboards"
     assert provider["options"]["path"].replace("$$", "$") == str(dashboards)
     for source in (ROOT / "grafana/dashboards").iterdir():
-        assert (dashboards / source.name).read_bytes() == source.read_bytes()
+        assert (
+            json.loads((dashboards / source.name).read_bytes())["panels"] == json.loads(source.read_bytes())["panels"]
+        )
 
 
 def test_the_wheels_sidecar_serves_the_live_page(stack):

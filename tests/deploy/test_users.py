@@ -114,6 +114,7 @@ def test_example_server_sends_its_spans_to_the_sidecar():
     documents = kustomized()
     environment = {each["name"]: each["value"] for each in container(documents, "tgi")["env"]}
     assert urlsplit(environment["OTLP_ENDPOINT"]).netloc == sidecar_config(documents)["targets"][0]["spans"]
+    assert environment["OTEL_TRACES_SAMPLER"] == "always_on"
     assert environment["LOG_LEVEL"] == "text_generation_router::server=info"
 
 

@@ -1,18 +1,20 @@
 # The servers to watch, as under `targets:` in tokenpulse's config file. With none, the chart installs only the
 # rules and the dashboards, for sidecars that run in the servers' own pods.
 targets: []
-#  - name: tgi
-#    url: http://tgi.models:80
+#  # Each address of a headless Service is a replica, with its own metrics.
+#  - name: chat
+#    url: http://chat-pods.models.svc.cluster.local:8080
+#    dns_sd: true
+#    labels: {team: search}
+#  # An ordinary Service is a balancer. Any replica may answer, so it has no metrics to read.
+#  - name: chat-users
+#    url: http://chat.models.svc.cluster.local:80
+#    metrics_url: none
 #    slo: ["ttft.p99<500ms", "errors<1%"]
 #    # Each of these two addresses becomes a port of the chart's Service.
 #    tap: 0.0.0.0:10180
 #    spans: 0.0.0.0:4317
 #    tenant_header: X-Tenant
-#  # Each address of a headless Service is a replica.
-#  - name: chat
-#    url: http://chat-pods.models.svc.cluster.local:8080
-#    dns_sd: true
-#    labels: {team: search}
 #  # Each target in these files is a replica. They come from fileSd.existingConfigMap.
 #  - name: gpus
 #    file_sd: /etc/tokenpulse-sd/*.json
@@ -27,7 +29,6 @@ fileSd:
   existingConfigMap: ""
 
 # The targets are shared out among this many pods. One pod watches at most 1,024, replicas included.
-# The memory under `resources` suits 500.
 shards: 1
 
 # These apply once a target has a `tap`, which puts the watcher in the path of users' requests.
@@ -47,7 +48,7 @@ imagePullSecrets: []
 apiKey:
   # A Secret of yours. Each of its keys is a file in /var/run/secrets/tokenpulse.
   existingSecret: ""
-  # The key that is sent to every target. Leave it empty to give targets their own `api_key_file` instead.
+  # The key for every target that has no credentials of its own. A hosted provider needs its own `api_key_file`.
   key: api-key
 
 state:
@@ -68,7 +69,7 @@ prometheusRule:
   #  threshold:tokenpulse_queue:seconds: 5
   # Tokens/s of one stream, by target name.
   floors: {}
-  #  tgi: 20
+  #  chat: 20
   # Alerts link to these addresses, so they must work from the browser of whoever is paged.
   grafanaUrl: http://localhost:3000
   runbookUrl: http://localhost:10108/runbook
@@ -76,16 +77,18 @@ prometheusRule:
 # ConfigMaps for Grafana's dashboard sidecar.
 dashboards:
   enabled: true
+  # The name or uid of the data source that they open on. `default` is whichever Grafana has as its default.
+  datasource: default
   labels:
     grafana_dashboard: "1"
   annotations: {}
 
 # No CPU limit: throttling would be measured as latency, and a tap would pass it on to users.
-# A pod needs about 70 MB, and 0.7 MB for each healthy target or replica, so 500 take about 420 MB.
-# For a fleet, raise the request to match. For more than 500 in a pod, raise the limit or `shards` too.
+# A pod needs about 70 MB, and 0.7 MB for each healthy target or replica, so the limit suits the 1,024 that it admits.
+# For a fleet, raise the request to match.
 resources:
   requests: {cpu: 100m, memory: 128Mi}
-  limits: {memory: 512Mi}
+  limits: {memory: 1Gi}
 
 podSecurityContext:
   runAsNonRoot: true

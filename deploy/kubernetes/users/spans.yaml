@@ -15,3 +15,5 @@ spec:
             - {name: OTLP_ENDPOINT, value: "http://127.0.0.1:4317"}
             # At its default level TGI sends several spans for each token, with the generated text in them.
             - {name: LOG_LEVEL, value: "text_generation_router::server=info"}
+            # Otherwise a request whose caller does not sample it may have no span.
+            - {name: OTEL_TRACES_SAMPLER, value: always_on}

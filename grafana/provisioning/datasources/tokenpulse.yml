@@ -1,10 +1,11 @@
+# Grafana replaces a source of the same name, and does not start with two defaults. So this takes neither.
 apiVersion: 1
 datasources:
-  - name: Prometheus
+  - name: tokenpulse
+    uid: tokenpulse
     type: prometheus
     access: proxy
     url: http://prometheus:9090
-    isDefault: true
     editable: false
     jsonData:
       # Rate windows are four times this. A minute holds six probe rounds, so keep it even if scrapes are faster.

@@ -1,5 +1,12 @@
 {{- if .Values.dashboards.enabled }}
 {{- range $path, $_ := .Files.Glob "files/dashboards/*.json" }}
+{{- $dashboard := $.Files.Get $path | fromJson }}
+{{- $source := $.Values.dashboards.datasource | default "default" | toString }}
+{{- range $menu := $dashboard.templating.list }}
+{{- if eq $menu.type "datasource" }}
+{{- $_ := set $menu "current" (dict "text" $source "value" $source) }}
+{{- end }}
+{{- end }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -14,6 +21,6 @@ metadata:
   {{- end }}
 data:
   # Grafana's sidecar puts the files of all ConfigMaps in one folder, so the name must be ours alone.
-  tokenpulse-{{ base $path | trimPrefix "tokenpulse-" }}: {{ $.Files.Get $path | toJson }}
+  tokenpulse-{{ base $path | trimPrefix "tokenpulse-" }}: {{ toRawJson $dashboard | toJson }}
 {{- end }}
 {{- end }}
