@@ -20,6 +20,8 @@ _MODEL_NAME = re.compile(r"model|deployment|adapter|lora|inference-component|tar
 _ENDS_IN_MODEL = re.compile(r"(model|deployment|adapter|provider)([-_]?(name|id))?$")
 # Manuals give these as the key where none is needed.
 _PLACEHOLDER_KEYS = ("empty", "none", "dummy", "ollama", "vllm", "lm-studio")
+_KEY_FIELD = re.compile(r"(key|token|secret|passw(or)?d|auth|authorization|credentials?|jwt|cookie|signature)s?$")
+_TOKEN_OF_A_MODEL = re.compile(r"(stop|eos|bos|pad|unk|special|start|end)_?tokens?$|cache_key$")
 _QUOTED = re.compile(r"(?<!\w)'[^'\n]*'(?!\w)")
 _WORD = re.compile(r"[\w+=-]+")
 
@@ -37,6 +39,11 @@ def is_secret(name: str, value: str) -> bool:
     if not name or CREDENTIAL_NAME.search(name) or _SHORT_CREDENTIAL_NAME.search(name):
         return True
     return not _MODEL_NAME.search(name) and looks_like_key(value)
+
+
+def is_key_field(name: str) -> bool:
+    """`name` is that of a field in a request's body, in lower case."""
+    return _KEY_FIELD.search(name) is not None and not _TOKEN_OF_A_MODEL.search(name)
 
 
 def mask_stray_keys(message: str) -> str:

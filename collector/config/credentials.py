@@ -3,11 +3,11 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from collector.base.errors import ConfigError
-from collector.base.keylike import is_secret
+from collector.base.keylike import is_key_field, is_secret
 from collector.config.address import Address
 from collector.config.layer import Layer
 from collector.config.origins import Origin
@@ -50,8 +50,12 @@ class Secret(NamedTuple):
     origin: Origin
 
 
-def secrets_in(layer: Layer) -> dict[str, Secret]:
-    """Return a layer's secrets by their values, so that one is known under any setting. A file goes by its path."""
+def secrets_in(*layers: Layer) -> dict[str, Secret]:
+    """Return the secrets by their values, so that one is known under any setting. A file goes by its path."""
+    return {value: secret for layer in layers for value, secret in _secrets_of(layer).items()}
+
+
+def _secrets_of(layer: Layer) -> dict[str, Secret]:
     found = {}
     for key in _KEY_SETTINGS:
         if key in layer:
@@ -65,7 +69,16 @@ def secrets_in(layer: Layer) -> dict[str, Secret]:
     for name, value in _headers(layer):
         if is_secret(name.lower(), value):
             found[_bare(value)] = Secret(f"the header {name}", layer.origins["headers"])
+    for value in _keys_in_body(layer.get("extra_body")):
+        found[_bare(value)] = Secret("the key", layer.origins["extra_body"])
     return found
+
+
+def _keys_in_body(fields: Any) -> Iterator[str]:
+    for name, value in fields.items() if isinstance(fields, dict) else ():
+        if isinstance(value, str) and value and is_key_field(name.lower()) and is_secret("key", value):
+            yield value
+        yield from _keys_in_body(value)
 
 
 def _bare(value: str) -> str:

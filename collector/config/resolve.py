@@ -95,7 +95,7 @@ def _entries(top: Section, variables: Layer, flags: Layer) -> tuple[list[_Entry]
     """Return the entries to use, and those of the file that the command line has replaced or has not picked."""
     overrides = merge(variables, flags)
     if top.targets is None:  # The top of the file is then its one target.
-        listed, shared = [replace(top, probes=None)], replace(top, layer=Layer())
+        listed, shared = [top], Section()
     else:
         listed, shared = top.targets, top
 
@@ -121,11 +121,12 @@ def _entry(top: Section, target: Section, variables: Layer, shared_flags: Layer,
     section = Section(merge(shared[0], target.layer), target.place, probes=probes)
     overrides = merge(*shared[1:], own_flags)
 
-    secrets = frozenset(secrets_in(merge(section.layer, overrides)))
-    inherited = secrets.difference(secrets_in(merge(target.layer, own_flags)))
-    origins = {value: secret for layer in shared for value, secret in secrets_in(layer).items() if value in inherited}
+    sent = secrets_in(*(merge(section.layer, probe.layer, overrides) for probe in _probe_sections(section)))
+    own = secrets_in(target.layer, own_flags, *(probe.layer for probe in target.probes or ()))
+    offered = secrets_in(*shared, *(probe.layer for probe in top.probes or ()))
+    inherited = {value: secret for value, secret in offered.items() if value in sent and value not in own}
     host = Host(url, merged.get("server") or options.default("server"), "proxy" in merged)
-    return _Entry(section, overrides, Recipient(host, bool(merged.get("file_sd")), secrets, origins))
+    return _Entry(section, overrides, Recipient(host, bool(merged.get("file_sd")), frozenset(sent), inherited))
 
 
 def _recipients(top: Section, unused: Iterable[Section], variables: Layer | None = None) -> list[Recipient]:

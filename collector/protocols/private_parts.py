@@ -12,11 +12,9 @@ import msgspec
 from collector.base import limits
 from collector.base.echo import mask_echoes, without_middle
 from collector.base.json_text import inner_json
-from collector.base.keylike import KEY_OPENING
+from collector.base.keylike import KEY_OPENING, is_key_field
 from collector.base.redact import redact
 
-_KEY_FIELD = re.compile(r"(key|token|secret|passw(or)?d|auth|authorization|credentials?|jwt|cookie|signature)s?$")
-_TOKEN_OF_A_MODEL = re.compile(r"(stop|eos|bos|pad|unk|special|start|end)_?tokens?$|cache_key$")
 _TEXT_FIELD = re.compile(r"prompt|content|text|input|system|instruction|query|question")
 _NAME_FIELD = re.compile(r"(model|deployment|adapter|lora)(_?(name|id|path))?$|^(role|type|name|datatype)$")
 _SETTING_VALUE = re.compile(r"[a-z_]{1,20}")  # An error about a value such as `high` has to be able to name it.
@@ -30,7 +28,7 @@ class _Value(NamedTuple):
 
     @property
     def is_key(self) -> bool:
-        if _KEY_FIELD.search(self.field) and not _TOKEN_OF_A_MODEL.search(self.field):
+        if is_key_field(self.field):
             return self.text.lower() not in _PLACEHOLDER_KEYS
         is_other_text = _TEXT_FIELD.search(self.field) or _NAME_FIELD.search(self.field)
         return not is_other_text and KEY_OPENING.match(self.text) is not None and self.text.count(" ") <= 1
@@ -53,7 +51,7 @@ def _values(node: Any, field: str = "") -> Iterator[_Value]:
     elif isinstance(node, list):
         for item in node:
             yield from _values(item, field)
-    elif type(node) is int and _KEY_FIELD.search(field) and "token" not in field:  # `max_tokens` is no key.
+    elif type(node) is int and is_key_field(field) and "token" not in field:  # `max_tokens` is no key.
         yield _Value(field, str(node))
     elif isinstance(node, str):
         inner = inner_json(node)

@@ -7,15 +7,17 @@ import pytest
 import yaml
 
 from collector.base.errors import ConfigError
+from collector.base.event_loop import run_loop
 from collector.config.resolve import resolve
 from collector.discovery.once import checked_names, with_replicas
 from collector.discovery.replica import Replica
 from collector.net.auth import Credentials
 from collector.sidecar.roster import checked_entries, make_roster
+from collector.sidecar.supervisor import Supervisor
 from tests.support.resolver import fake_names
 
 OPENAI = {"name": "openai", "url": "https://api.openai.com/v1", "interval": "1h"}
-LOCAL = {"name": "local", "url": "http://10.0.0.7:8080"}
+LOCAL = {"name": "local", "url": "http://127.0.0.1:1"}
 SHARED = "shared-secret"
 WAYS_TO_SHARE = {
     "variable": ({}, {"TOKENPULSE_API_KEY": SHARED}, {}),
@@ -112,6 +114,21 @@ def test_an_inherited_secret_never_goes_to_a_provider_and_another_host(load, way
 def test_the_targets_that_are_passed_over_count(load, command, flags):
     with pytest.raises(ConfigError, match="the key from TOKENPULSE_API_KEY would go both"):
         load({"targets": [OPENAI, LOCAL]}, {"TOKENPULSE_API_KEY": SHARED}, command, **flags)
+
+
+@pytest.mark.parametrize("in_a_probe", [False, True])
+def test_a_key_in_the_body_counts_too(load, in_a_probe):
+    body = {"extra_body": {"auth": {"api_key": SHARED}}}
+    with pytest.raises(ConfigError, match="the key from 'extra_body'"):
+        load({"targets": [OPENAI, LOCAL]} | ({"probes": [body]} if in_a_probe else body))
+    assert len(load({"targets": [OPENAI | body, LOCAL], "extra_body": {"stop_token": "end of turn"}}).targets) == 2
+
+
+def test_a_reload_that_would_leak_leaves_the_old_config_in_force(load, caplog):
+    watching = Supervisor(load({"api_key": SHARED, "targets": [LOCAL]}).targets)
+    run_loop(watching.reload(lambda: load({"api_key": SHARED, "targets": [LOCAL, OPENAI]}).targets))
+    assert ([status.name for status in watching.statuses()], watching.config_ok) == (["local"], False)
+    assert "would go both" in caplog.text
 
 
 def test_a_key_that_a_provider_owns_is_not_inherited_by_another(load):
