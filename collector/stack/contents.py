@@ -26,9 +26,9 @@ def contents(locations: Locations) -> dict[Path, bytes]:
     texts = {name: (PACKAGED / name).read_text(encoding="utf-8") for name in {*names, *map(Path, replacements)}}
     for name, changes in replacements.items():
         texts[Path(name)] = _fill_in(name, texts[Path(name)], changes)
-    for name in names:
-        if name.parent == _DASHBOARDS:
-            texts[name] = _opening_on(locations.datasource or _OUR_DATASOURCE, texts[name])
+    for path in names:
+        if path.parent == _DASHBOARDS:
+            texts[path] = _opening_on(locations.datasource or _OUR_DATASOURCE, texts[path])
     if locations.datasource:
         names.remove(_DATASOURCE_FILE)
     return {name: texts[name].encode() for name in names}
