@@ -48,7 +48,6 @@ class WorkloadSpec:
     dataset_field: str | None = None
     trace_time_unit: str | None = None
     trace_block_tokens: int | None = None
-    requests: int | None = None  # A large trace is read only as far as these need.
     turns: int = default("turns")
     system_tokens: int | None = None
     shared_ratio: float | None = None

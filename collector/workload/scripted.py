@@ -1,10 +1,12 @@
 """Make workloads whose prompts are given, by `--prompt` or by the rows of a dataset."""
 
+import hashlib
 import math
 import random
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from collector.config.workload import WorkloadSpec
@@ -16,6 +18,7 @@ from collector.workload.workload import Conversation, Workload
 
 _GOLDEN_FRACTION = (math.sqrt(5) - 1) / 2
 _SAME_PROMPT_NOTE = "Every request has the same prompt, so a server's prefix cache will hit and shorten prefill."
+_SAME_START_NOTE = f"All prompts are the same up to {UNIQUE}, so a server's prefix cache will hit on that part."
 SYSTEM_ROLES = ("system", "developer")
 
 
@@ -49,21 +52,26 @@ def _new_messages(turn: Turn, system_prompt: str | None) -> list[Message]:
     return turn.content
 
 
-def _needs_messages(script: Script) -> bool:
-    return len(script.turns) > 1 or any(isinstance(turn.content, list) for turn in script.turns)
+class Survey:
+    """A survey gathers what holds for a dataset as a whole, while its scripts pass by."""
 
+    def __init__(self) -> None:
+        self.needs_messages = False
+        self.has_references = False
+        self.has_only_chat_bodies = True
+        self.models: dict[str | None, None] = {}  # This is a set that keeps its order.
+        self.digest = hashlib.sha256()  # This covers what was read, so saving the file another way does not change it.
 
-def _has_reference(script: Script) -> bool:
-    return any(turn.reference for turn in script.turns)
-
-
-def _is_chat_body(script: Script) -> bool:
-    return script.body is not None and "messages" in script.body
-
-
-def _models_named(scripts: Sequence[Script]) -> tuple[str | None, ...]:
-    values = (script.body.get("model") for script in scripts if script.body is not None)
-    return tuple(dict.fromkeys(value if isinstance(value, str) else None for value in values))
+    def add(self, script: Script) -> Script:
+        self.digest.update(msgspec.json.encode(script, order="sorted"))
+        for turn in script.turns:
+            self.needs_messages |= len(script.turns) > 1 or isinstance(turn.content, list)
+            self.has_references |= bool(turn.reference)
+        self.has_only_chat_bodies &= script.body is not None and "messages" in script.body
+        if script.body is not None:
+            model = script.body.get("model")
+            self.models[model if isinstance(model, str) else None] = None
+        return script
 
 
 class _Player:
@@ -119,15 +127,18 @@ def prompt_workload(spec: WorkloadSpec, prompt: str) -> Workload:
             text = fill_unique(prompt, rng)
         return player.play(Script([Turn(text)] * spec.turns), batch, index)
 
-    notes = () if has_placeholder else (_SAME_PROMPT_NOTE,)
+    note = _SAME_START_NOTE if has_placeholder else _SAME_PROMPT_NOTE
+    notes = () if prompt.lstrip().startswith(UNIQUE) else (note,)
     return Workload(conversation, turns=spec.turns, needs_chat=as_chat, notes=notes)
 
 
-def scripted_workload(spec: WorkloadSpec, scripts: Sequence[Script], tokenizer: Tokenizer | None) -> Workload:
+def scripted_workload(
+    spec: WorkloadSpec, scripts: Sequence[Script], survey: Survey, tokenizer: Tokenizer | None
+) -> Workload:
     """Send the scripts in order, and start over at the end."""
-    as_chat = bool(spec.system_prompt) or any(map(_needs_messages, scripts))
+    as_chat = bool(spec.system_prompt) or survey.needs_messages
     player = _Player(spec, tokenizer, as_chat=as_chat)
-    uses_references = spec.output_tokens is None and any(map(_has_reference, scripts))
+    uses_references = spec.output_tokens is None and survey.has_references
 
     def conversation(batch: int, index: int) -> Conversation:
         row = (_first_row(batch, len(scripts)) + index) % len(scripts)
@@ -143,7 +154,9 @@ def scripted_workload(spec: WorkloadSpec, scripts: Sequence[Script], tokenizer: 
         conversation,
         turns=spec.turns,
         slow=uses_references and tokenizer is not None,
-        needs_chat=as_chat or all(map(_is_chat_body, scripts)),
-        models=_models_named(scripts),
+        needs_chat=as_chat or survey.has_only_chat_bodies,
+        rows=len(scripts),
+        models=tuple(survey.models),
+        fingerprint=survey.digest.hexdigest()[:16],
         notes=tuple(notes),
     )

@@ -1,7 +1,7 @@
 import pytest
 
 from collector.base.errors import ConfigError
-from collector.base.textfile import read_text, read_unlimited_text
+from collector.base.textfile import read_text
 
 TEXT = "tea\ncafé 😀\n"
 
@@ -13,7 +13,6 @@ def test_encodings_marks_and_line_endings_read_alike(tmp_path, encoding, mark, e
     path = tmp_path / "file"
     path.write_bytes((mark + TEXT.replace("\n", ending)).encode(encoding))
     assert read_text(path, 1024) == TEXT
-    assert read_unlimited_text(path) == TEXT
 
 
 @pytest.mark.parametrize(

@@ -142,7 +142,7 @@ def test_a_folder_has_a_body_in_each_file(save, tmp_path):
 def test_a_mooncake_trace_keeps_its_times_lengths_and_shared_blocks(save, name):
     rows = [traced(1000, 1300, [7, 8, 9]), traced(3500, 1100, [7, 8, 2**63]), traced(1250, 600, [7])]
     workload = build(dataset=save("trace.jsonl", jsonl(*rows)), tokenizer=name)
-    assert workload.due_seconds == [0, 0.25, 2.5]
+    assert list(workload.due_seconds) == [0, 0.25, 2.5]
     assert "not in time order" in workload.notes[0]
     sent = [encode(name, text) for text in texts(workload)]
     assert [len(tokens) for tokens in sent] == [1300, 600, 1100]

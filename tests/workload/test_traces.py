@@ -5,7 +5,6 @@ import gzip
 
 import pytest
 
-from collector.workload.datasets import trace
 from tests.support.bench import bench
 from tests.support.cases import CASES
 from tests.support.mock import Mock
@@ -38,7 +37,7 @@ def longest_repeats(workload, count):
 def test_a_table_of_times_and_lengths_is_replayed(name, gap):
     path = str(CASES / "trace-as-csv" / name)
     workload = build(dataset=path)
-    assert (workload.due_seconds, lengths(workload)) == ([0, gap], [(300, 40), (90, 10)])
+    assert (list(workload.due_seconds), lengths(workload)) == ([0, gap], [(300, 40), (90, 10)])
     assert "has no use" in refusal(dataset=path, dataset_field="timestamp")
 
 
@@ -59,16 +58,16 @@ def test_a_table_of_times_and_lengths_is_replayed(name, gap):
 @pytest.mark.parametrize("name", ["trace", "trace.gz"])
 def test_each_form_gives_the_same_requests(save, text, name):
     workload = build(dataset=save(name, gzip.compress(text.encode("utf-16")) if name.endswith("gz") else text))
-    assert (workload.due_seconds, lengths(workload)) == ([0, 1.25], [(30, 4), (9, 1)])
+    assert (list(workload.due_seconds), lengths(workload)) == ([0, 1.25], [(30, 4), (9, 1)])
     assert noted(workload, "dropped 1 of 3 rows: 1 with a length of 0") == text.startswith(BURST)
 
 
 def test_blocks_of_16_tokens_and_seconds_are_inferred_and_noted():
     workload = build(dataset=str(CASES / "trace-with-16-token-blocks/trace.jsonl"))
-    assert (workload.due_seconds, longest_repeats(workload, 3)) == ([0, 1.5, 3], [0, 32, 32])
+    assert (list(workload.due_seconds), longest_repeats(workload, 3)) == ([0, 1.5, 3], [0, 32, 32])
     assert noted(workload, "read as 16 tokens")
     without_ids = build(dataset=str(CASES / "trace-with-16-token-blocks/seconds.jsonl"))
-    assert without_ids.due_seconds == [0, 1.5, 3]
+    assert list(without_ids.due_seconds) == [0, 1.5, 3]
     assert noted(without_ids, "read as seconds")
 
 
@@ -77,7 +76,7 @@ def test_flags_state_what_the_data_leaves_open(save):
     assert "see --trace-block-tokens" in refusal(dataset=path)
     assert noted(build(dataset=path, trace_block_tokens=16), "2 requests span 0.002 s")
     workload = build(dataset=path, trace_block_tokens=20, trace_time_unit="s")
-    assert (workload.due_seconds, longest_repeats(workload, 2)) == ([0, 2], [0, 20])
+    assert (list(workload.due_seconds), longest_repeats(workload, 2)) == ([0, 2], [0, 20])
 
 
 @pytest.mark.parametrize(
@@ -115,13 +114,17 @@ def test_cached_tokens_are_repeated_from_earlier_prompts(save):
     assert first(workload, 6).text != first(workload, 0).text
 
 
-@pytest.mark.parametrize(("order", "ending"), [(range(100), "not a row\n"), (range(99, -1, -1), "")])
-def test_a_large_trace_is_cut_to_its_earliest_requests(save, monkeypatch, order, ending):
-    monkeypatch.setattr(trace, "_ROWS_AT_ONCE", 10)
-    path = save("t.csv", OWN + "".join(f"{at}000,5,{at + 1}\n" for at in order) + ending)
-    workload = build(dataset=path, requests=15)
-    assert (workload.due_seconds, lengths(workload)) == (list(range(15)), [(5, at + 1) for at in range(15)])
-    assert noted(workload, "cut to the earliest 15")
+def test_a_trace_is_read_to_its_end_however_few_requests_are_sent(save):
+    """Two logs were joined, so some of the earliest requests come last."""
+    rows = [f"{at}000,5,1\n" for at in range(200_001)] + ["0,6,2\n", "500,7,3\n"]
+    workload = build(dataset=save("t.csv", OWN + "".join(rows)), requests=3)
+    assert (workload.rows, workload.due_seconds[:4], workload.due_seconds[-1]) == (200_003, [0, 0, 0.5, 1], 200_000)
+    assert [first(workload, index).output_tokens for index in range(4)] == [1, 2, 3, 1]
+
+
+def test_large_hash_ids_stay_apart(save):
+    rows = [traced(at, 512, [2**64 - 1 - at % 2]) for at in range(3)]
+    assert [repeat > 9 for repeat in longest_repeats(build(dataset=save("t.jsonl", jsonl(*rows))), 3)] == [0, 0, 1]
 
 
 def test_long_prompts_are_made_ahead(save):
@@ -136,7 +139,7 @@ def test_production_traces_keep_their_times_and_lengths(name):
     with gzip.open(path, "rt") as file:
         rows = [{key: int(value) for key, value in row.items()} for row in csv.DictReader(file)]
     workload = build(dataset=str(path))
-    assert workload.due_seconds == [row["offset_ms"] / 1000 for row in rows]
+    assert list(workload.due_seconds) == [row["offset_ms"] / 1000 for row in rows]
     for index in range(0, len(rows), 7):
         prompt, row = first(workload, index), rows[index]
         assert (prompt.text.count(" ") + 1, prompt.output_tokens) == (row["input_tokens"], row["output_tokens"])

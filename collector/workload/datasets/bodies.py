@@ -1,13 +1,13 @@
 """Read whole request bodies: one a row, or one a file in a folder."""
 
 import itertools
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from collector.base.errors import ConfigError
-from collector.base.textfile import read_unlimited_text
 from collector.workload.datasets.json_rows import json_rows
-from collector.workload.datasets.rows import Report, Row, listed, shown
+from collector.workload.datasets.rows import Report, Row, fields_of, listed, shown
 from collector.workload.scripted import Script
 
 _INPUTS = {"messages", "prompt", "inputs", "text_input", "text"}
@@ -31,6 +31,7 @@ _COMMON_RESPONSES_FIELDS = {
     "text", "include", "metadata", "truncation", "parallel_tool_calls", "previous_response_id", "user",
 }  # fmt: skip
 _ONLY_IN_MESSAGES_API = {"system", "stop_sequences"}
+_MEDIA_FIELDS = ("image", "images", "image_url", "audio", "video")
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 
 
@@ -70,10 +71,14 @@ def request_settings(value: object) -> list[str]:
     return []
 
 
-def without_settings(rows: Iterable[Row], report: Report) -> Iterator[Row]:
-    """Pass on rows that are read for their prompts, and note the request settings that this leaves behind."""
+def noting_unsent(rows: Iterable[Row], report: Report, *, may_be_bodies: bool) -> Iterator[Row]:
+    """Pass on rows that are read for their prompts, and note the settings and media that this leaves behind."""
     for row in rows:
-        for name in request_settings(row.value):
+        fields = fields_of(row.value)
+        for name in _MEDIA_FIELDS:
+            if fields.get(name):
+                report.note(f"the rows' {name!r} is not sent; put it in a message's content, or in a whole body")
+        for name in request_settings(row.value) if may_be_bodies else ():
             if name != "max_tokens":
                 report.note(f"the rows' {name!r} is not sent; --dataset-format bodies sends whole rows")
         yield row
@@ -82,20 +87,21 @@ def without_settings(rows: Iterable[Row], report: Report) -> Iterator[Row]:
 def folder_rows(folder: Path, report: Report) -> Iterator[Row]:
     """Yield the one JSON value of each file, in the order of the files' names."""
     try:
-        paths = sorted(folder.iterdir())
+        names = sorted(os.listdir(folder))  # noqa: PTH208 - a Path takes several times the memory of a name
     except OSError as error:
         raise ConfigError(f"{folder}: cannot be read: {error.strerror}") from None
     skipped = []
-    for path in paths:
-        if path.name.startswith(".") or path.name.lower() in _SYSTEM_FILES or not path.is_file():
-            skipped.append(path.name)
+    for name in names:
+        path = folder / name
+        if name.startswith(".") or name.lower() in _SYSTEM_FILES or not path.is_file():
+            skipped.append(name)
             continue
-        text = read_unlimited_text(path)
-        rows = list(itertools.islice(json_rows(path, text), 2))
-        if len(rows) != 1:
-            found = "several" if rows else "none"
+        dropped = report.dropped.total()
+        rows = list(itertools.islice(json_rows(path, report), 2))
+        if (count := len(rows) + report.dropped.total() - dropped) != 1:
+            found = "several" if count else "none"
             raise ConfigError(f"{path}: a file in a dataset folder holds one request body, not {found}")
-        yield rows[0]
+        yield from rows
     if skipped:
         report.note(f"hidden files and inner folders are not read: {listed(skipped)}")
 

@@ -1,26 +1,25 @@
 """Make the workload for `--dataset`."""
 
-import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+import sqlite3
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
 from collector.base.errors import ConfigError
 from collector.config.workload import WorkloadSpec
-from collector.workload.datasets.bodies import body_scripts, folder_rows, without_settings
+from collector.workload.datasets.bodies import body_scripts, folder_rows, noting_unsent
 from collector.workload.datasets.chats import chat_scripts
-from collector.workload.datasets.detect import detect_format
+from collector.workload.datasets.detect import format_of, syntax_of
 from collector.workload.datasets.json_rows import json_rows
 from collector.workload.datasets.prompts import labelled_scripts, prompt_scripts
 from collector.workload.datasets.rows import Report, Row
-from collector.workload.datasets.source import suffix_of, whole_text
+from collector.workload.datasets.source import suffix_of
+from collector.workload.datasets.spool import Spool
 from collector.workload.datasets.text_rows import line_rows, table_rows
 from collector.workload.datasets.trace_replay import trace_workload
-from collector.workload.datasets.trace_rows import starts_like_trace
-from collector.workload.scripted import Script, scripted_workload
+from collector.workload.scripted import Script, Survey, scripted_workload
 from collector.workload.tokenizer import Tokenizer
 from collector.workload.workload import Workload
 from collector.workload.writer import Writer
@@ -66,64 +65,51 @@ def _check_settings(path: Path, name: str, spec: WorkloadSpec) -> None:
         )
 
 
-def _sendable_rows(path: Path, text: str, report: Report) -> Iterator[Row]:
-    """Yield the JSON rows that can be encoded again. Scraped text that was cut inside an emoji cannot."""
-    rows = folder_rows(path, report) if path.is_dir() else json_rows(path, text)
-    for row in rows:
-        try:
-            msgspec.json.encode(row.value)
-        except UnicodeEncodeError:
-            report.drop(row, "half of a surrogate pair")
-        else:
-            yield row
+def _rows(path: Path, syntax: str, field: str | None, report: Report) -> Iterator[Row]:
+    if syntax == "text":
+        return line_rows(path)
+    return table_rows(path, field, report) if syntax == "table" else json_rows(path, report)
 
 
-def _scripts(path: Path, text: str, name: str, spec: WorkloadSpec, report: Report) -> Iterator[Script]:
-    field = spec.dataset_field
-    if name == "text":
-        return prompt_scripts(line_rows(path, text), None, report)
-    if name in ("csv", "tsv"):
-        return prompt_scripts(table_rows(path, text, field, report), field, report)
-
-    rows = _sendable_rows(path, text, report)
+def _scripts(rows: Iterable[Row], name: str, spec: WorkloadSpec, report: Report) -> Iterator[Script]:
     if name == "bodies":
         return body_scripts(rows)
     if name == "llama-recipes":
-        return labelled_scripts(rows, field, report)
+        return labelled_scripts(rows, spec.dataset_field, report)
+    rows = noting_unsent(rows, report, may_be_bodies=name not in ("csv", "tsv"))
     if name in ("messages", "sharegpt"):
-        return chat_scripts(without_settings(rows, report), spec, report, sharegpt=name == "sharegpt")
-    return prompt_scripts(without_settings(rows, report), field, report)
+        return chat_scripts(rows, spec, report, sharegpt=name == "sharegpt")
+    return prompt_scripts(rows, spec.dataset_field, report)
 
 
-def _described(workload: Workload, rows: Sequence[object], notes: tuple[str, ...]) -> Workload:
-    """The fingerprint covers what was read, so saving the file another way does not change it."""
-    digest = hashlib.sha256()
-    for row in rows:
-        digest.update(msgspec.json.encode(row, order="sorted"))
-    return replace(workload, rows=len(rows), fingerprint=digest.hexdigest()[:16], notes=notes + workload.notes)
-
-
-def _is_trace(path: Path, spec: WorkloadSpec) -> bool:
-    """A trace is told from its first lines, because it may be too large to read whole."""
-    if spec.dataset_format in ("trace", "mooncake"):
-        return True
-    may_be_trace = spec.dataset_format in ("auto", "csv", "tsv", "json", "jsonl") and not path.is_dir()
-    return may_be_trace and starts_like_trace(path, spec.dataset_field)
+def _read(path: Path, spec: WorkloadSpec, tokenizer: Tokenizer | None, make_writer: Callable[[], Writer]) -> Workload:
+    report = Report(path)
+    if path.is_dir():
+        name = "bodies" if spec.dataset_format == "auto" else spec.dataset_format
+        rows = folder_rows(path, report)
+    else:
+        syntax = syntax_of(path, spec, report)
+        name = format_of(_rows(path, syntax, spec.dataset_field, Report(path)), syntax, spec, report)
+        rows = _rows(path, syntax, spec.dataset_field, report)
+    _check_settings(path, name, spec)
+    if name == "trace":
+        return trace_workload(rows, spec, report, make_writer)
+    survey = Survey()
+    scripts = Spool(Script, map(survey.add, _scripts(rows, name, spec, report)))
+    report.count_kept(len(scripts))
+    workload = scripted_workload(spec, scripts, survey, tokenizer)
+    return replace(workload, notes=report.notes + workload.notes)
 
 
 def dataset_workload(
     path: Path, spec: WorkloadSpec, tokenizer: Tokenizer | None, make_writer: Callable[[], Writer]
 ) -> Workload:
-    """Read a file or folder into a workload. `make_writer` is called only for a trace, whose text is generated."""
+    """Check every row of a file or folder, and keep it on disk. `make_writer` is called only for a trace."""
     _check_path(path, spec)
-    report = Report(path)
-    name = "trace" if _is_trace(path, spec) else spec.dataset_format
-    text = "" if path.is_dir() or name == "trace" else whole_text(path)  # These two are read piece by piece, later.
-    if name == "auto":
-        name = "bodies" if path.is_dir() else detect_format(path, text, spec, report)
-    _check_settings(path, name, spec)
-    if name == "trace":
-        return trace_workload(spec, report, make_writer)
-    scripts = list(_scripts(path, text, name, spec, report))
-    notes = report.finish(scripts)
-    return _described(scripted_workload(spec, scripts, tokenizer), scripts, notes)
+    try:
+        return _read(path, spec, tokenizer, make_writer)
+    except MemoryError:
+        raise ConfigError(f"{path}: a row needs more memory than this process may have") from None
+    except (OSError, sqlite3.OperationalError) as error:
+        folder = tempfile.tempdir or "a temporary folder"
+        raise ConfigError(f"{path}: its rows cannot be kept in {folder}: {error}; TMPDIR names another") from None

@@ -2,10 +2,13 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from collector.base import limits
 from collector.base.errors import ConfigError
@@ -40,7 +43,7 @@ def as_number(value: object) -> float | None:
 
 def shown(value: object) -> str:
     """Return a value from a file in a form that is short and safe to print."""
-    text = repr(value)
+    text = repr(value[:41] if isinstance(value, str) else value)
     return text if len(text) <= 40 else text[:37] + "..."
 
 
@@ -52,17 +55,16 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(quoted) or "none"
 
 
-def size_of(text: str) -> int:
-    """Return the size in bytes of UTF-8."""
-    return len(text) if text.isascii() else len(text.encode(errors="replace"))
-
-
 def line_error(path: Path, line: int, cause: str) -> ConfigError:
     return ConfigError(f"{path}:{line}: {cause}")
 
 
-@dataclass(frozen=True)
-class Row:
+def check_size(path: Path, line: int, size: int) -> None:
+    if size > limits.DATASET_ROW_BYTES:
+        raise line_error(path, line, f"the row is over the limit of {limits.describe(limits.DATASET_ROW_BYTES)}")
+
+
+class Row(Struct):
     """A row is one value from a dataset, with the line on which it starts."""
 
     path: Path
@@ -71,10 +73,6 @@ class Row:
 
     def error(self, cause: str) -> ConfigError:
         return line_error(self.path, self.line, cause)
-
-    def check_size(self, size: int) -> None:
-        if size > limits.DATASET_ROW_BYTES:
-            raise self.error(f"the row is over the limit of {limits.describe(limits.DATASET_ROW_BYTES)}")
 
     def tokens(self, name: str, value: object) -> int:
         """Return the value of the field `name` as a count of tokens."""
@@ -86,35 +84,36 @@ class Row:
 
 @dataclass
 class Report:
-    """A report collects the notes on one dataset, and the lines of its dropped rows by reason."""
+    """A report collects the notes on one dataset, and counts its dropped rows by reason."""
 
     path: Path
     remarks: list[str] = field(default_factory=list)
-    dropped: dict[str, list[int]] = field(default_factory=dict)
-    unused_rows: int = 0  # These were read and are sound, but lie past the part of a trace that is kept.
+    dropped: Counter[str] = field(default_factory=Counter)
+    first_lines: dict[str, int] = field(default_factory=dict)
 
     def note(self, remark: str) -> None:
         if remark not in self.remarks:
             self.remarks.append(remark)
 
     def drop(self, row: Row, reason: str) -> None:
-        self.dropped.setdefault(reason, []).append(row.line)
-
-    def _dropped_count(self) -> int:
-        return sum(len(lines) for lines in self.dropped.values())
+        self.dropped[reason] += 1
+        self.first_lines.setdefault(reason, row.line)
 
     def _reasons(self) -> str:
-        return "; ".join(f"{len(lines)} with {why} (first at line {lines[0]})" for why, lines in self.dropped.items())
+        return "; ".join(f"{self.dropped[why]} with {why} (first at line {at})" for why, at in self.first_lines.items())
 
     def nothing_kept_error(self) -> ConfigError:
-        count = self._dropped_count()
+        count = self.dropped.total()
         cause = f"no usable rows; dropped {count} of {count}: {self._reasons()}" if count else "has no rows"
         return ConfigError(f"{self.path}: {cause}")
 
-    def finish(self, kept: Sequence[object]) -> tuple[str, ...]:
-        """Return the notes, or raise an error if no row was kept."""
+    def count_kept(self, kept: int) -> None:
+        """Note what was dropped, or raise an error if that was everything."""
         if not kept:
             raise self.nothing_kept_error()
-        if count := self._dropped_count():
-            self.note(f"dropped {count} of {count + len(kept) + self.unused_rows} rows: {self._reasons()}")
+        if count := self.dropped.total():
+            self.note(f"dropped {count} of {count + kept} rows: {self._reasons()}")
+
+    @property
+    def notes(self) -> tuple[str, ...]:
         return tuple(f"{self.path}: {remark}." for remark in self.remarks)

@@ -1,31 +1,30 @@
-"""Read a trace's rows into its earliest requests, in time order."""
+"""Read a trace's rows into its requests, in time order."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from datetime import UTC, datetime
-from itertools import chain, islice, pairwise
-from operator import attrgetter
+from itertools import pairwise
 
+import msgspec
 from msgspec import Struct
 
 from collector.workload.datasets.rows import Report, Row, fields_of, listed, shown
-from collector.workload.datasets.trace_rows import Columns
+from collector.workload.datasets.spool import Spool
+from collector.workload.datasets.trace_columns import Columns
 
-# A trace of a week has tens of millions of rows, and every worker holds what is kept of it.
-DEFAULT_KEPT_ROWS = 1_000_000
-_ROWS_AT_ONCE = 100_000
 _LATEST_TIME = 1e19
-NUMBER = "a number"
+_NUMBER = "a number"
 
 
-class TracedRequest(Struct, frozen=True, gc=False):
+class TracedRequest(Struct, frozen=True, gc=False, array_like=True):
     line: int
     time: float  # A number stays in the trace's own unit, and a date becomes seconds.
-    time_form: str
+    is_date: bool
     input_tokens: int
     output_tokens: int
     cached_tokens: int
-    hash_ids: tuple[object, ...]
+    hash_ids: tuple[str, ...]
 
 
 def _time(row: Row, name: str, value: object) -> tuple[float, str]:
@@ -39,14 +38,14 @@ def _time(row: Row, name: str, value: object) -> tuple[float, str]:
     elif isinstance(value, str | int | float) and not isinstance(value, bool):
         with suppress(ValueError, OverflowError):
             if 0 <= float(value) < _LATEST_TIME:
-                return float(value), NUMBER
+                return float(value), _NUMBER
     raise row.error(f"{name} must be a number such as 1.5 or a date such as 2024-05-10 18:15:46.68, not {shown(value)}")
 
 
-def _hash_ids(row: Row, ids: object) -> tuple[object, ...]:
+def _hash_ids(row: Row, ids: object) -> tuple[str, ...]:
     if not isinstance(ids, list) or not all(isinstance(item, int | float | str) for item in ids):
         raise row.error(f"hash_ids must be a list of block ids, not {shown(ids)}")
-    return tuple(ids)
+    return tuple([repr(int(item) if type(item) is float and item.is_integer() else item) for item in ids])
 
 
 def _requests(rows: Iterable[Row], columns: Columns, report: Report) -> Iterator[TracedRequest]:
@@ -69,27 +68,22 @@ def _requests(rows: Iterable[Row], columns: Columns, report: Report) -> Iterator
         if cached_tokens > input_tokens:
             raise row.error(f"cached_tokens is {cached_tokens}, which is more than the prompt's {input_tokens} tokens")
         ids = _hash_ids(row, fields["hash_ids"]) if fields.get("hash_ids") else ()
-        yield TracedRequest(row.line, time, form, input_tokens, output_tokens, cached_tokens, ids)
+        yield TracedRequest(row.line, time, form != _NUMBER, input_tokens, output_tokens, cached_tokens, ids)
 
 
-def earliest_requests(rows: Iterable[Row], columns: Columns, needed: int | None, report: Report) -> list[TracedRequest]:
-    """Return at least the `needed` earliest requests, if there are that many.
+def _sorted(trace: Iterable[TracedRequest]) -> Iterator[TracedRequest]:
+    """SQLite sorts in temporary files. Requests with the same time keep their order."""
+    decode = msgspec.json.Decoder(TracedRequest).decode
+    with closing(sqlite3.connect("")) as database:
+        database.execute("CREATE TABLE trace (time, request)")
+        database.executemany("INSERT INTO trace VALUES (?, ?)", ((it.time, msgspec.json.encode(it)) for it in trace))
+        for (request,) in database.execute("SELECT request FROM trace ORDER BY time, rowid"):
+            yield decode(request)
 
-    Reading stops at a long run of rows that are all later than those, so a sorted file is read only at its start.
-    """
-    wanted = max(needed, _ROWS_AT_ONCE) if needed else DEFAULT_KEPT_ROWS
-    requests = _requests(rows, columns, report)
-    kept: list[TracedRequest] = []
-    count = 0
-    while more := list(islice(requests, _ROWS_AT_ONCE)):
-        count += len(more)
-        if any(later.time < earlier.time for earlier, later in pairwise(chain(kept[-1:], more))):
-            report.note("the rows are not in time order, and are sent by timestamp")
-        are_all_too_late = len(kept) == wanted and all(request.time >= kept[-1].time for request in more)
-        if are_all_too_late:
-            break
-        kept = sorted(kept + more, key=attrgetter("time"))[:wanted]
-    if count > wanted:
-        report.note(f"the trace is cut to the earliest {wanted:,} of its first {count:,} requests; see --requests")
-        report.unused_rows = count - wanted
-    return kept
+
+def requests_by_time(rows: Iterable[Row], columns: Columns, report: Report) -> Sequence[TracedRequest]:
+    trace = Spool(TracedRequest, _requests(rows, columns, report))
+    if all(earlier.time <= later.time for earlier, later in pairwise(trace)):
+        return trace
+    report.note("the rows are not in time order, and are sent by timestamp")
+    return Spool(TracedRequest, _sorted(trace))

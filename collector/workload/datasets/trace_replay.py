@@ -1,17 +1,17 @@
 """Make the workload that replays a trace, with generated text of the recorded lengths."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 import msgspec
 
 from collector.config.workload import WorkloadSpec
 from collector.data.prompt import Prompt
-from collector.workload.datasets.rows import Report
-from collector.workload.datasets.trace import TracedRequest, earliest_requests
+from collector.workload.datasets.rows import Report, Row
+from collector.workload.datasets.trace import TracedRequest, requests_by_time
+from collector.workload.datasets.trace_columns import columns_of
 from collector.workload.datasets.trace_prefixes import PartsOfRequest, prompt_parts
-from collector.workload.datasets.trace_rows import columns_of, trace_rows
 from collector.workload.datasets.trace_times import due_seconds
 from collector.workload.messages import single_turn_chat
 from collector.workload.workload import Conversation, Workload
@@ -23,7 +23,7 @@ def _fingerprint(trace: Sequence[TracedRequest], parts_of: PartsOfRequest) -> st
     digest = hashlib.sha256()
     for index, request in enumerate(trace):
         fields = {
-            "blocks": [part for part, _ in parts_of(index)],
+            "blocks": [part for part, _ in parts_of(index, request)],
             "input_tokens": request.input_tokens,
             "milliseconds": request.time,
             "output_tokens": request.output_tokens,
@@ -34,16 +34,16 @@ def _fingerprint(trace: Sequence[TracedRequest], parts_of: PartsOfRequest) -> st
     return digest.hexdigest()[:16]
 
 
-def trace_workload(spec: WorkloadSpec, report: Report, make_writer: Callable[[], Writer]) -> Workload:
+def trace_workload(
+    rows: Iterator[Row], spec: WorkloadSpec, report: Report, make_writer: Callable[[], Writer]
+) -> Workload:
     """Each batch has its own text, so that one step does not warm the cache for the next."""
-    rows = trace_rows(report.path, report)
     first = next(rows, None)
     if first is None:
         raise report.nothing_kept_error()
     columns = columns_of(first)
-    trace = earliest_requests(chain([first], rows), columns, spec.requests, report)
-    if not trace:
-        raise report.nothing_kept_error()
+    trace = requests_by_time(chain([first], rows), columns, report)
+    report.count_kept(len(trace))
     due = due_seconds(trace, columns, spec, report)
     parts_of = prompt_parts(trace, spec, report)
     if "numimages" in columns.names:
@@ -56,7 +56,8 @@ def trace_workload(spec: WorkloadSpec, report: Report, make_writer: Callable[[],
         request = trace[row]
         # A trace that starts over gets new text too, because it would otherwise find every prompt in the cache.
         series = f"block of lap {laps}" if laps else "block"
-        text = writer.write([Passage(series, tokens, batch, part) for part, tokens in parts_of(row) if tokens])
+        parts = parts_of(row, request)
+        text = writer.write([Passage(series, tokens, batch, part) for part, tokens in parts if tokens])
         output_tokens = outputs.draw_for(spec.seed, "output", batch, index) if outputs else request.output_tokens
         if spec.system_prompt:
             messages = single_turn_chat(spec.system_prompt, text)
@@ -71,5 +72,5 @@ def trace_workload(spec: WorkloadSpec, report: Report, make_writer: Callable[[],
         rows=len(trace),
         due_seconds=due,
         fingerprint=_fingerprint(trace, parts_of),
-        notes=report.finish(trace) + writer.vocabulary.notes,
+        notes=report.notes + writer.vocabulary.notes,
     )

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from collector.base.errors import ConfigError
 from collector.config.workload import WorkloadSpec
 from collector.workload.datasets.rows import Report
-from collector.workload.datasets.trace import NUMBER, TracedRequest
-from collector.workload.datasets.trace_rows import TIME_FIELDS, Columns
+from collector.workload.datasets.spool import Spool
+from collector.workload.datasets.trace import TracedRequest
+from collector.workload.datasets.trace_columns import TIME_FIELDS, Columns
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
@@ -43,7 +44,7 @@ def _inferred_unit(trace: Sequence[TracedRequest], columns: Columns) -> tuple[st
 
 def _unit(trace: Sequence[TracedRequest], columns: Columns, spec: WorkloadSpec, report: Report) -> str:
     flag = spec.origins.mention("trace_time_unit")
-    if trace[0].time_form != NUMBER:
+    if trace[0].is_date:
         if spec.trace_time_unit:
             raise ConfigError(f"{flag} has no use with {report.path}, whose times are dates")
         return "s"
@@ -58,16 +59,17 @@ def _unit(trace: Sequence[TracedRequest], columns: Columns, spec: WorkloadSpec, 
     raise ConfigError(f"{report.path}: nothing shows the unit of {columns.time!r}; give {flag} s, ms, us or ns")
 
 
-def due_seconds(trace: Sequence[TracedRequest], columns: Columns, spec: WorkloadSpec, report: Report) -> list[float]:
+def due_seconds(trace: Sequence[TracedRequest], columns: Columns, spec: WorkloadSpec, report: Report) -> Spool[float]:
     """Return each request's time from the first, and note a span that suggests a wrong unit."""
     unit = _unit(trace, columns, spec, report)
-    due = [(request.time - trace[0].time) / _PER_SECOND[unit] for request in trace]
+    start = trace[0].time
+    due = Spool(float, (round((request.time - start) / _PER_SECOND[unit], 6) for request in trace))
     rate = _mean_rate(trace, unit)
     if rate is None and len(trace) > 1:
         report.note(f"all {len(trace):,} requests have the same time, so they are due at once")
-    elif rate and trace[0].time_form == NUMBER and not _LEAST_USUAL_RATE <= rate <= _MOST_USUAL_RATE:
+    elif rate and not trace[0].is_date and not _LEAST_USUAL_RATE <= rate <= _MOST_USUAL_RATE:
         report.note(
             f"its {len(trace):,} requests span {due[-1]:g} s; "
             f"if its times are not {_UNIT_NAMES[unit]}, give --trace-time-unit"
         )
-    return [round(seconds, 6) for seconds in due]
+    return due
