@@ -21,6 +21,21 @@ class Prompt(Struct, frozen=True):
         return self.messages or [{"role": "user", "content": self.text}]
 
 
+def _is_text(part: object) -> bool:
+    return isinstance(part, dict) and isinstance(part.get("text"), str)
+
+
+def has_media(message: Message) -> bool:
+    content = message.get("content")
+    return isinstance(content, list) and not all(map(_is_text, content))
+
+
+def _text_of(content: object) -> str:
+    if isinstance(content, list):
+        return "\n".join(part["text"] if _is_text(part) else str(part) for part in content)
+    return str(content or "")
+
+
 def transcript(messages: list[Message]) -> str:
     """Join messages into one text, for an API that has no roles."""
-    return "\n\n".join(str(message.get("content") or "") for message in messages)
+    return "\n\n".join(_text_of(message.get("content")) for message in messages)

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from collector.config.workload import WorkloadSpec
-from collector.data.prompt import Message, Prompt
+from collector.data.prompt import Message, Prompt, has_media
 from collector.workload.messages import message, system_messages
 from collector.workload.tokenizer import Tokenizer
 from collector.workload.unique import UNIQUE, fill_unique
@@ -38,7 +38,7 @@ class Script(Struct, frozen=True):
     api: str | UnsetType = UNSET  # While this is unset, it is no part of the dataset's fingerprint.
 
 
-def _first_row(batch: int, rows: int) -> int:
+def first_row(batch: int, rows: int) -> int:
     """Golden-ratio steps keep the batches' starts far apart, however many batches there turn out to be."""
     return int(batch * _GOLDEN_FRACTION % 1 * rows)
 
@@ -58,6 +58,7 @@ class Survey:
     def __init__(self) -> None:
         self.needs_messages = False
         self.has_references = False
+        self.has_media = False
         self.has_only_chat_bodies = True
         self.models: dict[str | None, None] = {}  # This is a set that keeps its order.
         self.digest = hashlib.sha256()  # This covers what was read, so saving the file another way does not change it.
@@ -67,6 +68,7 @@ class Survey:
         for turn in script.turns:
             self.needs_messages |= len(script.turns) > 1 or isinstance(turn.content, list)
             self.has_references |= bool(turn.reference)
+            self.has_media |= isinstance(turn.content, list) and any(map(has_media, turn.content))
         self.has_only_chat_bodies &= script.body is not None and "messages" in script.body
         if script.body is not None:
             model = script.body.get("model")
@@ -141,7 +143,7 @@ def scripted_workload(
     uses_references = spec.output_tokens is None and survey.has_references
 
     def conversation(batch: int, index: int) -> Conversation:
-        row = (_first_row(batch, len(scripts)) + index) % len(scripts)
+        row = (first_row(batch, len(scripts)) + index) % len(scripts)
         return player.play(scripts[row], batch, index)
 
     notes = []
@@ -155,6 +157,7 @@ def scripted_workload(
         turns=spec.turns,
         slow=uses_references and tokenizer is not None,
         needs_chat=as_chat or survey.has_only_chat_bodies,
+        has_media=survey.has_media,
         rows=len(scripts),
         models=tuple(survey.models),
         fingerprint=survey.digest.hexdigest()[:16],

@@ -21,6 +21,7 @@ class Workload:
     turns: int = 1
     slow: bool = False  # Prompts are long or need a tokenizer, so they are made off the thread that takes timestamps.
     needs_chat: bool = False  # The prompts have `messages`.
+    has_media: bool = False  # Some message has a part that is not text, which only an API with roles can carry.
     rows: int | None = None  # This is a dataset's size. Indexes past it start over.
     models: tuple[str | None, ...] = ()  # Whole bodies name these models. None stands for those that name none.
     due_seconds: Sequence[float] | None = None  # A timed trace says when each index is due, ascending from 0.

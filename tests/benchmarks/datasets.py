@@ -122,10 +122,12 @@ def main(names):
             rows = write(path, 100e6)
             many = 2000 if name in TOO_MANY_TO_SEND else rows
             few, seconds = measure(url, path, 2, 1)
-            every, _ = measure(url, path, many, 1)
+            every = [] if name in TOO_MANY_TO_SEND else measure(url, path, rows, 1)[0]
             shared, _ = measure(url, path, many, 2)
             ratios.append(max(*few, *every, *shared) * 1e6 / path.stat().st_size)
-        peaks = [f"{peak:.0f}" for peak in (max(few), max(every), max(shared), sum(shared))]
+        peaks = [
+            f"{peak:.0f}" if peak else "" for peak in (max(few), max(every, default=None), max(shared), sum(shared))
+        ]
         lines.append((name, f"{rows:,}", f"{many:,}", *peaks, f"{seconds:.0f}"))
         click.echo(lines[-1], err=True)
     memory = ("MB, 2 requests", "MB, all sent", "MB, 2 workers: largest", "MB, 2 workers: sum")

@@ -10,7 +10,7 @@ from collector.config.address import parse_address
 from collector.config.load_test import make_load_test
 from collector.config.resolve import resolve
 from collector.config.settings import RequestSettings
-from collector.data.prompt import Prompt
+from collector.data.prompt import Prompt, transcript
 from collector.servers.endpoint import Endpoint
 from collector.servers.server_info import ServerInfo
 from tests.support.bench import bench
@@ -64,6 +64,13 @@ def test_turns_without_speakers_are_a_conversation(save, row):
     path = save("rows.jsonl", jsonl(row))
     assert texts(build(dataset=path)) == ["q1"]
     assert play(build(dataset=path, turns=2))[1].messages == chat(("user", "q1"), ("assistant", "yes"), ("user", "q2"))
+
+
+def test_text_parts_stay_text_for_an_api_without_roles(save):
+    parts = [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]
+    workload = build(dataset=save("rows.jsonl", jsonl(chat(("system", "s"), ("user", parts)))))
+    assert (transcript(first(workload).messages), workload.has_media) == ("s\n\na\nb", False)
+    assert build(dataset=save("rows.jsonl", jsonl(chat(("user", [{"type": "image_url"}]))))).has_media
 
 
 def on_the_wire(kind, body, output_tokens=None, **settings):

@@ -1,6 +1,8 @@
 """Make the workload for `--dataset`."""
 
+import ctypes
 import os
+import platform
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -8,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from collector.base.errors import ConfigError
+from collector.base.limits import MIB
 from collector.config.workload import WorkloadSpec
 from collector.workload.datasets.bodies import body_scripts, folder_rows, noting_unsent
 from collector.workload.datasets.chats import chat_scripts
@@ -25,6 +28,14 @@ from collector.workload.workload import Workload
 from collector.workload.writer import Writer
 
 _BINARY_SUFFIXES = (".parquet", ".arrow", ".xlsx", ".xls", ".ods", ".tar", ".zip", ".zst", ".bz2", ".xz")
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def _return_large_blocks() -> None:
+    """Left to itself, glibc keeps up to 64 MiB of freed memory once it has seen a large row."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(setting, 4 * MIB)
 
 
 def _check_path(path: Path, spec: WorkloadSpec) -> None:
@@ -106,6 +117,7 @@ def dataset_workload(
 ) -> Workload:
     """Check every row of a file or folder, and keep it on disk. `make_writer` is called only for a trace."""
     _check_path(path, spec)
+    _return_large_blocks()
     try:
         return _read(path, spec, tokenizer, make_writer)
     except MemoryError:
