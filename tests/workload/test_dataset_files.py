@@ -4,12 +4,11 @@ import base64
 import gzip
 import json
 import os
+import random
 import tempfile
 import tracemalloc
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 from collector.base import limits
 from collector.workload.datasets import json_rows
@@ -241,9 +240,10 @@ def test_a_number_of_thousands_of_digits_is_refused(save):
     assert "a.jsonl:1: " in refusal(dataset=save("a.jsonl", '{"prompt": "a", "n": ' + "9" * 5000 + "}\n"))
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], deadline=None)
-@given(st.lists(st.lists(st.sampled_from('\\"ud83é😀\n \ud83d\ude00')).map("".join)), st.integers(1, 20))
-def test_json_reads_as_pythons_parser_does_wherever_the_pieces_end(save, monkeypatch, values, piece):
+@pytest.mark.parametrize("piece", [1, 5, 7, 64])
+def test_json_reads_as_pythons_parser_does_wherever_the_pieces_end(save, monkeypatch, piece):
+    rng = random.Random(piece)
+    values = ["".join(rng.choices([*'\\"ud83é😀\n ', "\ud83d", "\ude00", "ud83d"], k=5)) for _ in range(300)]
     monkeypatch.setattr(json_rows, "_PIECE_CHARS", piece)
     monkeypatch.setattr(json_rows, "_PIECE_CHARS_IN_STRING", piece)
     text = json.dumps([{"a": value, "n": [1.5, -(2**70), None, True]} for value in ["ok", *values]])
