@@ -45,12 +45,17 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     live: bool = False  # This is true if output_tokens moves during generation, and not only at its end.
     prompts_counted_on_arrival: bool = False  # Otherwise input_tokens moves when a prompt has been prefilled.
     process_started: float | None = None  # This time, on the server's clock, tells one process from another.
+    asleep: bool | None = None  # The server was put to sleep on purpose. None means that the page does not say.
     caveat: str | None = None  # This says what the page lacks, or why its figures are not what a user expects.
 
     @property
     def open_requests(self) -> float:
         """This adds up the running and the waiting requests, as far as the server reports them."""
         return self.gauges.get("requests_running", 0) + self.gauges.get("requests_waiting", 0)
+
+    @property
+    def counts_as_it_generates(self) -> bool:
+        return self.live or "steps" in self.counters
 
     def totals(self) -> dict[str, float]:
         """Return every count that only rises while the server's process lives."""

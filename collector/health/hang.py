@@ -41,6 +41,11 @@ class HangJudge:
         self._is_readable = snapshot is not None
         if snapshot is None:
             return
+        if snapshot.asleep:  # It holds requests on purpose. After it wakes, silence is counted afresh.
+            self._snapshot, self._scraped_at = snapshot, scrape.at
+            self.since = self._silent_since = self._first_timeout_start = None
+            self._timeouts = 0
+            return
         progress = _progress(snapshot)
         if progress is None and before and _progress(before) is not None:
             return  # The counters are being withheld.
@@ -68,6 +73,8 @@ class HangJudge:
         self._queued_before_silence = bool(self._snapshot and self._snapshot.gauges.get("requests_waiting"))
 
     def judge(self, now: float) -> Finding:
+        if self._snapshot and self._snapshot.asleep and self._is_readable:
+            return unknown("the server has been put to sleep")
         if self.since is None:
             self.since = self._start_of_hang(now)
         if (since := self.since) is not None:
@@ -84,7 +91,7 @@ class HangJudge:
             return None
         excused = min(_PREFILL_MARGIN * self._prefill_seconds, _LONGEST_EXCUSED_MINUTES * self._pace.minute)
         least_silence = max(_SILENT_MINUTES * self._pace.minute, excused)
-        is_live = snapshot.live or "steps" in snapshot.counters
+        is_live = snapshot.counts_as_it_generates
         if is_live and self._silent_since is not None and self._scraped_at - self._silent_since >= least_silence:
             return self._silent_since
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import aclosing, suppress
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import structs
 
@@ -19,7 +20,9 @@ from collector.protocols.json_values import dig, parse_json
 from collector.servers import registry
 from collector.servers.model_query import with_model_query
 from collector.servers.registry import GENERIC_KIND, PROFILES
-from collector.servers.server_info import ServerInfo
+from collector.servers.server_info import Lookup, ServerInfo
+
+T = TypeVar("T")
 
 _TIMEOUT = 5.0
 _NOT_READY_STATUSES = (429, 502, 503, 504)
@@ -72,7 +75,7 @@ class _NotAskedYet(Exception):
     """The arguments are the path and the body of a question."""
 
 
-class _Questions:
+class Questions:
     """Asks a server's routes for JSON, each at most once."""
 
     def __init__(self, fetcher: Fetcher, target: Target) -> None:
@@ -95,19 +98,24 @@ class _Questions:
             raise _NotAskedYet(path, body)
         return self._answers[path, repr(body)].document
 
-    async def identify(self, kinds: list[str], model: str | None) -> ServerInfo | None:
+    async def put(self, read: Callable[[Lookup], T]) -> T:
         """A profile cannot wait for an answer. So it is stopped at a new question, and starts again with the answer."""
+        while True:
+            try:
+                return await parse_aside(read, self._known)
+            except _NotAskedYet as question:
+                path, body = question.args
+            await self.get(path, body)
+
+    async def identify(self, kinds: list[str], model: str | None) -> ServerInfo | None:
         for kind in kinds:
-            while True:
-                try:
-                    server = await parse_aside(PROFILES[kind].identify, self._known, model)
-                    break
-                except _NotAskedYet as question:
-                    path, body = question.args
-                await self.get(path, body)
-            if server:
+            if server := await self.put(partial(_identify, kind, model)):
                 return server
         return None
+
+
+def _identify(kind: str, model: str | None, get: Lookup) -> ServerInfo | None:
+    return PROFILES[kind].identify(get, model)
 
 
 async def detect(upstream: Upstream, likely_kind: str | None = None) -> Detection:
@@ -126,7 +134,7 @@ async def detect(upstream: Upstream, likely_kind: str | None = None) -> Detectio
 
 
 async def _ask_server(fetcher: Fetcher, target: Target, guess: ServerInfo, likely_kind: str | None) -> Detection:
-    questions = _Questions(fetcher, target)
+    questions = Questions(fetcher, target)
     stated_kind = registry.stated_kind(target)
     kinds = [stated_kind] if stated_kind else sorted(PROFILES, key=lambda kind: kind != likely_kind)
     found = await questions.identify(kinds, guess.model)
@@ -155,7 +163,7 @@ async def _ask_server(fetcher: Fetcher, target: Target, guess: ServerInfo, likel
     return Detection(server, recognised=lists_models)
 
 
-async def _with_detected_model(questions: _Questions, server: ServerInfo) -> ServerInfo:
+async def _with_detected_model(questions: Questions, server: ServerInfo) -> ServerInfo:
     """A server may not answer as the kind that the user stated, as behind a gateway. It may still name its model."""
     detected = None if server.model else await questions.identify(list(PROFILES), None)
     if detected is None:

@@ -11,6 +11,7 @@ from collector.data.status import TargetStatus
 from collector.measure import scraper
 from collector.measure.detection import Detection, assumed_server, detect
 from collector.measure.history import History
+from collector.measure.probe_budget import BatchRoom
 from collector.net.fetch import Fetcher
 from collector.net.upstream import Upstream
 from collector.servers import registry
@@ -26,6 +27,7 @@ class ObservedTarget:
         self.upstream = Upstream(settings)
         self.detected = False
         self.history = History(settings.scrape_interval)
+        self._room = BatchRoom()
         self._started_at = time.time()
         self._fetcher = Fetcher(self.upstream)
         self._detecting = asyncio.Lock()
@@ -75,7 +77,15 @@ class ObservedTarget:
         if server is not self.server:  # The page was read as another kind's, or for another model.
             return None
         self.history.add(scrape)
+        if scrape.snapshot:
+            self._room.add(scrape.snapshot)
         return scrape
+
+    @property
+    def slots(self) -> float:
+        """The server can run this many requests at once, or probably more."""
+        batches = registry.profile_of(self.server.kind).batches
+        return self.settings.batch_limit or self._room.slots(self.server.batch_limit, batches)
 
     def view(self) -> ServerView | None:
         if not self.expects_metrics:

@@ -17,6 +17,7 @@ from collector.measure import request_advice
 from collector.measure.bracket import Bracket
 from collector.measure.client import Client, Exchange
 from collector.measure.observed_target import ObservedTarget
+from collector.measure.sleep_guard import SleepGuard
 from collector.measure.tokenizing import tokenize_aside
 from collector.net.fetch import Fetcher
 from collector.servers import registry
@@ -36,6 +37,7 @@ class Prober:
         self._probes = tuple(probes)
         self._client = Client(target.upstream)
         self._prompts = {probe.name: probe_prompts(probe.request, target.settings.tokenizer) for probe in self._probes}
+        self.sleep_guard = SleepGuard(target)
         self._fetcher = Fetcher(target.upstream)
         self._fetcher_lock = asyncio.Lock()
         self._self_timed: set[tuple[str, str]] = set()  # These probes and modes get timings in their replies.
@@ -61,8 +63,18 @@ class Prober:
             for endpoint in self.endpoints.values():
                 endpoint.require_model()
 
-    def pause(self, paused: bool) -> None:
-        self.advice = drop_none({**self.advice, "paused": request_advice.PAUSED if paused else None})
+    @property
+    def slots_each(self) -> float:
+        """The probes whose interval the user has left to us share the server's batch evenly."""
+        return self._target.slots / max(sum(not probe.interval_given for probe in self._probes), 1)
+
+    def pause(self, reason: str | None) -> None:
+        self.advice = drop_none({**self.advice, "paused": reason})
+
+    async def check(self, probe: ProbeConfig, lag: LagMonitor) -> Record:
+        """Ask for one token, which is the cheapest proof that the server still generates."""
+        endpoint = self.endpoints[probe.name]
+        return (await self._client.send(endpoint, Prompt("Hi", output_tokens=1), endpoint.modes[0], lag)).record
 
     async def send(self, probe: ProbeConfig, mode: str, lag: LagMonitor) -> Exchange:
         """A successful probe also renews `advice`. This raises NotTokenized if there is no prompt to send."""

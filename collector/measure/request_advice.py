@@ -5,7 +5,9 @@ from collector.data.record import NO_TPOT_REASONS, Record
 from collector.protocols.decoder import Decoder
 from collector.servers.profile import Profile
 
-PAUSED = "Probes: they are paused until just one model is loaded, so that they load none; name one with --model."
+PAUSED = "Probes: they load no model, and are paused until just one is loaded; choose among several with --model."
+ASLEEP = "Probes: they are paused while the model is asleep or unloaded, so that they do not wake it."
+IDLE = "Probes: they are paused until someone uses the model, so that they do not keep it loaded."
 _NOTABLE_STALL = 0.1
 
 

@@ -31,6 +31,7 @@ class MetricsMapping:
     snapshot: Callable[[Page, str | None], Snapshot]  # The second argument is the model.
     times_requests: bool = False  # If this is true, scrapes around a request can account for it.
     prompts_counted_on_arrival: bool = False  # Each Snapshot gets this as its field of the same name.
+    shows_sleep: bool = False  # The page may say whether the server is asleep.
     path: str = USUAL_PATH  # The page is here under the server's root. Detection looks here on unknown servers too.
     address: Callable[[Address, Route], Address | None] | None = None  # This is for a page that `path` cannot name.
     main_figures: tuple[str, ...] = tuple(_MAIN_FIGURES)  # A user is told if the page lacks one of these.

@@ -14,7 +14,7 @@ from collector.protocols.paths import PathDecoder, ReplyPaths
 from collector.protocols.span import Span
 from collector.servers.metrics_mapping import MetricsMapping
 from collector.servers.routes import Route
-from collector.servers.server_info import Lookup, ServerInfo
+from collector.servers.server_info import Lookup, ServerInfo, SleepState
 
 Headers = Mapping[str, str]
 Extras = Mapping[str, Any]
@@ -68,6 +68,10 @@ class Profile:
     detection_order: int = 50  # Kinds are tried from the lowest number.
     parse_route: Callable[[str], Route | None] | None = None  # This reads paths that only this kind has.
     guessed_from_endpoints: tuple[str, ...] = ()  # Until a server answers, a URL with one of these means this kind.
+
+    # Probes. `sleep_state` is asked before each of the sidecar's requests, and returns None if the server does not say.
+    sleep_state: Callable[[Lookup, ServerInfo], SleepState | None] | None = None
+    batches: bool = False  # The server runs several requests at once, unless it is told otherwise.
 
     # Requests.
     default_api: str = "chat"

@@ -1,6 +1,6 @@
 """What detection finds out about one server, and helpers for asking it."""
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -25,6 +25,13 @@ class ServerInfo(Struct, frozen=True, kw_only=True):
     underreports: bool = False  # The server may stop its clock before it has answered.
     batch_limit: int | None = None  # By its own account, the server runs at most this many requests at once.
     details: Any = None  # Only the kind's own profile reads this.
+
+
+class SleepState(NamedTuple):
+    """What a server says of its model at this moment."""
+
+    asleep: bool  # A request would be held, or would wake or load the model.
+    unloads_at: float | None = None  # An idle model is unloaded at this Unix time, and each request puts that off.
 
 
 class Lookup(Protocol):

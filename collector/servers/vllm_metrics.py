@@ -83,6 +83,7 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
     # The old V0 engine also counts an iteration now and then while it is idle. Only V1 counts cache lookups.
     if "cache_lookup_tokens" in cache:
         counters["steps"] = page.total("iteration_tokens_total_count")
+    awake = page.total("engine_sleep_state", sleep_state="awake")
     caveats = {_OTHER_MODELS: len(page.label_values("model_name")) > 1, _NO_BLOCK_SIZE: None in cache.values()}
     return Snapshot(
         gauges=drop_none(gauges),
@@ -90,6 +91,7 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
         requests=_requests_by_outcome(page),
         histograms=drop_none({ours: page.histogram(*theirs) for ours, theirs in _HISTOGRAMS.items()}),
         live=True,
+        asleep=None if awake is None else not awake,
         caveat="; ".join(caveat for caveat, applies in caveats.items() if applies) or None,
     )
 
@@ -102,9 +104,10 @@ METRICS = MetricsMapping(
         *(name for table in (_HISTOGRAMS, _COUNTERS, _CACHE_COUNTERS) for names in table.values() for name in names),
         *(*_REQUEST_GAUGES.values(), *_KV_CACHE, *_ROUTER_FAMILIES),
         *("request_success", "request_failure", "request_finish", "admission_rejections"),
-        *("iteration_tokens_total_count", "cache_config_info"),
+        *("iteration_tokens_total_count", "cache_config_info", "engine_sleep_state"),
     ),
     snapshot=snapshot,
     times_requests=True,
+    shows_sleep=True,
     complete_from_start=True,
 )

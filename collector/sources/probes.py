@@ -9,6 +9,8 @@ from collector.config.settings import ProbeConfig
 from collector.data.observation import ProbeFinished, ProbeScheduled, Sink
 from collector.data.record import Record
 from collector.data.status import ProbeStatus
+from collector.measure.client import Exchange
+from collector.measure.probe_budget import OUTAGE_OUTCOMES, ProbeBudget
 from collector.measure.prober import Prober
 from collector.measure.request_advice import PAUSED, about_speed
 from collector.measure.tokenizing import NotTokenized
@@ -28,6 +30,10 @@ def extra_wait(interval: float, rest: float, backoff: float, retry_after: float 
     return min(wanted, max(interval, _LONGEST_WAIT)) - rest
 
 
+def _asks_to_back_off(record: Record) -> bool:
+    return record.outcome == "overloaded" or bool(record.retry_after_seconds)
+
+
 @dataclass(frozen=True)
 class ProbeSource:
     context: SourceContext
@@ -42,54 +48,118 @@ class ProbeSource:
         context, interval = self.context, self.probe.interval
         await asyncio.sleep(context.stagger * min(interval, _LONGEST_STAGGER))
         await context.first_detection_done.wait()
+        budget = ProbeBudget(interval)
         backoff = 0.0
+        may_check = True
         while True:
             start = perf_counter()
-            refusal = await self._send_round(emit)
-            rest = max(start + interval - perf_counter(), 0)
-            if refusal is None:
-                backoff = extra = 0.0
-            else:
+            exchanges = await self._send_round(emit, budget)
+            records, end = [exchange.record for exchange in exchanges], perf_counter()
+            had_tokens = any(exchange.recorder.count_chunks() for exchange in exchanges)
+            budget.add_round(start, end, records, had_tokens, self.prober.slots_each)
+            rest = max(start + interval - end, 0)
+            if records and _asks_to_back_off(records[-1]):
                 backoff = min(2 * backoff or interval, _LONGEST_WAIT)
-                extra = extra_wait(interval, rest, backoff, refusal.retry_after_seconds)
-            emit(ProbeScheduled(context.target.name, ProbeStatus(self.probe.name, interval, extra)))
+                extra = extra_wait(interval, rest, backoff, records[-1].retry_after_seconds)
+            else:
+                backoff = extra = 0.0
+            period = interval if self.probe.interval_given else max(interval, budget.paid_at - start)
+            emit(ProbeScheduled(context.target.name, ProbeStatus(self.probe.name, period, extra)))
             await asyncio.sleep(rest + extra)
+            if not self.probe.interval_given:
+                # A check that fails on a server whose rounds succeed must not undo the rest again and again.
+                may_check = await self._rest(emit, budget, end, may_check)
 
-    async def _send_round(self, emit: Sink) -> Record | None:
-        """Send the round's requests one after the other. If the server asks us to back off, return that record."""
-        context = self.context
+    async def _rest(self, emit: Sink, budget: ProbeBudget, since: float, may_check: bool) -> bool:
+        """Wait until the next round is within the budget. Return False at once if the server seems to be down."""
+        while may_check and (due := since + budget.seconds_between_checks(self.prober.slots_each)) < budget.paid_at:
+            await asyncio.sleep(max(due - perf_counter(), 0))
+            if await self._fails_check(emit, budget):
+                return False
+            since = perf_counter()
+        await asyncio.sleep(max(budget.paid_at - perf_counter(), 0))
+        return True
+
+    async def _fails_check(self, emit: Sink, budget: ProbeBudget) -> bool:
+        """A check is no measurement, so it is reported only if it gets no reply, as any probe would have."""
+        view, guard = self.context.target.view(), self.prober.sleep_guard
+        snapshot = view.snapshot if view else None
+        scrapes_would_show_a_hang = snapshot and snapshot.open_requests and snapshot.counts_as_it_generates
+        if scrapes_would_show_a_hang or await self._must_pause(emit, budget):
+            return False
+        with guard.sending():
+            record = await self.prober.check(self.probe, self.context.lag)
+            await guard.settle(record.outcome == "ok")
+        if record.outcome == "ok":
+            budget.add_check(record, self.prober.slots_each)
+        elif record.outcome in ("timeout", "unreachable"):
+            await self._report(emit, record.mode, record)
+        return record.outcome in OUTAGE_OUTCOMES
+
+    async def _send_round(self, emit: Sink, budget: ProbeBudget) -> list[Exchange]:
+        context, guard = self.context, self.prober.sleep_guard
         if not context.target.detected:
             await detect_and_report(context, emit)
+        if await self._must_pause(emit, budget):
+            return []
+        guard.follow_users(self.probe.name)
+        with guard.sending():
+            exchanges = await self._send_each_mode(emit)
+            await guard.settle(all(exchange.record.outcome == "ok" for exchange in exchanges))
+        return exchanges
+
+    async def _send_each_mode(self, emit: Sink) -> list[Exchange]:
+        """Send the requests one after the other, until the server falls asleep or asks us to back off."""
+        context = self.context
+        exchanges: list[Exchange] = []
         for mode in self.prober.endpoints[self.probe.name].modes:
-            if context.target.server.loads_on_demand and await self._must_pause(emit):
-                return None
+            if exchanges and (_asks_to_back_off(exchanges[-1].record) or await self._has_fallen_asleep(emit)):
+                break
             try:
-                record = (await self.prober.send(self.probe, mode, context.lag)).record
+                exchange = await self.prober.send(self.probe, mode, context.lag)
             except NotTokenized as error:
                 context.faults.report(f"{self.name} ({mode})", "unsent", f"not sent: {error}")
-                return None
-            emit(ProbeFinished(context.target.name, perf_counter(), self.probe.name, record))
-            self._log(f"{self.name} ({mode})", record)
-            if record.error:
-                context.server_may_have_changed.set()
-            if record.outcome == "overloaded" or record.retry_after_seconds:
-                return record
-        return None
+                break
+            if not await self._report(emit, mode, exchange.record):
+                break
+            exchanges.append(exchange)
+        return exchanges
 
-    async def _must_pause(self, emit: Sink) -> bool:
-        """A probe must not make a server load a model, and perhaps evict another, unless the user named that model.
-
-        So the server is asked what it has loaded, and with which settings, just before each probe.
-        One that does not answer is probed, because that is how its outage is seen.
-        """
+    async def _report(self, emit: Sink, mode: str, record: Record) -> bool:
+        """Return whether the request counts. One that was cut off by the server's going to sleep does not."""
         context = self.context
-        paused = await detect_and_report(context, emit) and context.target.server.model is None
-        self.prober.pause(paused)
-        if paused:
-            context.faults.report(self.name, "paused", PAUSED)
+        may_be_cut_off = record.error and not context.target.server.loads_on_demand  # A crash unloads a model too.
+        if may_be_cut_off and await self.prober.sleep_guard.is_asleep():
+            return False
+        emit(ProbeFinished(context.target.name, perf_counter(), self.probe.name, record))
+        self._log(f"{self.name} ({mode})", record)
+        if record.error:
+            context.server_may_have_changed.set()
+        return True
+
+    async def _has_no_model(self, emit: Sink) -> bool:
+        """A server that loads on demand is asked what it has loaded, and with which settings, before each request."""
+        target = self.context.target
+        return target.server.loads_on_demand and await detect_and_report(self.context, emit) and not target.server.model
+
+    async def _has_fallen_asleep(self, emit: Sink) -> bool:
+        return await self._has_no_model(emit) or await self.prober.sleep_guard.is_asleep()
+
+    async def _must_pause(self, emit: Sink, budget: ProbeBudget) -> bool:
+        """A probe must not wake or load a model, and perhaps evict another, nor keep an idle one loaded."""
+        context = self.context
+        if await self._has_no_model(emit):
+            reason: str | None = PAUSED
+        else:
+            reason = await self.prober.sleep_guard.reason_to_wait(self.probe.name, budget.is_wary(perf_counter()))
+        if reason != self.prober.advice.get("paused"):
+            context.server_may_have_changed.set()  # Whether it may be scraped can depend on its sleep.
+        self.prober.pause(reason)
+        if reason:
+            context.faults.report(self.name, "paused", reason)
         else:
             context.faults.clear(self.name)
-        return paused
+        return reason is not None
 
     def _log(self, activity: str, record: Record) -> None:
         target, faults = self.context.target, self.context.faults

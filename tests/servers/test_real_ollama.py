@@ -99,6 +99,22 @@ def test_run_counts_what_ollama_told_its_users(url, tmp_path):
     assert page("server_scrape_success") is None
 
 
+def test_run_follows_users_and_neither_loads_a_model_nor_keeps_it_loaded(server, tmp_path):
+    post(f"{server}/api/generate", keep_alive=0)
+    wait_for(lambda: not loaded(server))
+    flags = ("--model", "smollm2", "--interval", "200ms", "--output-tokens", "2")
+    with sidecar(tmp_path, server, *flags) as watching:
+        wait_for(lambda: "asleep or unloaded" in watching.log)
+        assert not loaded(server)
+        post(f"{server}/api/generate", prompt=STORY, options=OPTIONS, keep_alive="8s")
+        watching.until(lambda page: (page("requests_total", outcome="ok") or 0) >= 2)
+        post(f"{server}/api/generate", prompt=STORY, options=OPTIONS)
+        watching.until(lambda page: page("requests_total", outcome="ok") >= 4)
+        wait_for(lambda: not loaded(server))
+        page = watching.page()
+    assert page("requests_total") == page("requests_total", outcome="ok")
+
+
 def test_bench_sees_the_wait_for_the_slot(url, tmp_path):
     workload = ("--input-tokens", "16", "--output-tokens", "6", "--temperature", "0")
     run = bench(tmp_path, url, *workload, "--concurrency", "3", "--requests", "6", "--warmup", "0")

@@ -87,6 +87,7 @@ PROFILE = Profile(
     title="Dynamo",
     identify=identify,
     detection_order=26,
+    batches=True,
     needs_model=True,
     forces_length=True,
     adjust_body=_ask_for_timings,

@@ -10,7 +10,15 @@ from collector.protocols.json_values import dig, to_seconds, token_count
 from collector.protocols.metrics_page import Page
 from collector.servers.metrics_mapping import MetricsMapping
 from collector.servers.profile import Extras, Headers, Profile, TokenizeApi
-from collector.servers.server_info import Lookup, ServerInfo, entries_with, label_text, listed_models, positive_count
+from collector.servers.server_info import (
+    Lookup,
+    ServerInfo,
+    SleepState,
+    entries_with,
+    label_text,
+    listed_models,
+    positive_count,
+)
 
 _COUNTERS = {
     "output_tokens": "tokens_predicted",
@@ -68,9 +76,18 @@ def identify(get: Lookup, model: str | None) -> ServerInfo | None:
         kind="llamacpp",
         model=model or models[0],
         version=version,
-        has_metrics=dig(properties, "endpoint_metrics") is not False,
+        has_metrics=dig(properties, "endpoint_metrics") is not False and not dig(properties, "is_sleeping"),
         batch_limit=positive_count(dig(properties, "total_slots")),
     )
+
+
+def sleep_state(get: Lookup, server: ServerInfo) -> SleepState | None:
+    """A router's model that has failed, or that it does not know, is probed, because that shows the fault."""
+    if not server.routes_by_query:
+        return SleepState(asleep=dig(get("/props"), "is_sleeping") is True)
+    entry = next((entry for entry in _entries(get) if server.model in _names(entry)), {})
+    is_away = _status(entry) in ("unloaded", "loading", "sleeping")
+    return SleepState(asleep=is_away and not dig(entry, "status", "failed"))
 
 
 class ChatDecoder(ChatCompletionsDecoder):
@@ -112,6 +129,8 @@ PROFILE = Profile(
     title="llama.cpp",
     identify=identify,
     detection_order=30,
+    sleep_state=sleep_state,
+    batches=True,
     forces_length=True,
     forces_length_of_responses=True,
     tokenize=TokenizeApi(body=lambda text, model: {"model": model, "content": text}, tokens_key="tokens"),

@@ -40,6 +40,7 @@ PROFILE = Profile(
     title="LMDeploy",
     identify=identify,
     detection_order=45,
+    batches=True,
     needs_model=True,
     forces_length=True,
     metrics=replace(

@@ -23,6 +23,7 @@ PROFILE = Profile(
     title="NIM",
     identify=identify,
     detection_order=60,
+    batches=True,
     needs_model=True,
     read_timing=vllm.read_timing,
     metrics=replace(vllm_metrics.METRICS, prefix="", other_prefixes=("vllm_",), path=vllm_metrics.NIM_PATH),

@@ -1,5 +1,6 @@
 """Ollama. It has no metrics page, and only its own APIs report timings. A request loads the model that it names."""
 
+import time
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -14,9 +15,10 @@ from collector.protocols.failures import ReplyError
 from collector.protocols.json_values import UNREADABLE, dig, parse_json, to_seconds, token_count
 from collector.servers.profile import Extras, Headers, NativeApi, Profile
 from collector.servers.routes import Route
-from collector.servers.server_info import Lookup, ServerInfo, entries_with, label_text
+from collector.servers.server_info import Lookup, ServerInfo, SleepState, entries_with, label_text
 
 _NANOSECOND = 1e-9
+_YEAR = 365 * 86400  # A model that is to stay loaded for ever expires in a few centuries.
 _DURATIONS = ("total_duration", "load_duration", "prompt_eval_duration", "eval_duration")
 
 
@@ -92,6 +94,27 @@ def identify(get: Lookup, model: str | None) -> ServerInfo | None:
         loads_on_demand=True,
         details=_Details(prefix, _context_size(loaded[chosen], describe(chosen)) if chosen else None),
     )
+
+
+def sleep_state(get: Lookup, server: ServerInfo) -> SleepState | None:
+    """A name that is unknown, or is a cloud model's, loads nothing."""
+    prefix = server.details.prefix if isinstance(server.details, _Details) else "/api"
+    if get(f"{prefix}/ps") is None:
+        return None
+
+    def entry_at(route: str) -> dict[str, Any] | None:
+        models = _models_at(get, f"{prefix}/{route}")
+        return next((entry for name, entry in models.items() if name.lower() == str(server.model).lower()), None)
+
+    loaded = entry_at("ps")
+    if loaded is None:
+        on_disk = entry_at("tags")
+        return SleepState(asleep=on_disk is not None and not on_disk.get("remote_host"))
+    try:
+        unloads_at = datetime.fromisoformat(loaded["expires_at"]).timestamp()
+    except (KeyError, TypeError, ValueError):
+        return SleepState(asleep=False)
+    return SleepState(asleep=False, unloads_at=unloads_at if unloads_at < time.time() + _YEAR else None)
 
 
 def parse_route(path: str) -> Route | None:
@@ -246,6 +269,7 @@ PROFILE = Profile(
     identify=identify,
     detection_order=60,
     parse_route=parse_route,
+    sleep_state=sleep_state,
     default_api="api/chat",
     native_apis={**APIS, "generate": _GENERATE},
     needs_model=True,

@@ -177,6 +177,7 @@ PROFILE = Profile(
     title="SGLang",
     identify=identify,
     detection_order=40,
+    batches=True,
     default_api="generate",
     native_apis={
         "generate": NativeApi(

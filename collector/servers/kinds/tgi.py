@@ -230,6 +230,7 @@ PROFILE = Profile(
     title="TGI",
     identify=identify,
     detection_order=10,
+    batches=True,
     guessed_from_endpoints=("generate", "generate_stream"),
     default_api="generate",
     native_apis={

@@ -80,6 +80,7 @@ PROFILE = Profile(
     title="TensorRT-LLM",
     identify=identify,
     detection_order=25,
+    batches=True,
     forces_length=True,
     request_headers={"x-trtllm-return-metrics": "1"},
     chat_decoder=ChatDecoder,

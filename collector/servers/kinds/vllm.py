@@ -4,7 +4,7 @@ from collector.data.lineup import ServerTiming
 from collector.protocols.chat_completions import ChatCompletionsDecoder, Choice, Delta
 from collector.protocols.json_values import dig, to_seconds
 from collector.servers.profile import Extras, Headers, Profile, TokenizeApi
-from collector.servers.server_info import Lookup, ServerInfo, label_text, listed_models
+from collector.servers.server_info import Lookup, ServerInfo, SleepState, label_text, listed_models
 from collector.servers.spans.vllm import SPANS
 from collector.servers.vllm_metrics import METRICS, NIM_PATH
 
@@ -19,6 +19,12 @@ def identify(get: Lookup, model: str | None) -> ServerInfo | None:
         version=label_text(dig(get("/version"), "version")),
         metrics_path=NIM_PATH if dig(get("/v1/version"), "release") else None,  # NIM 2 is vLLM behind a proxy.
     )
+
+
+def sleep_state(get: Lookup, server: ServerInfo) -> SleepState | None:
+    """A server that can be put to sleep over HTTP also has this route."""
+    asleep = dig(get("/is_sleeping"), "is_sleeping")
+    return SleepState(asleep) if isinstance(asleep, bool) else None
 
 
 class _ChatDecoder(ChatCompletionsDecoder):
@@ -44,6 +50,8 @@ PROFILE = Profile(
     title="vLLM",
     identify=identify,
     detection_order=20,
+    sleep_state=sleep_state,
+    batches=True,
     forces_length=True,
     forces_length_of_responses=True,
     tokenize=TokenizeApi(body=lambda text, model: {"model": model, "prompt": text}, tokens_key="tokens"),
