@@ -7,11 +7,12 @@ from typing import NamedTuple
 from msgspec import Struct, structs
 
 from collector.data.record import Record
-from collector.data.snapshot import Snapshot
+from collector.data.snapshot import Booking, Snapshot
 
 ROUNDING = 0.002  # Servers report whole milliseconds, rounded either way.
 _CLOCK_DRIFT = 0.001  # Two machines' clocks may run at rates that differ by this share.
 _NEGLIGIBLE = 0.05  # A gap of this many seconds does not make a server's total implausible.
+_SHORT_PROMPT = 256  # So few tokens take about a millisecond to tokenize.
 _COUNTED_ELSEWHERE = ("tokenizer", "path")  # Token counts from these sources need not equal the server's counter.
 
 INCONSISTENCIES = {
@@ -32,6 +33,8 @@ class ServerTiming(Struct, frozen=True, kw_only=True):
     prefill: float | None = None
     decode: float | None = None
     per_token: float | None = None
+    total_omits_tokenizing: bool = False
+    prompt_tokens: float | None = None
 
     @property
     def well_formed(self) -> bool:
@@ -42,6 +45,29 @@ class ServerTiming(Struct, frozen=True, kw_only=True):
 class Split(NamedTuple):
     phases: dict[str, float] | None
     inconsistency: str | None = None
+
+
+def corrected(timing: ServerTiming, booking: Booking | None, output_tokens: float | None) -> ServerTiming:
+    """Leave out each time that the server has mixed with another phase's. It then counts as unexplained."""
+    if booking is None or not timing.well_formed:
+        return timing
+    if booking.queue_holds_prefill:
+        timing = structs.replace(timing, queue=None, inference=None)
+    if booking.requeues_after and (output_tokens or 0) > booking.requeues_after:
+        timing = structs.replace(timing, inference=None)
+    return structs.replace(timing, total_omits_tokenizing=booking.total_omits_tokenizing)
+
+
+def _lies_outside(remainder: float, timing: ServerTiming) -> bool:
+    """Tell whether the time that the server has not accounted for can only have been spent on the path."""
+    has_short_prompt = timing.prompt_tokens is not None and timing.prompt_tokens <= _SHORT_PROMPT
+    if timing.total is not None:
+        return has_short_prompt or not timing.total_omits_tokenizing
+    if timing.queue is None or timing.inference is None:
+        return False
+    # A request reaches the queue only when the engine's current step ends, and its own prefill shows how long one is.
+    may_be_a_step = _NEGLIGIBLE < remainder <= 2 * (timing.prefill or 0)
+    return (has_short_prompt or timing.validation is not None) and not may_be_a_step
 
 
 def split(duration: float, timing: ServerTiming, plausible_share: float = 0.0) -> Split:
@@ -65,13 +91,12 @@ def split(duration: float, timing: ServerTiming, plausible_share: float = 0.0) -
     if total < plausible_share * duration and duration - total > _NEGLIGIBLE:
         return Split({**phases, "unexplained": duration - inside}, "implausible")
 
-    # The remainder is known to lie outside the server only if the server has accounted for all of its own time.
-    if timing.total is not None:
-        phases |= {"outside": duration - total, "unexplained": total - inside}
-    elif timing.queue is not None and timing.inference is not None:
+    if not _lies_outside(duration - total, timing):
+        phases["unexplained"] = duration - inside
+    elif timing.total is None:
         phases["outside"] = duration - inside
     else:
-        phases["unexplained"] = duration - inside
+        phases |= {"outside": duration - total, "unexplained": total - inside}
     return Split(_absorb_rounding(phases))
 
 
@@ -86,6 +111,7 @@ def _absorb_rounding(phases: dict[str, float]) -> dict[str, float]:
 
 def with_phases(record: Record, timing: ServerTiming, plausible_share: float = 0.0) -> Record:
     """Return the record with its phases, or with the reason why the server's timing was refused."""
+    timing = structs.replace(timing, prompt_tokens=record.input_tokens or timing.prompt_tokens)
     phases, inconsistency = split(record.duration_seconds, timing, plausible_share)
     if phases is None:
         return structs.replace(record, inconsistency=inconsistency)
@@ -127,7 +153,8 @@ def timing_between(
 
     added = {name: histogram.since(before.histograms.get(name)) for name, histogram in after.histograms.items()}
     means = {name: change.sum / requests for name, change in added.items() if change.count == requests}
-    return ServerTiming(
+    prompt_tokens = after.counters.get("input_tokens", 0) - before.counters.get("input_tokens", 0)
+    timing = ServerTiming(
         source="scrape",
         total=means["request_duration"],
         validation=means.get("validation"),
@@ -135,4 +162,6 @@ def timing_between(
         inference=means.get("inference"),
         prefill=means.get("prefill"),
         decode=means.get("decode"),
+        prompt_tokens=prompt_tokens / requests or None,
     )
+    return corrected(timing, after.booking, (output_tokens or 0) / requests)

@@ -28,6 +28,14 @@ class Histogram(Struct, frozen=True):
         return lower, None
 
 
+class Booking(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where a server books its time under other phases than ours."""
+
+    queue_holds_prefill: bool = False
+    requeues_after: int | None = None  # A longer answer waits in the queue again, which is booked as inference.
+    total_omits_tokenizing: bool = False
+
+
 class Snapshot(Struct, frozen=True, kw_only=True):
     """A server's metrics at one moment. A metric that the server does not export has no key.
 
@@ -46,6 +54,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     prompts_counted_on_arrival: bool = False  # Otherwise input_tokens moves when a prompt has been prefilled.
     process_started: float | None = None  # This time, on the server's clock, tells one process from another.
     asleep: bool | None = None  # The server was put to sleep on purpose. None means that the page does not say.
+    booking: Booking | None = None
     caveat: str | None = None  # This says what the page lacks, or why its figures are not what a user expects.
 
     @property

@@ -18,6 +18,7 @@ from collector.net.upstream import Upstream
 from collector.protocols.failures import ReplyError
 from collector.protocols.json_values import dig, parse_json
 from collector.servers import registry
+from collector.servers.metrics_mapping import USUAL_PATH
 from collector.servers.model_query import with_model_query
 from collector.servers.registry import GENERIC_KIND, PROFILES
 from collector.servers.server_info import Lookup, ServerInfo
@@ -71,6 +72,10 @@ def _read_answer(page: Page) -> _Answer:
         return _Answer(page.status, None)
 
 
+def _read_text(page: Page) -> _Answer:
+    return _Answer(page.status, page.read().decode(errors="replace") if page.status == 200 else None)
+
+
 class _NotAskedYet(Exception):
     """The arguments are the path and the body of a question."""
 
@@ -89,9 +94,16 @@ class Questions:
 
     async def get(self, path: str, body: Any = None) -> Any:
         if (path, repr(body)) not in self._answers:
-            answer = await self._fetcher.fetch(_question(self._target, path, body), _read_answer)
-            self._answers[path, repr(body)] = answer
+            self._answers[path, repr(body)] = await self._ask(path, body)
         return self._known(path, body)
+
+    async def _ask(self, path: str, body: Any) -> _Answer:
+        if path != USUAL_PATH:
+            return await self._fetcher.fetch(_question(self._target, path, body), _read_answer)
+        if self._target.scraping:
+            with suppress(FetchError):  # A server without its metrics page is still that server.
+                return await self._fetcher.fetch(_question(self._target, path, None), _read_text)
+        return _Answer(None, None)
 
     def _known(self, path: str, body: Any = None) -> Any:
         if (path, repr(body)) not in self._answers:
@@ -186,6 +198,15 @@ async def _find_metrics_page(fetcher: Fetcher, target: Target) -> _MetricsPage |
             if kind:
                 return _MetricsPage(kind, path)
     return None
+
+
+async def wrong_model(upstream: Upstream, server: ServerInfo) -> str | None:
+    """Return the cause if the server silently answers with another model. This raises FetchError if it cannot tell."""
+    check = registry.profile_of(server.kind).check_model
+    if check is None or _is_managed(upstream.target):
+        return None
+    async with aclosing(Fetcher(upstream)) as fetcher:
+        return await Questions(fetcher, upstream.target).put(lambda get: check(get, server))
 
 
 def token_counter(upstream: Upstream, server: ServerInfo) -> Callable[[str], int] | None:

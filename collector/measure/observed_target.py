@@ -91,10 +91,15 @@ class ObservedTarget:
         if not self.expects_metrics:
             return None
         view = self.history.view(time.perf_counter())
-        if view.snapshot and self.underreports:
-            believed = {name: found for name, found in view.snapshot.histograms.items() if name == "queue"}
-            return structs.replace(view, snapshot=structs.replace(view.snapshot, histograms=believed))
-        return view
+        snapshot = view.snapshot
+        if snapshot and self.underreports:
+            believed = snapshot.histograms.keys() & {"queue"}
+        elif snapshot and snapshot.booking and snapshot.booking.queue_holds_prefill:
+            believed = snapshot.histograms.keys() - {"queue", "inference"}
+        else:
+            return view
+        histograms = {name: found for name, found in snapshot.histograms.items() if name in believed}
+        return structs.replace(view, snapshot=structs.replace(snapshot, histograms=histograms))
 
     def status(self) -> TargetStatus:
         """Any thread may call this."""

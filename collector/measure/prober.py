@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 
 from collector.base.errors import ConfigError
 from collector.base.lag import LagMonitor
@@ -16,12 +17,15 @@ from collector.data.snapshot import Snapshot
 from collector.measure import request_advice
 from collector.measure.bracket import Bracket
 from collector.measure.client import Client, Exchange
+from collector.measure.detection import wrong_model
 from collector.measure.observed_target import ObservedTarget
 from collector.measure.sleep_guard import SleepGuard
 from collector.measure.tokenizing import tokenize_aside
 from collector.net.fetch import Fetcher
+from collector.net.page import FetchError
 from collector.servers import registry
 from collector.servers.endpoint import Endpoint
+from collector.servers.server_info import ServerInfo
 from collector.workload.probe import probe_prompts
 
 _BRACKET_TIMEOUT = 1.0  # A slow metrics page may delay a probe by this much.
@@ -42,6 +46,8 @@ class Prober:
         self._fetcher_lock = asyncio.Lock()
         self._self_timed: set[tuple[str, str]] = set()  # These probes and modes get timings in their replies.
         self._open_since: dict[str, float] = {}
+        self._checked_server: ServerInfo | None = None
+        self._wrong_model: str | None = None
         self._last_durations: dict[str, float] = {}
         self.advice: dict[str, str] = {}  # This says what the latest probes lacked, by topic and mode.
         self._build_endpoints()
@@ -83,6 +89,7 @@ class Prober:
             exchange = await self._send_and_line_up(probe, mode, lag)
         finally:
             del self._open_since[probe.name]
+        exchange = exchange._replace(record=await self._unless_of_another_model(exchange.record))
         record = exchange.record
         if record.outcome == "ok":
             self._last_durations[probe.name] = record.duration_seconds
@@ -94,6 +101,21 @@ class Prober:
             }
             self.advice = drop_none({**self.advice, **latest})
         return exchange
+
+    async def _unless_of_another_model(self, record: Record) -> Record:
+        """The model is checked once, and again after any failure, because the server may have been restarted."""
+        server = self._target.server
+        if record.outcome != "ok":
+            self._checked_server = None
+            return record
+        if server != self._checked_server:
+            with suppress(FetchError):
+                self._wrong_model = await wrong_model(self._target.upstream, server)
+                self._checked_server = server
+        if self._wrong_model is None:
+            return record
+        kept = ("target", "trace_id", "started_at", "mode", "status", "duration_seconds")
+        return Record(outcome="invalid", error=self._wrong_model, **{name: getattr(record, name) for name in kept})
 
     def overdue_seconds(self) -> float | None:
         """Return how long a probe has been open, if it takes far longer than it last did. Any thread may call this."""

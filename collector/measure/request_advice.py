@@ -21,7 +21,9 @@ def about_phases(record: Record, profile: Profile, has_phase_rules: bool) -> str
         alternative = "; scrapes can stand in, but only on an idle server" if scrapes_can_help else ""
         return f"Phases: {profile.phases_advice}{alternative}."
     if "queue" not in record.phases:
-        return "Queue time: this server does not report it, so any waiting is inside 'unexplained'."
+        return "Queue time: this server does not report it apart, so any waiting is inside 'unexplained'."
+    if "inference" not in record.phases and record.reported_time_per_token_seconds is not None:
+        return "Inference time: the server mixes it with later waits on an answer this long; lower --output-tokens."
     if "inference" not in record.phases:
         return f"Inference time: it is inside 'unexplained'; {profile.phases_advice}."
     return None

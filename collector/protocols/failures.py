@@ -26,6 +26,10 @@ _SHEDDING = (
     r"reset reason: overflow",  # Envoy's circuit breaker
 )
 _OVERLOAD = re.compile("|".join(_SHEDDING), re.IGNORECASE)
+# A 4xx may quote the request, so its words count only as a whole. Some servers send these with status 400.
+_FULL_QUEUE = re.compile(
+    r"(in ensemble '[^']*', )*(\[request id: [^\]]*\] )?(Exceeds maximum queue size|Request timeout expired)"
+)
 _OVERLOAD_STATUSES = (429, 529)
 _NO_CREDIT = "insufficient_quota"  # OpenAI sends this with status 429, but no waiting cures it.
 _ONE_WORD = re.compile(r"[\w.-]{1,60}")  # `--end-path` can point at any text, which is no finish reason.
@@ -72,11 +76,11 @@ def _type_in(document: Any) -> str:
     return " ".join(word for word in words if isinstance(word, str))
 
 
-def _outcome_of_status(status: int, message: str, error_type: str) -> Outcome:
+def outcome_of_status(status: int, message: str = "", error_type: str = "") -> Outcome:
     if status in (401, 403) or _NO_CREDIT in error_type:
         return "unauthorized"
     words = f"{error_type} {without_middle(message)}" if status >= 500 else error_type
-    if status in _OVERLOAD_STATUSES or _OVERLOAD.search(words):
+    if status in _OVERLOAD_STATUSES or _OVERLOAD.search(words) or _FULL_QUEUE.fullmatch(message):
         return "overloaded"
     if 400 <= status < 500 and status not in (408, 424):
         return "invalid"
@@ -94,7 +98,7 @@ def error_inside_reply(document: Mapping[str, Any]) -> ReplyError:
         return ReplyError("overloaded", message)
     code = details.get("code")
     if isinstance(code, int) and 400 <= code < 600:
-        return ReplyError(_outcome_of_status(code, message, error_type), message)
+        return ReplyError(outcome_of_status(code, message, error_type), message)
     refused = _REFUSAL_TYPES.search(error_type) or message.startswith(_REFUSAL_OPENINGS)
     return ReplyError("invalid" if refused else "server_error", message)
 
@@ -137,7 +141,7 @@ def error_of_status(status: int, headers: Mapping[str, str], body: bytes) -> Rep
     # SageMaker answers with a status of its own, and puts the container's in the body.
     inner_status = document.get("OriginalStatusCode") if isinstance(document, dict) else None
     error_type = f"{_type_in(document)} {headers.get('x-amzn-errortype', '')}"
-    outcome = _outcome_of_status(inner_status if isinstance(inner_status, int) else status, message, error_type)
+    outcome = outcome_of_status(inner_status if isinstance(inner_status, int) else status, message, error_type)
     description = f"HTTP {status}: {message}" if message else f"HTTP {status}"
     advice = _advice(status, message)
     return ReplyError(outcome, f"{description}; {advice}" if advice else description)

@@ -119,6 +119,8 @@ class MessagesDecoder(TypedEventsDecoder):
         if self.hides_reasoning or (self._has_thinking_block and not self.reasoning):
             self.withheld_reasoning = True
             self.countable = False
+        # Nothing marks a summary of thinking, so without a count of its tokens any thinking may be one.
+        self.may_withhold_reasoning = self._has_thinking_block and self.reasoning_tokens is None
 
     def end_stream(self) -> None:
         super().end_stream()

@@ -50,10 +50,14 @@ class Page:
     def label_values(self, label: str) -> set[str]:
         return {labels[label] for samples in self._samples.values() for labels, _ in samples if label in labels}
 
-    def of_model(self, label: str, model: str | None) -> "Page":
-        """Keep only this model's series, if the page has any. An adapter's name is not on the page."""
+    def lacks_model(self, label: str, model: str | None) -> bool:
+        """Tell whether the page has several models and none is this one. A lone model may be an adapter's base."""
         models = self.label_values(label)
-        if model not in models or len(models) == 1:
+        return len(models) > 1 and model not in models
+
+    def of_model(self, label: str, model: str | None) -> "Page":
+        """Leave out the series of other models, unless the page has only one."""
+        if len(self.label_values(label)) <= 1:
             return self
         return self.where(lambda labels: labels.get(label, model) == model)
 
@@ -94,8 +98,16 @@ class Page:
         return None if first is None else first + sum(self.total(other) or 0 for other in further)
 
     def mean(self, *names: str) -> float | None:
-        values = self._values(names, {})
-        return sum(values) / len(values) if values else None
+        """Average a gauge over engines. Several processes may each give an engine's value, as they last saw it.
+
+        One that has seen none says 0. If the others disagree, nobody knows whose value is the latest.
+        """
+        by_engine: dict[frozenset[tuple[str, str]], set[float]] = defaultdict(set)
+        for labels, value in next(filter(None, map(self._samples.get, names)), ()):
+            by_engine[frozenset(item for item in labels.items() if item[0] != "pid")].add(value)
+        if not by_engine or any(len(values - {0}) > 1 for values in by_engine.values()):
+            return None
+        return sum(map(max, by_engine.values())) / len(by_engine)
 
     def grouped(self, name: str, label: str, groups: Mapping[str, str], other: str) -> dict[str, float]:
         """Add up by the group that a label's value belongs to. The server's own values never become our labels."""

@@ -12,6 +12,9 @@ from collector.protocols.decoder import DONE, Decoder, is_error
 from collector.protocols.failures import ReplyError, error_inside_reply
 from collector.protocols.json_values import parse_json, token_count, token_count_in_text
 
+# The common APIs leave such a field null or false until their last event.
+_END_FIELDS = ("finish_reason", "finishReason", "stop_reason", "done", "finished", "is_finished", "generated_text")
+
 
 @dataclass(frozen=True)
 class PathChain:
@@ -42,12 +45,20 @@ class PathChain:
         return ReplyError("bad_reply", f"{setting} matches no {what} in the reply: {description}")
 
 
+@dataclass
+class Habits:
+    """What the earlier replies of an endpoint have shown."""
+
+    marks_its_end: bool = False
+
+
 class ReplyPaths(NamedTuple):
     text: PathChain | None
     tokens: PathChain | None
     input_tokens: PathChain | None
     end: PathChain | None
     error: PathChain | None
+    habits: Habits
 
 
 def reply_paths(settings: RequestSettings) -> ReplyPaths:
@@ -55,7 +66,8 @@ def reply_paths(settings: RequestSettings) -> ReplyPaths:
         paths = getattr(settings, key)
         return PathChain(key, settings.origins[key], paths) if paths else None
 
-    return ReplyPaths(*(chain(f"{name}_path") for name in ReplyPaths._fields))
+    text, tokens, input_tokens = chain("text_path"), chain("tokens_path"), chain("input_tokens_path")
+    return ReplyPaths(text, tokens, input_tokens, chain("end_path"), chain("error_path"), Habits())
 
 
 def strings_in(values: list[Any]) -> list[str]:
@@ -82,6 +94,15 @@ def _count_at(chain: PathChain | None, document: Any) -> int | None:
     return token_count(value)
 
 
+def _end_fields(document: Any) -> list[tuple[str, Any]]:
+    """Return the fields that usually mark the end, in an event or in its first choice."""
+    if not isinstance(document, dict):
+        return []
+    choices = document.get("choices") or document.get("candidates")
+    holders = (document, document.get("details"), choices[0] if choices and isinstance(choices, list) else None)
+    return [(name, each[name]) for each in holders if isinstance(each, dict) for name in _END_FIELDS if name in each]
+
+
 class PathDecoder(Decoder):
     finds_text_unaided = False  # A subclass that needs no --text-path sets this.
 
@@ -92,15 +113,23 @@ class PathDecoder(Decoder):
         self._largest: Any = None  # The largest event is the best example for an error message.
         self._largest_size = -1
         self._last: Any = None
+        self._is_stream = False
+        self._awaits_end = False
 
     def find_text(self, document: Any) -> list[str]:
         return strings_in(self.paths.text.find(document)) if self.paths.text else []
 
     def read_event(self, data: bytes, now: float) -> None:
+        self._is_stream = True
         if data == DONE:
             self.ended = True
-        elif self._read(data):
+            return
+        if self._read(data):
             self.token_times.append(now)
+        if self.paths.end is None:
+            marks = _end_fields(self._last)
+            self._awaits_end |= any(mark is None or mark is False for _, mark in marks)
+            self.ended |= any(mark or (name == "generated_text" and mark == "") for name, mark in marks)
 
     def read_whole(self, data: bytes) -> None:
         self._read(data)
@@ -140,6 +169,10 @@ class PathDecoder(Decoder):
         if paths.end and not self.ended:
             setting = paths.end.origin.mention()
             raise ReplyError("truncated", f"the reply ended with no match for {setting}: {shape.outline(self._last)}")
+        if self._is_stream and not self.ended and (self._awaits_end or paths.habits.marks_its_end):
+            problem = "the stream stopped before its usual end mark; if it has another, give --end-path"
+            raise ReplyError("truncated", f"{problem}: {shape.outline(self._last)}")
+        paths.habits.marks_its_end |= self._is_stream and self.ended
         for chain, count in ((paths.tokens, self.output_tokens), (paths.input_tokens, self.input_tokens)):
             if chain and count is None:
                 raise chain.no_match(self._last, int)

@@ -58,6 +58,7 @@ class Endpoint:
         # A gateway makes its own chunks, so the quirks of the server behind it do not show.
         self._chat_decoder = (generic if server.behind_gateway else self._profile).chat_decoder
         self._plausible_share = registry.plausible_share(server)
+        self._booking = registry.booking(server)
         self._paths = reply_paths(settings)
         self._max_tokens_field = api_choice.max_tokens_field(address, settings)
         self._least_response_tokens = responses.LEAST_HOSTED_OUTPUT_TOKENS if address.paid or address.azure else 1
@@ -83,7 +84,8 @@ class Endpoint:
                 stated = settings.origins.mention("api", "custom")
                 raise ConfigError(f"{stated} needs --body FILE: JSON holding {{{{prompt}}}}")
         elif not self._paths.text and not self._profile.path_decoder.finds_text_unaided:
-            for chain in filter(None, self._paths):
+            paths = self._paths
+            for chain in filter(None, (paths.tokens, paths.input_tokens, paths.end, paths.error)):
                 raise ConfigError(f"{chain.origin.mention()} replaces the built-in reader, so it needs --text-path too")
 
     def require_model(self) -> None:
@@ -184,6 +186,7 @@ class Endpoint:
             self._plausible_share,
             self._settings.phase,
             request_body,
+            self._booking,
         )
 
     def _new_decoder(self, api: str) -> Decoder:

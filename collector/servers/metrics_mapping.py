@@ -13,6 +13,7 @@ from collector.protocols.prometheus_text import has_family, has_prefix, parse_pa
 from collector.servers.routes import Route
 
 USUAL_PATH = "/metrics"
+OTHER_MODELS = "the page has several models and none by this name; give --model as the page spells it"
 _MAIN_FIGURES = {
     "requests_waiting": "the queue",
     "requests_running": "the running requests",
@@ -49,7 +50,7 @@ class MetricsMapping:
         found = next((prefix for prefix in prefixes if self.is_spelled(text, prefix)), None)
         page = parse_page(text, next(filter(None, prefixes)) if found is None else found, self.families)
         snapshot = self.snapshot(page, model)
-        caveats = (snapshot.caveat, None if found is None else self._lack(snapshot))
+        caveats = (snapshot.caveat, None if found is None or snapshot.caveat == OTHER_MODELS else self._lack(snapshot))
         return structs.replace(
             snapshot,
             prompts_counted_on_arrival=self.prompts_counted_on_arrival,

@@ -6,6 +6,7 @@ from typing import Any
 
 from collector.data.lineup import ServerTiming
 from collector.data.record import MODES
+from collector.data.snapshot import Booking
 from collector.data.spans import TracedRequest
 from collector.protocols.bodies import Body, GenerationParams
 from collector.protocols.chat_completions import ChatCompletionsDecoder
@@ -73,6 +74,9 @@ class Profile:
     sleep_state: Callable[[Lookup, ServerInfo], SleepState | None] | None = None
     batches: bool = False  # The server runs several requests at once, unless it is told otherwise.
 
+    # This sends a few tiny requests. It returns the cause if the server would answer with another model, unasked.
+    check_model: Callable[[Lookup, ServerInfo], str | None] | None = None
+
     # Requests.
     default_api: str = "chat"
     native_apis: Mapping[str, NativeApi] = field(default_factory=dict)
@@ -93,6 +97,7 @@ class Profile:
     output_tokens_header: str = "x-generated-tokens"  # TGI began these headers, and gateways have copied them.
     input_tokens_header: str = "x-prompt-tokens"
     read_timing: Callable[[Headers, Extras], ServerTiming | None] = lambda headers, extras: None
+    booking: Callable[[ServerInfo], Booking | None] = lambda server: None
     plausible_share: Callable[[ServerInfo], float] = lambda server: 0.0  # `lineup.split` explains this.
 
     metrics: MetricsMapping | None = None

@@ -3,10 +3,12 @@
 import importlib
 from dataclasses import replace
 
+from msgspec import structs
+
 from collector.base.errors import suggest
 from collector.config.address import Address
 from collector.config.settings import Target
-from collector.data.snapshot import Snapshot
+from collector.data.snapshot import Booking, Snapshot
 from collector.data.status import Identity
 from collector.protocols.prometheus_text import PageError
 from collector.servers import kinds
@@ -39,6 +41,10 @@ def identity(server: ServerInfo) -> Identity:
 
 def plausible_share(server: ServerInfo) -> float:
     return profile_of(server.kind).plausible_share(server)
+
+
+def booking(server: ServerInfo) -> Booking | None:
+    return profile_of(server.kind).booking(server)
 
 
 def route_of(address: Address) -> Route:
@@ -96,7 +102,7 @@ def read_snapshot(text: str, server: ServerInfo) -> Snapshot:
     """Read a metrics page. For a kind without metrics of its own, the page says what stands behind it."""
     mapping = profile_of(server.kind).metrics or profile_of(kind_of_page(text) or GENERIC_KIND).metrics
     if mapping:
-        return mapping.read(text, server.model)
+        return structs.replace(mapping.read(text, server.model), booking=booking(server))
     if text.strip():
         raise PageError("the metrics page is not from a server kind that tokenpulse knows; check --metrics-url")
     return Snapshot()

@@ -1,5 +1,6 @@
 """What detection finds out about one server, and helpers for asking it."""
 
+import re
 from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ class ServerInfo(Struct, frozen=True, kw_only=True):
     kind: str
     model: str | None = None
     version: str | None = None
+    backend: str | None = None  # This is named only where it changes what the server's figures mean.
     offered_models: tuple[str, ...] = ()
     has_metrics: bool = True
     metrics_path: str | None = None  # Detection found the page here, under the server's root.
@@ -36,7 +38,10 @@ class SleepState(NamedTuple):
 
 class Lookup(Protocol):
     def __call__(self, path: str, body: Any = None) -> Any:
-        """Return the JSON that a route under the server's root gives, or None. With a body the request is a POST."""
+        """Return the JSON that a route under the server's root gives, or None. With a body the request is a POST.
+
+        The route /metrics gives its text.
+        """
 
 
 def label_text(value: Any) -> str | None:
@@ -44,6 +49,12 @@ def label_text(value: Any) -> str | None:
     if not isinstance(value, str):
         return None
     return excerpt(value, limits.LABEL_CHARS) or None
+
+
+def is_at_least(server: ServerInfo, major: int, minor: int) -> bool:
+    """An unknown version is not."""
+    match = re.match(r"v?([0-9]+)\.([0-9]+)", server.version or "")
+    return match is not None and (int(match[1]), int(match[2])) >= (major, minor)
 
 
 def positive_count(value: Any) -> int | None:

@@ -5,7 +5,7 @@ import re
 from collector.base.mappings import drop_none
 from collector.data.snapshot import Snapshot
 from collector.protocols.metrics_page import Page
-from collector.servers.metrics_mapping import MetricsMapping
+from collector.servers.metrics_mapping import OTHER_MODELS, MetricsMapping
 
 NIM_PATH = "/v1/metrics"
 _HISTOGRAMS = {
@@ -32,7 +32,6 @@ _ROUTER_FAMILIES = ("healthy_pods", "num_incoming_requests", "input_tokens", "ou
 _OUTCOME_OF_FINISH_REASON = {"abort": "cancelled", "cancelled": "cancelled", "error": "server_error"}
 
 _ROUTER = "this is a router's page, so watch each engine behind it, or give one engine's page as --metrics-url"
-_OTHER_MODELS = "the page has several models and none by this name, so the figures cover them all"
 _NO_BLOCK_SIZE = "the page counts the prefix cache in blocks and gives no block size, so cached tokens are unknown"
 
 
@@ -75,6 +74,8 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
     """A model's engines and replicas add up."""
     if page.label_values("server") and not page.label_values("model_name"):
         return _router_snapshot(page, model)
+    if page.lacks_model("model_name", model):
+        return Snapshot(caveat=OTHER_MODELS)
     page = page.of_model("model_name", model).without_parts()
     gauges = {ours: page.total(theirs) for ours, theirs in _REQUEST_GAUGES.items()}
     gauges["kv_cache_usage_ratio"] = page.mean(*_KV_CACHE)
@@ -84,7 +85,6 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
     if "cache_lookup_tokens" in cache:
         counters["steps"] = page.total("iteration_tokens_total_count")
     awake = page.total("engine_sleep_state", sleep_state="awake")
-    caveats = {_OTHER_MODELS: len(page.label_values("model_name")) > 1, _NO_BLOCK_SIZE: None in cache.values()}
     return Snapshot(
         gauges=drop_none(gauges),
         counters=drop_none(counters),
@@ -92,7 +92,7 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
         histograms=drop_none({ours: page.histogram(*theirs) for ours, theirs in _HISTOGRAMS.items()}),
         live=True,
         asleep=None if awake is None else not awake,
-        caveat="; ".join(caveat for caveat, applies in caveats.items() if applies) or None,
+        caveat=_NO_BLOCK_SIZE if None in cache.values() else None,
     )
 
 

@@ -10,6 +10,7 @@ from collector.servers.endpoint import Endpoint
 from collector.servers.registry import PROFILES
 from collector.servers.server_info import ServerInfo
 from tests.support.cases import case_server
+from tests.support.mock import Mock, reply
 from tests.support.programs import tokenpulse
 from tests.support.settings import request_settings
 
@@ -42,6 +43,18 @@ def test_probe_asks_for_the_adapter_that_it_shows():
         result = tokenpulse("probe", server.url, "--model", "org/support-adapter", "--mode", "plain")
     assert (result.returncode, "model org/support-adapter" in result.stdout) == (0, True)
     assert [post.json["parameters"]["adapter_id"] for post in server.posts] == ["org/support-adapter"]
+
+
+@pytest.mark.parametrize(("model", "code"), [("org/sql", 0), ("org/sqll", 1)])
+def test_an_adapter_that_tgi_lacks_is_an_error_and_not_a_measurement_of_the_base_model(model, code):
+    def generate(request):
+        logprob = -0.5 if request.json["parameters"].get("adapter_id") == "org/sql" else -0.7
+        return reply({"generated_text": "a", "details": {"generated_tokens": 1, "tokens": [{"logprob": logprob}]}})
+
+    with Mock(generate, {"/info": reply({"model_id": "org/base", "router": "text-generation-router"})}) as server:
+        result = tokenpulse("probe", server.url, "--model", model, "--mode", "plain")
+    assert result.returncode == code
+    assert (f"no adapter '{model}'" in " ".join(result.stderr.split())) == bool(code)
 
 
 @pytest.mark.parametrize("kind", ["tgi", "openai"])

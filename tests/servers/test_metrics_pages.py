@@ -30,6 +30,32 @@ def models(owner):
     return {"/v1/models": reply({"data": [{"id": "m", "owned_by": owner}]})}
 
 
+def test_sglangs_models_are_never_added_up():
+    text = page("sglang:", 'num_running_reqs{model_name="a"} 4', 'num_running_reqs{model_name="b"} 6')
+    assert read("sglang", text, "b").gauges == {"requests_running": 6}
+    for model in ("c", None):
+        assert (read("sglang", text, model).gauges, "give --model" in read("sglang", text, model).caveat) == ({}, True)
+
+
+@pytest.mark.parametrize(
+    ("engines", "ratio"),
+    [([[0, 0.96, 0, 0]], 0.96), ([[0, 0.8], [0.4, 0.4]], 0.6), ([[0, 0]], 0), ([[0.9, 0.1]], None)],
+)
+def test_kv_cache_use_is_averaged_over_engines_and_not_over_processes(engines, ratio):
+    lines = [
+        f'kv_cache_usage_perc{{engine="{engine}",pid="{pid}"}} {value}'
+        for engine, values in enumerate(engines)
+        for pid, value in enumerate(values)
+    ]
+    assert read("vllm", page("vllm:", *lines)).gauges.get("kv_cache_usage_ratio") == approx(ratio)
+
+
+def test_trtllms_error_statuses_are_outcomes():
+    errors = (f'request_error_total{{http_code="{code}"}} {n}' for code, n in ((400, 3), (429, 2), (500, 1)))
+    text = page("trtllm_", 'request_success_total{finished_reason="timeout"} 4', *errors)
+    assert read("trtllm", text).requests == {"invalid": 3, "overloaded": 2, "server_error": 5}
+
+
 def test_a_total_beside_its_parts_counts_once():
     gauges = read("sglang", case_page("sglang-priority-counted-twice")).gauges
     assert gauges == {"requests_running": 10, "requests_waiting": 7}
@@ -133,7 +159,8 @@ def test_rays_replicas_add_up_and_its_counters_count_once(kind, prefix):
         text += page(prefix, *(f"{name}{labels} {count}" for name, count in counts.items()))
     snapshot = read(kind, text, "m")
     assert (snapshot.gauges, snapshot.counters) == ({"requests_running": 4}, {"output_tokens": 100})
-    assert "the figures cover them all" in read(kind, text, "neither").caveat
+    of_neither = read(kind, text, "neither")
+    assert (of_neither.gauges, of_neither.counters, "give --model" in of_neither.caveat) == ({}, {}, True)
 
 
 @pytest.mark.parametrize(

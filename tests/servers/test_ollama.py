@@ -61,8 +61,8 @@ def request(server, url="localhost", **settings):
 @pytest.mark.parametrize(
     ("name", "text", "tokens", "queue", "inference", "unexplained"),
     [
-        ("chat_nonstream_cold", "Once upon a time", (14, 4), 0.005693, 0.276943, 0.832977),
-        ("chat_nonstream_one_token", "Once", (14, 1), 0.003076, 0.095590, 0.071085),
+        ("chat_nonstream_cold", "Once upon a time", (14, 4), None, 0.276943, 0.838670),
+        ("chat_nonstream_one_token", "Once", (14, 1), None, 0.095590, 0.074161),
         ("chat_stream", "Once upon a time, there", (14, 6), 0.002637, 0.295657, 0.069607),
         ("chat_stream_queued", "Once upon a time", (14, 4), 1.917277, 0.228620, 0.142306),
         ("generate_stream", "Once upon a time", (13, 4), 0.007785, 0.281934, 0.093902),
@@ -72,7 +72,7 @@ def test_loading_and_sampling_are_neither_queue_nor_inference(name, text, tokens
     reply = captured(name)
     record = reply.record
     assert (reply.text, record.finish_reason, (record.input_tokens, record.output_tokens)) == (text, "length", tokens)
-    phases = [record.phases[phase] for phase in ("queue", "inference", "unexplained")]
+    phases = [record.phases.get(phase) for phase in ("queue", "inference", "unexplained")]
     assert phases == approx([queue, inference, unexplained], abs=2e-6)
 
 

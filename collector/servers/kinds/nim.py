@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from collector.data.snapshot import Booking
 from collector.protocols.json_values import dig
 from collector.servers import vllm_metrics
 from collector.servers.kinds import vllm
@@ -26,6 +27,7 @@ PROFILE = Profile(
     batches=True,
     needs_model=True,
     read_timing=vllm.read_timing,
+    booking=lambda server: Booking(total_omits_tokenizing=True),
     metrics=replace(vllm_metrics.METRICS, prefix="", other_prefixes=("vllm_",), path=vllm_metrics.NIM_PATH),
     metrics_advice="NIM serves them at /v1/metrics; give --metrics-url if the page is somewhere else",
     phases_advice="NIM's replies hold no timings",

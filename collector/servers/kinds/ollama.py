@@ -239,11 +239,12 @@ def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
         return ServerTiming(source="body", total=total)
 
     load, prefill, decode = load or 0.0, prefill or 0.0, decode or 0.0  # Ollama leaves out a field that is 0.
-    queue = round(total - load - prefill - decode, 9)
-    # The decode time leaves out sampling, which is no waiting. A stream's own timestamps show how long that took.
-    sampling = (dig(extras, "ollama", "streamed_seconds") or 0.0) - decode
-    if sampling > 0 and queue > 0:
-        queue = max(queue - sampling, 0.0)
+    rest = round(total - load - prefill - decode, 9)
+    # The rest is the queue and the sampling of tokens. Only a stream's own timestamps tell the two apart.
+    streamed = dig(extras, "ollama", "streamed_seconds")
+    queue = None if streamed is None else max(rest - max(streamed - decode, 0.0), 0.0)
+    if rest < 0:
+        queue = rest  # The line-up refuses this.
     return ServerTiming(
         source="body", total=total, queue=queue, inference=prefill + decode, prefill=prefill, decode=decode
     )

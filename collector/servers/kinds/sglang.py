@@ -11,7 +11,7 @@ from collector.protocols.decoder import DONE, Decoder, unrecognised
 from collector.protocols.failures import error_inside_reply
 from collector.protocols.json_values import dig, parse_json, to_seconds, token_count
 from collector.protocols.metrics_page import Page
-from collector.servers.metrics_mapping import MetricsMapping
+from collector.servers.metrics_mapping import OTHER_MODELS, MetricsMapping
 from collector.servers.profile import Extras, Headers, NativeApi, Profile, TokenizeApi
 from collector.servers.server_info import Lookup, ServerInfo, label_text, listed_models, positive_count
 from collector.servers.spans.sglang import SPANS
@@ -147,6 +147,8 @@ def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
 
 def snapshot(page: Page, model: str | None) -> Snapshot:
     """`gen_throughput` is not read, because it keeps its last value when the server goes idle."""
+    if page.lacks_model("model_name", model):
+        return Snapshot(caveat=OTHER_MODELS)
     page = page.of_model("model_name", model).without_repeats(*_REPEATING_RANKS)
     # An empty `priority` marks a gauge's total. On a counter it marks the requests that had no priority.
     page = page.without_parts(*_GAUGES)

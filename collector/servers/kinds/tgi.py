@@ -7,19 +7,22 @@ from msgspec import Struct
 
 from collector.base.mappings import drop_none
 from collector.data.lineup import ROUNDING, ServerTiming
-from collector.data.snapshot import Snapshot
+from collector.data.snapshot import Booking, Snapshot
 from collector.protocols.bodies import Body, GenerationParams, sampling_fields
 from collector.protocols.chat_completions import ChatCompletionsDecoder, Choice, Completion, Delta
 from collector.protocols.decoder import DONE, Decoder, unrecognised
 from collector.protocols.json_values import UNREADABLE, dig, parse_json, to_seconds
 from collector.protocols.metrics_page import Page
+from collector.protocols.prometheus_text import has_family
 from collector.servers.metrics_mapping import MetricsMapping
 from collector.servers.profile import Extras, Headers, NativeApi, Profile, TokenizeApi
 from collector.servers.routes import Route
-from collector.servers.server_info import Lookup, ServerInfo, label_text, positive_count
+from collector.servers.server_info import Lookup, ServerInfo, is_at_least, label_text, positive_count
 from collector.servers.spans.tgi import SPANS
 
 _ANY_MODEL = "tgi"  # TGI takes this name to mean its base model.
+_TOKENS_OF_A_ROUND = 1024
+_COMPARISONS = 3
 _HISTOGRAMS = {
     "validation": "request_validation_duration",
     "queue": "request_queue_duration",
@@ -45,16 +48,55 @@ def identify(get: Lookup, model: str | None) -> ServerInfo | None:
         kind="tgi",
         model=model or base_model,
         version=label_text(info.get("version")),
+        backend="trtllm" if _runs_on_trtllm(get, info) else None,
         batch_limit=min(filter(None, limits), default=None),
         details=base_model,
     )
 
 
-def _adapter_fields(server: ServerInfo) -> Body:
-    """The native routes have no `model`. As on its chat route, TGI answers an unknown adapter with the base model.
+def _runs_on_trtllm(get: Lookup, info: dict[str, Any]) -> bool:
+    """TGI does not name its backend. Only the trtllm and llamacpp ones have no image label and no queue gauge.
 
-    So a name is also sent where the base model's is unknown, as on SageMaker.
+    Of those two, llamacpp allows no `best_of`.
     """
+    if info.get("docker_label", "") is not None or not info.get("max_best_of"):
+        return False
+    page = get("/metrics")
+    return bool(page) and has_family(page, "tgi_request_success") and not has_family(page, "tgi_queue_size")
+
+
+def booking(server: ServerInfo) -> Booking:
+    requeues_after = _TOKENS_OF_A_ROUND if is_at_least(server, 3, 0) else None
+    return Booking(queue_holds_prefill=server.backend == "trtllm", requeues_after=requeues_after)
+
+
+def check_model(get: Lookup, server: ServerInfo) -> str | None:
+    """TGI answers an unknown adapter with the base model. Any real adapter changes the probability of a token.
+
+    So can another batch, which is why several prompts are tried.
+    """
+    if not (_adapter_fields(server) and server.details and dig(get("/info"), "router")):
+        return None
+
+    def log_probabilities(text: str, adapter: str | None) -> list[float]:
+        parameters = {"max_new_tokens": 1, "do_sample": False, "details": True, "decoder_input_details": True}
+        reply = get("/generate", {"inputs": text, "parameters": drop_none({**parameters, "adapter_id": adapter})})
+        parts = (dig(reply, "details", name) for name in ("prefill", "tokens"))
+        values = (dig(token, "logprob") for part in parts if isinstance(part, list) for token in part)
+        return [value for value in values if isinstance(value, float) and value < 0]
+
+    for number in range(_COMPARISONS):
+        text = f"Chapter {number}: the keeper had"
+        if (of_base := log_probabilities(text, None)) and of_base == log_probabilities(text, server.model):
+            return (
+                f"TGI has no adapter '{label_text(server.model)}', and answers with its base model "
+                f"{label_text(server.details)}; correct --model, or leave it out"
+            )
+    return None
+
+
+def _adapter_fields(server: ServerInfo) -> Body:
+    """The native routes have no `model`. A name is also sent where the base model's is unknown, as on SageMaker."""
     is_base_model = server.model in (None, _ANY_MODEL, server.details) or server.offered_models == (server.model,)
     return {} if is_base_model else {"parameters": {"adapter_id": server.model}}
 
@@ -231,6 +273,7 @@ PROFILE = Profile(
     identify=identify,
     detection_order=10,
     batches=True,
+    check_model=check_model,
     guessed_from_endpoints=("generate", "generate_stream"),
     default_api="generate",
     native_apis={
@@ -246,6 +289,7 @@ PROFILE = Profile(
     tokenize=TokenizeApi(body=lambda text, model: {"inputs": text}, tokens_key=None),
     chat_decoder=_ChatDecoder,
     read_timing=read_timing,
+    booking=booking,
     metrics=MetricsMapping(
         prefix="tgi_",
         families=(

@@ -8,6 +8,7 @@ from collector.data.snapshot import Snapshot
 from collector.protocols import server_timing
 from collector.protocols.chat_completions import ChatCompletionsDecoder
 from collector.protocols.decoder import DONE, is_error
+from collector.protocols.failures import outcome_of_status
 from collector.protocols.json_values import dig, parse_json
 from collector.protocols.metrics_page import Page
 from collector.servers.metrics_mapping import MetricsMapping
@@ -25,6 +26,7 @@ _HISTOGRAMS = {
     "reported_time_per_token": "time_per_output_token_seconds",  # This has one mean for each request.
 }
 _OUTCOME_OF_FINISH_REASON = {"cancelled": "cancelled", "timeout": "server_error", "not_finished": "server_error"}
+_OUTCOME_OF_STATUS = {str(status): outcome_of_status(status) for status in range(400, 600)}
 
 
 def identify(get: Lookup, model: str | None) -> ServerInfo | None:
@@ -52,6 +54,14 @@ def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
     return server_timing.engine_timing(header, "body") if isinstance(header, str) else None
 
 
+def _requests_by_outcome(page: Page) -> dict[str, float]:
+    """A request that gets an error status is in `request_error` alone."""
+    requests = page.grouped("request_success", "finished_reason", _OUTCOME_OF_FINISH_REASON, "ok")
+    for outcome, count in page.grouped("request_error", "http_code", _OUTCOME_OF_STATUS, "server_error").items():
+        requests[outcome] = requests.get(outcome, 0) + count
+    return requests
+
+
 def snapshot(page: Page, model: str | None) -> Snapshot:
     """Tokens are counted when their request finishes. The server has one model, so no series is left out."""
     prompt, generated = page.total("prompt_tokens"), page.total("generation_tokens")
@@ -71,7 +81,7 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
     return Snapshot(
         gauges=drop_none(gauges),
         counters=drop_none(counters),
-        requests=page.grouped("request_success", "finished_reason", _OUTCOME_OF_FINISH_REASON, "ok"),
+        requests=_requests_by_outcome(page),
         histograms=drop_none({ours: page.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}),
     )
 
@@ -89,7 +99,7 @@ PROFILE = Profile(
         prefix="trtllm_",
         families=(
             *_HISTOGRAMS.values(),
-            *("prompt_tokens", "generation_tokens", "prompt_cached_tokens", "request_success"),
+            *("prompt_tokens", "generation_tokens", "prompt_cached_tokens", "request_success", "request_error"),
             *("num_requests_waiting", "num_requests_running", "kv_cache_utilization"),
         ),
         snapshot=snapshot,

@@ -1,10 +1,11 @@
 """vLLM. Its metrics page is read in `vllm_metrics.py`, because other kinds share it."""
 
 from collector.data.lineup import ServerTiming
+from collector.data.snapshot import Booking
 from collector.protocols.chat_completions import ChatCompletionsDecoder, Choice, Delta
 from collector.protocols.json_values import dig, to_seconds
 from collector.servers.profile import Extras, Headers, Profile, TokenizeApi
-from collector.servers.server_info import Lookup, ServerInfo, SleepState, label_text, listed_models
+from collector.servers.server_info import Lookup, ServerInfo, SleepState, is_at_least, label_text, listed_models
 from collector.servers.spans.vllm import SPANS
 from collector.servers.vllm_metrics import METRICS, NIM_PATH
 
@@ -46,6 +47,11 @@ def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
     return ServerTiming(source="body", queue=queue, inference=prefill + decode, prefill=prefill, decode=decode)
 
 
+def booking(server: ServerInfo) -> Booking | None:
+    """Earlier releases may start a request's clock after they have tokenized it."""
+    return None if is_at_least(server, 0, 32) else Booking(total_omits_tokenizing=True)
+
+
 PROFILE = Profile(
     title="vLLM",
     identify=identify,
@@ -57,6 +63,7 @@ PROFILE = Profile(
     tokenize=TokenizeApi(body=lambda text, model: {"model": model, "prompt": text}, tokens_key="tokens"),
     chat_decoder=_ChatDecoder,
     read_timing=read_timing,
+    booking=booking,
     metrics=METRICS,
     spans=SPANS,
     metrics_advice="start vLLM without --disable-log-stats",
