@@ -9,7 +9,7 @@ from tests.support.bench import bench
 from tests.support.programs import program, tokenpulse, wait_for
 from tests.support.prometheus import prometheus
 from tests.support.real import MODEL, llama_server
-from tests.support.sidecar import probe, sidecar
+from tests.support.sidecar import get, probe, sidecar
 
 
 @pytest.fixture(scope="module")
@@ -98,3 +98,12 @@ def test_the_other_apis_count_a_conversation_as_chat_does(url, tmp_path, api):
         return [(r["outcome"], r["mode"], r["input_tokens"], r["output_tokens"]) for r in records]
 
     assert counts(api) == counts("chat")
+
+
+def test_watching_does_not_wake_a_sleeping_model(tmp_path):
+    with llama_server(tmp_path, "--metrics", "--sleep-idle-seconds", 1) as url:
+        wait_for(lambda: json.loads(get(f"{url}/props"))["is_sleeping"])
+        with sidecar(tmp_path, url, "--interval", "100ms", "--scrape-interval", "100ms") as watching:
+            wait_for(lambda: "asleep or unloaded" in watching.log)
+            assert json.loads(get(f"{url}/props"))["is_sleeping"]
+            assert not watching.page()("requests_total")
