@@ -1,5 +1,6 @@
 """Real llama-server with a real model."""
 
+import json
 import subprocess
 
 import pytest

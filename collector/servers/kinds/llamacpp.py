@@ -142,6 +142,9 @@ PROFILE = Profile(
         snapshot=snapshot,
         complete_from_start=True,
     ),
-    metrics_advice="start llama-server with --metrics (a router has them at /metrics?model=NAME, for a loaded model)",
+    metrics_advice=(
+        "start llama-server with --metrics (a router has them at /metrics?model=NAME); "
+        "a model that sleeps or is not loaded is not scraped"
+    ),
     phases_advice="the reply had no 'timings' object; use --api chat, and check that no gateway strips it",
 )
