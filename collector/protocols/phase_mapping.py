@@ -19,7 +19,7 @@ def mapped_timing(
     A reply that the rules cannot be applied to raises ValueError or ReplyError.
     """
     documents = [parse_json(data) for data in events if data != DONE]
-    times = {}
+    times: dict[str, Any] = {}
     source = "headers"
     for rule in rules:
         if isinstance(rule.source, JsonPath):
