@@ -7,12 +7,22 @@ from collector.base.lag import LagMonitor
 from collector.base.logs import FaultLog
 from collector.config.settings import ProbeConfig, TargetConfig
 from collector.data.health import Health
-from collector.data.observation import Observation, ProbeScheduled, Recorded, ServerDetected, Sink, VerdictReached
+from collector.data.lineup import corrected
+from collector.data.observation import (
+    Observation,
+    ProbeScheduled,
+    Recorded,
+    RequestTraced,
+    ServerDetected,
+    Sink,
+    VerdictReached,
+)
+from collector.data.spans import TracedRequest
 from collector.data.status import ProbeStatus, SpansStatus, TapStatus, TargetStatus
 from collector.measure import advice
 from collector.measure.observed_target import ObservedTarget
 from collector.measure.prober import Prober
-from collector.servers.registry import profile_of
+from collector.servers.registry import booking, profile_of
 from collector.sidecar.probe_gate import HELD, GatedProbe, ProbeGate, needs_gate
 from collector.sidecar.target_health import TargetHealth
 from collector.sidecar.target_requests import TargetRequests
@@ -67,6 +77,8 @@ class Watcher:
         """Take an observation of this watcher's own target."""
         if isinstance(observation, Recorded):
             self.health.observe(observation)
+        if isinstance(observation, RequestTraced):
+            observation = structs.replace(observation, traced=self._in_our_phases(observation.traced))
         self.requests.observe(observation)
         if isinstance(observation, ProbeScheduled):
             self._schedule[observation.status.name] = observation.status
@@ -76,6 +88,12 @@ class Watcher:
                 self._prober.follow_detection()
             except ConfigError as error:
                 self._faults.report("detection", "settings", str(error))
+
+    def _in_our_phases(self, traced: TracedRequest) -> TracedRequest:
+        if traced.timing is None:
+            return traced
+        timing = structs.replace(traced.timing, prompt_tokens=traced.input_tokens)
+        return structs.replace(traced, timing=corrected(timing, booking(self.target.server), traced.output_tokens))
 
     def tick(self, emit: Sink) -> None:
         self.requests.tick()

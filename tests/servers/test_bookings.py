@@ -3,9 +3,13 @@
 import pytest
 from pytest import approx
 
+from collector.config.resolve import resolve
 from collector.data.lineup import ServerTiming, corrected, split, timing_between
+from collector.data.observation import RequestTraced
+from collector.data.spans import TracedRequest
 from collector.servers import registry
 from collector.servers.server_info import ServerInfo
+from collector.sidecar.watcher import Watcher
 from tests.support.detected import observe
 from tests.support.mock import Mock, completion, reply, usage
 from tests.support.replay import replay_plain
@@ -73,3 +77,23 @@ def test_the_prefill_of_tgis_trtllm_backend_is_not_called_queue(info, gauge, has
         mirrored = observe(server.url).view().snapshot.histograms
     assert "outside" in record["phases"]
     assert ("queue" in record["phases"], "queue" in mirrored) == (has_queue, has_queue)
+
+
+def test_spans_are_corrected_too():
+    watcher = Watcher(resolve("run", {"url": "localhost"}).targets[0])
+    watcher.target.server = ServerInfo(kind="tgi", version="3.3.7")
+    passed_on = []
+    watcher.requests.observe = passed_on.append
+    timing = ServerTiming(source="spans", total=9, queue=1, inference=8)
+    for tokens in (1000, 2000):
+        traced = TracedRequest(
+            trace_id="1",
+            parent_id="2",
+            started_at=0,
+            duration_seconds=9,
+            outcome="ok",
+            timing=timing,
+            output_tokens=tokens,
+        )
+        watcher.observe(RequestTraced(watcher.name, traced))
+    assert [each.traced.timing.inference for each in passed_on] == [8, None]
