@@ -128,7 +128,7 @@ def captured(folder):
 
 
 def spans_in(*bodies):
-    resources = [resource for body in bodies for resource in parse_protobuf(body).resource_spans]
+    resources = [resource for body in bodies for resource in ExportTraceServiceRequest.FromString(body).resource_spans]
     return [span for resource in resources for scope in resource.scope_spans for span in scope.spans]
 
 
@@ -157,5 +157,5 @@ def as_json(body):
         ids = fields.keys() & {"traceId", "spanId", "parentSpanId"}
         return fields | {key: base64.b64decode(fields[key]).hex() for key in ids}
 
-    text = json_format.MessageToJson(parse_protobuf(body), use_integers_for_enums=True)
+    text = json_format.MessageToJson(ExportTraceServiceRequest.FromString(body), use_integers_for_enums=True)
     return json.dumps(json.loads(text, object_hook=with_hex_ids)).encode()

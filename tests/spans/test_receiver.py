@@ -12,6 +12,7 @@ import pytest
 from grpc import StatusCode
 
 from collector.base import limits
+from collector.sources.otlp.batch import parse_protobuf
 from tests.spans.exporting import EXPORT, PROTOCOLS, as_json, export, receiving, span
 from tests.spans.test_gathering import TIMINGS
 from tests.support.programs import ROOT, wait_for
@@ -205,3 +206,32 @@ def test_nothing_else_needs_the_extra():
     modules = "collector.cli, collector.sidecar.supervisor, collector.simulator.server, collector.sources.otlp"
     code = f"import sys; sys.modules.update(grpc=None, opentelemetry=None, google=None); import {modules}"
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+
+
+def test_an_endpoint_without_a_path_works(receiver):
+    assert receiver.post(success(), path="/").status_code == 200
+    assert len(receiver.requests) == 1
+
+
+def test_a_refusal_is_a_status_in_the_requests_encoding(receiver):
+    assert "JSON" in receiver.post(b"[", "application/json").json()["message"]
+    answer = receiver.post(b"\xff")
+    text = receiver.emitted[-1].message.encode()
+    assert (answer.headers["Content-Type"], answer.content) == (
+        "application/x-protobuf",
+        b"\x12%c%b" % (len(text), text),
+    )
+
+
+def test_a_batch_is_limited_in_objects_too(receiver):
+    assert receiver.post(export(*[{}] * 100_001)).status_code == 413
+    assert receiver.post(b'{"resourceSpans": [%b{}]}' % (b"{}," * 250_000), "application/json").status_code == 413
+    assert receiver.post(b"\x0a\x00" * 300_001).status_code == 413
+    assert receiver.refusals == ["too_large"] * 3
+
+
+def test_a_huge_span_is_read_without_what_does_not_fit():
+    huge = span("generate", {"parameters": "x" * 300_000} | TIMINGS, events=[""] * 200_000, failed=True)
+    [parsed] = parse_protobuf(export(huge))
+    assert parsed.ByteSize() < 300_000
+    assert (parsed.attributes[:], parsed.status) == (huge.attributes[1:], huge.status)

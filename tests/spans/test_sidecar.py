@@ -2,6 +2,7 @@
 
 import pytest
 
+from collector.base import limits
 from tests.support.programs import free_port, wait_for
 from tests.support.sidecar import sidecar
 from tests.support.simulator import FAST, simulator
@@ -63,6 +64,6 @@ def test_an_objective_says_that_it_counts_users(rig):
 
 def test_an_oversized_batch_is_refused_and_counted(rig):
     headers = {"content-type": "application/x-protobuf"}
-    answer = WEB.post(f"{rig.listener('spans')}/v1/traces", content=bytes(5 << 20), headers=headers)
+    answer = WEB.post(f"{rig.listener('spans')}/v1/traces", content=bytes(limits.SPAN_BATCH_BYTES + 1), headers=headers)
     assert answer.status_code == 413
     wait_for(lambda: rig.page()("span_batches_refused_total", reason="too_large") == 1)

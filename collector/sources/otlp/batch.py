@@ -2,26 +2,30 @@
 
 import base64
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from collector.base import limits
-from collector.protocols.json_values import UNREADABLE, dig
+from collector.protocols.json_values import UNREADABLE
 from collector.protocols.span import LONGEST_SECONDS, AttributeValue, Span
 from collector.servers.profile import SpanMapping
-from collector.sources.otlp.refusal import Refusal
+from collector.sources.otlp import wire
+from collector.sources.otlp.refusal import Refusal, too_large
 
 _TRACE_ID_BYTES = 16
 _SPAN_ID_BYTES = 8
 _HEX = re.compile(r"(?:[0-9a-fA-F]{2}){0,16}")
 _MOST_EVENTS = 16
+_MOST_SPANS = 100_000
+_MOST_JSON_VALUES = 500_000
+
+Spans = Iterable[trace_pb2.Span]  # They are parsed as they are taken, which may raise Refusal.
 
 
 class Batch(NamedTuple):
@@ -29,36 +33,36 @@ class Batch(NamedTuple):
     parents: dict[bytes, bytes]  # For every span, this maps the trace id and span id together to the parent's id.
 
 
-def parse_protobuf(body: bytes) -> ExportTraceServiceRequest:
+def parse_protobuf(body: bytes) -> Spans:
     try:
-        return ExportTraceServiceRequest.FromString(body)
+        yield from map(trace_pb2.Span.FromString, wire.spans_in(body))
     except DecodeError:
         raise Refusal("malformed", "the batch is not an OTLP trace export in protobuf") from None
 
 
-def parse_json(body: bytes) -> ExportTraceServiceRequest:
-    refusal = Refusal("malformed", "the batch is not an OTLP trace export in JSON")
+class _Scope(msgspec.Struct, gc=False):
+    spans: list[dict[str, Any]] | None = None
+
+
+class _Resource(msgspec.Struct, rename="camel", gc=False):
+    scope_spans: list[_Scope] | None = None
+
+
+class _Export(msgspec.Struct, rename="camel", gc=False):
+    resource_spans: list[_Resource] | None = None
+
+
+def parse_json(body: bytes) -> Spans:
+    if sum(map(body.count, (b",", b"{", b"["))) > _MOST_JSON_VALUES:  # Each value comes after one of these.
+        raise too_large(f"{_MOST_JSON_VALUES:,} JSON values")
     try:
-        document = msgspec.json.decode(body, type=dict)
-    except UNREADABLE:
-        raise refusal from None
-    for span in _json_spans(document):
-        _prepare_ids(span)
-    try:
-        return json_format.ParseDict(document, ExportTraceServiceRequest(), ignore_unknown_fields=True)
-    except (json_format.ParseError, TypeError, OverflowError):
-        raise refusal from None
-
-
-def _json_spans(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    for resource in _objects_under(document, "resourceSpans"):
-        for scope in _objects_under(resource, "scopeSpans"):
-            yield from _objects_under(scope, "spans")
-
-
-def _objects_under(document: dict[str, Any], key: str) -> list[dict[str, Any]]:
-    items = dig(document, key)
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+        for resource in msgspec.convert(msgspec.json.decode(body), _Export).resource_spans or ():
+            for scope in resource.scope_spans or ():
+                for span in scope.spans or ():
+                    _prepare_ids(span)
+                    yield json_format.ParseDict(span, trace_pb2.Span(), ignore_unknown_fields=True)
+    except (*UNREADABLE, json_format.ParseError, TypeError, OverflowError):
+        raise Refusal("malformed", "the batch is not an OTLP trace export in JSON") from None
 
 
 def _prepare_ids(span: dict[str, Any]) -> None:
@@ -77,15 +81,16 @@ class Selection:
         self._attributes = {key for mapping in mappings for key in mapping.attributes}
         self._events = {name for mapping in mappings for name in mapping.events}
 
-    def select(self, export: ExportTraceServiceRequest) -> Batch:
+    def select(self, spans: Spans) -> Batch:
         """Of a span with any other name, such as those that hold generated text, only the ids are read."""
         batch = Batch([], {})
-        for resource in export.resource_spans:
-            for scope in resource.scope_spans:
-                for span in scope.spans:
-                    batch.parents[span.trace_id + span.span_id] = _parent_id(span)
-                    if self._needs_name(span.name) and _is_valid(span):
-                        batch.spans.append(self._reduce(span))
+        for count, span in enumerate(spans, start=1):
+            if count > _MOST_SPANS:
+                raise too_large(f"{_MOST_SPANS:,} spans")
+            if _has_ids(span):
+                batch.parents[span.trace_id + span.span_id] = _parent_id(span)
+                if self._needs_name(span.name) and _has_times(span):
+                    batch.spans.append(self._reduce(span))
         return batch
 
     def _reduce(self, span: trace_pb2.Span) -> Span:
@@ -112,9 +117,11 @@ def _parent_id(span: trace_pb2.Span) -> bytes:
     return parent_id if _is_id(parent_id, _SPAN_ID_BYTES) else b""
 
 
-def _is_valid(span: trace_pb2.Span) -> bool:
-    if not _is_id(span.trace_id, _TRACE_ID_BYTES) or not _is_id(span.span_id, _SPAN_ID_BYTES):
-        return False
+def _has_ids(span: trace_pb2.Span) -> bool:
+    return _is_id(span.trace_id, _TRACE_ID_BYTES) and _is_id(span.span_id, _SPAN_ID_BYTES)
+
+
+def _has_times(span: trace_pb2.Span) -> bool:
     start, end = span.start_time_unix_nano, span.end_time_unix_nano
     return 0 < start < end <= start + LONGEST_SECONDS * 10**9
 

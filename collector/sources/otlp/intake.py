@@ -5,17 +5,16 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-
 from collector.base import limits
 from collector.data.spans import BatchRefused, TracedRequest
 from collector.servers.registry import PROFILES
-from collector.sources.otlp.batch import Selection
+from collector.sources.otlp.batch import Selection, Spans
 from collector.sources.otlp.gatherer import Gatherer
 from collector.sources.otlp.refusal import Refusal
 
 READ_SECONDS = 10.0  # Exporters give up on an export after this long by default.
 _EXPIRY_INTERVAL_SECONDS = 0.25
+_BYTES_AT_ONCE = 128 * limits.MIB  # Any batch may be of the largest size, so those beyond this wait their turn unread.
 
 
 class Intake:
@@ -24,16 +23,17 @@ class Intake:
         self._emit = emit
         self._selection = Selection(mappings)
         self._gatherer = Gatherer(mappings, emit)
-        self._readers = asyncio.Semaphore(limits.SPAN_BATCHES_AT_ONCE)
+        self._admitted = asyncio.Semaphore(limits.SPAN_BATCHES_AT_ONCE)
+        self._readers = asyncio.Semaphore(_BYTES_AT_ONCE // limits.SPAN_BATCH_BYTES)
 
-    async def take(self, read: Callable[[], Awaitable[ExportTraceServiceRequest]]) -> Refusal | None:
+    async def take(self, read: Callable[[], Awaitable[Spans]]) -> Refusal | None:
         """Read one export and emit the requests that it completes. Return the refusal if there is one."""
         try:
-            export = await self._read_in_time(read)
+            batch = self._selection.select(await self._read_in_time(read))
         except Refusal as refusal:
             self.report(refusal)
             return refusal
-        self._gatherer.add(self._selection.select(export), time.monotonic())
+        self._gatherer.add(batch, time.monotonic())
         return None
 
     def report(self, refusal: Refusal) -> None:
@@ -44,13 +44,11 @@ class Intake:
             await asyncio.sleep(_EXPIRY_INTERVAL_SECONDS)
             self._gatherer.expire(time.monotonic())
 
-    async def _read_in_time(
-        self, read: Callable[[], Awaitable[ExportTraceServiceRequest]]
-    ) -> ExportTraceServiceRequest:
-        if self._readers.locked():
+    async def _read_in_time(self, read: Callable[[], Awaitable[Spans]]) -> Spans:
+        if self._admitted.locked():
             raise Refusal("busy", f"{limits.SPAN_BATCHES_AT_ONCE} other batches are arriving")
         try:
-            async with self._readers, asyncio.timeout(READ_SECONDS):
+            async with self._admitted, asyncio.timeout(READ_SECONDS), self._readers:
                 return await read()
         except TimeoutError:
             raise Refusal("malformed", f"the batch did not arrive whole within {READ_SECONDS:g} s") from None

@@ -5,10 +5,9 @@ from contextlib import asynccontextmanager
 from typing import TypeAlias
 
 import grpc
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from collector.base import limits
-from collector.sources.otlp.batch import parse_protobuf
+from collector.sources.otlp.batch import Spans, parse_protobuf
 from collector.sources.otlp.intake import READ_SECONDS, Intake
 from collector.sources.otlp.refusal import Refusal, too_large
 
@@ -52,7 +51,7 @@ async def serving_grpc(intake: Intake, host: str) -> AsyncIterator[int]:
         await server.stop(grace=None)
 
 
-async def _read(messages: AsyncIterator[bytes], context: _Context) -> ExportTraceServiceRequest:
+async def _read(messages: AsyncIterator[bytes], context: _Context) -> Spans:
     async for message in messages:
         return parse_protobuf(message)
     if context.time_remaining() == 0:

@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from collector.base import limits
-from collector.sources.otlp.batch import parse_json, parse_protobuf
+from collector.sources.otlp.batch import Spans, parse_json, parse_protobuf
 from collector.sources.otlp.intake import Intake
 from collector.sources.otlp.refusal import Refusal, too_large
 
@@ -21,17 +21,18 @@ _STATUS_OF_REASON = {"too_large": 413, "malformed": 400, "busy": 503}
 
 @asynccontextmanager
 async def serving_http(intake: Intake, host: str) -> AsyncIterator[int]:
-    """Serve on a free port of the host, and yield that port. Any other path, such as /v1/metrics, gets 404."""
+    """Serve on a free port of the host, and yield that port. Any other signal, such as /v1/metrics, gets 404."""
 
     async def export(request: web.Request) -> web.Response:
         refusal = await intake.take(lambda: _read(request))
         if refusal:
-            return web.Response(status=_STATUS_OF_REASON[refusal.reason], text=str(refusal))
+            return _response_to(refusal, request.content_type)
         empty_message = b"{}" if request.content_type == "application/json" else b""
         return web.Response(body=empty_message, content_type=request.content_type)
 
     app = web.Application(client_max_size=limits.SPAN_BATCH_BYTES)
     app.router.add_post("/v1/traces", export)
+    app.router.add_post("/", export)  # Some servers post to their endpoint just as it was given.
     app.on_response_prepare.append(_close_connection)
     runner = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=0.1)
     await runner.setup()
@@ -42,13 +43,22 @@ async def serving_http(intake: Intake, host: str) -> AsyncIterator[int]:
         await runner.cleanup()
 
 
+def _response_to(refusal: Refusal, content_type: str) -> web.Response:
+    """OTLP asks for a google.rpc.Status, encoded like the request. A span's status has the same field for it."""
+    status = _STATUS_OF_REASON[refusal.reason]
+    if content_type == "application/json":
+        return web.json_response({"message": str(refusal)}, status=status)
+    body = Status(message=str(refusal)).SerializeToString()
+    return web.Response(status=status, body=body, content_type="application/x-protobuf")
+
+
 async def _close_connection(request: web.Request, response: web.StreamResponse) -> None:
     """A connection carries one export, so that one deadline covers its whole life."""
     response.force_close()
     response.headers["Connection"] = "close"
 
 
-async def _read(request: web.Request) -> ExportTraceServiceRequest:
+async def _read(request: web.Request) -> Spans:
     parse = _PARSERS.get(request.content_type)
     if parse is None:
         raise Refusal("malformed", f"the Content-Type must be {' or '.join(_PARSERS)}")

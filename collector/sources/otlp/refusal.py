@@ -15,6 +15,10 @@ class Refusal(Exception):
         self.reason = reason
 
 
-def too_large() -> Refusal:
-    limit = limits.describe(limits.SPAN_BATCH_BYTES)
-    return Refusal("too_large", f"the batch is over the limit of {limit}; lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
+def too_large(limit: str | None = None) -> Refusal:
+    limit = limit or limits.describe(limits.SPAN_BATCH_BYTES)
+    settings = (
+        "OTEL_BSP_MAX_EXPORT_BATCH_SIZE, SGLang's SGLANG_OTLP_EXPORTER_MAX_EXPORT_BATCH_SIZE, "
+        "or a Collector's send_batch_max_size"
+    )
+    return Refusal("too_large", f"the batch is over the limit of {limit}; lower {settings}")
