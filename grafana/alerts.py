@@ -12,6 +12,7 @@ _COLOURS = {
     "FirstTokenSlow": PAGE,
     "ServerOverloaded": PAGE,
     "ProbesFailing": PAGE,
+    "TapTurnsUsersAway": PAGE,
     "TargetVanished": PAGE,
     "FleetEmpty": PAGE,
     "ReplicaSlow": PAGE,

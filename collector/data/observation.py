@@ -54,6 +54,7 @@ class UserRequestEnded(Struct, frozen=True):
     request: Request
     parent_id: str | None
     has_several_generations: bool  # A span times only one of them.
+    is_sampled: bool = True  # This is false if its caller asked that no span be kept.
 
 
 class RequestTraced(Struct, frozen=True):

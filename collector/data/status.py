@@ -43,12 +43,14 @@ class TapStatus(Struct, frozen=True):
     open_requests: int
     unmeasured: int
     restarts: int
+    turned_away: int = 0  # These requests got a 503, because the tap could not open a connection.
 
 
 class SpansStatus(Struct, frozen=True):
     address: str
     refusals: dict[str, int]  # This counts refused exports by reason.
     results: dict[str, int] = {}  # This counts requests by what came of joining them to spans.
+    coverage: float | None = None  # This is the share of the server's requests that the spans or the tap have shown.
 
 
 class ObjectiveStatus(Struct, frozen=True, kw_only=True):

@@ -76,7 +76,7 @@ class _Outcomes:
 class UserFailureJudge:
     """The server's count, less our probes, and each route are judged apart, so that a busy route hides no other.
 
-    A request that the server calls invalid, or that its caller gave up, is the caller's doing and does not count.
+    A request that the server calls invalid, or that its caller dropped early, is the caller's doing and does not count.
     """
 
     def __init__(self, pace: Pace) -> None:
@@ -93,7 +93,7 @@ class UserFailureJudge:
             self._probes.append((probe.at, failed))
 
     def add_interval(self, interval: Interval) -> None:
-        if not interval.after.requests:
+        if "server_error" not in interval.after.requests:  # Some servers count only their successes.
             return
         failed = interval.added_requests("server_error")
         total = failed + interval.added_requests("ok")
@@ -105,11 +105,14 @@ class UserFailureJudge:
 
     def add_users(self, users: UsersCounted) -> None:
         for route, outcomes in users.outcomes.items():
+            failed = {outcome: count for outcome, count in outcomes.items() if outcome in _ERRORS}
+            total = sum(failed.values()) + outcomes.get("ok", 0)
+            if not total:
+                continue
             key = (users.source, route)
             if key not in self._by_route:
                 self._by_route[key] = _Outcomes(self._pace, f"on {route}, as seen by the {users.source}")
-            failed = {outcome: count for outcome, count in outcomes.items() if outcome in _ERRORS}
-            self._by_route[key].add(users.at, failed, sum(failed.values()) + outcomes.get("ok", 0))
+            self._by_route[key].add(users.at, failed, total)
 
     def _lasting(self, failing: Failing) -> bool:
         if self.since is not None:
@@ -135,11 +138,15 @@ class UserFailureJudge:
     def _without_failures(self, now: float, has_server_count: bool) -> Finding:
         """Spans show few of a server's failures, so they cannot say that all is well."""
         oldest = now - _LONGEST_WINDOW_MINUTES * self._pace.minute
-        if any(source == "tap" and outcomes.latest >= oldest for (source, _), outcomes in self._by_route.items()):
+        has_tap = any(source == "tap" and route.latest >= oldest for (source, _), route in self._by_route.items())
+        if not (has_tap or has_server_count):
+            return unknown("the server's counts of failed requests cannot be read, and a tap has seen no reply")
+        if (failing := self.failing) and failing.ratio >= _FAILING_USERS:
+            share = f"{failing.failed} of the last {failing.total} users' requests"
+            return fine(f"{share} failed as {failing.outcome}, but only briefly so far.")
+        if has_tap:
             return fine("Users' requests succeed on every route of the tap, or have failed only briefly.")
-        if has_server_count:
-            return fine("Users' requests succeed, by the server's own count.")
-        return unknown("the server's counts of failed requests cannot be read, and no request has passed a tap")
+        return fine("The server counts few or no failed requests. It cannot count users who gave up waiting.")
 
 
 def _describe(failing: Failing, where: str, since: float) -> str:

@@ -35,6 +35,7 @@ class Recorder:
         self._times: list[float] = []
         self._batch_size = 1
         self._ended_at = 0.0
+        self._has_body = False
 
     @property
     def status(self) -> int | None:
@@ -47,6 +48,16 @@ class Recorder:
     @property
     def awaits_first_token(self) -> bool:
         return not self.decoder.token_times
+
+    @property
+    def mode(self) -> str:
+        """This is how the reply is framed, or else how it was asked for."""
+        return "stream" if self._reader.streamed else self._format.mode
+
+    @property
+    def shows_its_tokens(self) -> bool:
+        """After `on_pieces`, this is true if no token can have passed without the decoder's noting its time."""
+        return not self.failure and (self._reader.streamed or not self._has_body)
 
     @property
     def text(self) -> str:
@@ -74,6 +85,7 @@ class Recorder:
     def on_pieces(self, pieces: list[bytes], times: list[float]) -> None:
         """Take a batch that another process has gathered, in place of `on_body`."""
         self._pieces, self._times = pieces, times
+        self._has_body = self._has_body or any(map(bytes.strip, pieces))  # Blank lines only keep a connection alive.
         self.arrived_at = max(times, default=self.arrived_at)
         self._decode_waiting_pieces()
 

@@ -18,7 +18,7 @@ from collector.measure.traced import joined, record_of
 
 WAIT_FOR_SPAN = 12.0  # Exporters send a batch every five seconds, so this allows for one that is missed.
 _WAIT_FOR_REQUEST = 1.0  # A span can overtake the relay's report of its request.
-_RESULTS = ("joined", "alone", "missing", "late", "unjoinable")
+_RESULTS = ("joined", "alone", "missing", "unsampled", "late", "unjoinable")
 _MOST_WAITING = 20_000
 _MOST_REMEMBERED = 50_000  # The span of a request that is among this many latest never counts as another request.
 _CLOCK_SKEW = 1.0
@@ -31,6 +31,7 @@ class _Waiting:
     request: Request
     parent_id: str | None  # This is None if no other request has the same trace id.
     is_settled: bool = False  # It waits only to be recognised, because it has no trace id to be remembered by.
+    is_sampled: bool = True
 
 
 def _outside(record: Record, traced: TracedRequest) -> float:
@@ -54,7 +55,8 @@ class SpanJoin:
         self._requests: Holding[str | None, _Waiting] = Holding(WAIT_FOR_SPAN, _MOST_WAITING)
         self._spans: Holding[str, TracedRequest] = Holding(_WAIT_FOR_REQUEST, _MOST_WAITING)
         self._open_parents: dict[str, list[str | None]] = {}  # These requests are still passing through the tap.
-        self._remembered: OrderedDict[str, None] = OrderedDict()
+        self._remembered: OrderedDict[str, bool] = OrderedDict()  # This says whether each trace is sampled.
+        self._traces_everything = False  # The server has sent a span that its caller had not asked for.
         self._has_tap = False
 
     @property
@@ -68,32 +70,40 @@ class SpanJoin:
         if trace_id:
             self._open_parents.setdefault(trace_id, []).append(parent_id)
 
-    def add_request(self, request: Request, parent_id: str | None, now: float, joinable: bool = True) -> None:
+    def add_request(
+        self, request: Request, parent_id: str | None, now: float, joinable: bool = True, is_sampled: bool = True
+    ) -> None:
         trace_id = request.record.trace_id
         if trace_id and request.source == "tap":
-            self._remember(trace_id, parent_id)
+            self._remember(trace_id, parent_id, is_sampled)
         if request.record.outcome != "ok" or not joinable:
             self.settle(request)
             if trace_id is None:
                 self._requests.add(None, _Waiting(request, None, is_settled=True), now)
             return
-        self._requests.add(trace_id, _Waiting(request, parent_id), now)
+        if trace_id and not (is_sampled or self._traces_everything or self._spans.under(trace_id)):
+            self.results["unsampled"] += 1
+            self.settle(request)
+            return
+        self._requests.add(trace_id, _Waiting(request, parent_id, is_sampled=is_sampled), now)
         for traced in self._spans.under(trace_id) if trace_id else ():
             if self._join(traced):
                 self._spans.remove(traced.trace_id, traced)
 
-    def _remember(self, trace_id: str, parent_id: str | None) -> None:
+    def _remember(self, trace_id: str, parent_id: str | None, is_sampled: bool) -> None:
         parents = self._open_parents.pop(trace_id, [])
         if parent_id in parents:
             parents.remove(parent_id)
         if parents:
             self._open_parents[trace_id] = parents
-        self._remembered[trace_id] = None
+        self._remembered[trace_id] = is_sampled
         self._remembered.move_to_end(trace_id)
         if len(self._remembered) > _MOST_REMEMBERED:
             self._remembered.popitem(last=False)
 
     def add_span(self, traced: TracedRequest, now: float) -> None:
+        if self._remembered.get(traced.trace_id) is False:
+            self._traces_everything = True
         if not self._join(traced):
             self._spans.add(traced.trace_id, traced, now)
 
@@ -124,7 +134,8 @@ class SpanJoin:
             self._end_wait_of(traced, now)
         for waiting in self._requests.take_due(now):
             if not waiting.is_settled:
-                self.results["missing"] += 1
+                self.results["missing" if waiting.is_sampled else "unsampled"] += 1
+                self._traces_everything &= waiting.is_sampled
                 self.settle(waiting.request)
 
     def _end_wait_of(self, traced: TracedRequest, now: float) -> None:

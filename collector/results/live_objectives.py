@@ -19,7 +19,7 @@ _SERVER_HISTOGRAMS = {
 }
 # A source is silent after this long without an event. A few users must not be drowned by probes in between.
 _SECONDS_TO_SILENCE = {"users": 3600.0, "server": 120.0, "probes": 0.0}
-_FARTHEST_BOUND = 1.5  # A server's bucket bound stands in for a limit that it exceeds by this factor at most.
+_FARTHEST_BOUND = 1.1  # A server's bucket bound stands in for a limit that it exceeds by this factor at most.
 
 
 def _judge_request(objective: Objective, request: Request) -> list[bool]:
@@ -38,10 +38,15 @@ def _judge_request(objective: Objective, request: Request) -> list[bool]:
 
 
 def _value_despite(objective: Objective, record: Record) -> float | None:
-    """A request that failed or was given up still counts against a limit that it had already waited past."""
+    """A request that failed or was given up still counts against a limit that it had already waited past.
+
+    One that timed out never got what it waited for, so it misses any limit.
+    """
     if objective.metric == "ttft" and record.ttft_seconds is not None:
         return record.ttft_seconds
     is_waited_for = objective.metric == "latency" or (objective.metric == "ttft" and record.mode == "stream")
+    if is_waited_for and record.outcome == "timeout":
+        return math.inf
     has_waited_too_long = is_waited_for and record.outcome != "unknown" and record.duration_seconds > objective.limit
     return record.duration_seconds if has_waited_too_long else None
 
@@ -54,13 +59,16 @@ class ObjectiveCounter:
         self._source: str | None = None
         self._silent_at = -math.inf
         self._limit = objective.limit
+        self._counted_at = -math.inf
+        self._tapped_at = -math.inf
+        self.advice: str | None = None  # This says why the server's histogram cannot be used.
         self._good = dict.fromkeys(OBJECTIVE_SOURCES, 0.0)
         self._events = dict.fromkeys(OBJECTIVE_SOURCES, 0.0)
 
     def _count(self, source: str, good: float, events: float, limit: float, now: float) -> None:
         is_lesser = OBJECTIVE_SOURCES.index(source) > OBJECTIVE_SOURCES.index(self._source or source)
         if events and not (is_lesser and now < self._silent_at):
-            self._source, self._limit = source, limit
+            self._source, self._limit, self._counted_at = source, limit, now
             self._silent_at = now + _SECONDS_TO_SILENCE[source]
             self._events[source] += events
             self._good[source] += good
@@ -70,8 +78,23 @@ class ObjectiveCounter:
         if self._source is None and request.source == "probe" and request.record.outcome != "ok":
             return
         if verdicts := _judge_request(self.objective, request):
+            if request.source == "tap":
+                self._tapped_at = now
+            elif request.source == "probe" and self._shows_a_hang(request.record, now):
+                self._end_unless_tapped()
             source = "probes" if request.source == "probe" else "users"
             self._count(source, sum(verdicts), len(verdicts), self.objective.limit, now)
+
+    def _shows_a_hang(self, probe: Record, now: float) -> bool:
+        """The server's counts and spans show only what ends, so in a hang they fall silent and the probes take over."""
+        return probe.outcome == "timeout" and self._counted_at <= now - probe.duration_seconds / 2
+
+    def _end_unless_tapped(self) -> None:
+        self._silent_at = min(self._silent_at, self._tapped_at + _SECONDS_TO_SILENCE["users"])
+
+    def lose_spans(self) -> None:
+        if self._source == "users":
+            self._end_unless_tapped()
 
     def lose_server(self) -> None:
         """A server that is down counts none of its failures, so the probes take over at once."""
@@ -95,7 +118,14 @@ class ObjectiveCounter:
         index = bisect.bisect_left(added.buckets, (limit, -1))
         if index < len(added.buckets) and added.buckets[index][0] <= _FARTHEST_BOUND * limit:
             bound, good = added.buckets[index]
+            self.advice = None
             self._count("server", min(max(good, 0), added.count), added.count, bound, now)
+        elif added.buckets:
+            nearest = " or ".join(f"{bound:g}s" for bound, _ in added.buckets[max(index - 1, 0) : index + 1])
+            self.advice = (
+                f"{self.objective.text} is judged by probes alone, because the server has no bucket at that limit; "
+                f"choose {nearest}, or give --tap."
+            )
 
     def status(self) -> ObjectiveStatus:
         good = self._good.copy()  # Another thread may count meanwhile, and the good must never exceed the events.
@@ -131,6 +161,15 @@ class LiveObjectives:
                 counter.lose_server()
             elif before and before.totals() and not snapshot.fell_since(before):
                 counter.add_scrapes(before, snapshot, now)
+
+    def lose_spans(self) -> None:
+        """The spans show only some of the users, so they give way to the next source at once."""
+        for counter in self._counters.values():
+            counter.lose_spans()
+
+    def advice(self) -> str:
+        counters = self._counters.values()
+        return " ".join(each.advice for each in counters if each.advice and each.status().source != "users")
 
     def statuses(self) -> tuple[ObjectiveStatus, ...]:
         return tuple(counter.status() for counter in self._counters.values())

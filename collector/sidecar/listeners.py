@@ -116,6 +116,11 @@ class Listeners:
         self._tasks.add(task)
         return listener
 
+    def follow_detection(self, watcher: Watcher) -> None:
+        for listener in self._running.values():
+            if listener.is_following(watcher) and isinstance(listener.source, Tap):
+                listener.source.follow_detection()
+
     def status_of(self, watcher: Watcher) -> TargetStatus:
         """Return a target's status, with that of its listeners. Any thread may call this."""
         running = self._running

@@ -15,7 +15,7 @@ from collector.base.threads import Threads
 from collector.config.options import default
 from collector.config.settings import TargetConfig
 from collector.data.fleet import FleetStatus
-from collector.data.observation import Observation
+from collector.data.observation import Observation, ServerDetected
 from collector.data.status import TargetStatus
 from collector.health.detector import DetectorState
 from collector.sidecar.failures import Failures
@@ -73,6 +73,8 @@ class Supervisor:
         """The tap of a target that a reload has removed may still be draining."""
         if watcher := self._watchers.get(observation.target):
             watcher.observe(observation)
+            if isinstance(observation, ServerDetected):
+                self._listeners.follow_detection(watcher)
 
     def keep_state_in(self, state_dir: StateDir) -> None:
         """Resume from what the folder holds, and keep it up to date. This reads files, so it comes before `run`."""

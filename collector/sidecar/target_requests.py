@@ -17,8 +17,10 @@ from collector.data.observation import (
     UserRequestOpened,
     UsersCounted,
 )
-from collector.data.request import UNKNOWN_ROUTE, Request
+from collector.data.request import PROBE_TRACE_PREFIX, UNKNOWN_ROUTE, Request
+from collector.data.snapshot import Snapshot
 from collector.health.pace import Pace
+from collector.measure.span_coverage import SpanCoverage
 from collector.measure.span_join import SpanJoin
 from collector.results.live_objectives import LiveObjectives
 
@@ -26,6 +28,10 @@ _COUNTS_IN_A_MINUTE = 12
 _NO_SPANS_AFTER = 10
 _LOST_IDS = "the server's spans lack our trace ids, so they cannot be joined; does something drop `traceparent`?"
 _NO_SPANS = "no span of our requests has arrived; check the server's OTLP endpoint"
+_FEW_SPANS = (
+    "The spans show only {:.0%} of the server's requests, so users' counts are too low and objectives do not use them. "
+    "If callers sample their traces, start the server with OTEL_TRACES_SAMPLER=always_on."
+)
 
 
 class TargetRequests:
@@ -38,6 +44,7 @@ class TargetRequests:
         self._faults = faults
         self._count_every = pace.minute / _COUNTS_IN_A_MINUTE
         self.join = SpanJoin(target.name, self._settle) if target.spans else None
+        self.coverage = SpanCoverage()
         self.objectives = LiveObjectives(target.slo)
         self._outcomes: defaultdict[str, defaultdict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
         self._counted_at = perf_counter()
@@ -47,37 +54,58 @@ class TargetRequests:
         if self.join and predecessor.join:
             self.join, predecessor.join = predecessor.join, None
             self.join.settle = self._settle
+            self.coverage = predecessor.coverage
         predecessor.flush()
         self.objectives = LiveObjectives(self._target.slo, predecessor.objectives)
 
     def observe(self, observation: Observation) -> None:
         match observation:
             case ProbeFinished():
+                self.coverage.seen["probes"] += observation.record.outcome == "ok"
                 self._add(Request("probe", observation.record, probe=observation.probe), None)
             case UserRequestEnded():
                 self._count(observation.request)
-                self._add(observation.request, observation.parent_id, not observation.has_several_generations)
+                joinable = not observation.has_several_generations
+                self._add(observation.request, observation.parent_id, joinable, observation.is_sampled)
             case UserRequestOpened() if self.join:
                 self.join.expect(observation.trace_id, observation.parent_id)
-            case RequestTraced() if self.join:
-                self.join.add_span(observation.traced, perf_counter())
-            case ScrapeFinished() if self._target.slo:
-                self.objectives.add_snapshot(observation.scrape.snapshot, perf_counter())
+            case RequestTraced(traced=traced) if self.join:
+                is_good_probe = traced.outcome == "ok" and traced.trace_id.startswith(PROBE_TRACE_PREFIX)
+                self.coverage.seen["probe_spans"] += is_good_probe
+                self.join.add_span(traced, perf_counter())
+            case ScrapeFinished():
+                self._add_snapshot(observation.scrape.snapshot)
 
-    def _add(self, request: Request, parent_id: str | None, joinable: bool = True) -> None:
+    def _add_snapshot(self, snapshot: Snapshot | None) -> None:
         if self.join:
-            self.join.add_request(request, parent_id, perf_counter(), joinable)
+            self.coverage.add_snapshot(snapshot, perf_counter())
+            if self.coverage.is_partial:
+                self.objectives.lose_spans()
+        if self._target.slo:
+            self.objectives.add_snapshot(snapshot, perf_counter())
+
+    def _add(self, request: Request, parent_id: str | None, joinable: bool = True, is_sampled: bool = True) -> None:
+        if self.join:
+            self.join.add_request(request, parent_id, perf_counter(), joinable, is_sampled)
         else:
             self._settle(request)
 
     def _settle(self, request: Request) -> None:
         if request.source == "spans":
             self._count(request)
-        self.objectives.add_request(request, perf_counter())
+        if not (request.source == "spans" and self.coverage.is_partial):
+            self.objectives.add_request(request, perf_counter())
         self.emit(RequestSettled(self._target.name, request))
 
     def _count(self, request: Request) -> None:
         self._outcomes[request.source][request.route or UNKNOWN_ROUTE][request.record.outcome] += 1
+        self.coverage.seen["users"] += request.record.outcome == "ok"
+
+    def advice(self) -> dict[str, str]:
+        """Say by topic which users are not being seen, and how to see them. Any thread may call this."""
+        coverage = _FEW_SPANS.format(self.coverage.ratio or 0) if self.coverage.is_partial else ""
+        found = {"span_coverage": coverage, "objectives": self.objectives.advice()}
+        return {topic: text for topic, text in found.items() if text}
 
     def tick(self) -> None:
         now = perf_counter()
@@ -86,6 +114,11 @@ class TargetRequests:
             self._log_join(self.join)
         if now - self._counted_at >= self._count_every:
             self._emit_counts(now)
+            self._log_advice()
+
+    def _log_advice(self) -> None:
+        for topic, text in self.advice().items():
+            self._faults.report(topic, "blind", text)
 
     def flush(self) -> None:
         """Wait for nothing any more."""

@@ -105,22 +105,23 @@ class Watcher:
 
     def status(self, tap: TapStatus | None = None, spans: SpansStatus | None = None) -> TargetStatus:
         """The arguments describe the target's listeners. Any thread may call this."""
-        join = self.requests.join
         held = self._gated if self._gate.is_holding else ()
+        if spans and (join := self.requests.join):
+            spans = structs.replace(spans, results=dict(join.results), coverage=self.requests.coverage.ratio)
         status = structs.replace(
             self.target.status(),
             probes=tuple(probe for probe in self._schedule.values() if probe.name not in held),
             health=self.health.latest,
             overdue_probe_seconds=self._prober.overdue_seconds(),
             tap=tap,
-            spans=structs.replace(spans, results=dict(join.results)) if spans and join else None,
+            spans=spans if self.requests.join else None,
             objectives=self.requests.objectives.statuses(),
         )
         profile = profile_of(self.target.server.kind)
         lacking = advice.about_target(status, profile, self.config.target.scraping, self._prober.advice)
         if held:
             lacking["probes"] = f"Probes without an interval: {HELD}."
-        return structs.replace(status, advice=lacking)
+        return structs.replace(status, advice=lacking | self.requests.advice())
 
     async def close(self) -> None:
         await self._prober.close()

@@ -1,34 +1,47 @@
 """The source that measures users' requests. The relay passes them on, and this decodes what it reports."""
 
 import asyncio
+import ipaddress
 import socket
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 
+from msgspec import structs
+
 from collector.base import limits
 from collector.base.logs import FaultLog, log
 from collector.base.redact import excerpt
+from collector.config.address import Address
 from collector.config.settings import TargetConfig
 from collector.data.observation import Sink, UserRequestEnded, UserRequestOpened
 from collector.data.prompt import Prompt
 from collector.data.request import Request
 from collector.data.status import TapStatus
 from collector.measure.observed_target import ObservedTarget
+from collector.measure.patience import Patience
 from collector.measure.recorder import Recorder
 from collector.measure.request_facts import RequestFacts
-from collector.measure.tapped import conclude, tapped_record
+from collector.measure.tapped import conclude, delivered_counts, has_waited_in_vain, tapped_record
 from collector.measure.token_counts import TokenCounts, complete_counts
 from collector.measure.tokenizing import NotTokenized, tokenize_aside
 from collector.servers.user_routes import UserRoutes
 from collector.sources.child import ChildProcess
-from collector.sources.relay.messages import Ending, Opened, Progress, RelaySettings, Report
+from collector.sources.relay.messages import Ending, Opened, Progress, RelaySettings, Report, TurnedAway
 from collector.workload.tokenizer import Tokenizer, load_tokenizer
 
 _MOST_TO_TOKENIZE = 256  # With more replies than this waiting for the tokenizer, the next gets no count.
 _LONGEST_COUNT = 30.0
 _UNSEEN_PROMPT = Prompt(body={})
+_KINDS_THAT_CHECK_HOST = ("ollama",)  # While they listen on loopback, they refuse a `Host` that is not local.
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 @dataclass
@@ -49,6 +62,10 @@ class Tap:
         self._open: dict[int, _OpenRequest] = {}
         self._tokenizing: set[asyncio.Task[None]] = set()
         self._unmeasured = 0
+        self._turned_away = 0
+        self._patience = Patience()
+        self._checks_host_at: Address | None = None  # This outlasts a reload, after which the kind is found anew.
+        self._is_exposed = not _is_loopback(listener.getsockname()[0])
 
     def follow(self, target: ObservedTarget, config: TargetConfig) -> None:
         settings, address = config.target, config.target.url
@@ -56,22 +73,37 @@ class Tap:
         self._faults = FaultLog(target.name)
         self._routes = UserRoutes(address, config.probes[0].request)
         self._tokenizer = load_tokenizer(settings.tokenizer) if settings.tokenizer else None  # It is loaded already.
-        self._relay.tell(
-            RelaySettings(
-                host=address.host,
-                port=address.port,
-                tls=address.scheme == "https",
-                ca_file=settings.ca_file,
-                insecure=settings.insecure,
-                measured_paths=self._routes.measured_paths,
-                tenant_header=settings.tenant_header and settings.tenant_header.lower(),
-                adds_traceparent=settings.spans is not None,
-            )
+        self._settings = RelaySettings(
+            host=address.host,
+            port=address.port,
+            tls=address.scheme == "https",
+            ca_file=settings.ca_file,
+            insecure=settings.insecure,
+            measured_paths=self._routes.measured_paths,
+            tenant_header=settings.tenant_header and settings.tenant_header.lower(),
+            adds_traceparent=settings.spans is not None,
         )
+        self._address = address
+        self._tell_relay()
         log.info("%s: tap on http://%s", target.name, self._relay.address)
 
+    def follow_detection(self) -> None:
+        self._checks_host_at = self._address if self._target.server.kind in _KINDS_THAT_CHECK_HOST else None
+        self._tell_relay()
+
+    def _tell_relay(self) -> None:
+        """A server checks `Host` against web pages that rebind their name to loopback, and only while it listens there.
+
+        So that check stays behind a tap on loopback. Behind any other, users call it by whatever name leads to the tap.
+        """
+        checks_host = self._checks_host_at == self._address and _is_loopback(self._address.host)
+        host_header = f"localhost:{self._address.port}" if checks_host and self._is_exposed else None
+        self._relay.tell(structs.replace(self._settings, host_header=host_header))
+
     def status(self) -> TapStatus:
-        return TapStatus(self._relay.address, len(self._open), self._unmeasured, self._relay.restarts)
+        return TapStatus(
+            self._relay.address, len(self._open), self._unmeasured, self._relay.restarts, self._turned_away
+        )
 
     def stop(self, seconds: float) -> None:
         """Refuse new connections. `run` returns when the open requests have ended, or after `seconds`."""
@@ -94,6 +126,9 @@ class Tap:
                 self._emit(UserRequestOpened(self._target.name, report.trace_id, report.parent_id))
             elif isinstance(report, Progress):
                 self._add_progress(report)
+            elif isinstance(report, TurnedAway):
+                self._turned_away += 1
+                self._faults.report("tap", "turned_away", f"users get a 503: {report.cause}")
             else:
                 self._unmeasured += report.count
         except Exception as error:
@@ -122,25 +157,34 @@ class Tap:
     def _finish(self, request: _OpenRequest, recorder: Recorder, progress: Progress, ending: Ending) -> None:
         if ending == "complete":
             recorder.arrived_at = progress.ended_at
-        conclude(recorder, ending, progress.ended_at, progress.cause)
+        gave_up = ending == "hang_up" and self._has_given_up(request.route, recorder, progress)
+        conclude(recorder, "gave_up" if gave_up else ending, progress.ended_at, progress.cause)
         if not recorder.decoder.is_generation:
             return
         if ending == "unreachable":
-            self._faults.report("tap", "unreachable", f"users get a 502: {recorder.failure}")
+            self._faults.report("tap", "unreachable", f"users get no reply: {recorder.failure}")
         elif recorder.failure is None:
             self._faults.clear("tap")
-        lacks_count = recorder.failure is None and recorder.reported_counts().output_tokens is None
+        counts = delivered_counts(recorder)
+        lacks_count = counts.output_tokens is None and (recorder.failure is None or not recorder.awaits_first_token)
         if lacks_count and self._tokenizer and len(self._tokenizing) < _MOST_TO_TOKENIZE:
             task = asyncio.create_task(self._count_and_emit(request, recorder, progress, self._tokenizer))
             self._tokenizing.add(task)
             task.add_done_callback(self._tokenizing.discard)
         else:
-            self._emit_request(request, recorder, progress, None)
+            self._emit_request(request, recorder, progress, counts)
+
+    def _has_given_up(self, route: str, recorder: Recorder, progress: Progress) -> bool:
+        """A user who was still sending, or who held the reply back, was not waiting for the server."""
+        if progress.waits_since is None or progress.held_seconds:
+            return False
+        patience = self._patience.seconds(route, recorder.mode)
+        return has_waited_in_vain(recorder, progress.waits_since, progress.ended_at, patience)
 
     async def _count_and_emit(
         self, request: _OpenRequest, recorder: Recorder, progress: Progress, tokenizer: Tokenizer
     ) -> None:
-        counts = recorder.reported_counts()
+        counts = delivered_counts(recorder)
         count = partial(complete_counts, counts, tokenizer, recorder.decoder, _UNSEEN_PROMPT, False)
         try:
             with suppress(NotTokenized):  # The request is still counted, with the tokens that the server reported.
@@ -148,9 +192,7 @@ class Tap:
         finally:
             self._emit_request(request, recorder, progress, counts)
 
-    def _emit_request(
-        self, request: _OpenRequest, recorder: Recorder, progress: Progress, counts: TokenCounts | None
-    ) -> None:
+    def _emit_request(self, request: _OpenRequest, recorder: Recorder, progress: Progress, counts: TokenCounts) -> None:
         opened, name = request.opened, self._target.name
         facts = RequestFacts(
             start=opened.start,
@@ -161,4 +203,5 @@ class Tap:
         )
         tenant = excerpt(opened.tenant or "", limits.TENANT_CHARS) or None
         ended = Request("tap", tapped_record(recorder, facts, counts), route=request.route, tenant=tenant)
-        self._emit(UserRequestEnded(name, ended, opened.parent_id, recorder.decoder.several_choices))
+        self._patience.learn(request.route, ended.record)
+        self._emit(UserRequestEnded(name, ended, opened.parent_id, recorder.decoder.several_choices, opened.is_sampled))

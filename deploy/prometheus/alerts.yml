@@ -439,6 +439,22 @@ groups:
             #servermetricsunavailable
           dashboard: *detail
 
+      - alert: TapTurnsUsersAway
+        expr: increase(tokenpulse_tap_turned_away_requests_total[2m]) > 0
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: The tap turns users away
+          description: >-
+            The tap at {{ $labels.instance }} cannot open connections to {{ $labels.target }}, so users get a 503.
+            The shortage is the sidecar's, and its log names it.
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #tapturnsusersaway
+          dashboard: *overview
+
       - alert: DiscoveryFailing
         expr: |
           avg_over_time(tokenpulse_discovery_success[2m]) < 0.5

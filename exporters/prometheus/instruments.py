@@ -22,10 +22,10 @@ class RequestInstruments:
     def __init__(self, prefix: str, whose: str) -> None:
         self.requests = Family(f"{prefix}requests", "counter", f"{whose.capitalize()} requests, by outcome.")
         self._input_tokens = Family(
-            f"{prefix}input_tokens", "counter", f"Prompt tokens of {whose} successful requests."
+            f"{prefix}input_tokens", "counter", f"Prompt tokens of {whose} requests that got an answer."
         )
         self._output_tokens = Family(
-            f"{prefix}output_tokens", "counter", f"Generated tokens of {whose} successful requests."
+            f"{prefix}output_tokens", "counter", f"Generated tokens that {whose} requests got."
         )
         self._busy_seconds = Family(
             f"{prefix}request_busy_seconds", "counter", f"Time that {whose} requests were in flight."
@@ -50,7 +50,7 @@ class RequestInstruments:
         """Count a request with its tokens. This comes last, so a page that shows the request shows all about it."""
         tally.add(self._busy_seconds, record.duration_seconds)
         for family, tokens in ((self._input_tokens, record.input_tokens), (self._output_tokens, record.output_tokens)):
-            if tokens is not None and record.outcome == "ok":
+            if tokens is not None:
                 tally.add(family, tokens)
         tally.add(self.requests, outcome=record.outcome)
 

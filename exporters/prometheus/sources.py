@@ -10,12 +10,15 @@ def tap_series(tap: TapStatus, target: dict[str, str]) -> Iterator[Series]:
     yield gauge("tap_open_requests", "Measured requests that are passing the tap.", tap.open_requests, target)
     yield counter("tap_unmeasured_requests", "Requests passed on without being followed.", tap.unmeasured, target)
     yield counter("tap_restarts", "Times that the tap's process was started again.", tap.restarts, target)
+    yield counter("tap_turned_away_requests", "Requests that the tap lacked the means for.", tap.turned_away, target)
 
 
 def span_series(spans: SpansStatus, target: dict[str, str]) -> Iterator[Series]:
     for result, count in spans.results.items():
         help_text = "Requests by what came of joining them to the server's spans."
         yield counter("traced_requests", help_text, count, {**target, "result": result})
+    if spans.coverage is not None:
+        yield gauge("span_coverage_ratio", "Share of the server's requests that were seen.", spans.coverage, target)
     for reason, count in spans.refusals.items():
         help_text = "Exports of spans that were refused."
         yield counter("span_batches_refused", help_text, count, {**target, "reason": reason})

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from collector.data.record import OUTCOMES, Record
 from collector.data.request import UNKNOWN_ROUTE, Request
 from exporters.prometheus.instruments import RequestInstruments
@@ -35,6 +37,8 @@ def _observe(tally: Tally, record: Record) -> None:
         _COMMON.observe_first_token(tally, record)
     if record.outcome == "ok" and record.output_tokens is None:
         tally.add(_UNCOUNTED)
+        if record.chunk_gaps_us is not None:  # Each chunk held at least one token, so the total lacks only the rest.
+            record = structs.replace(record, output_tokens=len(record.chunk_gaps_us) + 1)
     _COMMON.count(tally, record)
 
 

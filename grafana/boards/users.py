@@ -28,6 +28,7 @@ _NO_TOKENS = "No tokens counted yet. This needs --tap or --spans, and replies th
 _NO_OBJECTIVE = "No objective has events yet. Set one with --slo 'ttft.p99<500ms'"
 _SERVERS_FAULT = "server_error|truncated|unreachable|timeout|overloaded"
 
+_NEARLY_ALL = 0.8  # Below this, the sidecar too says that the spans are a sample.
 _HAS_TAP = series("tap_open_requests")
 _HAS_SPANS = present_rate(series("traced_requests_total"), NOW_WINDOW)
 
@@ -38,9 +39,16 @@ def _rate(name: str, *matchers: str, window: str = CHART_WINDOW) -> str:
 
 
 def _failed_share(by: str = "", window: str = CHART_WINDOW) -> str:
-    """Only requests that the server served or failed count. A hang-up or a bad request says nothing about it."""
-    judged = _rate("requests_total", f'outcome=~"ok|{_SERVERS_FAULT}"', window=window)
-    failed = _rate("requests_total", f'outcome=~"{_SERVERS_FAULT}"', window=window)
+    """Only requests that the server served or failed count. An early hang-up or a bad request says nothing about it.
+
+    Spans show few failures, and vLLM's show some as successes, so only targets with a tap have a share.
+    """
+
+    def tapped(outcomes: str) -> str:
+        rate = _rate("requests_total", f'outcome=~"{outcomes}"', window=window)
+        return f"({rate} and on (job, instance, target) {_HAS_TAP})"
+
+    judged, failed = tapped(f"ok|{_SERVERS_FAULT}"), tapped(_SERVERS_FAULT)
     return ratio(f"{failed} or 0 * {judged}", judged, by)
 
 
@@ -49,8 +57,9 @@ def _speed(by: str = "", window: str = CHART_WINDOW) -> str:
     return ratio(streams, _rate("time_per_output_token_seconds_sum", window=window), by)
 
 
-def _value_tile(title: str, description: str, unit: str, expr: str) -> Panel:
-    states = (State("None lately", NEUTRAL, f"{_HAS_TAP} or {_HAS_SPANS}"), State("Not measured", NEUTRAL, TARGETS))
+def _value_tile(title: str, description: str, unit: str, expr: str, needs_tap: bool = False) -> Panel:
+    is_measured = _HAS_TAP if needs_tap else f"{_HAS_TAP} or {_HAS_SPANS}"
+    states = (State("None lately", NEUTRAL, is_measured), State("Not measured", NEUTRAL, TARGETS))
     return tile(title, description, unit, "Unknown", f"{expr} or {first_of(states)}", states)
 
 
@@ -58,6 +67,7 @@ def _tiles() -> list[Panel]:
     sources = (
         State("Tap", NEUTRAL, _HAS_TAP),
         State("Spans", NEUTRAL, _HAS_SPANS),
+        State("Only some are seen", BLIND, f"{series('span_coverage_ratio')} < {_NEARLY_ALL}"),
         State("Off: use --tap or --spans", BLIND, f"{TARGETS} unless on () ({_HAS_TAP} or {_HAS_SPANS})"),
     )
     first_tokens = ratio(
@@ -68,7 +78,8 @@ def _tiles() -> list[Panel]:
         tile(
             "Users' requests are seen by",
             "The sources that are on for any chosen target. With --tap, requests pass through the sidecar. With "
-            "--spans, the server reports them. A target with neither is missing from this dashboard's charts.",
+            "--spans, the server reports them. A target with neither is missing from this dashboard's charts. "
+            "'Only some are seen' means that the server counts far more requests, as when callers sample their traces.",
             "none",
             NO_SIDECAR,
             each_of(sources),
@@ -84,10 +95,11 @@ def _tiles() -> list[Panel]:
         ),
         _value_tile(
             "Failing",
-            "The share of requests in the last 2 minutes that the server failed, cut off or refused as overloaded. "
-            "Hang-ups, bad requests and unknown outcomes are left out.",
+            "The share of requests in the last 2 minutes that the server failed, cut off, refused as overloaded or "
+            "left waiting. Early hang-ups, bad requests and unknown outcomes are left out. This needs --tap.",
             "percentunit",
             _failed_share(window=NOW_WINDOW),
+            needs_tap=True,
         ),
         _value_tile(
             "Mean time to first token", "The mean for users' streams in the last 2 minutes.", "s", first_tokens
@@ -197,8 +209,8 @@ def _outcomes() -> list[Panel]:
     return [
         chart(
             "Requests/s, by outcome",
-            "Red is a failure, and orange is overload or a bad request. Grey is a user who hung up, or an outcome that "
-            "could not be read. Hang-ups rise when users tire of waiting.",
+            "Red is a failure, and orange is overload or a bad request. Grey is a user who hung up early, or an "
+            "outcome that could not be read. A user who gave up after a long wait for nothing is a `timeout`.",
             "reqps",
             _NO_REQUESTS,
             *charts.outcomes(lambda matcher: _rate("requests_total", matcher)),
@@ -208,7 +220,7 @@ def _outcomes() -> list[Panel]:
             "The share of requests that the server failed, cut off or refused as overloaded. One route can fail while "
             "probes of another pass.",
             "percentunit",
-            _NO_REQUESTS,
+            "No user's request has passed a tap yet. This needs --tap, because spans show few failures",
             Line(_failed_share("route"), "{{route}}"),
             top=0.05,
         ),
@@ -240,7 +252,7 @@ def _load() -> list[Panel]:
         ),
         _by_tenant(
             "Output tokens/s, by tenant",
-            "Tokens are counted when their request ends. Requests without a count are missing.",
+            "Tokens are counted when their request ends. A stream without a count adds one for each chunk.",
             "short",
             _NO_TOKENS,
             "output_tokens_total",
@@ -261,13 +273,15 @@ def _blind_spots() -> list[Panel]:
             Line(f"60 * {total(_rate('uncounted_requests_total'))}", "no token count"),
             Line(f"60 * {total(_rate('timings_discarded_total'))}", "timings discarded"),
             Line(a_minute("tap_unmeasured_requests_total"), "passed on unmeasured"),
+            Line(a_minute("tap_turned_away_requests_total"), "turned away by the tap", colour=PAGE),
             Line(a_minute("tap_restarts_total"), "restarts of the tap", colour=PAGE),
             top=1,
         ),
         chart(
             "Spans: requests a minute, by how they were joined",
             "`joined` has both a span and a client's side, and `alone` has only a span. A rise in `missing` or `late`, "
-            "or a refused batch, means that the server's spans do not arrive in time.",
+            "or a refused batch, means that the server's spans do not arrive in time. `unsampled` had a caller who "
+            "asked for no span.",
             "short",
             "No spans yet. This needs --spans, and a server that sends them there",
             Line(a_minute("traced_requests_total", "result"), "{{result}}"),

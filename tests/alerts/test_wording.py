@@ -2,7 +2,19 @@
 
 import pytest
 
-from tests.alerts.pods import GONE, UNREACHABLE, Pod, condition, failing, healthy, holding, loading, phase, slow
+from tests.alerts.pods import (
+    GONE,
+    UNREACHABLE,
+    PerSecond,
+    Pod,
+    condition,
+    failing,
+    healthy,
+    holding,
+    loading,
+    phase,
+    slow,
+)
 from tests.alerts.promtool import USER_LABELS, input_series, run
 from tests.alerts.rules import ALERTS, SEVERITY, backwards, groups, with_settings_twice, with_thresholds
 from tests.alerts.stories import PEER, WELL
@@ -99,6 +111,12 @@ TEXTS = [
         "DiscoveryFailing",
         [Pod({0: {"discovery_replicas": 1030, "discovery_success": 1, "discovery_unwatched_replicas": 6}})],
         "The sidecar at a cannot follow the replicas of llm. Its log says why. Found and not watched: 6.",
+    ),
+    (
+        "TapTurnsUsersAway",
+        [Pod({0: WELL | {"tap_turned_away_requests_total": PerSecond(1)}})],
+        "The tap at a cannot open connections to llm, so users get a 503. "
+        "The shortage is the sidecar's, and its log names it.",
     ),
     ("QueueTimeHigh", [Pod({0: WELL | phase("queue", 2.5)})], "Requests to llm (a) wait 2.5s on average." + SERVER),
     ("QueueTimeHigh", [Pod({0: WELL | OPEN})], "Requests to llm (a) are always waiting." + SERVER),

@@ -154,3 +154,22 @@ def test_requests_without_a_usable_trace_id_count_once(join, settled):
     join.add_span(span("also theirs"), 1.0)
     join.advance(60.0)
     assert [(each.source, each.record.outcome) for each in settled] == [("tap", "invalid"), ("tap", "ok")]
+
+
+def test_a_span_that_the_caller_did_not_ask_for_is_neither_awaited_nor_missing(join, settled):
+    passes_tap(join, request(), "p", is_sampled=False)
+    assert len(settled) == 1
+    join.advance(60.0)
+    assert +join.results == {"unsampled": 1}
+
+
+def test_a_server_that_traces_everything_is_waited_for_until_it_stops(join, settled):
+    passes_tap(join, request("t1"), "p", is_sampled=False)
+    join.add_span(span("t1"), 1.0)
+    passes_tap(join, request("t2"), "p", 2.0, is_sampled=False)
+    join.add_span(span("t2"), 3.0)
+    passes_tap(join, request("t3"), "p", 4.0, is_sampled=False)
+    join.advance(60.0)
+    passes_tap(join, request("t4"), "p", 61.0, is_sampled=False)
+    assert [each.record.phase_source for each in settled] == [None, "spans", None, None]
+    assert join.results["missing"] == 0

@@ -78,7 +78,7 @@ def metrics():
     objective = ObjectiveStatus(rule="r", target_ratio=0.9, source="users", limit=1, good=counts, events=counts)
     rest |= {
         "tap": TapStatus("", 1, 1, 1),
-        "spans": SpansStatus("", {"busy": 1}, {"late": 1}),
+        "spans": SpansStatus("", {"busy": 1}, {"late": 1}, 1.0),
         "objectives": [objective],
     }
     views = [ServerView(Scrape(0, 1, found, None), 1, found, 1, 0, False) for found in (tgi, vllm)]

@@ -58,7 +58,7 @@ def test_what_a_request_counts_as(rule, fields, expected):
     assert counts(live) == expected
 
 
-def ttft_snapshot(fast, slow, bounds=(0.25, 0.6, 5.0)):
+def ttft_snapshot(fast, slow, bounds=(0.25, 0.54, 5.0)):
     buckets = tuple(zip(bounds, (fast, fast, fast + slow), strict=True))
     return Snapshot(histograms={"time_to_first_token": Histogram(fast + slow, 1.0, buckets)})
 
@@ -70,7 +70,7 @@ def test_a_better_source_takes_over_and_no_request_counts_twice():
     live.add_snapshot(ttft_snapshot(100, 100), 0)
     live.add_snapshot(ttft_snapshot(109, 101), 0)
     live.add_request(request("probe", ttft_seconds=0.1), 0)
-    assert (live.statuses()[0].source, live.statuses()[0].limit) == ("server", 0.6)
+    assert (live.statuses()[0].source, live.statuses()[0].limit) == ("server", 0.54)
     live.add_request(request(ttft_seconds=0.1), 0)
     live.add_snapshot(ttft_snapshot(200, 200), 0)
     assert (live.statuses()[0].source, live.statuses()[0].limit) == ("users", 0.5)
@@ -127,3 +127,27 @@ def test_users_give_way_only_after_an_hour_of_silence():
     for now in (1800, 3700):
         live.add_request(request("probe"), now)
     assert counts(live, "probes") == (1, 1)
+
+
+@pytest.mark.parametrize(("bound", "source"), [(0.5, "server"), (0.55, "server"), (0.56, None), (0.75, None)])
+def test_nothing_over_a_tenth_past_the_limit_counts_as_good(bound, source):
+    live = objectives("ttft.p99<500ms")
+    for fast in (1, 2):
+        live.add_snapshot(ttft_snapshot(fast, 0, bounds=(0.25, bound, 5.0)), 0)
+    assert live.statuses()[0].source == source
+    assert (f"choose 0.25s or {bound}s" in live.advice()) == (source is None)
+
+
+@pytest.mark.parametrize("rule", ["errors<1%", "ttft.p99<20s", "latency.p99<60s"])
+def test_a_user_who_waited_in_vain_misses_any_limit(rule):
+    live = objectives(rule)
+    live.add_request(request(outcome="timeout", duration_seconds=10), 0)
+    assert counts(live) == (0, 1)
+
+
+@pytest.mark.parametrize(("source", "last_at", "events"), [("spans", 0, 1), ("spans", 29, 0), ("tap", 0, 0)])
+def test_probes_take_over_from_a_source_that_cannot_show_a_hang(source, last_at, events):
+    live = objectives("ttft.p99<500ms")
+    live.add_request(request(source, ttft_seconds=0.1), last_at)
+    live.add_request(request("probe", outcome="timeout", duration_seconds=30), 30)
+    assert counts(live, "probes") == (0, events)

@@ -10,6 +10,8 @@ import uuid
 
 import pytest
 
+from collector.sources.relay.messages import RelaySettings
+from collector.sources.relay.requests import RequestScanner
 from tests.support import mock
 from tests.support.mock import CLOSE, END, RESET, Mock, chunk, completion, delta, event, head, reply, sse, usage
 from tests.support.programs import free_port, wait_for
@@ -82,10 +84,10 @@ REPLIES = {
     "a refusal that quotes the prompt": (reply({"error": f"bad input {MARKER}"}, 400), "invalid", None),
     "a rejected key": (reply({"error": f"no such key {MARKER}"}, 401), "unauthorized", None),
     "a 429": (reply("", 429), "overloaded", None),
-    "an error event": (sse(delta(MARKER), {"error": {"message": MARKER}}), "server_error", None),
-    "no finish reason": (sse(delta(MARKER)), "truncated", None),
+    "an error event": (sse(delta(MARKER), {"error": {"message": MARKER}}), "server_error", 1),
+    "no finish reason": (sse(delta(MARKER)), "truncated", 1),
     "another API's stream": (reply({"response": "a", "done": True}, kind="application/x-ndjson"), "unknown", None),
-    "a cut": ([*sse(delta(MARKER))[:-1], 0.2, CLOSE], "truncated", None),
+    "a cut": ([*sse(delta(MARKER))[:-1], 0.2, CLOSE], "truncated", 1),
 }
 
 
@@ -99,6 +101,14 @@ def test_a_reply_passes_unchanged_and_gets_its_outcome(rig, tenant, case):
     assert record["output_tokens"] == tokens
     assert record["route"] == CHAT
     assert MARKER not in json.dumps(record) + rig.log + rig.page().text
+
+
+def test_a_stream_without_usage_adds_its_chunks_to_the_total_and_is_marked(tmp_path):
+    with Mock() as server, tapped(tmp_path, server.url) as running:
+        server.post = script = sse(*GOOD[:3], "[DONE]")
+        exchange(running.tap, post(), script)
+        page = running.until(lambda page: page("user_requests_total"))
+    assert (page("user_output_tokens_total"), page("user_uncounted_requests_total")) == (2, 1)
 
 
 def test_times_are_those_of_the_stream(rig, tenant):
@@ -303,25 +313,71 @@ def test_a_slow_reader_holds_the_server_back_and_its_timings_are_left_out(raw):
     assert page("user_time_per_output_token_seconds_count") is None
 
 
-def test_a_request_that_crosses_the_servers_close_is_sent_again_once(rig):
-    script = sse(*GOOD)
-    rig.server.post = lambda request: CLOSE if request.earlier_on_connection else script
-    with connect(rig.tap) as connection:
-        for _ in range(3):
-            connection.sendall(post())
-            assert read(connection, len(bytes_of(script))) == bytes_of(script)
-        rig.server.post, before = CLOSE, len(rig.server.posts)
-        connection.sendall(post())
-        assert read(connection).startswith(b"HTTP/1.1 502 ")
-    assert len(rig.server.posts) == before + 2
+@pytest.mark.parametrize("path", [CHAT, "/v1/batches"])
+@pytest.mark.parametrize("seconds", [0, 0.4])
+def test_a_request_that_the_server_drops_is_not_sent_again_and_the_user_gets_the_close(rig, tenant, path, seconds):
+    script = reply(completion())
+    rig.server.post = lambda request: [seconds, CLOSE] if request.earlier_on_connection else script
+    with connect(rig.tap, post()) as connection:
+        assert read(connection, len(script)) == script
+        before = len(rig.server.posts)
+        connection.sendall(post(path, headers={"X-Tenant": tenant}))
+        assert read(connection) == b""
+    assert len(rig.server.posts) == before + 1
+    if path == CHAT:
+        assert record_of(rig, tenant)["outcome"] == "unreachable"
 
 
-def test_a_server_that_closes_after_every_stream_fails_no_request(rig):
-    rig.server.post = script = [*sse(*GOOD), CLOSE]
-    with connect(rig.tap) as connection:
-        for _ in range(200):
+def test_the_close_of_an_idle_connection_is_passed_on(rig):
+    rig.server.post = script = [reply(completion()), 0.1, CLOSE]
+    with connect(rig.tap, post()) as connection:
+        assert read(connection) == bytes_of(script)
+
+
+def test_a_request_behind_an_announced_close_is_not_the_servers_failure(rig, tenant):
+    rig.server.post = script = [0.2, reply(completion(), headers={"Connection": "close"}), CLOSE]
+    with connect(rig.tap, post() + post(headers={"X-Tenant": tenant})) as connection:
+        assert read(connection) == bytes_of(script)
+    assert record_of(rig, tenant)["outcome"] == "unknown"
+
+
+@pytest.mark.parametrize("sent_before", [0, 2], ids=["before the reply", "during the reply"])
+def test_a_431_waits_for_the_reply_that_is_ahead_of_it(raw, sent_before):
+    running, accept = raw
+    parts = sse(*GOOD)
+    with connect(running.tap, post()) as user, accept(b"POST") as server:
+        read(server, len(post()))
+        server.sendall(bytes_of(parts[:sent_before]))
+        user.sendall(post(headers={"X-Filler": "x" * 70_000}))
+        time.sleep(0.3)  # Nothing shows that the tap has read the second head.
+        server.sendall(bytes_of(parts[sent_before:]))
+        assert read(user).startswith(bytes_of(parts) + b"HTTP/1.1 431 ")
+        assert read(server) == b""
+    wait_for(lambda: len(running.requests()) == 2)
+    assert sorted(record["outcome"] for record in running.requests()) == ["invalid", "ok"]
+
+
+def test_a_connection_is_used_again_after_a_stream_once_the_server_has_kept_one(tmp_path):
+    def is_reused():
+        for _ in range(2):
             connection.sendall(post())
             assert read(connection, len(bytes_of(script))) == bytes_of(script)
+        return server.posts[-1].earlier_on_connection
+
+    with Mock() as server, tapped(tmp_path, server.url) as running, connect(running.tap) as connection:
+        server.post = script = sse(*GOOD)
+        assert not is_reused()
+        wait_for(is_reused)
+
+
+@pytest.mark.parametrize(("delay", "size", "count"), [(0, 100, 200), (0.05, 6_000_000, 5)])
+def test_a_server_that_closes_after_every_stream_fails_no_request(tmp_path, delay, size, count):
+    with Mock() as server, tapped(tmp_path, server.url) as running, connect(running.tap) as connection:
+        server.post = script = [*sse(*GOOD), delay, CLOSE]
+        for _ in range(count):
+            connection.sendall(post(body=b"x" * size))
+            assert read(connection, len(bytes_of(script))) == bytes_of(script)
+        assert len(server.posts) == count
 
 
 @pytest.mark.parametrize("who", ["user", "server"])
@@ -352,3 +408,12 @@ def test_an_upload_that_the_user_never_finishes_is_not_the_servers_failure(raw):
         with accept(b"POST") as server:
             read(server, len(post()) - 5)
         assert wait_for(running.requests)[0]["outcome"] == "unknown"
+
+
+@pytest.mark.parametrize(("flags", "is_sampled"), [("01", True), ("03", True), ("00", False), ("02", False)])
+def test_a_callers_traceparent_is_kept_and_says_whether_a_span_will_come(flags, is_sampled):
+    server = {"host": "h", "port": 1, "tls": False, "ca_file": None, "insecure": False}
+    scanner = RequestScanner(RelaySettings(**server, measured_paths=CHAT, tenant_header=None, adds_traceparent=True))
+    request = post(headers={"traceparent": f"00-{'a' * 32}-{'b' * 16}-{flags}"})
+    passed_on, [request_head] = scanner.feed(request)
+    assert (passed_on, request_head.is_sampled) == (request, is_sampled)

@@ -266,3 +266,40 @@ def test_a_probe_that_passes_the_tap_is_no_user(tmp_path):
         server.post = WHOLE
         exchange(running.tap, post(headers={"traceparent": f"00-{'1' * 32}-{'2' * 16}-01"}), WHOLE)
         assert [record["trace_id"] for record in wait_for(running.requests)] == ["1" * 32]
+
+
+def test_the_taps_own_shortage_is_not_charged_to_the_server(tmp_path):
+    with Mock() as server, tapped(tmp_path, server.url, "--slo", "errors<1%") as running:
+        server.post = [30]
+        users = [connect(running.tap) for _ in range(10)]
+        [relay] = wait_for(psutil.Process(running.process.pid).children)
+        wait_for(lambda: sum(each.status == psutil.CONN_ESTABLISHED for each in relay.net_connections()) == 10)
+        usual = relay.rlimit(psutil.RLIMIT_NOFILE)
+        relay.rlimit(psutil.RLIMIT_NOFILE, (3, usual[1]))
+        for number, user in enumerate(users):
+            with user:
+                user.sendall(post(CHAT if number else "/v1/files"))
+                assert read(user).startswith(b"HTTP/1.1 503 ")
+        relay.rlimit(psutil.RLIMIT_NOFILE, usual)
+        page = running.until(lambda page: page("user_requests_total") == 9)
+        assert {record["cancelled_by"] for record in running.requests()} == {"descriptor_limit"}
+        assert "out of file descriptors" in running.log
+    assert page("user_requests_total", outcome="cancelled") == 9
+    assert page("tap_turned_away_requests_total") == 10
+    assert page("objective_events_total") == 0
+
+
+def test_every_user_beyond_the_limit_on_descriptors_gets_a_503_and_is_counted(tmp_path):
+    with Gated() as server, tapped(tmp_path, server.url) as running, open_stream(running.tap):
+        [relay] = psutil.Process(running.process.pid).children()
+        usual = relay.rlimit(psutil.RLIMIT_NOFILE)
+        relay.rlimit(psutil.RLIMIT_NOFILE, (relay.num_fds() + 10, usual[1]))
+        users = [connect(running.tap, post()) for _ in range(40)]
+        statuses = [user.recv(12).removeprefix(b"HTTP/1.1 ") for user in users]
+        relay.rlimit(psutil.RLIMIT_NOFILE, usual)
+        assert set(statuses) <= {b"200", b"503"}
+        assert statuses.count(b"503") >= 35
+        running.until(lambda page: page("tap_turned_away_requests_total") == statuses.count(b"503"))
+        server.gate.set()
+        for user in users:
+            user.close()

@@ -8,12 +8,12 @@ import msgspec
 
 from collector.net.tls import verifying_context
 from collector.sources.channel import Channel, Stop, run_child
+from collector.sources.relay.acceptor import Acceptor
 from collector.sources.relay.connection import Connection, Shared
 from collector.sources.relay.messages import Order, RelaySettings
 from collector.sources.relay.reporter import Reporter
 from collector.sources.relay.server_link import Server
 
-_BACKLOG = 4096
 _ORPHAN_SECONDS = 600.0  # If the sidecar is killed, the streams that are open get this long to end.
 _decoder = msgspec.msgpack.Decoder(list[Order])
 
@@ -25,12 +25,12 @@ class Relay:
         self._reporter = Reporter(channel)
         self._connections: set[Connection] = set()
         self._shared: Shared | None = None
-        self._server: asyncio.Server | None = None
+        self._acceptor: Acceptor | None = None
 
     async def run(self) -> None:
         seconds = await self._obey_until_drain()
-        if self._server:
-            self._server.close()
+        if self._acceptor:
+            await self._acceptor.close()
         await self._drain(seconds)
         self._reporter.flush()
         await self._channel.close()
@@ -50,10 +50,8 @@ class Relay:
         if self._shared:
             self._shared.settings, self._shared.server = settings, server
             return
-        shared = self._shared = Shared(settings, server, self._reporter, self._connections)
-        self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # Each connection inherits this.
-        loop = asyncio.get_running_loop()
-        self._server = await loop.create_server(lambda: Connection(shared), sock=self._listener, backlog=_BACKLOG)
+        self._shared = Shared(settings, server, self._reporter, self._connections)
+        self._acceptor = Acceptor(self._listener, self._shared)
 
     async def _drain(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):

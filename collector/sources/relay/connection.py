@@ -1,6 +1,7 @@
 """One user's connection. It has a link to the server of its own, so its bytes need no rewriting.
 
-The link can be replaced between requests, so that neither a server's idle timeout nor a reload reaches the user.
+No byte is ever sent twice, because the server may have acted on it. Where the server closes, so does the tap.
+The tap itself may replace the link between two requests, as it does after a reload.
 """
 
 import asyncio
@@ -12,9 +13,9 @@ from time import perf_counter
 from typing import cast
 
 from collector.base import limits
-from collector.sources.relay.messages import Ending, RelaySettings
+from collector.sources.relay.messages import Ending, RelaySettings, TurnedAway
 from collector.sources.relay.replies import ReplyScanner
-from collector.sources.relay.reporter import Reporter
+from collector.sources.relay.reporter import FollowedRequest, Reporter
 from collector.sources.relay.requests import HeadTooLarge, RequestHead, RequestScanner, tenant_of
 from collector.sources.relay.server_link import Server, ServerLink
 
@@ -22,8 +23,7 @@ _FIRST_HEAD_SECONDS = 60.0
 _IDLE_SECONDS = 620.0  # Load balancers keep an idle connection for up to ten minutes, and should be first to close it.
 _LINGER_SECONDS = 2.0
 _LAST_BYTES_SECONDS = 300.0  # Once one side has ended its part, the other has this long to finish.
-_STALE_WITHIN = 0.5  # A server that hangs up later than this had taken the request, so it is not sent again.
-_MOST_BYTES_TO_RESEND = 4 * limits.MIB
+_CLOSES_WITHIN = 1.0  # A server that closes after every stream has done so by then.
 
 
 def _own_reply(status: str, kind: str, message: str) -> bytes:
@@ -33,6 +33,7 @@ def _own_reply(status: str, kind: str, message: str) -> bytes:
 
 
 _BAD_GATEWAY = _own_reply("502 Bad Gateway", "server_unreachable", "the server behind this tap gave no reply")
+NO_ROOM = _own_reply("503 Service Unavailable", "tap_overloaded", "this tap cannot open another connection now")
 _HEAD_TOO_LARGE = _own_reply(
     "431 Request Header Fields Too Large",
     "head_too_large",
@@ -48,6 +49,12 @@ class Shared:
     server: Server
     reporter: Reporter
     connections: set["Connection"]
+    # Some servers promise to keep a connection, and close it after every stream. The next request would cross that
+    # close, so a link that has carried a stream is used again only once one such link has been seen to stay open.
+    reuses_after_streams: bool = False
+
+    def trust_links(self) -> None:
+        self.reuses_after_streams = True
 
 
 class Connection(asyncio.Protocol):
@@ -58,8 +65,8 @@ class Connection(asyncio.Protocol):
         self._requests = RequestScanner(shared.settings)
         self._replies = ReplyScanner()
         self._link: ServerLink | None = None
-        self._unanswered: bytearray | None = None  # This is what went over a reused link, until a reply begins.
-        self._reused_at = 0.0
+        self._linked_at = 0.0
+        self._refused: RequestHead | None = None  # Its 431 waits for the replies that are ahead of it.
         self._deadline: asyncio.TimerHandle | None = None
         self._held_since: float | None = None
         self._user_has_ended = False
@@ -88,7 +95,7 @@ class Connection(asyncio.Protocol):
         self._abort_after(_FIRST_HEAD_SECONDS)
 
     def data_received(self, data: bytes) -> None:
-        if self._is_over:
+        if self._is_over or self._refused:
             return
         if self._is_idle:
             self._prepare_for_a_request()
@@ -98,13 +105,13 @@ class Connection(asyncio.Protocol):
         try:
             data, heads = self._requests.feed(data)
         except HeadTooLarge as error:
-            self._expect_reply(error.head)
-            self._answer(_HEAD_TOO_LARGE, "refused")
+            self._refused = error.head
+            self._refuse_in_turn()
             return
         if data:
             self._send_to_server(data)
         for head in heads:
-            self._expect_reply(head)
+            self._replies.expect(head, self._follow(head))
         if self._requests.is_opaque and not was_opaque:
             self._shared.reporter.count_unmeasured()
 
@@ -113,14 +120,15 @@ class Connection(asyncio.Protocol):
         if self._link and self._link.server != self._shared.server:
             self._drop_link()
             self._abort_after(_FIRST_HEAD_SECONDS)
-        self._unanswered = bytearray() if self._link else None
-        self._reused_at = perf_counter()
 
-    def _expect_reply(self, head: RequestHead) -> None:
-        followed = None
-        if head.is_measured:
-            followed = self._shared.reporter.follow(head, tenant_of(head, self._requests.settings.tenant_header))
-        self._replies.expect(head, followed)
+    def _follow(self, head: RequestHead) -> FollowedRequest | None:
+        if not head.is_measured:
+            return None
+        return self._shared.reporter.follow(head, tenant_of(head, self._requests.settings.tenant_header))
+
+    def _refuse_in_turn(self) -> None:
+        if self._replies.is_idle:
+            self._answer(_HEAD_TOO_LARGE, "refused")
 
     def eof_received(self) -> bool:
         """A user who hangs up looks like one who has only finished sending. A generation is not left to find out."""
@@ -130,7 +138,6 @@ class Connection(asyncio.Protocol):
         elif self._replies.followed or self._link.server.tls:
             self.abort("hang_up")
         else:
-            self._unanswered = None
             self._link.end_upload()
             self._abort_after(_LAST_BYTES_SECONDS)
         return True
@@ -163,40 +170,58 @@ class Connection(asyncio.Protocol):
     def _send_to_server(self, data: bytes) -> None:
         if self._link is None:
             self._abort_after(None)
-            self._link = ServerLink(self._shared.server, self)
+            self._link, self._linked_at = ServerLink(self._shared.server, self), perf_counter()
         self._link.send(data)
-        if self._unanswered is not None:
-            self._unanswered += data
-            if len(self._unanswered) > _MOST_BYTES_TO_RESEND:
-                self._unanswered = None
 
     def on_server_data(self, data: bytes) -> None:
         now = perf_counter()
         if self._user.is_closing():
             return
         self._user.write(data)
-        self._unanswered = None
         self._replies.feed(data, now)
         if self._held_since is not None and self._link:
             self._link.hold_reply()  # The link may be newer than the pause.
-        if self._is_retired:
+        if self._refused:
+            self._refuse_in_turn()
+        elif self._is_retired:
             self.retire()
+        elif self._link and not self._shared.reuses_after_streams and self._rests_after_a_stream:
+            self._link.set_aside(_CLOSES_WITHIN, self._shared.trust_links)
+            self._link = None
+            self._wait_without_a_link()
+
+    @property
+    def _rests_after_a_stream(self) -> bool:
+        return self._replies.is_chunked and self._could_change_links
+
+    @property
+    def _could_change_links(self) -> bool:
+        """The user expects the connection to stay, and the server has no part of a request."""
+        replies = self._replies
+        return replies.is_idle and replies.keeps_alive and not (self._requests.is_under_way or self._user_has_ended)
+
+    def _wait_without_a_link(self) -> None:
+        self.resume_upload()
+        self._abort_after(_IDLE_SECONDS)
 
     def on_server_unreachable(self, cause: str) -> None:
         self._answer(_BAD_GATEWAY, "unreachable", cause)
 
+    def on_shortage(self, cause: str) -> None:
+        self._shared.reporter.send(TurnedAway(cause))
+        self._answer(NO_ROOM, "turned_away", cause)
+
     def on_server_lost(self, was_reset: bool) -> None:
-        replies, unanswered = self._replies, self._unanswered
+        replies, now = self._replies, perf_counter()
         self._drop_link()
         if not was_reset:
-            replies.end_at_close(perf_counter())
-        if unanswered and perf_counter() - self._reused_at < _STALE_WITHIN:
-            # The server's close of an idle connection crossed this request. Some close after every stream.
-            self._send_to_server(bytes(unanswered))
-        elif replies.is_idle and replies.keeps_alive and not (self._requests.is_under_way or self._user_has_ended):
-            self._abort_after(_IDLE_SECONDS)
+            replies.end_at_close(now)
+        if replies.is_chunked and replies.keeps_alive and now - replies.last_ended_at < _CLOSES_WITHIN:
+            self._shared.reuses_after_streams = False
+        if self._could_change_links and not self._requests.is_idle:
+            self._wait_without_a_link()  # The user has begun a head, which is still held here.
         elif replies.awaited and not replies.in_reply:
-            self._answer(_BAD_GATEWAY, "unfinished" if self._requests.is_under_way else "unreachable")
+            self._end_unanswered()
         elif was_reset and replies.ends_at_close:
             # This reply has no length, so only a reset tells the user that it is not whole.
             self._user.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -205,13 +230,23 @@ class Connection(asyncio.Protocol):
             self._end("cut")
             self._close_after_upload()
 
+    def _end_unanswered(self) -> None:
+        """Clients have their own rules for a kept-alive connection that closes, so they get that close, and no 502."""
+        ending: Ending = "unfinished" if self._requests.is_under_way else "unreachable"
+        if self._replies.last_ended_at < self._linked_at:
+            self._answer(_BAD_GATEWAY, ending)
+        else:
+            self._end(ending if self._replies.keeps_alive else "after_last")
+            self._close_after_upload()
+
     def _drop_link(self) -> None:
         if self._link:
             self._link.drop()
-        self._link = self._unanswered = None
+        self._link = None
         self.resume_upload()
 
     def pause_upload(self) -> None:
+        self._requests.begin_wait()
         if not self._user.is_closing():
             self._user.pause_reading()
 
@@ -226,6 +261,9 @@ class Connection(asyncio.Protocol):
         self._is_over = True
         self._count_held_time()
         self._replies.end_all(ending, perf_counter(), cause)
+        if self._refused and (followed := self._follow(self._refused)):
+            followed.end("refused", perf_counter())
+        self._refused = None
         self._drop_link()
 
     def _close(self, ending: Ending) -> None:

@@ -10,7 +10,9 @@ Ending = Literal[
     "complete",  # The reply's last byte was passed on.
     "hang_up",  # The user left before that.
     "cut",  # The server left in the middle of its reply.
-    "unreachable",  # The server gave no reply, so the user got our 502.
+    "unreachable",  # The server gave no reply, so the user got our 502 or the same close.
+    "after_last",  # The request was sent behind one whose reply said that the connection would close.
+    "turned_away",  # The relay lacked the means to connect, so the user got our 503.
     "unfinished",  # The server left without a reply while the user was still sending.
     "refused",  # The request's head was too large, so the user got our 431.
     "unreadable",  # The bytes go on being passed, but they are not being followed any more.
@@ -28,6 +30,7 @@ class RelaySettings(Struct, frozen=True, kw_only=True, tag=True):
     measured_paths: str  # A POST is measured if this regular expression matches its whole path.
     tenant_header: str | None  # This is in lower case.
     adds_traceparent: bool
+    host_header: str | None = None  # This replaces the user's.
 
 
 class Opened(Struct, frozen=True, array_like=True, tag=True, gc=False):
@@ -40,6 +43,7 @@ class Opened(Struct, frozen=True, array_like=True, tag=True, gc=False):
     tenant: str | None
     trace_id: str | None
     parent_id: str | None  # This is None where the relay made the trace id, which no other request then shares.
+    is_sampled: bool = True  # This is false if the caller's `traceparent` asks that no span be kept.
 
 
 class Progress(Struct, array_like=True, tag=True, gc=False):
@@ -54,7 +58,9 @@ class Progress(Struct, array_like=True, tag=True, gc=False):
     ending: Ending | None = None
     ended_at: float = 0.0
     held_seconds: float = 0.0  # The server was made to wait for this long, because the user read slowly.
-    cause: str | None = None  # This says why the server was unreachable.
+    cause: str | None = None  # This says why no connection was made.
+    # From this time on, the next move was the server's. It is None during the upload, or if pieces were left out.
+    waits_since: float | None = None
 
 
 class Unmeasured(Struct, array_like=True, tag=True):
@@ -63,5 +69,11 @@ class Unmeasured(Struct, array_like=True, tag=True):
     count: int
 
 
+class TurnedAway(Struct, array_like=True, tag=True):
+    """A request on any route got our 503."""
+
+    cause: str
+
+
 Order = RelaySettings | Stop
-Report = Opened | Progress | Unmeasured
+Report = Opened | Progress | Unmeasured | TurnedAway

@@ -1,5 +1,6 @@
 """Follow the replies on one connection. They have been passed on already, so nothing here can change them."""
 
+import math
 from collections import deque
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ class ReplyScanner:
         self.is_opaque = False  # The bytes are not HTTP/1, or not any more.
         self.in_reply = False  # The user has a part of a reply, so no reply of ours may follow.
         self.ends_at_close = False
+        self.is_chunked = False  # This describes the latest reply. Streams are sent like this.
+        self.last_ended_at = -math.inf
         self.keeps_alive = False  # Both sides said in the last exchange that the connection stays open.
         self._parser = httptools.HttpResponseParser(self)
         self._followed: FollowedRequest | None = None
@@ -107,8 +110,8 @@ class ReplyScanner:
             self._stop_following()
         elif status >= 200:
             self._in_body = True
-            is_chunked = "chunked" in headers.get("transfer-encoding", "")
-            self.ends_at_close = not is_chunked and "content-length" not in headers
+            self.is_chunked = "chunked" in headers.get("transfer-encoding", "")
+            self.ends_at_close = not self.is_chunked and "content-length" not in headers
             awaited = self.awaited[0] if self.awaited else None
             self.keeps_alive = bool(awaited and awaited.keeps_alive and self._parser.should_keep_alive())
             self._followed = awaited.followed if awaited else None
@@ -123,6 +126,7 @@ class ReplyScanner:
         """A reply such as `100 Continue` has no body, and the real one is still to come."""
         if self._in_body and self.awaited:
             self.awaited.popleft()
+            self.last_ended_at = self._now
         if self._followed:
             self._followed.end("complete", self._now)
         self._followed = None

@@ -31,7 +31,9 @@ class Reporter:
             return None
         number = next(self._numbers)
         started_at = time.time() - (time.perf_counter() - head.start)
-        self.send(Opened(number, head.start, started_at, head.path, tenant, head.trace_id, head.parent_id))
+        self.send(
+            Opened(number, head.start, started_at, head.path, tenant, head.trace_id, head.parent_id, head.is_sampled)
+        )
         return FollowedRequest(self, number, head)
 
     def count_unmeasured(self) -> None:
@@ -80,6 +82,7 @@ class FollowedRequest:
         progress.ended_at = now
         progress.held_seconds = self.held_seconds
         progress.cause = cause
+        progress.waits_since = None if self._has_lost_pieces else self._head.waits_since
         self._send_progress()
 
     def _send_progress(self) -> None:

@@ -13,8 +13,10 @@ from collector.base.redact import CREDENTIAL_NAME
 from collector.data.request import PROBE_TRACE_PREFIX
 from collector.sources.relay.messages import RelaySettings
 
-_TRACEPARENT = re.compile(rb"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}(-.*)?")
+_TRACEPARENT = re.compile(rb"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(-.*)?")
 _ASKS_FOR_STREAM = re.compile(rb'"stream"\s*:\s*true')
+_HOST_LINE = re.compile(rb"\r\nhost:[^\r\n]*", re.IGNORECASE)
+_SAMPLED_FLAG = 1
 _END_OF_HEAD = b"\r\n\r\n"
 _FRAMING_HEADERS = (b"content-length", b"transfer-encoding")
 _HASH_DIGITS = 12
@@ -31,6 +33,8 @@ class RequestHead:
     asks_for_stream: bool = False
     trace_id: str | None = None
     parent_id: str | None = None
+    is_sampled: bool = True
+    waits_since: float | None = None  # The user had sent everything by then, or as much as the server would take.
 
     @property
     def path(self) -> str:
@@ -94,6 +98,10 @@ class RequestScanner:
             self.is_opaque = True
         return data, heads
 
+    def begin_wait(self) -> None:
+        if self._head.waits_since is None:
+            self._head.waits_since = perf_counter()
+
     def close(self) -> None:
         """The parser and its scanner refer to each other, which would keep the last head and its key in memory."""
         self.is_opaque = True
@@ -123,6 +131,7 @@ class RequestScanner:
         heads = self._new_heads.copy()
         self._parser = httptools.HttpRequestParser(self)
         self._parse(b"POST / HTTP/1.1\r\n" + b"".join(framing) + b"\r\n")
+        head.waits_since = self._head.waits_since
         self._head, self._new_heads = head, heads
 
     def _hold(self, data: bytes, heads: list[RequestHead]) -> bytes:
@@ -138,6 +147,8 @@ class RequestScanner:
                 raise HeadTooLarge(heads[0])
             if self._lacks_traceparent(heads[0]) and end > 0:
                 held[end:end] = self._new_traceparent(heads[0])
+            if self.settings.host_header and end > 0 and (line := _HOST_LINE.search(held, 0, end)):
+                held[line.start() : line.end()] = f"\r\nHost: {self.settings.host_header}".encode()
         self._held = bytearray()
         return bytes(held)
 
@@ -168,6 +179,7 @@ class RequestScanner:
         given = _TRACEPARENT.fullmatch(head.headers.get(b"traceparent", b"").strip())
         if given:
             head.trace_id, head.parent_id = given[1].decode(), given[2].decode()
+            head.is_sampled = bool(int(given[3], 16) & _SAMPLED_FLAG)
             head.is_measured &= not head.trace_id.startswith(PROBE_TRACE_PREFIX)
         self._new_heads.append(head)
         self._in_body = True
@@ -181,5 +193,7 @@ class RequestScanner:
             head.asks_for_stream = _ASKS_FOR_STREAM.search(piece) is not None
 
     def on_message_complete(self) -> None:
+        if not self._parser.should_upgrade():  # After such an offer, the body is still to come.
+            self.begin_wait()
         self._in_message = self._in_body = False
         self._unframed_bytes = 0

@@ -2,14 +2,30 @@
 
 import asyncio
 import contextlib
+import errno
 import os
+import socket
 import ssl
+from collections.abc import Callable
 from typing import NamedTuple, Protocol, cast
 
-from collector.net.errors import explain
+from collector.net.errors import explain, is_out_of_descriptors
 
 _CONNECT_SECONDS = 3.0
 _EARLY_BYTES = 256 * 1024  # This much of a request is taken while the connection is being made.
+_SHORTAGE_OF_ERRNO = {errno.EADDRNOTAVAIL: "local ports or addresses", errno.ENOMEM: "memory"}
+
+
+def _own_shortage(error: OSError) -> str | None:
+    """Say what the tap lacked, if that is why it could not connect."""
+    if error.errno in _SHORTAGE_OF_ERRNO:
+        return f"tokenpulse is out of {_SHORTAGE_OF_ERRNO[error.errno]}"
+    if isinstance(error, socket.gaierror):  # A lookup that cannot open its files says only that the name is unknown.
+        try:
+            socket.socket().close()
+        except OSError as reason:
+            error = reason
+    return explain(error, "the server") if is_out_of_descriptors(error) else None
 
 
 class Server(NamedTuple):
@@ -24,6 +40,8 @@ class LinkOwner(Protocol):
     def on_server_lost(self, was_reset: bool) -> None: ...
 
     def on_server_unreachable(self, cause: str) -> None: ...
+
+    def on_shortage(self, cause: str) -> None: ...
 
     def pause_upload(self) -> None: ...
 
@@ -52,7 +70,10 @@ class ServerLink(asyncio.Protocol):
                     stream = cast(asyncio.Transport, await loop.start_tls(stream, self, tls, server_hostname=host))
                     self._begin(stream)
         except OSError as error:
-            owner.on_server_unreachable(explain(error, f"{host}:{port}"))
+            if shortage := _own_shortage(error):
+                owner.on_shortage(shortage)
+            else:
+                owner.on_server_unreachable(explain(error, f"{host}:{port}"))
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._socket = cast(asyncio.Transport, transport)
@@ -89,6 +110,18 @@ class ServerLink(asyncio.Protocol):
     def release_reply(self) -> None:
         if self._socket and not self._socket.is_closing():
             self._socket.resume_reading()
+
+    def set_aside(self, seconds: float, on_still_open: Callable[[], None]) -> None:
+        """Send no more, and drop the link once it has shown whether the server keeps it for that long."""
+
+        def end() -> None:
+            if self._socket and not self._socket.is_closing():
+                on_still_open()
+            self.drop()
+
+        self._owner = None
+        self.release_reply()
+        asyncio.get_running_loop().call_later(seconds, end)
 
     def drop(self) -> None:
         self._owner = None

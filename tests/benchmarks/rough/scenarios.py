@@ -51,6 +51,7 @@ async def begin_stream(exchange):
     events = token_events(exchange)
     await exchange.ask()
     await exchange.answer(stream_head() + chunks(events))
+    exchange.output_tokens = len(events)  # These count even if the stream goes no further.
     return len(events)
 
 
@@ -115,6 +116,7 @@ async def stall_stream(exchange):
     await begin_stream(exchange)
     waiting = await exchange.server.write_until_stalled(LARGE_EVENTS)
     exchange.stalled_bytes = len(waiting)
+    exchange.output_tokens += waiting.count(b"data:")
     return waiting
 
 
@@ -231,7 +233,7 @@ async def hang_up_at_done(exchange):
 
 @scenario("unreachable", 2)
 async def cut_before_reply(exchange):
-    """On a kept-alive connection the tap may send the request once more. On a new one it must not."""
+    """A kept-alive connection would get the server's close, and no 502."""
     await exchange.reconnect()
     await exchange.ask()
     exchange.cut()

@@ -23,6 +23,7 @@ MAX_TENANTS = 48  # Every scenario needs a label of its own.
 GROUP = 8  # This many requests meet each reload, and each stage of a restart.
 PATIENCE_SECONDS = 30
 COUNTERS = ("user_requests_total", "user_input_tokens_total", "user_output_tokens_total")
+UNKNOWABLE = ("user_output_tokens_total", "hang_up_while_stalled", None)  # It depends on the size of sockets' buffers.
 
 
 class Traffic:
@@ -52,7 +53,7 @@ class Traffic:
 
     def _differences(self):
         counted = self.counted()
-        keys = sorted(self.expected.keys() | counted.keys(), key=str)
+        keys = sorted((self.expected.keys() | counted.keys()) - {UNKNOWABLE}, key=str)
         return {key: (self.expected[key], counted[key]) for key in keys if self.expected[key] != counted[key]}
 
     def _page(self):
