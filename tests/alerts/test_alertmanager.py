@@ -58,7 +58,7 @@ def test_causes_silence_their_effects_and_only_critical_alerts_page(tmp_path):
 
 
 def test_any_two_pages_about_one_replica_become_one(tmp_path):
-    about_no_replica = ("TargetVanished", "FleetEmpty", "ObjectiveBurning")
+    about_no_replica = ("TargetVanished", "FleetEmpty", "ObjectiveBurning", "TapTurnsUsersAway")
     pages = [name for name, severity in SEVERITY.items() if severity == "critical" and name not in about_no_replica]
     pairs = {"+".join(pair): pair for pair in itertools.combinations(pages, 2)}
     alerts = [
