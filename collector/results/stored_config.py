@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import re
 from typing import Any
 
 import msgspec
@@ -19,6 +20,8 @@ _UNUSED = (
     *("origins", "labels", "connect_to"),
     *("learn_for", "accept_after", "batch_limit", "tap", "spans", "tenant_header"),
 )
+_TEXTS = ("prompt", "system_prompt")
+_DIGEST = re.compile("sha256:[0-9a-f]{16}")
 
 
 def _digest(value: Any) -> str:
@@ -34,7 +37,7 @@ def _as_written(value: Any) -> Any:
 
 
 def stored_config(test: LoadTest) -> dict[str, Any]:
-    """No secret is kept, and text only on request. A digest still shows that a text has changed."""
+    """No secret and no text is kept. A digest still shows that a text has changed."""
     config: dict[str, Any] = {}
     for part in (test.target, test.request, test.workload, test.load):
         config |= {field.name: _as_written(getattr(part, field.name)) for field in dataclasses.fields(part)}
@@ -44,9 +47,12 @@ def stored_config(test: LoadTest) -> dict[str, Any]:
         config["metrics_url"] = "none"
     config["headers"] = [name for name, _ in test.target.headers]
     config["api_key"] = config["api_key"] and MASK
-    digested = ["body", "extra_body"]
-    if not test.load.store_text:
-        digested += ["prompt", "system_prompt"]
-    for key in digested:
+    for key in ("body", "extra_body", *_TEXTS):
         config[key] = config[key] and _digest(config[key])
     return {key: redact(value) if isinstance(value, str) else value for key, value in config.items()}
+
+
+def without_text(config: dict[str, Any]) -> dict[str, Any]:
+    """Earlier releases stored the prompts themselves with --store-text. Nothing that is made from a run shows them."""
+    texts = [key for key in _TEXTS if config.get(key) and not _DIGEST.fullmatch(str(config[key]))]
+    return config | {key: _digest(config[key]) for key in texts}

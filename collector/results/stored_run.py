@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import structs
+
 from collector.base.errors import ConfigError
 from collector.config.objectives import Objective, parse_objective
 from collector.data.record import Record
@@ -10,6 +12,7 @@ from collector.measure.advice import DOUBTS
 from collector.results.cautions import Note, cautions
 from collector.results.steps import summarise_step
 from collector.results.store import MANIFEST, RECORDS, SCRAPES, Manifest, StoredScrape, read_lines, read_manifest
+from collector.results.stored_config import without_text
 from collector.results.summary import Summary
 from collector.results.tally import Tally
 from collector.results.timeline import Timeline
@@ -26,6 +29,10 @@ class StoredRun(NamedTuple):
     tallies: list[Tally]
     timeline: Timeline
     notes: list[Note]  # The summary has only their texts.
+
+    def with_note(self, note: Note) -> "StoredRun":
+        summary = structs.replace(self.summary, notes=[*self.summary.notes, note.text])
+        return self._replace(summary=summary, notes=[*self.notes, note])
 
 
 def _is_plausible(record: Record, step_count: int) -> bool:
@@ -45,6 +52,7 @@ def _objectives(folder: Path, manifest: Manifest) -> list[Objective]:
 
 def open_run(folder: Path) -> StoredRun:
     manifest = read_manifest(folder)
+    manifest.config = without_text(manifest.config)
     timeline = Timeline()
     damaged: list[str] = []
     objectives = _objectives(folder, manifest)
