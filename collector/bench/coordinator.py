@@ -24,6 +24,7 @@ from collector.results.tally import Tally
 from collector.servers.server_info import ServerInfo
 
 _POLL_SECONDS = 0.05
+_SAVE_SECONDS = 1
 _decode_records = msgspec.json.Decoder(Record).decode_lines
 
 
@@ -162,6 +163,10 @@ class Coordinator:
             self._writer.append(SCRAPES, self._scraper.take_lines())
             log.cpu_share = max((report.cpu_share for report in reports if report.cpu_share), default=None)
             log.unsent = sum(report.unsent for report in reports)
+            ran_seconds = time.perf_counter() - self._start - log.offset_seconds
+            if ran_seconds >= (log.ran_seconds or 0) + _SAVE_SECONDS:
+                log.ran_seconds = ran_seconds
+                self._writer.save_manifest()
         in_flight = sum(report.in_flight for report in reports)
         self._current = StepStatus(step.index, step.concurrency, step.rate, in_flight)
         self.on_progress(step, log is None, records)

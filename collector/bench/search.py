@@ -33,7 +33,7 @@ _MOST_GROWTH = 16  # A step is at most this many times as long as the one that i
 _MOST_TRIES = 4
 _TOO_SHORT = ("short", "conversations", "few_requests")
 _CURED_BY_LENGTH = (*_TOO_SHORT, "cold")
-_WORTH_ONE_MORE_TRY = ("unreachable", "stray_failures", "unknown", "client_limited")
+_WORTH_ONE_MORE_TRY = ("unreachable", "outage", "stray_failures", "unknown", "client_limited")
 
 
 class Trial(NamedTuple):

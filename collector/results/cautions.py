@@ -51,8 +51,11 @@ def cautions(
 def _overruns(manifest: Manifest, usable: list[StepSummary]) -> Iterator[str]:
     for step in usable:
         duration = manifest.steps[step.step].duration
-        if duration and step.elapsed_seconds > _LONG_OVERRUN * duration:
-            late = f"the last reply came {step.elapsed_seconds - duration:.1f} s after the step's {duration:g} s"
+        if step.silent_seconds:
+            silence = f"no request succeeded in the last {step.silent_seconds:.0f} s, so the server may have hung"
+            yield f"At {step.load} {silence}. Rates cover that time too."
+        elif duration and step.elapsed_seconds > _LONG_OVERRUN * duration:
+            late = f"the last request ended {step.elapsed_seconds - duration:.1f} s after the step's {duration:g} s"
             yield f"At {step.load} {late}. Rates cover that wait too; a longer --duration makes it matter less."
 
 

@@ -10,7 +10,19 @@ from numpy.typing import NDArray
 from collector.data.record import Record
 
 Column = NDArray[np.float64]
-_ALWAYS = ("due", "end", "succeeded", "tokens", "latency", "latency_from_due", "ttft_from_due")
+_ALWAYS = (
+    "due",
+    "end",
+    "succeeded",
+    "unanswered",
+    "waited_out",
+    "tokens",
+    "latency",
+    "latency_from_due",
+    "ttft_from_due",
+)
+# A stream that is cut, a refusal and a bad reply are failures too, but they come from a server that is answering.
+_UNANSWERED = ("timeout", "server_error", "unreachable")
 
 
 class Course:
@@ -31,6 +43,8 @@ class Course:
             "due": sent - record.schedule_lag_seconds,
             "end": sent + record.duration_seconds,
             "succeeded": succeeded,
+            "unanswered": record.outcome in _UNANSWERED,
+            "waited_out": record.outcome == "timeout" or record.cancelled_by == "interruption",
             "tokens": record.output_tokens if succeeded else None,
         }
         for name, column in self._columns.items():
@@ -46,3 +60,18 @@ class Course:
         """Return the values of the requests that have one."""
         values = self.column(name)
         return values[~np.isnan(values)]
+
+    def after_the_last(self, chosen: NDArray[np.bool_]) -> slice:
+        """Return the requests that were due after the last one of `chosen`, which has a flag for every request."""
+        [indices] = chosen.nonzero()
+        return slice(int(indices[-1]) + 1 if len(indices) else 0, len(self))
+
+    def elapsed(self) -> float:
+        """Return the time by which rates are divided: up to the end of the last request, whether or not it succeeded.
+
+        A failure's wait is left out only if a later request succeeded. Then that one request was lost, and its
+        timeout says nothing about how fast the server works.
+        """
+        counts = self.column("succeeded") == 1
+        counts[self.after_the_last(counts)] = True
+        return float(self.column("end")[counts].max(initial=0))

@@ -2,8 +2,6 @@
 
 from collector.results.summary import StepSummary
 
-QUEUE, FIRST_TOKEN = "queue time", "time to first token"
-
 
 def latency_parts(step: StepSummary) -> dict[str, float]:
     """Split the mean latency into its phases or, without those, at the first token."""
@@ -15,7 +13,7 @@ def latency_parts(step: StepSummary) -> dict[str, float]:
     if step.ttft_seconds is None:
         return {"latency": latency.mean}
     ttft = step.ttft_seconds.mean
-    return {FIRST_TOKEN: ttft, "time after the first token": latency.mean - ttft}
+    return {"time to first token": ttft, "time after the first token": latency.mean - ttft}
 
 
 def moved_most(before: StepSummary, after: StepSummary, sign: int = 1) -> str | None:

@@ -10,6 +10,7 @@ from collector.results.client_limit import client_limit
 from collector.results.store import Manifest, StoredScrape
 from collector.results.summary import Counts, ObjectiveResult, Stat, StepSummary, TurnSummary, enough_samples
 from collector.results.tally import Successes, Tally
+from collector.results.verdicts.outage import final_silence
 from collector.results.verdicts.step import judged
 
 
@@ -110,7 +111,9 @@ def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[S
     counts = _counts(tally)
     answered = counts.ok + counts.failed
     complete = log.finished and log.records == answered + counts.cancelled
-    elapsed = tally.last_activity
+    elapsed = tally.course.elapsed()
+    cut_off_at = 0 if log.finished else log.ran_seconds or 0  # A killed run has no record of its requests in flight.
+    elapsed = max(elapsed, cut_off_at)
     if complete and log.duration and (log.rate or log.concurrency):
         elapsed = max(elapsed, log.duration)
 
@@ -171,5 +174,6 @@ def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[S
         confirming=log.confirming,
         unsent=log.unsent,
         empty_replies=tally.empty_replies,
+        silent_seconds=final_silence(tally.course, cut_off_at if log.records is None and log.concurrency else 0),
     )
     return judged(step, log, tally, manifest.config)

@@ -39,6 +39,7 @@ class StepLog(Struct, kw_only=True):
     confirming: bool = False  # A search ran this step to confirm its answer.
     unsent: int = 0  # These were due, but the step ended before they could be sent.
     server_after: str | None = None  # This describes the server after the step, if it had become another.
+    ran_seconds: float | None = None  # This is saved as the step runs, so that a killed run still knows its length.
 
 
 class Manifest(Struct, kw_only=True):

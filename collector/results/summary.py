@@ -13,6 +13,7 @@ DoubtKind = Literal[
     "partial",
     "changed",
     "unreachable",
+    "outage",
     "empty",
     "stray_failures",
     "cap",
@@ -54,6 +55,7 @@ class ObjectiveResult(Struct, frozen=True):
     unit: str
     met: bool
     few_samples: bool
+    judged: bool = True  # This is false if the value was within the limit only until the server stopped answering.
 
 
 class TurnSummary(Struct, frozen=True):
@@ -112,6 +114,7 @@ class StepSummary(Struct, frozen=True, kw_only=True):
     reason: str | None = None  # This explains a miss or a doubt.
     backlog_grows: bool = False
     needs_more_load: bool = False  # The only objectives that were missed are ones that more load cures.
+    silent_seconds: float | None = None  # The step ended in a hang: for this long requests waited, and none succeeded.
 
     @property
     def level(self) -> float | None:

@@ -70,19 +70,12 @@ class Tally:
         self.empty_replies = 0
         self.below_threshold = 0
         self.reconnects = 0
-        self.last_activity = 0.0  # Rates are divided by this time, which counts from the start of the step.
 
     def series_name(self, metric: str) -> str:
         """In an open loop, objectives count from the due time: a user would have waited that long."""
         return f"{metric}_from_due" if self.open_loop and metric in ("latency", "ttft") else metric
 
     def add(self, record: Record) -> None:
-        # A success lengthens the step up to its end, but a failure only up to its start. Otherwise one request that
-        # waits for its timeout would make the step look longer, and all its rates lower.
-        active_until = record.offset_seconds or 0
-        if record.outcome == "ok":
-            active_until += record.duration_seconds
-        self.last_activity = max(self.last_activity, active_until)
         self.reconnects += record.reconnects
         self.schedule_lag.values.append(record.schedule_lag_seconds)
         self.dispatch_lag.values.append(record.schedule_lag_seconds - record.slot_wait_seconds)

@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Iterator
 from importlib import resources
+from typing import Any
 
 import jinja2
 
@@ -10,7 +11,7 @@ from collector.base.redact import printable
 from collector.data.record import PHASES
 from collector.results.stored_run import StoredRun
 from collector.results.summary import StepSummary, by_level, throughputs
-from exporters.formatting import PHASE_COLOURS, number, seconds
+from exporters.formatting import PHASE_COLOURS, number, percent, seconds
 from exporters.report import charts, tables
 from exporters.report.charts import Chart, Line
 
@@ -23,10 +24,17 @@ def _phase_means(step: StepSummary) -> dict[str, float]:
     return {name: phases[name].mean for name in PHASES if name in phases}
 
 
+def _failed_share(step: StepSummary) -> str:
+    """A server that turns most requests away looks quick, because latency covers only the rest."""
+    counts = step.requests
+    return f" ({percent(counts.failed / (counts.failed + counts.ok))} failed)" if counts.failed else ""
+
+
 def _step_charts(steps: list[StepSummary]) -> Iterator[Chart | None]:
     steps = by_level(step for step in steps if step.requests.ok)
     speeds, in_tokens = throughputs(steps)
     labels = [tables.level_label(step) for step in steps]
+    point_labels = [label + _failed_share(step) for label, step in zip(labels, steps, strict=True)]
 
     def latencies(statistic: str) -> list[tuple[float, float]]:
         return [(speed, getattr(s.request_duration_seconds, statistic)) for speed, s in zip(speeds, steps, strict=True)]
@@ -36,7 +44,10 @@ def _step_charts(steps: list[StepSummary]) -> Iterator[Chart | None]:
         load = "the trace's speed"
     unit = "output tokens/s" if in_tokens else "requests/s"
     chart = Chart("Latency against throughput", f"{unit}; points are labelled with {load}", _HALF_WIDTH)
-    lines = [Line("P50", _CLIENT, latencies("p50")), Line("P99", _TAIL, latencies("p99"), dashed=True, labels=labels)]
+    lines = [
+        Line("P50", _CLIENT, latencies("p50")),
+        Line("P99", _TAIL, latencies("p99"), dashed=True, labels=point_labels),
+    ]
     yield charts.line_chart(chart, lines, seconds)
     means = [_phase_means(step) for step in steps]
     chart = Chart("Where the time went, mean", load, _HALF_WIDTH)
@@ -65,13 +76,30 @@ def _timeline_charts(run: StoredRun) -> Iterator[Chart | None]:
         yield charts.line_chart(chart, lines, text, timeline.end, marks)
 
 
+def _settings(config: dict[str, Any]) -> dict[str, str]:
+    """Return the settings that played a part, as a user would write them. A zero is a value like any other."""
+    conversations = config.get("turns", 1) != 1
+    plays_a_part = {
+        "arrival": config.get("rate"),
+        "burstiness": config.get("arrival") == "gamma",
+        "search_max": config.get("search"),
+        "think_time": conversations,
+        "conversation_header": conversations,
+        "dataset_format": config.get("dataset"),
+    }
+    return {
+        key: printable(", ".join(map(str, value)) if isinstance(value, list) else str(value))
+        for key, value in config.items()
+        if value is not None and value is not False and value != [] and plays_a_part.get(key, True)
+    }
+
+
 def as_html(run: StoredRun) -> str:
     summary = run.summary
     source = resources.files(__package__).joinpath("page.html.j2").read_text(encoding="utf-8")
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    settings = {key: value for key, value in summary.config.items() if value not in (None, [], False)}
     return environment.from_string(source).render(
         summary=summary,
         heading=tables.heading(summary),
@@ -81,6 +109,6 @@ def as_html(run: StoredRun) -> str:
         tables=list(tables.tables(summary)),
         step_charts=[chart for chart in _step_charts(summary.steps) if chart],
         timeline_charts=[chart for chart in _timeline_charts(run) if chart],
-        settings={**settings, **summary.versions, **summary.host},
+        settings={**_settings(summary.config), **summary.versions, **summary.host},
         margin=charts,
     )

@@ -58,7 +58,9 @@ def _time_columns(title: str, field: str, *statistics: str) -> Columns:
 def level_label(step: StepSummary) -> str:
     """Return the label of a step in a table or a chart."""
     label = number(step.level) if step.level else "trace"
-    return label + _CLIENT_LIMITED_MARK if step.client_limited else label
+    if step.client_limited:
+        label += _CLIENT_LIMITED_MARK
+    return f"{label} (cut short)" if step.partial else label
 
 
 def _load_header(summary: Summary) -> str:
@@ -77,9 +79,11 @@ def _per_request(total: int | None, step: StepSummary) -> Cell:
 
 
 def _throughput(summary: Summary) -> Columns:
+    cancelled: Columns = {"cancelled": lambda step: _number(step.requests.cancelled)}
     columns: Columns = {
         "ok": lambda step: _number(step.requests.ok),
         "failed": lambda step: _number(step.requests.failed),
+        **(cancelled if any(step.requests.cancelled for step in summary.steps) else {}),
         **_time_columns("latency", "request_duration_seconds", "p50", "p99"),
         "req/s": lambda step: _number(step.requests_per_second),
         "output tok/s": lambda step: _number(step.output_tokens_per_second),
@@ -125,14 +129,16 @@ def _phases() -> Columns:
     }
 
 
-def _objective_cell(result: ObjectiveResult) -> Cell:
+def _objective_cell(result: ObjectiveResult, partial: bool) -> Cell:
     value = in_unit(result.value, result.unit)
     if result.few_samples:
         value += _FEW_SAMPLES_MARK
     if result.value is None:
         return Cell(f"{value} unknown")
+    if not result.judged:
+        return Cell(f"{value} not judged", result.few_samples)
     if result.met:
-        return Cell(f"{value} met", result.few_samples)
+        return Cell(f"{value} met so far" if partial else f"{value} met", result.few_samples)
     return Cell(f"{value} MISSED", result.few_samples, bad=True)
 
 
@@ -144,7 +150,7 @@ def _verdict_cell(step: StepSummary) -> Cell:
 
 def _objectives(summary: Summary) -> Columns:
     def column(index: int) -> Callable[[StepSummary], Cell]:
-        return lambda step: _objective_cell(step.slos[index])
+        return lambda step: _objective_cell(step.slos[index], step.partial)
 
     rules = {result.rule: column(index) for index, result in enumerate(summary.steps[0].slos)}
     return {

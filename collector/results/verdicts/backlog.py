@@ -81,9 +81,9 @@ def trend_of_trace(course: Course, span: float, speed: float) -> Trend:
     if speed > 1 and span < _LEAST_LATENCIES * unloaded:  # It has been squeezed into one burst.
         return "short"
     latencies = course.known("latency_from_due")
-    count = round(_LAST_SHARE_OF_TRACE * len(latencies))
-    if count < _FIRST_REQUESTS:
+    if len(latencies) < 2 * _FIRST_REQUESTS:  # Its last requests would be among its first.
         return "steady"
+    count = max(round(_LAST_SHARE_OF_TRACE * len(latencies)), _FIRST_REQUESTS)
     # The quickest of the last requests are used, because a long answer is slow without any waiting.
     behind = np.percentile(latencies[-count:], 10) - unloaded
     return "grows" if behind > max(_LEAST_LATENCIES * unloaded, _GROWING_SHARE * span) else "steady"

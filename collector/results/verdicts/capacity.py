@@ -6,9 +6,10 @@ from typing import NamedTuple
 from collector.results.summary import StepSummary
 
 WIDEST_GAP = 1.2  # A capacity is stated only if a load at most this many times as high was clearly too much.
-ENDS_A_SEARCH = ("changed", "unreachable", "empty", "unknown", "stray_failures")  # No other load would cure these.
+# No other load would cure these.
+ENDS_A_SEARCH = ("changed", "unreachable", "outage", "empty", "unknown", "stray_failures")
 _CHANGED_GAP = 1.5
-_LOOK_LIKE_TOO_MUCH = ("cap", "unsent", "client_limited", "rising", "unreachable", "partial", "changed")
+_LOOK_LIKE_TOO_MUCH = ("cap", "unsent", "client_limited", "rising", "unreachable", "outage", "partial", "changed")
 
 
 class Bracket(NamedTuple):

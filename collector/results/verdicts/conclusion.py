@@ -67,6 +67,10 @@ def _of_search(manifest: Manifest, steps: list[StepSummary], objectives: Sequenc
         did = "carried" if pair[0].verdict == "met" else "answered at"
         change = f"the server {did} {pair[0].load}, but later failed at {pair[1].load}."
         return Conclusion("inconclusive", f"Inconclusive: {change} It has died or changed; repeat the search.")
+    if last.silent_seconds:
+        hang = f"at {last.load} nothing succeeded in the last {last.silent_seconds:.0f} s"
+        text = f"Inconclusive: {hang}, so the server may have hung. Check it, and repeat the search."
+        return Conclusion("inconclusive", _sentences(text, so_far))
     if best is None:
         return _no_load_passed(found)
     if limit and capacity.is_close(best, limit):
@@ -87,7 +91,7 @@ def _breaks_a_rule(step: StepSummary) -> bool:
     """A failure that no objective allows, and an objective that is unknown, fail a run even if they prove little."""
     return (
         step.verdict == "missed"
-        or step.doubt in ("stray_failures", "unknown", "unreachable")
+        or step.doubt in ("stray_failures", "unknown", "unreachable", "outage")
         or step.requests.cancelled > 0
     )
 

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple
 
-from collector.results.latency_parts import FIRST_TOKEN, QUEUE, latency_parts, moved_most
+from collector.results.latency_parts import moved_most
 from collector.results.summary import StepSummary
 from collector.results.tally import Tally
 from collector.results.verdicts import noise
-from collector.results.verdicts.outage import failures_of_outage
+from collector.results.verdicts.outage import failures_of_outage, outage_in_words
 from collector.results.verdicts.step import failures_in_words
 
 _GROWTH = 1.1  # Throughput has stopped growing if no higher load multiplies it by this much.
 _HIGHER_LOAD = 1.25  # A load counts as higher if it is at least this many times the other.
 _LONG_WAIT_SHARE = 1 / 3
 _LONG_WAIT_GROWTH = 3
+_POOR_LATENCY_GROWTH = 2
 _MANY_FAILURES = 0.05  # This is a share of the successful requests.
 _NOISE_SECONDS = 0.005
 _SHOWS_THE_SERVER = (None, "short", "rising", "noise", "cold", "unknown", "stray_failures")
@@ -55,12 +56,31 @@ def _fails(step: StepSummary) -> bool:
 
 
 def _waits_long(lower: _Point, higher: _Point) -> bool:
-    old, new = latency_parts(lower.step), latency_parts(higher.step)
-    wait = QUEUE if QUEUE in new else FIRST_TOKEN
-    if wait not in new or wait not in old:
-        return False
-    floor = old[wait] + _NOISE_SECONDS + lower.latency_margin + higher.latency_margin
-    return new[wait] > max(_LONG_WAIT_SHARE * sum(new.values()), _LONG_WAIT_GROWTH * old[wait], floor)
+    """A wait shows in the queue or, where that is unknown or the server books it elsewhere, in the first token."""
+    latency = higher.step.request_duration_seconds
+    old, new = _waits(lower.step), _waits(higher.step)
+    noise_seconds = _NOISE_SECONDS + lower.latency_margin + higher.latency_margin
+    return latency is not None and any(
+        new[wait] > max(_LONG_WAIT_SHARE * latency.mean, _LONG_WAIT_GROWTH * old[wait], old[wait] + noise_seconds)
+        for wait in old.keys() & new.keys()
+    )
+
+
+def _waits(step: StepSummary) -> dict[str, float]:
+    stats = {"queue": (step.phases or {}).get("queue"), "first token": step.ttft_seconds}
+    return {name: stat.mean for name, stat in stats.items() if stat}
+
+
+def _poor_return(lower: _Point, higher: _Point) -> str | None:
+    """Say what the higher load bought, if that was latency far more than throughput."""
+    old, new = lower.step.request_duration_seconds, higher.step.request_duration_seconds
+    if not (old and new and lower.steady and _latency_grew(lower, higher)):
+        return None
+    load, gain = (higher.step.level or 1) / (lower.step.level or 1), higher.steady / lower.steady
+    if gain >= (1 + load) / 2 or new.mean / old.mean <= max(gain, _POOR_LATENCY_GROWTH):
+        return None
+    slower = new.mean / old.mean
+    return f"{load:.3g} times the load gave {gain:.2g} times the throughput and {slower:.3g} times the latency"
 
 
 def _latency_grew(lower: _Point, higher: _Point) -> bool:
@@ -119,29 +139,35 @@ def _limit(points: list[_Point]) -> str | None:
     return None
 
 
-def _outage(working: list[_Point], step: StepSummary, tallies: Sequence[Tally]) -> str:
-    count = failures_of_outage(step, tallies[step.step].course)
-    reached = f" Throughput was {working[-1].text} at {working[-1].step.load}." if working else ""
-    return (
-        f"At {step.load} the last {count} requests all failed, so the server may have died or hung. "
-        f"Check it, and repeat the run to see whether that load is the cause.{reached}"
-    )
+def _outage(working: list[_Point], step: StepSummary, steps: list[StepSummary], tallies: Sequence[Tally]) -> str:
+    reached = f"Throughput was {working[-1].text} at {working[-1].step.load}." if working else ""
+    if step.doubt == "outage":  # The conclusion gives the step's own reason.
+        return reached
+    what = outage_in_words(step, failures_of_outage(step, tallies[step.step].course))
+    recovered = any(later.requests.ok for later in steps if later.step > step.step)
+    meaning = "though the server answered again later" if recovered else "so the server may have died or hung"
+    advice = "Check it, and repeat the run to see whether that load is the cause."
+    return f"At {step.load} {what}, {meaning}. {advice} {reached}".rstrip()
 
 
 def saturation(steps: list[StepSummary], tallies: Sequence[Tally], think_time: float) -> Saturation:
     """The steps are in order of their level, and one at least has a success. `think_time` is a request's share."""
     in_tokens = all(step.output_tokens_per_second for step in steps if step.requests.ok)
     every = [_point(step, tallies[step.step], in_tokens, think_time) for step in steps]
+    # Our own lag makes no request fail, and a doubt about one step hides no outage in a later one.
+    telling = [step for step in steps if step.doubt in (*_SHOWS_THE_SERVER, "client_limited", "outage")]
+    outage = next((step for step in telling if failures_of_outage(step, tallies[step.step].course)), None)
     if len({step.level for step in steps}) == 1:
+        if outage:
+            return Saturation(_outage([], outage, steps, tallies))
         single = f"Throughput was {every[-1].text} at {steps[-1].load}"
         return Saturation(f"{single}; give several levels to see where it stops growing.")
     points = list(takewhile(lambda point: point.step.doubt in _SHOWS_THE_SERVER, every))
     working = list(takewhile(lambda point: not failures_of_outage(point.step, tallies[point.step.step].course), points))
     if limit := _limit(working):
         return Saturation(limit)
-    for step in steps:  # Our own lag makes no request fail, and a doubt about one step hides no outage in a later one.
-        if step.doubt in (*_SHOWS_THE_SERVER, "client_limited") and failures_of_outage(step, tallies[step.step].course):
-            return Saturation(_outage(working, step, tallies))
+    if outage:
+        return Saturation(_outage(working, outage, steps, tallies))
     if len(points) < len(every):
         reached = f"Throughput was {points[-1].text} at {points[-1].step.load}." if points else ""
         return Saturation(reached, blocked_by=every[len(points)].step)
@@ -149,11 +175,17 @@ def saturation(steps: list[StepSummary], tallies: Sequence[Tally], think_time: f
     before, last = points[-2:]
     reached = f"Throughput reached {last.text} at {last.step.load}"
     if last.step.backlog_grows or _fails(last.step):
+        if not (last.step.backlog_grows or {"overloaded", "timeout"} & last.step.errors.keys()):
+            return Saturation(f"{reached}, but requests fail at lower loads too, so load may not be the cause.")
         return Saturation(f"{reached}, but the server is past its limit at every level; try lower loads.")
+    if poor := _poor_return(before, last):
+        between = f"between {before.step.load} and {last.step.load}"
+        return Saturation(f"The server saturates {between}, at {last.text}: {poor}.")
     if not last.step.concurrency and last.step.doubt in ("short", "rising"):
         return Saturation(f"{reached}. Whether it can grow further is not known: {last.step.reason}.")
     if _latency_grew(before, last) and (not before.steady or _gain(before, last) != "some"):
         return Saturation(f"{reached}. Whether it still grows is lost in the noise; use longer steps, further apart.")
-    return Saturation(
-        f"Throughput is still growing at {last.step.load}, at {last.text}; try a higher load to find the limit."
-    )
+    growing = f"Throughput is still growing at {last.step.load}, at {last.text}"
+    if last.step.verdict == "missed" and not last.step.needs_more_load:
+        return Saturation(f"{growing}, but that load is already too much.")
+    return Saturation(f"{growing}; try a higher load to find the limit.")

@@ -17,6 +17,7 @@ from collector.results.tally import Tally
 from collector.results.verdicts import doubts
 from collector.results.verdicts.doubts import Doubt
 from collector.results.verdicts.objectives import Finding, misses, weigh
+from collector.results.verdicts.outage import failures_of_outage, outage_in_words
 
 # With these, the run did not do what was asked, so even a step that has no objectives does not pass.
 _SPOILERS = ("changed", "empty", "unsent")
@@ -26,6 +27,20 @@ _STRAY_SHARE = 0.02
 
 def judged(step: StepSummary, log: StepLog, tally: Tally, config: Mapping[str, Any]) -> StepSummary:
     """Return the step with its verdict, and the reason for any but `met`."""
+    step = _by_its_figures(step, log, tally, config)
+    count = failures_of_outage(step, tally.course) if step.requests.ok else 0
+    if not (count or step.silent_seconds):
+        return step
+    # The figures are those of a server that was still answering, so they can miss an objective but meet none.
+    slos = [structs.replace(result, met=False, judged=False) if result.met else result for result in step.slos]
+    step = structs.replace(step, slos=slos, passed=False, needs_more_load=False)
+    if step.verdict == "missed" or step.doubt in ("partial", "changed", "unreachable"):
+        return step
+    reason = f"{outage_in_words(step, count)}, so the server may have died or hung; check it"
+    return _inconclusive(step, Doubt("outage", reason))
+
+
+def _by_its_figures(step: StepSummary, log: StepLog, tally: Tally, config: Mapping[str, Any]) -> StepSummary:
     if step.partial or not len(tally.course):
         return _inconclusive(step, doubts.about_the_server(step, log) or Doubt("partial", "the step was cut short"))
     if doubt := doubts.about_the_server(step, log):
@@ -120,7 +135,7 @@ def _is_the_servers(
 def _greatest_steady_rate(result: ObjectiveResult, tally: Tally) -> float:
     """A short step's rate is diluted by its end, when few requests are in flight and none arrives."""
     arriving = float(tally.course.column("due")[-1])
-    dilution = tally.last_activity / arriving if tally.open_loop and arriving > 0 else 0
+    dilution = tally.course.elapsed() / arriving if tally.open_loop and arriving > 0 else 0
     return (result.value or 0) * max(dilution, 2)
 
 
