@@ -17,8 +17,8 @@ _EXIT_CODES = {"pass": 0, "regression": 1, "inconclusive": 3}
 def compare(first: Path, second: Path, tolerance: float, as_json: bool) -> int:
     """Compare two stored runs.
 
-    Exits with 1 if B is worse than A by more than the tolerance, and with 3 if noise or the prefix cache leaves that
-    open.
+    Exits with 1 if B is worse than A by more than the tolerance, with 0 if that is ruled out, and with 3 if it is left
+    open. It then says what to change, such as how long to run.
     """
     import msgspec
     from rich.console import Console

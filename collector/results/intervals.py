@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 _BLOCKS = 10
 _FEWEST_SAMPLES = 4
@@ -23,6 +24,14 @@ class Interval(NamedTuple):
 
     low: float
     high: float
+
+    @property
+    def middle(self) -> float:
+        return (self.low + self.high) / 2
+
+    @property
+    def margin(self) -> float:
+        return (self.high - self.low) / 2
 
 
 def _critical_t(freedom: float) -> float:
@@ -46,6 +55,24 @@ def of_means(first: Sequence[float], second: Sequence[float]) -> Interval | None
     freedom = (a + b) ** 2 / spread if spread else 1
     margin = _critical_t(freedom) * math.sqrt(a + b)
     difference = float(np.mean(second) - np.mean(first))
+    return Interval(difference - margin, difference + margin)
+
+
+def of_paired_blocks(first: ArrayLike, second: ArrayLike, medians: bool = False) -> Interval | None:
+    """Return a t interval from the differences between matching blocks' means. The values are in order of time.
+
+    What both runs share, such as a slow first round or a trace's bursts, is then no noise.
+    """
+    runs = np.asarray(first), np.asarray(second)
+    count = min(_BLOCKS, *map(len, runs))
+    if count < _FEWEST_SAMPLES:
+        return None
+    a, b = (
+        np.array([np.median(block) if medians else block.mean() for block in np.array_split(run, count)])
+        for run in runs
+    )
+    margin = _critical_t(count - 1) * float(np.std(b - a, ddof=1)) / math.sqrt(count)
+    difference = float(np.mean(b - a) if medians else runs[1].mean() - runs[0].mean())
     return Interval(difference - margin, difference + margin)
 
 

@@ -57,18 +57,22 @@ def _row(difference: Difference) -> list[Cell]:
         difference.metric,
         in_unit(difference.first, difference.unit),
         in_unit(difference.second, difference.unit),
-        change(difference.second - difference.first),
+        change(difference.change),
         UNKNOWN if low is None or high is None else f"{change(low)} to {change(high)}",
     ]
     caveat = f", but may be the {difference.caveat}" if difference.caveat else ""
-    verdict = Cell((difference.verdict or "not judged") + caveat, bad=difference.verdict == "worse")
-    return [*map(Cell, texts), verdict]
+    verdict: str = difference.verdict or "not judged"
+    if difference.limit is not None and difference.ruled_out and difference.verdict in ("unclear", ""):
+        verdict = f"no worse than {change(difference.limit)}"
+    return [*map(Cell, texts), Cell(verdict + caveat, bad=difference.verdict == "worse")]
 
 
 def show_comparison(comparison: Comparison, console: Console) -> None:
     for step in comparison.steps:
         headers = ["", "first", "second", "change", "95% interval", "verdict"]
         _show_table(console, Table(f"At {step.load}", headers, list(map(_row, step.differences))), stack_headers=False)
+        if any(abs(each.second - each.first - each.change) > 0.001 * each.first for each in step.differences):
+            _say(console, "The changes leave out the luck of which lengths each run drew.")
         if step.moved:
             _say(console, f"What moved is {step.moved}.")
     console.print()
@@ -76,7 +80,7 @@ def show_comparison(comparison: Comparison, console: Console) -> None:
     for reason in comparison.reasons:
         _say(console, reason)
     conclusions = {
-        "pass": f"No regression {beyond} was shown.",
+        "pass": f"Pass: a regression {beyond} is ruled out. Tails have the wider limits that their rows give.",
         "regression": f"Regression {beyond}.",
         "inconclusive": f"Inconclusive: a regression {beyond} is neither shown nor ruled out.",
     }

@@ -60,9 +60,48 @@ def test_a_faster_server_is_better_without_a_caveat(compare):
 
 
 @pytest.mark.parametrize("scene", [Scene(duration=None, requests=24), replace(OPEN, length_spread=0.6)])
-def test_short_runs_on_a_busy_machine_nearly_always_pass(compare, scene):
+def test_short_runs_on_a_busy_machine_raise_no_alarm_and_pass_no_slowdown(compare, scene):
     busy = replace(scene, hiccups=0.3)
-    assert sum(compare(busy, busy, (n, n + 50)).verdict == "pass" for n in range(30)) >= 28
+    assert sum(compare(busy, busy, (n, n + 50)).regressed for n in range(30)) <= 1
+    assert "pass" not in {compare(busy, replace(busy, slowdown=1.1), (n, n + 50)).verdict for n in range(30)}
+
+
+def test_the_length_that_is_advised_settles_the_comparison(compare):
+    busy = Scene(concurrency=2, tpot=0.02, hiccups=0.5, duration=4)
+    [step] = compare(busy, busy).steps
+    assert step.verdict == "inconclusive"
+    longer = replace(busy, duration=step.needed_seconds)
+    assert compare(longer, longer).verdict == "pass"
+
+
+def test_the_luck_of_mixed_lengths_is_no_noise_and_hides_no_slowdown(compare):
+    mixed = Scene(length_spread=0.6, streams=False, duration=30)
+    assert compare(mixed, mixed).verdict == "pass"
+    latency = row(compare(mixed, replace(mixed, slowdown=1.1)), "latency, mean")
+    assert (latency.verdict, latency.change / latency.first) == ("worse", pytest.approx(0.1, abs=0.02))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "words"),
+    [
+        (CALM, replace(CALM, input_tokens=400, slowdown=1.03), "prompt length was 20% lower"),
+        (CALM, replace(CALM, streams=False), "only the first run has a TTFT"),
+        (replace(CALM, hits=0.85), replace(CALM, hits=0.94), "more prefix cache hits"),
+        (replace(CALM, refuses=0.05), replace(CALM, refuses=0.07), "a loss in failed requests"),
+    ],
+)
+def test_what_could_hide_a_regression_is_no_pass(compare, first, second, words):
+    comparison = compare(first, second)
+    assert comparison.verdict == "inconclusive"
+    assert words in " ".join(comparison.reasons)
+
+
+def test_a_first_run_that_tokenpulse_slowed_is_no_baseline(tmp_path):
+    lagging, calm = store_run(tmp_path / "a", CALM, 1), store_run(tmp_path / "b", CALM, 2)
+    records = lagging / "records.jsonl"
+    records.write_text(records.read_text().replace('"client_lag_seconds":0.0', '"client_lag_seconds":0.02'))
+    assert "tokenpulse itself was a limit" in compare_runs(lagging, calm, 0.05).reasons[0]
+    assert compare_runs(calm, lagging, 0.05).verdict == "pass"
 
 
 @pytest.mark.parametrize(
@@ -82,7 +121,7 @@ def test_a_wide_tolerance_allows_a_large_loss(compare):
 def test_a_freeze_in_the_first_run_cannot_hide_a_slowdown(compare):
     plain = Scene(streams=False, counts_tokens=False)
     frozen = replace(plain, freeze=4)
-    assert compare(frozen, plain).verdict == "pass"
+    assert not compare(frozen, plain).regressed
     assert compare(frozen, replace(plain, slowdown=1.3)).verdict == "inconclusive"
 
 
@@ -161,7 +200,7 @@ def test_an_open_loop_that_sent_less_is_warned_of_and_its_throughput_not_judged(
 
 def test_a_loss_that_more_arrivals_account_for_is_no_regression(tmp_path):
     first = store_run(tmp_path / "a", OPEN, 1)
-    for slowdown, verdict in ((1.2, "pass"), (3, "regression")):
+    for slowdown, verdict in ((1.2, "inconclusive"), (3, "regression")):
         second = store_run(tmp_path / "b", replace(OPEN, rate=15, slowdown=slowdown), 2)
         manifest = second / "run.json"
         manifest.write_text(manifest.read_text().replace('"rate":15', '"rate":10'))
@@ -173,10 +212,11 @@ def test_other_settings_are_warned_of(tmp_path):
     assert warned(compare_runs(first, second, 0.05), "workloads differ in temperature")
 
 
-def test_what_cannot_be_judged_is_refused(compare):
+def test_what_cannot_be_judged_is_no_pass(compare):
     few = Scene(duration=None, requests=2)
-    with pytest.raises(ConfigError, match="too few successful requests"):
-        compare(few, replace(few, slowdown=9))
+    comparison = compare(few, replace(few, slowdown=9))
+    assert (comparison.verdict, comparison.steps[0].needed_requests) == ("inconclusive", 100)
+    assert "too few successful requests" in comparison.reasons[0]
     with pytest.raises(ConfigError, match="no load in common"):
         compare(CALM, replace(CALM, concurrency=2))
     assert compare(CALM, CALM, finished=False).verdict == "inconclusive"

@@ -12,7 +12,10 @@ import pytest
 from pytest import approx
 
 from collector.data.record import Record
+from collector.results.store import read_manifest
+from collector.results.stored_run import open_run
 from collector.results.timeline import Timeline
+from exporters.report.html import as_html
 from tests.support.bench import Stored, bench, bench_in_background
 from tests.support.mock import Mock, chat, reply, stream_head
 from tests.support.programs import ROOT, tokenpulse, wait_for
@@ -36,7 +39,9 @@ def test_an_interrupted_run_is_a_partial_report(tmp_path, number, workers):
         True,
         [{"ok": 20, "failed": 0, "cancelled": 4}],
     )
-    assert "PARTIAL RUN" in (run.folder / "report.html").read_text()
+    page = (run.folder / "report.html").read_text()
+    assert "PARTIAL RUN" in page
+    assert "(cut short)</td><td>20</td><td>0</td><td>4</td>" in page
 
 
 def test_report_rebuilds_a_run_that_was_killed_in_mid_line(tmp_path):
@@ -133,7 +138,46 @@ def test_a_run_of_format_1_opens_whole(tmp_path):
     (run.folder / "summary.json").unlink()
     assert tokenpulse("report", run.folder).returncode == 0
     assert_contains(run.summary, stored)
-    assert tokenpulse("compare", run.folder, run.folder).returncode == 0
+    compared = json.loads(tokenpulse("compare", run.folder, run.folder, "--json").stdout)
+    assert [step["verdict"] for step in compared["steps"]] == ["pass", "inconclusive"], "the second has two rounds"
+
+
+def test_a_corrected_figure_is_named_and_the_old_summary_is_kept(tmp_path):
+    run = Stored(shutil.copytree(ROOT / "tests/results/format-1", tmp_path / "run"))
+    original, old = (run.folder / "summary.json").read_bytes(), run.steps[0]["goodput_per_second"]
+    for _ in range(2):
+        assert f"steps[0].goodput_per_second from {old:.6g} to {old / 2:.6g}" in tokenpulse("report", run.folder).stdout
+    assert [path.read_bytes() for path in run.folder.glob("earlier-*/*")] == [original]
+    assert "kept as earlier-1/summary.json" in run.summary["notes"][-1]
+
+
+def test_only_the_records_hold_text(tmp_path):
+    texts = ("--prompt", "MARK is ill", "--system-prompt", "MARK's doctor")
+    with Mock() as server:
+        run = bench(tmp_path, server.url, *texts, "--store-text", "--requests", "1", "--temperature", "0")
+    assert run.records[0]["prompt"].count("MARK") == 2
+    assert [path.name for path in run.folder.iterdir() if "MARK" in path.read_text()] == ["records.jsonl"]
+    page = (run.folder / "report.html").read_text()
+    assert "<th>temperature</th><td>0" in page
+    assert "search_max" not in page
+
+    # Earlier releases stored the text among the settings.
+    manifest = json.loads((run.folder / "run.json").read_text())
+    manifest["config"] |= {"prompt": texts[1], "system_prompt": texts[3]}
+    (run.folder / "run.json").write_text(json.dumps(manifest))
+    assert as_html(open_run(run.folder)) == page
+
+
+def test_a_run_that_is_killed_in_a_hang_counts_the_time_that_it_hung(tmp_path):
+    load = ("--concurrency", "4", "--requests", "100")
+    with twenty_then_hang() as server, bench_in_background(tmp_path, server.url, *load) as run:
+        wait_for(lambda: len(run.records) == 20)
+        last_end = max(record["offset_seconds"] + record["duration_seconds"] for record in run.records)
+        wait_for(lambda: (read_manifest(run.folder).steps[0].ran_seconds or 0) > 4 * last_end + 1)
+        run.process.kill()
+    [step] = open_run(run.folder).summary.steps
+    assert step.output_tokens_per_second < 60 / (4 * last_end + 1)
+    assert step.silent_seconds > 1
 
 
 def test_a_newer_format_is_refused(tmp_path):

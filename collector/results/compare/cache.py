@@ -3,8 +3,9 @@
 from collector.results.compare.sides import Side
 from collector.results.summary import Summary
 
-_NOTABLE_HITS = 0.1  # Hit ratios differ if they are further apart than this.
-_NOTABLE_GAIN = 0.8  # Without hit ratios, a wait that falls to this share is the sign of a cache.
+# A cache has helped if the uncached share of the prompts or, without hit ratios, the wait falls to this share.
+_NOTABLE_GAIN = 0.95
+_NOISE_HITS = 0.02
 _NOISE_SECONDS = 0.005
 _SAME_PROMPT = "Every request has the same prompt"  # A stored note starts so if --prompt had no placeholder.
 
@@ -32,9 +33,14 @@ def _varies_with_seed(run: Summary) -> bool:
     return any(step.asked_input_tokens for step in run.steps)
 
 
+def _saves_more(hits: float, other_hits: float) -> bool:
+    """Going from 85% to 94% saves more than half of the prefill, so the misses are what is compared."""
+    return 1 - hits < min(_NOTABLE_GAIN * (1 - other_hits), 1 - other_hits - _NOISE_HITS)
+
+
 def hits_warning(first: Side, second: Side) -> str | None:
     a, b = first.step.cache_hit_ratio, second.step.cache_hit_ratio
-    if a is None or b is None or abs(b - a) <= _NOTABLE_HITS:
+    if a is None or b is None or not _saves_more(max(a, b), min(a, b)):
         return None
     return f"At {first.step.load} the prefix cache hit ratios differ: {a:.0%} against {b:.0%}."
 
@@ -49,7 +55,7 @@ def advantage(side: Side, other: Side) -> str | None:
     """Describe the sign that the cache helped `side` more than `other`. Hit ratios settle it, if both have one."""
     hits, other_hits = side.step.cache_hit_ratio, other.step.cache_hit_ratio
     if hits is not None and other_hits is not None:
-        more = hits - other_hits > _NOTABLE_HITS
+        more = _saves_more(hits, other_hits)
         return f"had more prefix cache hits, {hits:.0%} against {other_hits:.0%}" if more else None
 
     ours, theirs = side.run.summary, other.run.summary

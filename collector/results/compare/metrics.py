@@ -1,7 +1,8 @@
 """Judge each metric of a pair of steps.
 
-A change is shown when its whole interval lies beyond the tolerance. But a freeze widens the very interval that should
-show it. So a large loss is also held against the noise of the first run alone, which an unchanged server would repeat.
+A loss is shown when its whole interval lies beyond the tolerance, and ruled out when none of it does. But a freeze
+widens the very interval that should show it. So a large loss is also held against the noise of the first run alone,
+which an unchanged server would repeat.
 """
 
 import math
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from collector.results import intervals
 from collector.results.compare import workload
@@ -18,7 +20,10 @@ from collector.results.compare.sides import Side
 _NOISE_SECONDS = 0.005  # A latency change below this is scheduling noise, whatever its share.
 _FEWEST_REQUESTS = 4
 _SPANS = 10
-_SUSPECT_FAILURES = 0.1  # The share of failed requests is suspect if it rises by this much.
+# A P99 rests on one request in a hundred, so no run of a practical length pins it down as it does a mean.
+# A pass rules out this many times the tolerance, or this many seconds if that is more.
+_TAIL_TOLERANCES, _TAIL_SECONDS = 10, 0.25
+_FAILED_SHARE = 0.01  # A pass rules out that the share of failed requests rose by this much.
 # Each row has a metric, its statistic, and the title that users see.
 _METRICS = (
     ("latency", "mean", "latency, mean"),
@@ -38,7 +43,6 @@ class _Size(NamedTuple):
 
 
 _LARGE = {"mean": _Size(1.5, 0.1), "p99": _Size(3, 1.0)}
-_SUSPECT = {"mean": _Size(1.12, 0.02), "p99": _Size(2, 0.5)}
 
 
 class _Loss(NamedTuple):
@@ -49,14 +53,10 @@ class _Loss(NamedTuple):
     seconds: float
     beyond_noise: bool  # The first run's noise cannot account for it.
 
-    def reaches(self, sizes: dict[str, _Size]) -> bool:
-        size = sizes[self.statistic]
-        return self.factor >= size.factor and self.seconds >= size.seconds
-
-
-class Judged(NamedTuple):
-    difference: Difference
-    suspect: bool = False  # It may be a real regression, but cannot be told from noise.
+    @property
+    def is_large(self) -> bool:
+        size = _LARGE[self.statistic]
+        return self.beyond_noise and self.factor >= size.factor and self.seconds >= size.seconds
 
 
 def _by_interval(interval: intervals.Interval | None, allowed: float, higher_is_better: bool) -> MetricVerdict:
@@ -80,21 +80,27 @@ def _judge(
     allowed: float,
     loss: _Loss | None,
     extra_load: float = 1,
-) -> Judged:
+) -> Difference:
     """`extra_load` is the factor by which more requests happened to arrive. A loss must exceed that as well."""
     higher_is_better = unit.endswith("_per_second")
     verdict = _by_interval(interval, allowed, higher_is_better)
     from_load = a * (1 - 1 / extra_load if higher_is_better else extra_load - 1)
     if verdict == "worse" and _by_interval(interval, allowed + from_load, higher_is_better) != "worse":
         verdict = "unclear"
-    suspect = False
-    if loss and verdict in ("unclear", ""):
-        if loss.beyond_noise and loss.reaches(_LARGE):
-            verdict = "worse"
-        elif loss.reaches(_LARGE) or (loss.beyond_noise and loss.reaches(_SUSPECT)):
-            verdict, suspect = "unclear", True
+    if loss and loss.is_large and verdict in ("unclear", ""):
+        verdict = "worse"
     low, high = interval or (None, None)
-    return Judged(Difference(title, unit, a, b, low, high, verdict), suspect)
+    return Difference(title, unit, a, b, b - a, low, high, verdict)
+
+
+def _gating(difference: Difference, allowed: float, unbounded: float | None = None) -> Difference:
+    """Make a pass depend on ruling out a loss beyond `allowed`. `unbounded` stands in for a missing interval."""
+    if difference.unit.endswith("_per_second"):
+        limit, worst = -allowed, None if difference.low is None else -difference.low
+    else:
+        limit, worst = allowed, unbounded if difference.high is None else difference.high
+    ruled_out = worst is not None and worst <= allowed and difference.verdict != "worse"
+    return structs.replace(difference, limit=limit, ruled_out=ruled_out)
 
 
 def _beyond_noise(change: float, baseline: Sequence[float]) -> bool:
@@ -110,14 +116,14 @@ def _mean_wait_added(first: Side, second: Side) -> float:
     return (second.series("latency").statistic("mean") or 0) - (first.series("latency").statistic("mean") or 0)
 
 
-def _per_request(first: Side, second: Side, tolerance: float) -> Iterator[Judged]:
+def _per_request(first: Side, second: Side, tolerance: float) -> Iterator[Difference]:
     for metric, statistic, title in _METRICS:
         before, after = first.series(metric), second.series(metric)
         a, b = before.statistic(statistic), after.statistic(statistic)
         if a is None or b is None:
             continue
         if statistic == "mean":
-            interval = intervals.of_means(before.values, after.values)
+            interval = intervals.of_paired_blocks(*workload.at_equal_lengths(first, second, metric))
         else:
             interval = intervals.of_quantiles(before.values, after.values, 0.99)
 
@@ -138,18 +144,38 @@ def _per_request(first: Side, second: Side, tolerance: float) -> Iterator[Judged
                 loss = _Loss(statistic, factor, seconds, beyond_noise)
         allowed = max(tolerance * a, _NOISE_SECONDS if is_wait else 0)
         unit = "tokens_per_second" if metric == "tps" else "seconds"
-        yield _judge(title, unit, a, b, interval, allowed, loss, workload.extra_load(first, second))
+        difference = _judge(title, unit, a, b, interval, allowed, loss, workload.extra_load(first, second))
+        if statistic == "mean" and interval:
+            difference = structs.replace(difference, change=interval.middle)
+        if metric == "ttft" and first.step.rate:
+            # At a rate, a few chance queues make the whole tail of the TTFT and much of its mean.
+            if statistic == "mean":
+                yield _median_ttft(first, second, tolerance)
+                difference = _gating(difference, _TAIL_TOLERANCES * allowed)
+            yield difference
+        elif statistic == "mean":
+            yield _gating(difference, allowed)
+        else:
+            yield _gating(difference, max(_TAIL_TOLERANCES * tolerance * a, _TAIL_SECONDS), unbounded=b - a)
+
+
+def _median_ttft(first: Side, second: Side, tolerance: float) -> Difference:
+    a, b = (side.series("ttft").statistic("p50") or 0 for side in (first, second))
+    interval = intervals.of_paired_blocks(*workload.at_equal_lengths(first, second, "ttft"), medians=True)
+    allowed = max(tolerance * a, _NOISE_SECONDS)
+    difference = _judge("TTFT, median", "seconds", a, b, interval, allowed, None, workload.extra_load(first, second))
+    return _gating(structs.replace(difference, change=interval.middle if interval else b - a), allowed)
 
 
 def _rates(side: Side, in_tokens: bool) -> list[float]:
     """Return the throughput in equal spans of the step. Each request's work is spread over its duration."""
     edges = np.linspace(0, side.step.elapsed_seconds, _SPANS + 1)
     work = side.output_tokens if in_tokens else 1
-    done = [np.sum(work * np.clip((edge - side.starts) / side.durations, 0, 1)) for edge in edges]
+    done = [np.sum(work * np.clip((edge - side.starts) / side.metrics["latency"], 0, 1)) for edge in edges]
     return [float(rate) for rate in np.diff(done) / edges[1]]
 
 
-def _throughput(first: Side, second: Side, tolerance: float) -> Iterator[Judged]:
+def _throughput(first: Side, second: Side, tolerance: float) -> Iterator[Difference]:
     """Judge the output tokens a second or, where they were not counted, the requests."""
     a, b = first.step.output_tokens_per_second, second.step.output_tokens_per_second
     title, unit = "output tokens/s", "tokens_per_second"
@@ -165,34 +191,27 @@ def _throughput(first: Side, second: Side, tolerance: float) -> Iterator[Judged]
     fell_behind = _mean_wait_added(first, second) > (first.series("latency").statistic("mean") or 0)
     enough = min(first.step.requests.ok, second.step.requests.ok) >= _FEWEST_REQUESTS
     if not enough or not (first.step.concurrency or sent_alike or fell_behind):
-        yield Judged(Difference(title, unit, a, b, None, None, ""))
+        yield Difference(title, unit, a, b, b - a, None, None, "")
         return
     before, after = _rates(first, in_tokens), _rates(second, in_tokens)
     factor = _ratio(a, b) / (1 + tolerance) / workload.extra_work(first, second, "mean")
     seconds = second.step.elapsed_seconds * (1 - 1 / max(_ratio(a, b), 1))  # This is the time that the step lost.
     loss = _Loss("mean", factor, seconds, _beyond_noise(a - b, before))
-    yield _judge(title, unit, a, b, intervals.of_means(before, after), tolerance * a, loss)
+    difference = _judge(title, unit, a, b, intervals.of_paired_blocks(before, after), tolerance * a, loss)
+    # An open loop's loss of throughput is a backlog, which the latency from the due time has to rule out.
+    yield _gating(difference, tolerance * a) if first.step.concurrency else difference
 
 
-def _failures(first: Side, second: Side) -> Iterator[Judged]:
+def _failures(first: Side, second: Side, tolerance: float) -> Iterator[Difference]:
     counts = [
         (side.step.requests.failed, side.step.requests.failed + side.step.requests.ok) for side in (first, second)
     ]
     if all(total for _, total in counts) and any(failed for failed, _ in counts):
         a, b = (failed / total for failed, total in counts)
-        judged = _judge("failed requests", "ratio", a, b, intervals.of_shares(counts[0], counts[1]), 0, None)
-        yield judged._replace(suspect=judged.difference.verdict != "worse" and b - a >= _SUSPECT_FAILURES)
+        difference = _judge("failed requests", "ratio", a, b, intervals.of_shares(counts[0], counts[1]), 0, None)
+        yield _gating(difference, max(_FAILED_SHARE, tolerance * a)) if b else difference
 
 
-def masked_by_freeze(first: Side, second: Side, tolerance: float) -> bool:
-    """Tell whether a freeze in the first step evens out the means, although the second's typical request is slower."""
-    before, after = first.step.request_duration_seconds, second.step.request_duration_seconds
-    if not (before and after and before.max and after.max and before.p50 and after.p50):
-        return False
-    freeze = _Loss("p99", before.max / after.max, before.max - after.max, beyond_noise=True)
-    factor = after.p50 / before.p50 / (1 + tolerance) / workload.extra_work(first, second, "mean")
-    return freeze.reaches(_LARGE) and _Loss("mean", factor, after.p50 - before.p50, beyond_noise=True).reaches(_SUSPECT)
-
-
-def judge_metrics(first: Side, second: Side, tolerance: float) -> list[Judged]:
-    return [*_per_request(first, second, tolerance), *_throughput(first, second, tolerance), *_failures(first, second)]
+def judge_metrics(first: Side, second: Side, tolerance: float) -> list[Difference]:
+    per_request = _per_request(first, second, tolerance)
+    return [*per_request, *_throughput(first, second, tolerance), *_failures(first, second, tolerance)]

@@ -15,9 +15,12 @@ class Difference(Struct, frozen=True):
     unit: str
     first: float
     second: float
-    low: float | None  # `low` and `high` are the 95% interval of `second` minus `first`.
+    change: float  # This is `second` minus `first`, without the luck of the lengths that each run drew.
+    low: float | None  # `low` and `high` are the 95% interval of the change.
     high: float | None
     verdict: MetricVerdict
+    limit: float | None = None  # A pass must rule out a change beyond this. It is None if a pass does not need to.
+    ruled_out: bool = False
     caveat: str | None = None  # This names what, other than the server, may have made it better or worse.
 
 
@@ -27,6 +30,8 @@ class StepComparison(Struct, frozen=True):
     moved: str | None
     verdict: Verdict
     reasons: list[str]  # These say why the step is not a pass.
+    needed_seconds: float | None = None  # If noise left the verdict open, steps of this length should settle it.
+    needed_requests: int | None = None  # This is the same length in requests.
 
 
 class Comparison(Struct, frozen=True):

@@ -53,17 +53,16 @@ def compare_runs(first_folder: Path, second_folder: Path, tolerance: float) -> C
     if not pairs:
         raise ConfigError("the runs have no load in common; repeat one with the other's --concurrency or --rate")
     steps = [compare_steps(*pair, tolerance) for pair in pairs]
-    unjudged = [step for step in steps if not any(difference.verdict for difference in step.differences)]
-    if len(unjudged) == len(steps):
-        raise ConfigError("the runs have too few successful requests to compare; repeat them with more --requests")
-
     warnings = list(_warnings(first.summary, second.summary))
     warnings += [warning for pair in pairs for warning in step_warnings(*pair)]
-    warnings += [f"At {step.load} there are too few successful requests to compare." for step in unjudged]
     reasons = [reason for step in steps for reason in step.reasons]
     regressed = any(step.verdict == "regression" for step in steps)
     partial = first.summary.partial or second.summary.partial
     if partial and not regressed:
         reasons.append("A partial run cannot show that nothing regressed. Repeat it to its end.")
+    compared = {step.load for step in steps}
+    left_out = dict.fromkeys(step.load for step in first.summary.steps if step.load not in compared)
+    if left_out and not (partial or regressed):
+        reasons.append(f"The second run has no step at {' or '.join(left_out)}. Repeat it with the first run's loads.")
     verdict: Verdict = "regression" if regressed else "inconclusive" if reasons else "pass"
     return Comparison(regressed, tolerance, steps, list(dict.fromkeys(warnings)), verdict, reasons, partial)

@@ -9,33 +9,40 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from collector.data.record import Record
+from collector.data.record import Record, metrics_of
 from collector.results.stats import Series
 from collector.results.store import RECORDS, read_lines
 from collector.results.stored_run import StoredRun
 from collector.results.summary import StepSummary
 
 Values = NDArray[np.float64]
+_METRICS = ("latency", "latency_from_due", "ttft", "ttft_from_due", "tpot", "tps")
 
 
 class Side(NamedTuple):
-    """This is one step of one run. Each array has a value for every successful request, or NaN if it is unknown."""
+    """This is one step of one run.
+
+    Each array has a value for every successful request, in the order of sending, or NaN if it is unknown.
+    """
 
     run: StoredRun
     step: StepSummary
     starts: Values
-    durations: Values
     input_tokens: Values
     output_tokens: Values
+    metrics: dict[str, Values]
     sent_per_second: float | None  # Only an open loop has this. It counts failed requests too.
 
     def series(self, metric: str) -> Series:
         tally = self.run.tallies[self.step.step]
         return tally.ok.series[tally.series_name(metric)]
 
+    def values(self, metric: str) -> Values:
+        return self.metrics[self.run.tallies[self.step.step].series_name(metric)]
 
-def _known(*counts: int | None) -> float:
-    return next((count for count in counts if count is not None), math.nan)
+
+def _known(*values: float | None) -> float:
+    return next((value for value in values if value is not None), math.nan)
 
 
 def _sent_per_second(step: StepSummary, duration: float | None, last_start: float) -> float | None:
@@ -56,11 +63,14 @@ def read_sides(folder: Path, run: StoredRun) -> list[Side]:
         last_start[record.step] = max(last_start[record.step], start)
         if record.outcome == "ok" and record.duration_seconds:
             prompt = _known(record.input_tokens, record.asked_input_tokens)
-            rows[record.step].extend((start, record.duration_seconds, prompt, _known(record.output_tokens)))
+            metrics = metrics_of(record)
+            rows[record.step].extend((start, prompt, _known(record.output_tokens)))
+            rows[record.step].extend(_known(metrics[name]) for name in _METRICS)
 
     sides = []
     for step, log in zip(run.summary.steps, run.manifest.steps, strict=True):
-        starts, durations, prompts, replies = np.asarray(rows[step.step]).reshape(-1, 4).T
+        table = np.asarray(rows[step.step]).reshape(-1, 3 + len(_METRICS))
+        starts, prompts, replies, *columns = table[np.argsort(table[:, 0], kind="stable")].T
         sent = _sent_per_second(step, log.duration, last_start[step.step])
-        sides.append(Side(run, step, starts, durations, prompts, replies, sent))
+        sides.append(Side(run, step, starts, prompts, replies, dict(zip(_METRICS, columns, strict=True)), sent))
     return sides

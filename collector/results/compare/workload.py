@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from collector.results.compare.sides import Side
+from collector.results import intervals
+from collector.results.compare.sides import Side, Values
 
 _NOTABLE = 1.1  # Work differs if one step had this many times the other's.
+_CHANCE_MARGINS = 1.6  # The luck of the draw moves a mean length this many 95% margins about once in 300 times.
+_FEWEST_TO_FIT = 30
 
 
 class Gap(NamedTuple):
@@ -58,3 +61,50 @@ def extra_load(first: Side, second: Side) -> float:
     if not first.sent_per_second or not second.sent_per_second:
         return 1
     return max(second.sent_per_second / first.sent_per_second, 1)
+
+
+def _lengths(first: Side, second: Side) -> dict[str, tuple[Values, Values]]:
+    """Return the lengths that every request of both steps has."""
+    lengths = {
+        "reply length": (first.output_tokens, second.output_tokens),
+        "prompt length": (first.input_tokens, second.input_tokens),
+    }
+    return {name: pair for name, pair in lengths.items() if all(len(x) and not np.isnan(x).any() for x in pair)}
+
+
+def _differ_by_chance(first: Values, second: Values) -> bool:
+    interval = intervals.of_means(first.tolist(), second.tolist())
+    return interval is not None and abs(interval.middle) <= _CHANCE_MARGINS * interval.margin
+
+
+def lighter_work(first: Side, second: Side, tolerance: float) -> Gap | None:
+    """Return a measure by which the second step had so much less work that a slower server could look unchanged."""
+    lengths = _lengths(first, second)
+    for gap in gaps(first, second):
+        if gap.name not in lengths:
+            if gap.notable and gap.growth < 1:
+                return gap
+        elif gap.growth * (1 + tolerance) < 1 and not _differ_by_chance(*lengths[gap.name]):
+            return gap
+    return None
+
+
+def at_equal_lengths(first: Side, second: Side, metric: str) -> tuple[Values, Values]:
+    """Return each step's known values of a metric, without the luck of which lengths it happened to draw.
+
+    That luck is most of the noise in a mixed workload. Lengths that differ by more than luck are left to show.
+    """
+    known = [~np.isnan(side.values(metric)) for side in (first, second)]
+    a, b = first.values(metric)[known[0]], second.values(metric)[known[1]]
+    drawn = [pair for pair in _lengths(first, second).values() if np.ptp(pair[0]) and _differ_by_chance(*pair)]
+    if not drawn or min(len(a), len(b)) < _FEWEST_TO_FIT:
+        return a, b
+    # Times grow in step with a length, but speeds level off, so the fit has each length's logarithm too.
+    x, y = (
+        np.column_stack([form(pair[run][known[run]]) for pair in drawn for form in (np.asarray, np.log1p)])
+        for run in (0, 1)
+    )
+    # Each run is centred on its own means, so that no difference between the servers is put down to the lengths.
+    centred = np.vstack([x - x.mean(axis=0), y - y.mean(axis=0)])
+    slopes = np.linalg.lstsq(centred, np.concatenate([a - a.mean(), b - b.mean()]), rcond=None)[0]
+    return a - (x - x.mean(axis=0)) @ slopes, b - (y - x.mean(axis=0)) @ slopes
