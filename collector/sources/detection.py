@@ -49,8 +49,9 @@ async def detect_and_report(context: SourceContext, emit: Sink) -> bool:
     if target.server == before:
         return True
     identity = registry.identity(target.server)
-    log.info("%s: %s", target.name, identity.description)
-    if target.metrics_address is None and target.settings.scraping:
-        log.info("%s: no server metrics: %s", target.name, registry.profile_of(target.server.kind).metrics_advice)
+    if before is None or (registry.identity(before), before.has_metrics) != (identity, target.server.has_metrics):
+        log.info("%s: %s", target.name, identity.description)
+        if target.metrics_address is None and target.settings.scraping:
+            log.info("%s: no server metrics: %s", target.name, registry.profile_of(target.server.kind).metrics_advice)
     emit(ServerDetected(target.name, perf_counter(), identity))
     return True

@@ -141,6 +141,20 @@ def test_only_the_one_loaded_text_model_is_chosen_unasked(loaded, named, model):
     assert (server.model, server.offered_models, server.loads_on_demand) == (model, ("a", "b:7b"), True)
 
 
+@pytest.mark.parametrize(
+    ("model", "at_detection", "now", "waits"),
+    [
+        ("a", lookup("a"), lookup("a"), False),
+        ("a", lookup(), lookup(), True),
+        ("a", lookup(), lookup("a"), True),
+        ("a", lookup("a"), lookup("a", context=512), True),
+        ("misspelt", lookup(), lookup(), False),
+    ],
+)
+def test_a_probe_waits_if_it_would_load_or_reload_the_model(model, at_detection, now, waits):
+    assert ollama.sleep_state(now, ollama.identify(at_detection, model)).asleep is waits
+
+
 def test_a_version_alone_is_not_ollama():
     assert ollama.identify(lambda path: {"version": "1"} if path.endswith("/version") else None, None) is None
 

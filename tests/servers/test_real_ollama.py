@@ -110,6 +110,7 @@ def test_run_follows_users_and_neither_loads_a_model_nor_keeps_it_loaded(server,
         watching.until(lambda page: (page("requests_total", outcome="ok") or 0) >= 2)
         post(f"{server}/api/generate", prompt=STORY, options=OPTIONS)
         watching.until(lambda page: page("requests_total", outcome="ok") >= 4)
+        assert [model["context_length"] for model in loaded(server)] == [CONTEXT]
         wait_for(lambda: not loaded(server))
         page = watching.page()
     assert page("requests_total") == page("requests_total", outcome="ok")

@@ -25,6 +25,7 @@ _DURATIONS = ("total_duration", "load_duration", "prompt_eval_duration", "eval_d
 class _Details(NamedTuple):
     prefix: str  # Ollama's own routes hang under this path, below the target's root.
     context_size: int | None  # A request has to ask for this size to leave the loaded model as it is.
+    shown_size: Any  # This is the context size that Ollama showed, or None if the model was not loaded.
 
 
 def _find_prefix(get: Lookup) -> str | None:
@@ -85,14 +86,15 @@ def identify(get: Lookup, model: str | None) -> ServerInfo | None:
     else:
         candidates = [name for name in loaded if _generates_text(describe(name))]
     chosen = candidates[0] if len(candidates) == 1 else None
+    context_size = _context_size(loaded[chosen], describe(chosen)) if chosen else None
     return ServerInfo(
         kind="ollama",
         model=model or chosen,
         version=label_text(get(f"{prefix}/version")["version"]),
-        offered_models=tuple(_models_at(get, f"{prefix}/tags")),
+        offered_models=tuple(sorted(_models_at(get, f"{prefix}/tags"))),
         has_metrics=False,
         loads_on_demand=True,
-        details=_Details(prefix, _context_size(loaded[chosen], describe(chosen)) if chosen else None),
+        details=_Details(prefix, context_size, loaded[chosen].get("context_length") if chosen else None),
     )
 
 
@@ -110,6 +112,8 @@ def sleep_state(get: Lookup, server: ServerInfo) -> SleepState | None:
     if loaded is None:
         on_disk = entry_at("tags")
         return SleepState(asleep=on_disk is not None and not on_disk.get("remote_host"))
+    if isinstance(server.details, _Details) and server.details.shown_size != loaded.get("context_length"):
+        return SleepState(asleep=True)  # It was loaded after detection, so our request would reload it in another size.
     try:
         unloads_at = datetime.fromisoformat(loaded["expires_at"]).timestamp()
     except (KeyError, TypeError, ValueError):
