@@ -202,6 +202,10 @@ _PATHS = {
 }
 
 
+def _tap(turned_away_a_second):
+    return WELL | {"tap_turned_away_requests_total": PerSecond(turned_away_a_second)}
+
+
 def _fleet(replicas, success=1, unwatched=0):
     values = {"replicas": replicas, "success": success, "unwatched_replicas": unwatched}
     return {"up": 1, **{f"discovery_{name}": value for name, value in values.items()}}
@@ -232,6 +236,10 @@ _ABSENCES = {
     "a fleet outgrows its sidecar": Story(
         Pod({0: _fleet(1000), 10: _fleet(1030, unwatched=6)}), Fires("DiscoveryFailing", 12, 14)
     ),
+    "the tap keeps turning users away": Story(
+        Pod({0: _tap(0), 10: _tap(1), 20: _tap(0)}), Fires("TapTurnsUsersAway", 12.5, 13.5, 21, 22.5)
+    ),
+    "the tap turns users away for a moment": Story(Pod({0: _tap(0), 10: _tap(1), 10.25: _tap(0)})),
     "the sidecar is down": Story(Pod({0: WELL, 10: UNREACHABLE}), Fires("SidecarDown", 12, 13, target=None)),
     "something else is down": Story(Pod({0: UNREACHABLE})),
     "never-answered/tokenpulse": Story(Pod({0: UNREACHABLE}), Fires("SidecarDown", 2, 2, target=None)),

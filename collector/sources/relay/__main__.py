@@ -48,6 +48,7 @@ class Relay:
         tls = verifying_context(settings.ca_file, settings.insecure) if settings.tls else None
         server = Server(settings.host, settings.port, tls)
         if self._shared:
+            self._shared.reuses_after_streams &= server == self._shared.server
             self._shared.settings, self._shared.server = settings, server
             return
         self._shared = Shared(settings, server, self._reporter, self._connections)
