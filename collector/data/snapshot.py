@@ -89,6 +89,7 @@ class Scrape(Struct, frozen=True):
     seconds: float
     snapshot: Snapshot | None
     error: str | None = None
+    page_is_missing: bool = False  # The page is turned off or elsewhere, as against too large, slow or broken.
 
 
 class ServerView(Struct, frozen=True):

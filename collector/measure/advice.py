@@ -43,13 +43,18 @@ def _about_spans(status: TargetStatus, without_spans: str) -> str | None:
     return None
 
 
+def about_failed_scrape(view: ServerView, profile: Profile) -> str:
+    """A flag of the server can be the remedy only for a page that is missing, and has never worked."""
+    error = view.last.error if view.last else None
+    needs_a_flag = view.last and view.last.page_is_missing and view.age is None
+    return f"{error}; {profile.metrics_advice}" if needs_a_flag else str(error)
+
+
 def about_metrics(view: ServerView | None, profile: Profile) -> str | None:
     if view is None:
         return f"Server metrics: {profile.metrics_advice}."
-    if view.last and view.last.error and view.age is not None:  # The page has worked, so no flag is missing.
-        return f"Server metrics: {view.last.error}."
     if view.last and view.last.error:
-        return f"Server metrics: {view.last.error}; {profile.metrics_advice}."
+        return f"Server metrics: {about_failed_scrape(view, profile)}."
     if view.several_processes:
         return f"Server metrics: {DOUBTS['several']}."
     if view.snapshot and view.snapshot.caveat:

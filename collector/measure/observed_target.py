@@ -76,6 +76,8 @@ class ObservedTarget:
         scrape = await scraper.scrape(self._fetcher, address, server)
         if server is not self.server:  # The page was read as another kind's, or for another model.
             return None
+        if scrape.error and not self.settings.metrics_url and address.origin != self.settings.url.origin:
+            scrape = structs.replace(scrape, page_is_missing=True)  # Its port was only a guess.
         self.history.add(scrape)
         if scrape.snapshot:
             self._room.add(scrape.snapshot)

@@ -14,7 +14,7 @@ from collector.net.fetch import Fetch, Fetcher
 from collector.net.page import FetchError, Page
 from collector.protocols.long_text import without_lines
 from collector.protocols.process_start import start_in_headers
-from collector.protocols.prometheus_text import PageError
+from collector.protocols.prometheus_text import MissingPage, PageError
 from collector.servers.registry import read_snapshot
 from collector.servers.server_info import ServerInfo
 
@@ -22,6 +22,11 @@ T = TypeVar("T")
 
 _TIMEOUT = 10.0
 _ACCEPT = "text/plain;version=0.0.4"  # Some servers rewrite their metrics' names when they are asked for OpenMetrics.
+_NO_SUCH_ROUTE = (400, 404, 405, 501)
+
+
+class _NoSuchRoute(FetchError):
+    pass
 
 
 async def read_page(fetcher: Fetcher, address: Address, timeout: float, parse: Callable[[str], T]) -> tuple[T, Page]:
@@ -30,7 +35,8 @@ async def read_page(fetcher: Fetcher, address: Address, timeout: float, parse: C
 
     def parse_text(page: Page) -> tuple[T, Page]:
         if page.status != 200:
-            raise FetchError(f"{address.origin}{path} answered HTTP {page.status}")
+            kind = _NoSuchRoute if page.status in _NO_SUCH_ROUTE else FetchError
+            raise kind(f"{address.origin}{path} answered HTTP {page.status}")
         return parse(page.read().decode("utf-8-sig", errors="replace")), page
 
     return await fetcher.fetch(Fetch(address, path, _ACCEPT, timeout, limits.METRICS_PAGE_BYTES), parse_text)
@@ -52,7 +58,7 @@ async def scrape(
         snapshot, page = await read_page(fetcher, address, timeout, parse)
     except (FetchError, PageError) as error:
         end = time.perf_counter()
-        return Scrape(end, end - start, None, excerpt(str(error)))
+        return Scrape(end, end - start, None, excerpt(str(error)), isinstance(error, _NoSuchRoute | MissingPage))
     if started := start_in_headers(page.headers):
         snapshot = structs.replace(snapshot, process_started=started)
     return Scrape(page.arrived_at, page.arrived_at - start, snapshot, None)

@@ -28,6 +28,10 @@ class PageError(ValueError):
     pass
 
 
+class MissingPage(PageError):
+    """What answered is not this server's metrics page."""
+
+
 @lru_cache(maxsize=4096)
 def _parse_labels(text: str | None) -> tuple[Labels, _LabelSet]:
     """Parsing would be nearly all of the cost of a scrape, so results are kept.
@@ -119,6 +123,6 @@ def _require_expected_page(text: str, prefix: str) -> None:
     if first is None:
         return
     if not _is_sample(first[0]) and not (prefix and has_prefix(first[0], prefix)):
-        raise PageError("the metrics page is not in Prometheus's text format; check --metrics-url")
+        raise MissingPage("the metrics page is not in Prometheus's text format; check --metrics-url")
     if not has_prefix(text, prefix):
-        raise PageError(f"the metrics page has no {prefix}* series; check --metrics-url and --server")
+        raise MissingPage(f"the metrics page has no {prefix}* series; check --metrics-url and --server")

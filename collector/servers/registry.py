@@ -10,7 +10,7 @@ from collector.config.address import Address
 from collector.config.settings import Target
 from collector.data.snapshot import Booking, Snapshot
 from collector.data.status import Identity
-from collector.protocols.prometheus_text import PageError
+from collector.protocols.prometheus_text import MissingPage
 from collector.servers import kinds
 from collector.servers.metrics_mapping import USUAL_PATH
 from collector.servers.model_query import with_model_query
@@ -104,5 +104,5 @@ def read_snapshot(text: str, server: ServerInfo) -> Snapshot:
     if mapping:
         return structs.replace(mapping.read(text, server.model), booking=booking(server))
     if text.strip():
-        raise PageError("the metrics page is not from a server kind that tokenpulse knows; check --metrics-url")
+        raise MissingPage("the metrics page is not from a server kind that tokenpulse knows; check --metrics-url")
     return Snapshot()

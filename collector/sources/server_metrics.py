@@ -9,7 +9,7 @@ from msgspec import structs
 
 from collector.data.observation import ScrapeFinished, Sink
 from collector.data.snapshot import Scrape
-from collector.measure.advice import DOUBTS
+from collector.measure.advice import DOUBTS, about_failed_scrape
 from collector.servers import registry
 from collector.sources.source import SourceContext
 
@@ -46,11 +46,8 @@ class ServerMetricsSource:
 
     def _log(self, scrape: Scrape) -> None:
         target, faults = self.context.target, self.context.faults
-        if scrape.error and target.detected:
-            view = target.view()
-            has_worked = view is not None and view.age is not None
-            hint = "" if has_worked else f"; {registry.profile_of(target.server.kind).metrics_advice}"
-            faults.report("scrape", "failed", scrape.error + hint)
+        if scrape.error and target.detected and (view := target.view()):
+            faults.report("scrape", "failed", about_failed_scrape(view, registry.profile_of(target.server.kind)))
         elif doubt := target.history.doubt:
             faults.report("scrape", doubt, DOUBTS[doubt])
         else:

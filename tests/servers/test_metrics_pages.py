@@ -4,8 +4,9 @@ import pytest
 from pytest import approx
 
 from collector.data.snapshot import Histogram
+from collector.measure.advice import about_metrics
 from collector.protocols.prometheus_text import PageError
-from collector.servers.registry import read_snapshot
+from collector.servers.registry import profile_of, read_snapshot
 from collector.servers.server_info import ServerInfo
 from tests.support.cases import CASES, case_server
 from tests.support.detected import observe
@@ -295,3 +296,20 @@ def test_probe_and_the_log_say_once_what_a_routers_page_lacks(tmp_path):
 )
 def test_a_lack_is_said_unless_the_first_request_may_end_it(kind, text, lacking):
     assert read(kind, text).caveat == (lacking and f"the metrics page lacks {lacking}")
+
+
+@pytest.mark.parametrize(
+    ("answer", "names_the_flag"),
+    [
+        (lambda: reply("Not found", 404), True),
+        (lambda: reply("python_gc_objects 1\n"), True),
+        (lambda: reply("vllm:x 1\n" * 2_000_000), False),
+        (lambda: reply("vllm:num_requests_running oops\n"), False),
+        (lambda: reply("Who?", 401), False),
+    ],
+)
+def test_the_servers_flag_is_the_remedy_only_for_a_missing_page(answer, names_the_flag):
+    with Mock(pages={**models("vllm"), "/metrics": answer()}) as server:
+        view = observe(server.url).view()
+    said = about_metrics(view, profile_of("vllm"))
+    assert (view.last.error in said, "--disable-log-stats" in said) == (True, names_the_flag)
