@@ -231,7 +231,7 @@ class Detector:
             "slow": slow,
             "first_token_slow": first_token_slow,
             "overloaded": self._overload.judge(now, slow, bool(stalled.holds), self._speed),
-            "probes_failing": self._probe_failures.judge(),
+            "probes_failing": self._probe_failures.judge(now),
             "buffered": self._buffering.judge(now),
         }
 

@@ -1,6 +1,7 @@
 """The condition `probes_failing`."""
 
 from collections import Counter, deque
+from itertools import pairwise
 from typing import NamedTuple
 
 from collector.data.observation import ProbeFinished
@@ -10,6 +11,7 @@ from collector.health.pace import Pace
 FEWEST_FAILURES = 3
 _FAILING_PROBES = 0.25
 WINDOW_MINUTES = 2
+_PAUSED_GAPS = 3
 _WHILE_LOADING = ("unreachable", "overloaded", "server_error")
 
 
@@ -78,7 +80,15 @@ class ProbeFailureJudge:
     def worst(self) -> Failing | None:
         return max(self._failing.values(), key=lambda failing: failing.ratio, default=None)
 
-    def judge(self) -> Finding:
+    def _forget_paused_probes(self, now: float) -> None:
+        """Probes pause while a model sleeps. What failed before that says nothing about the present."""
+        for key, attempts in [(key, self._attempts[key]) for key in self._failing]:
+            longest_gap = max((later.at - earlier.at for earlier, later in pairwise(attempts)), default=0.0)
+            if now - attempts[-1].at > _PAUSED_GAPS * max(self._pace.minute, longest_gap):
+                del self._attempts[key], self._failing[key]
+
+    def judge(self, now: float) -> Finding:
+        self._forget_paused_probes(now)
         worst = self.worst
         needed = _FAILING_PROBES if self.since is None else _FAILING_PROBES / 2
         if worst is None or worst.ratio < needed:
@@ -86,7 +96,7 @@ class ProbeFailureJudge:
             return (
                 fine("Probes succeed, or have failed only briefly.")
                 if self._attempts
-                else unknown("no probe has ended")
+                else unknown("no probe has ended of late")
             )
         since = self.since = worst.first if self.since is None else self.since
         return Finding(True, lambda: self._describe(worst, since), since)

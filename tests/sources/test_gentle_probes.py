@@ -9,6 +9,7 @@ from collector.base.event_loop import run_loop
 from collector.base.lag import LagMonitor
 from collector.config.resolve import resolve
 from collector.data.observation import ProbeFinished, ScrapeFinished
+from collector.data.record import Record
 from collector.data.snapshot import Scrape, Snapshot
 from collector.health.detector import Detector
 from collector.health.pace import Pace
@@ -172,3 +173,15 @@ def test_a_server_whose_clock_is_behind_is_not_kept_loaded():
         timer.look(unloads_at, now=3600)
         timer.look_after_probe(unloads_at + 1, now=3600)
     assert timer.uses == 2
+
+
+@pytest.mark.parametrize(("interval", "still_open_after", "closed_after"), [(10, 170, 190), (600, 1700, 1900)])
+def test_failures_from_before_a_pause_do_not_stay_open(interval, still_open_after, closed_after):
+    detector = Detector(Pace(300, 86400))
+    failure = Record(started_at=0, mode="stream", outcome="unreachable", duration_seconds=0)
+    for count in range(-10, 1):
+        detector.observe(ProbeFinished("t", count * interval, "default", failure))
+    detector.advance(still_open_after)
+    assert detector.health().conditions["probes_failing"].holds
+    detector.advance(closed_after)
+    assert detector.health().conditions["probes_failing"].holds is None
