@@ -5,7 +5,7 @@ import os
 import platform
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 
@@ -22,7 +22,8 @@ from collector.bench.vigil import Vigil
 from collector.bench.worker import WorkerInfo
 from collector.config.load_test import LoadSettings, LoadTest
 from collector.config.options import default
-from collector.measure.detection import detect
+from collector.measure.detection import detect, wrong_model
+from collector.net.page import FetchError
 from collector.net.upstream import Upstream
 from collector.results.store import Manifest, RunWriter, require_unused
 from collector.results.stored_config import stored_config
@@ -98,6 +99,9 @@ def launched(test: LoadTest, folder: Path) -> Iterator[Coordinator]:
     require_unused(folder, origins)
     detected, _, problem = run_loop(detect(Upstream(test.target)))
     server = detected
+    with suppress(FetchError):
+        if problem is None and (cause := run_loop(wrong_model(Upstream(test.target), server))):
+            raise ConfigError(cause)
     with _start_workers(test.load) as workers:
         worker_info = _set_up(workers, test, server, reachable=problem is None)
         if test.load.speed and not worker_info.timed_trace:

@@ -46,13 +46,16 @@ def test_probe_asks_for_the_adapter_that_it_shows():
 
 
 @pytest.mark.parametrize(("model", "code"), [("org/sql", 0), ("org/sqll", 1)])
-def test_an_adapter_that_tgi_lacks_is_an_error_and_not_a_measurement_of_the_base_model(model, code):
+def test_an_adapter_that_tgi_lacks_is_an_error_and_not_a_measurement_of_the_base_model(tmp_path, model, code):
     def generate(request):
         logprob = -0.5 if request.json["parameters"].get("adapter_id") == "org/sql" else -0.7
         return reply({"generated_text": "a", "details": {"generated_tokens": 1, "tokens": [{"logprob": logprob}]}})
 
     with Mock(generate, {"/info": reply({"model_id": "org/base", "router": "text-generation-router"})}) as server:
         result = tokenpulse("probe", server.url, "--model", model, "--mode", "plain")
+        load_test = ("--model", model, "--mode", "plain", "--requests", "1", "--out", tmp_path / "run")
+        refused = tokenpulse("bench", server.url, *load_test) if code else None
+    assert refused is None or (refused.returncode, "no adapter" in refused.stderr) == (2, True)
     assert result.returncode == code
     assert (f"no adapter '{model}'" in " ".join(result.stderr.split())) == bool(code)
 
