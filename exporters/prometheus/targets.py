@@ -43,7 +43,7 @@ def target_series(status: TargetStatus, target: dict[str, str]) -> Iterator[Seri
         yield gauge("target_info", "What the target was found to be.", 1, _info_labels(identity, target))
     for probe in status.probes:
         labels = {**target, "probe": probe.name}
-        yield gauge("probe_interval_seconds", "Configured time between probe rounds.", probe.interval, labels)
+        yield gauge("probe_interval_seconds", "Present time between probe rounds.", probe.interval, labels)
         yield gauge("probe_backoff_seconds", "Extra wait before the next round, after overload.", probe.backoff, labels)
     if status.server:
         yield from _scrape_series(status.server, target)
