@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
+from collector.base.errors import ConfigError
 from collector.base.event_loop import new_loop, raise_descriptor_limit
 from collector.bench.driver import Driver, DriverSettings
 from collector.bench.schedule import WorkerShare
@@ -21,6 +22,7 @@ from collector.data.step import Step
 from collector.measure.client import Client
 from collector.measure.detection import token_counter
 from collector.net.upstream import Upstream
+from collector.servers.api_choice import APIS_WITH_ROLES
 from collector.servers.endpoint import Endpoint
 from collector.servers.server_info import ServerInfo
 from collector.workload.build import build_workload
@@ -86,6 +88,10 @@ class Worker:
             whole_bodies=whole_bodies,
             stated_model=test.target.model,
         )
+        if workload.has_media and endpoint.api not in (*APIS_WITH_ROLES, "custom"):
+            raise ConfigError(
+                f"the dataset has images or other media, which the {endpoint.api} API cannot carry; use --api chat"
+            )
         if reachable and not whole_bodies:
             endpoint.require_model()
         if whole_bodies:

@@ -255,7 +255,8 @@ class Detector:
         readings = self._speed.readings(now)
         stated = self._identity.batch_limit if self._identity else None
         # A limit that the server has been seen to pass is wrong, as when it is that of one engine among several.
-        batch_limit = stated if stated and self._load.largest_batch <= stated else self._batch_limit
+        # One that a queue has shown comes first, because a server may state only an upper bound.
+        batch_limit = self._batch_limit or (stated if stated and self._load.largest_batch <= stated else None)
         load_ratio = headroom.load_ratio(now, self._checks, self._load, self._pace, batch_limit, readings.speed_ratio)
         probes, users = self._probe_failures.worst, self._user_failures.failing
         readings = structs.replace(

@@ -13,6 +13,7 @@ from collector.results.store import Manifest
 from collector.results.summary import StepSummary
 from collector.results.tally import Tally
 from collector.servers.registry import profile_of
+from collector.workload.scripted import first_row
 
 _LONG_OVERRUN = 1.25  # This is a multiple of a step's duration.
 _SUSPICIOUS_SECONDS = 20  # A limit this high with no unit was probably meant in milliseconds.
@@ -126,11 +127,19 @@ def _had_idle_clients(step: StepSummary) -> bool:
     return not step.partial and step.requests.ok + step.requests.failed < (step.concurrency or 0)
 
 
+def _repeats_rows(steps: list[StepSummary], rows: int, turns: int) -> bool:
+    """Tell whether a step ran on to the row at which another began, or round to its own."""
+    used = sorted(
+        (first_row(batch, rows), step.requests.ok / turns) for batch, step in enumerate(steps) if step.requests.ok
+    )
+    ends = [start for start, _ in used[1:]] + [start + rows for start, _ in used[:1]]
+    return any(start + count > end for (start, count), end in zip(used, ends, strict=True))
+
+
 def _about_the_workload(manifest: Manifest, steps: list[StepSummary]) -> Iterator[str]:
     rows = manifest.config.get("dataset_rows")
-    successes = sum(step.requests.ok for step in steps)
     is_trace = any(step.asked_input_tokens for step in steps)  # A trace's rows get new text each time.
-    if rows and not is_trace and successes > rows * manifest.config.get("turns", 1):
+    if rows and not is_trace and _repeats_rows(steps, rows, manifest.config.get("turns", 1)):
         yield "The dataset's rows were used more than once, which a prefix cache rewards."
     if any(_had_idle_clients(step) for step in steps):
         yield "A step had fewer requests than clients, so it never reached its concurrency; raise --requests."

@@ -74,6 +74,8 @@ class Profile:
     sleep_state: Callable[[Lookup, ServerInfo], SleepState | None] | None = None
     batches: bool = False  # The server runs several requests at once, unless it is told otherwise.
 
+    checks_host: bool = False  # While it listens on loopback, it refuses a `Host` that is not local.
+
     # This sends a few tiny requests. It returns the cause if the server would answer with another model, unasked.
     check_model: Callable[[Lookup, ServerInfo], str | None] | None = None
 

@@ -36,7 +36,8 @@ def profile_of(kind: str) -> Profile:
 
 
 def identity(server: ServerInfo) -> Identity:
-    return Identity(server.kind, profile_of(server.kind).title, label_text(server.model), server.version)
+    title = profile_of(server.kind).title
+    return Identity(server.kind, title, label_text(server.model), server.version, server.batch_limit)
 
 
 def plausible_share(server: ServerInfo) -> float:

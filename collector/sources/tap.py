@@ -26,6 +26,7 @@ from collector.measure.request_facts import RequestFacts
 from collector.measure.tapped import conclude, delivered_counts, has_waited_in_vain, tapped_record
 from collector.measure.token_counts import TokenCounts, complete_counts
 from collector.measure.tokenizing import NotTokenized, tokenize_aside
+from collector.servers.registry import profile_of
 from collector.servers.user_routes import UserRoutes
 from collector.sources.child import ChildProcess
 from collector.sources.relay.messages import Ending, Opened, Progress, RelaySettings, Report, TurnedAway
@@ -34,7 +35,6 @@ from collector.workload.tokenizer import Tokenizer, load_tokenizer
 _MOST_TO_TOKENIZE = 256  # With more replies than this waiting for the tokenizer, the next gets no count.
 _LONGEST_COUNT = 30.0
 _UNSEEN_PROMPT = Prompt(body={})
-_KINDS_THAT_CHECK_HOST = ("ollama",)  # While they listen on loopback, they refuse a `Host` that is not local.
 
 
 def _is_loopback(host: str) -> bool:
@@ -88,7 +88,7 @@ class Tap:
         log.info("%s: tap on http://%s", target.name, self._relay.address)
 
     def follow_detection(self) -> None:
-        self._checks_host_at = self._address if self._target.server.kind in _KINDS_THAT_CHECK_HOST else None
+        self._checks_host_at = self._address if profile_of(self._target.server.kind).checks_host else None
         self._tell_relay()
 
     def _tell_relay(self) -> None:

@@ -298,6 +298,25 @@ def test_an_image_of_30_mb_reaches_the_server(save, tmp_path, settings):
     assert [post.json["messages"] == messages for post in server.posts] == [True]
 
 
+def test_an_image_is_refused_by_an_api_that_cannot_carry_it(save, tmp_path):
+    messages = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AA"}}]}]
+    path = save("a.jsonl", jsonl({"messages": messages}))
+    with Mock() as server:
+        run = bench(tmp_path, server.url, "--model", "m", "--api", "completions", "--dataset", path, code=2)
+    assert "the completions API cannot carry" in run.result.stderr
+    assert not server.posts
+
+
+@pytest.mark.parametrize(("requests", "repeats"), [(7, False), (9, True)])
+def test_steps_that_run_into_each_others_rows_are_told_of(save, tmp_path, requests, repeats):
+    path = save("a.jsonl", jsonl(*({"prompt": f"row {row}"} for row in range(20))))
+    with Mock() as server:
+        load = ("--concurrency", "1,2", "--requests", str(requests))
+        run = bench(tmp_path, server.url, "--model", "m", "--dataset", path, *load, code=None)
+    assert (len({post.body for post in server.posts}) < 2 * requests) == repeats
+    assert ("used more than once" in run.all_text) == repeats
+
+
 def test_an_image_beside_a_prompt_is_said_to_be_left_out(save):
     workload = build(dataset=save("a.jsonl", jsonl({"question": "What is this?", "image": "cat.png"})))
     assert "'image' is not sent" in workload.notes[0]

@@ -273,6 +273,7 @@ PROFILE = Profile(
     title="Ollama",
     identify=identify,
     detection_order=60,
+    checks_host=True,
     parse_route=parse_route,
     sleep_state=sleep_state,
     default_api="api/chat",
