@@ -32,11 +32,20 @@ def looks_like_key(word: str) -> bool:
     return _WORD.fullmatch(word) is not None and len(_CHANGE_OF_KIND.findall(word)) >= _CHANGES_IN_A_KEY
 
 
+def _names_a_credential(name: str) -> bool:
+    return bool(CREDENTIAL_NAME.search(name) or _SHORT_CREDENTIAL_NAME.search(name))
+
+
+def is_surely_a_key(name: str, value: str) -> bool:
+    """A value that merely looks random may as well be a tenant's id."""
+    return _names_a_credential(name) or KEY_OPENING.match(value) is not None
+
+
 def is_secret(name: str, value: str) -> bool:
     """`name` is that of a header or of a query's parameter, in lower case."""
     if value.lower().removeprefix("bearer ") in _PLACEHOLDER_KEYS or _ENDS_IN_MODEL.search(name):
         return False
-    if not name or CREDENTIAL_NAME.search(name) or _SHORT_CREDENTIAL_NAME.search(name):
+    if not name or _names_a_credential(name):
         return True
     return not _MODEL_NAME.search(name) and looks_like_key(value)
 

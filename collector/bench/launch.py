@@ -97,7 +97,7 @@ def launched(test: LoadTest, folder: Path) -> Iterator[Coordinator]:
     """Yield a coordinator that is ready to run. The folder is made last, so a bad setting leaves nothing behind."""
     origins = test.load.origins
     require_unused(folder, origins)
-    detected, _, problem = run_loop(detect(Upstream(test.target)))
+    detected, _, problem, _ = run_loop(detect(Upstream(test.target)))
     server = detected
     with suppress(FetchError):
         if problem is None and (cause := run_loop(wrong_model(Upstream(test.target), server))):

@@ -40,7 +40,7 @@ class Vigil:
 
     def other_server(self) -> str | None:
         """Ask the server what it is, and describe it if that has changed. What it does not say is no change."""
-        found, recognised, _ = run_loop(detect(self._upstream, self._server.kind))
+        found, recognised, *_ = run_loop(detect(self._upstream, self._server.kind))
         pairs = ((self._server.model, found.model), (self._server.version, found.version))
         changed = recognised and any(before and after and before != after for before, after in pairs)
         return identity(found).description if changed else None

@@ -3,19 +3,27 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from collector.base.errors import ConfigError
-from collector.base.keylike import is_key_field, is_secret
-from collector.config.address import Address
+from collector.base.keylike import is_secret
+from collector.base.textfile import read_text
+from collector.base.threads import Threads
+from collector.config.address import Address, parse_address
 from collector.config.layer import Layer
 from collector.config.origins import Origin
 from collector.config.public_hosts import Host, hosted_providers, if_it_is_your_own
-from collector.config.settings import Target
+from collector.config.secrets import carried_secrets
+from collector.config.target import read_template
 
 _KEY_SETTINGS = ("api_key", "api_key_file", "api_key_env")
 _CARRIES_THE_KEY = re.compile(r"authorization|(.*-)?api[-_]?key", re.IGNORECASE)
+_KEY_BYTES = 64 * 1024
+_LONGEST_READ = 30.0
+_DISK = Threads("key comparison", 4)
 
 
 def _headers(layer: Layer) -> tuple[tuple[str, str], ...]:
@@ -51,45 +59,53 @@ class Secret(NamedTuple):
 
 
 def secrets_in(*layers: Layer) -> dict[str, Secret]:
-    """Return the secrets by their values, so that one is known under any setting. A file goes by its path."""
-    return {value: secret for layer in layers for value, secret in _secrets_of(layer).items()}
-
-
-def _secrets_of(layer: Layer) -> dict[str, Secret]:
+    """Return the secrets by their values, so that one is known under any setting."""
     found = {}
-    for key in _KEY_SETTINGS:
-        if key in layer:
-            value = layer.get(key)
-            if key == "api_key_env":
-                value = os.environ.get(value, "").strip()
-            elif key == "api_key_file":
-                value = os.path.realpath(value)
-            if value and is_secret("key", value):
-                found[_bare(value)] = Secret("the key", layer.origins[key])
-    for name, value in _headers(layer):
-        if is_secret(name.lower(), value):
-            found[_bare(value)] = Secret(f"the header {name}", layer.origins["headers"])
-    for value in _keys_in_body(layer.get("extra_body")):
-        found[_bare(value)] = Secret("the key", layer.origins["extra_body"])
+    for layer in layers:
+        for secret in carried_secrets(_typed(layer)):
+            setting, value = secret.setting, secret.value
+            if setting == "api_key_file":
+                value = _key_in_file(value, layer.origins[setting])
+            if secret.can_leak and value and is_secret("key", value):
+                origin = layer.origins[setting if setting in layer else "api_key_env"]
+                found[_bare(value)] = Secret(secret.what, origin)
     return found
 
 
-def _keys_in_body(fields: Any) -> Iterator[str]:
-    for name, value in fields.items() if isinstance(fields, dict) else ():
-        if isinstance(value, str) and value and is_key_field(name.lower()) and is_secret("key", value):
-            yield value
-        yield from _keys_in_body(value)
+def _typed(layer: Layer) -> dict[str, Any]:
+    """A value that is not valid is left out. If it is used, the error comes when its target is made."""
+    settings = {key: layer.get(key) for key in ("api_key", "api_key_file", "headers", "extra_body", "auth")}
+    if "api_key_env" in layer:
+        settings["api_key"] = os.environ.get(layer.get("api_key_env"), "").strip()
+    with suppress(ConfigError):
+        settings["url"] = layer.convert("url", parse_address)
+    if "body" in layer and not _can_be_read_only_once(layer.get("body")):
+        with suppress(ConfigError):
+            settings["body"] = layer.convert("body", read_template)
+    return settings
+
+
+def _can_be_read_only_once(path: str) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113
+
+
+def _key_in_file(path: str, origin: Origin) -> str:
+    """A pipe, and a file that cannot be read, go by their paths."""
+
+    def read() -> str:
+        with suppress(ConfigError, OSError, ValueError):
+            if Path(path).is_file():
+                return read_text(Path(path), _KEY_BYTES).strip()
+        return os.path.realpath(path)
+
+    try:
+        return _DISK.wait_for(read, key=path, timeout=_LONGEST_READ)
+    except TimeoutError:
+        raise origin.error(f"{path}: the file does not answer, as on a hung disk") from None
 
 
 def _bare(value: str) -> str:
     return re.sub(r"(?i)^bearer +", "", value)
-
-
-def has_secret(target: Target) -> bool:
-    """Tell whether a target has a key, a secret header or a password."""
-    if target.api_key_file or target.url.userinfo is not None:
-        return True
-    return any(value and is_secret(name.lower(), value) for name, value in (("key", target.api_key), *target.headers))
 
 
 class Recipient(NamedTuple):

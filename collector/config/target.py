@@ -53,7 +53,7 @@ def make_probe(name: Setting | None, layer: Layer, command: str) -> ProbeConfig:
     if name and name.value == "bench":
         raise name.origin.error("'bench' is kept for load tests, which alerts ignore; choose another")
     layer.origins.require_at_most_one("prompt", "prompt_file", "input_tokens")
-    request = layer.fill(RequestSettings, command, body=layer.convert("body", _read_template))
+    request = layer.fill(RequestSettings, command, body=layer.convert("body", read_template))
     if "prompt_file" in layer:
         origins = Origins({**layer.origins.given, "prompt": layer.origins["prompt_file"]})
         request = replace(request, prompt=layer.convert("prompt_file", _read_prompt), origins=origins)
@@ -153,7 +153,7 @@ def _read_prompt(path: str) -> str:
     return prompt
 
 
-def _read_template(path: str) -> BodyTemplate:
+def read_template(path: str) -> BodyTemplate:
     text = _read(path)
     try:
         return parse_template(text)

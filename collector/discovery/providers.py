@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from collector.config.credentials import has_secret
 from collector.config.public_hosts import Host, hosted_providers, if_it_is_your_own
+from collector.config.secrets import carried_by
 from collector.config.settings import SdFiles, TargetConfig
 
 
@@ -13,7 +13,8 @@ def refused_replicas(entry: TargetConfig, replicas: Iterable[TargetConfig]) -> d
     A file may list any host at any time, and each one inherits the entry's key.
     """
     assert entry.fleet
-    if not (isinstance(entry.fleet.source, SdFiles) and has_secret(entry.target)):
+    has_key = any(secret.can_leak for secret in carried_by(entry.target, entry.probes))
+    if not (isinstance(entry.fleet.source, SdFiles) and has_key):
         return {}
     targets = [each.target for each in replicas]
     hosts = {target.name: Host(target.url, target.server, bool(target.proxy)) for target in targets}

@@ -35,6 +35,7 @@ class Detection(NamedTuple):
     # looks just like one that has none.
     recognised: bool
     problem: str | None = None  # This says why the server could not be asked at all.
+    refusal: int | None = None  # If no route answered 200, this is the status that says most about why.
 
 
 class _MetricsPage(NamedTuple):
@@ -92,6 +93,11 @@ class Questions:
     def statuses(self) -> list[int | None]:
         return [answer.status for answer in self._answers.values()]
 
+    @property
+    def refusal(self) -> int | None:
+        statuses = [status for status in self.statuses if status]
+        return None if 200 in statuses else max(statuses, key=lambda status: status not in (404, 405), default=None)
+
     async def get(self, path: str, body: Any = None) -> Any:
         if (path, repr(body)) not in self._answers:
             self._answers[path, repr(body)] = await self._ask(path, body)
@@ -140,13 +146,16 @@ async def detect(upstream: Upstream, likely_kind: str | None = None) -> Detectio
         return Detection(guess, recognised=False)
     try:
         async with aclosing(Fetcher(upstream)) as fetcher:
-            return await _ask_server(fetcher, upstream.target, guess, likely_kind)
+            questions = Questions(fetcher, upstream.target)
+            detection = await _ask_server(fetcher, questions, upstream.target, guess, likely_kind)
+            return detection._replace(refusal=questions.refusal)
     except FetchError as error:
         return Detection(guess, recognised=False, problem=str(error))
 
 
-async def _ask_server(fetcher: Fetcher, target: Target, guess: ServerInfo, likely_kind: str | None) -> Detection:
-    questions = Questions(fetcher, target)
+async def _ask_server(
+    fetcher: Fetcher, questions: Questions, target: Target, guess: ServerInfo, likely_kind: str | None
+) -> Detection:
     stated_kind = registry.stated_kind(target)
     kinds = [stated_kind] if stated_kind else sorted(PROFILES, key=lambda kind: kind != likely_kind)
     found = await questions.identify(kinds, guess.model)

@@ -26,6 +26,12 @@ class ObservedTarget:
         self.name = settings.name
         self.upstream = Upstream(settings)
         self.detected = False
+        self.has_served = (
+            False  # Some route has answered detection with 200, or the host is never asked.
+        )
+        self.refusal: int | None = None
+        self.open_user_requests = 0  # The tap keeps these two.
+        self.failed_user_requests = 0
         self.history = History(settings.scrape_interval)
         self._room = BatchRoom()
         self._started_at = time.time()
@@ -51,6 +57,8 @@ class ObservedTarget:
                         self.history = History(self.settings.scrape_interval)
                     self._adopt(server)
                 self.detected = True
+                self.refusal = detection.refusal
+                self.has_served |= detection.refusal is None
             return detection.problem
 
     def _knows_better_than(self, detection: Detection) -> bool:

@@ -36,6 +36,6 @@ class Patience:
         if not waits:
             return ALWAYS_TOO_LONG
         usual = waits[math.ceil(_USUAL_QUANTILE * len(waits)) - 1]
-        # Where whole replies usually take longer than that, such a wait says nothing about the unseen first token.
-        longest = ALWAYS_TOO_LONG if mode == "stream" else max(ALWAYS_TOO_LONG, usual)
+        # A plain reply hides its first token, so only the wait beyond the usual time shows that nothing is coming.
+        longest = ALWAYS_TOO_LONG if mode == "stream" else usual + ALWAYS_TOO_LONG
         return min(max(_TIMES_THE_USUAL * usual, _NEVER_TOO_LONG), longest)

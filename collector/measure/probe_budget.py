@@ -12,6 +12,7 @@ _SMALL_BATCH = 4  # A server that batches is taken to have this much room, until
 _SCRAPES_WITH_A_QUEUE = 3
 _WARY_INTERVALS = 6
 _ROUNDS_TO_REPORT_FAILURE = 4
+_FREE_ROUNDS = 6.0  # So many served rounds go uncharged around a failure. Ten good rounds earn one back.
 
 
 class BatchRoom:
@@ -44,30 +45,44 @@ class ProbeBudget:
         self.paid_at = -math.inf  # By this time, all that was sent so far is within the share.
         self._wary_until = -math.inf
         self._has_succeeded = False
-        self._slow_rounds = 0
+        self._mixed_rounds = 0  # So many rounds in a row have failed although the server worked on them.
+        self._free_rounds = _FREE_ROUNDS
         self._least_ttft = math.inf
         self._check_seconds = 0.0
 
     def is_wary(self, now: float) -> bool:
-        """An outage, and the time just after it, are watched at the full rate."""
+        """An outage, and the time just after it, are watched at the full rate while the free rounds last."""
         return now < self._wary_until
 
     def add_round(self, start: float, end: float, records: Sequence[Record], had_tokens: bool, slots: float) -> None:
         """`had_tokens` says whether any of the replies began, even one that then failed."""
-        failures = {record.outcome for record in records if record.outcome in OUTAGE_OUTCOMES}
-        is_only_slow = failures == {"timeout"} and had_tokens
-        self._slow_rounds = self._slow_rounds + 1 if is_only_slow else 0
-        if self._slow_rounds > _ROUNDS_TO_REPORT_FAILURE:
+        has_failed = any(record.outcome in OUTAGE_OUTCOMES for record in records)
+        may_be_slow = had_tokens or all(record.mode == "plain" for record in records)  # A plain reply hides its tokens.
+        worked = [
+            record for record in records if record.outcome == "ok" or (record.outcome == "timeout" and may_be_slow)
+        ]
+        self._mixed_rounds = self._mixed_rounds + 1 if has_failed and worked else 0
+        if self._mixed_rounds > _ROUNDS_TO_REPORT_FAILURE:
             self._wary_until = -math.inf
-        elif failures and (self._has_succeeded or is_only_slow):
+        elif has_failed and (self._has_succeeded or worked):
             self._wary_until = end + _WARY_INTERVALS * self._interval
         self._has_succeeded |= any(record.outcome == "ok" for record in records)
 
-        if self.is_wary(end):
+        cost = self._seconds_held(worked) / (SHARE * slots)
+        if self.is_wary(end) and not worked:
+            self.paid_at = -math.inf
+        elif self.is_wary(end) and cost > self._interval and self._free_rounds >= 1:
+            self._free_rounds -= 1
             self.paid_at = -math.inf
         else:
-            worked = [record for record in records if record.outcome == "ok" or is_only_slow]
-            self.paid_at = max(self.paid_at, start) + self._seconds_held(worked) / (SHARE * slots)
+            self.paid_at = max(self.paid_at, start) + cost
+            if worked and not has_failed:
+                self._free_rounds = min(self._free_rounds + SHARE, _FREE_ROUNDS)
+
+    def note_silence(self) -> None:
+        """A check got no reply. So the server is down, and the timeouts that were charged were no slow work."""
+        self.paid_at = -math.inf
+        self._mixed_rounds, self._free_rounds = 0, _FREE_ROUNDS
 
     def add_check(self, record: Record, slots: float) -> None:
         """A check is the one-token request that shows, during a long rest, whether the server still generates."""

@@ -96,7 +96,8 @@ class Processes:
         elif move and move.before_return:
             # Two replicas take turns. More of them go round, which a server that keeps crashing can do once by chance.
             rounds = move.rounds + 1 if _has_reached(move.landed, now) else 0
-            is_proof = _has_reached(move.before_return, now) or rounds > 1
+            was_fresh_start = not any(move.landed.totals.values())
+            is_proof = not was_fresh_start and (_has_reached(move.before_return, now) or rounds > 1)
         else:
             is_proof = False
         self._move = _Move(before, now, rounds)

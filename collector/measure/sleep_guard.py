@@ -18,6 +18,7 @@ _PAGE_TIMEOUT = 2.0
 _SETTLE_SECONDS = 0.25  # A server restarts its idle timer just after it has answered.
 _OVERDUE_SECONDS = 5.0
 _FAILING_SECONDS = 300.0  # Failing probes go on for this long after the last user, so that the failure is reported.
+_LONGEST_SILENCE = 600.0
 
 
 class IdleTimer:
@@ -32,16 +33,27 @@ class IdleTimer:
         self.used_at = 0.0
         self._unloads_at: float | None = None
         self._was_overdue = False
+        self._wanted_until = 0.0  # Without our probes, the model would be unloaded at this time.
+        self._failed_requests = 0
 
     def look(self, unloads_at: float, now: float) -> None:
         """No probe has been open since the last call. Both times are Unix times, but of two clocks."""
         if unloads_at != self._unloads_at:
             self._was_overdue = False
+            self._wanted_until = unloads_at
             self._note_use(now)
         elif now > unloads_at + _OVERDUE_SECONDS and not self._was_overdue:
             self._was_overdue = True  # A request holds the model, or the clocks differ. One probe shows which.
             self._note_use(now)
+        elif self.used_at + _LONGEST_SILENCE <= now < self._wanted_until:
+            self._note_use(now)  # A hang would not move the timer. Probes do not move `_wanted_until`, so these end.
         self._unloads_at = unloads_at
+
+    def look_at_tap(self, open_requests: int, failed_requests: int, now: float) -> None:
+        """An open request may be for another model, so it counts only while this one would be loaded anyway."""
+        if failed_requests > self._failed_requests or (open_requests and now < self._wanted_until):
+            self._note_use(now)
+        self._failed_requests = failed_requests
 
     def look_after_probe(self, unloads_at: float, now: float) -> None:
         if unloads_at == self._unloads_at:  # Another request is still open.
@@ -79,6 +91,7 @@ class SleepGuard:
         timer, now = self._timer, time.time()
         if not self._open_rounds:
             timer.look(state.unloads_at, now)
+        timer.look_at_tap(self._target.open_user_requests, self._target.failed_user_requests, now)
         has_news = timer.uses > self._uses_followed.get(probe, 0)
         return None if has_news or (is_failing and now - timer.used_at < _FAILING_SECONDS) else IDLE
 

@@ -5,20 +5,19 @@ They may if the host is public, takes a key, and is not known to run a self-host
 
 import asyncio
 import contextlib
-import json
 import socket
 import time
 from dataclasses import dataclass
 
 from collector.config.public_hosts import Host, is_public_address, is_public_by_its_look
+from collector.config.secrets import carried_by
 from collector.config.settings import ProbeConfig
 from collector.data.observation import ProbeFinished, Sink
-from collector.data.record import Record
+from collector.data.record import Outcome, Record
 from collector.measure.detection import assumed_server
 from collector.measure.observed_target import ObservedTarget
 from collector.measure.prober import Prober
-from collector.net.secrets import sends_a_secret
-from collector.protocols.private_parts import holds_a_key
+from collector.protocols.failures import error_of_status
 from collector.servers.registry import GENERIC_KIND
 from collector.sources.detection import detect_and_report
 from collector.sources.source import Source, SourceContext
@@ -32,13 +31,12 @@ _LONGEST_LOOKUP = 5.0
 
 def needs_gate(target: ObservedTarget, probe: ProbeConfig) -> bool:
     """Return False where the settings alone show that the probe is wanted, or is free."""
-    settings, request = target.settings, probe.request
+    settings = target.settings
     if probe.interval_given or Host(settings.url, settings.server, bool(settings.proxy)).is_stated_as_own:
         return False
     if is_public_by_its_look(settings.connect_to or settings.url.host) is False:
         return False
-    body = json.dumps([request.extra_body, request.body and request.body.document]).encode()
-    return sends_a_secret(settings) or holds_a_key(body)
+    return bool(carried_by(settings, [probe]))
 
 
 def _is_recognised(target: ObservedTarget) -> bool:
@@ -99,9 +97,9 @@ class GatedProbe:
         await context.first_detection_done.wait()
         while True:
             await gate.look_up()
-            if not (gate.is_open or context.target.detected):
-                await self._fail_while_unreachable(emit)
-            gate.is_holding = context.target.detected and not gate.is_open
+            if not (gate.is_open or context.target.has_served):
+                await self._fail_until_served(emit)
+            gate.is_holding = context.target.has_served and not gate.is_open
             if gate.is_open:
                 context.faults.clear("probes")
                 await self._run_until_shut(emit)
@@ -112,17 +110,23 @@ class GatedProbe:
                 async with asyncio.timeout(self.probe.interval):
                     await gate.next_detection()
 
-    async def _fail_while_unreachable(self, emit: Sink) -> None:
+    async def _fail_until_served(self, emit: Sink) -> None:
         """A server that is down from the start must still page, so detection's free questions stand in for a round."""
         target = self.context.target
         started_at, start = time.time(), time.perf_counter()
-        if await detect_and_report(self.context, emit):
+        has_answered = await detect_and_report(self.context, emit)
+        if target.has_served or self.gate.is_open:
             return
         now = time.perf_counter()
         error = f"not sent: {target.settings.url.label} does not answer detection"
+        outcome: Outcome = "unreachable"
+        if has_answered and (status := target.refusal):
+            outcome = error_of_status(status, {}, b"").outcome
+            error = f"not sent: {target.settings.url.label} answers detection with HTTP {status}"
+            self.context.faults.report("probes", "refused", f"{error}; if it works all the same, give --interval")
         for mode in self.prober.endpoints[self.probe.name].modes:
             record = Record(
-                started_at=started_at, mode=mode, outcome="unreachable", error=error, duration_seconds=now - start
+                started_at=started_at, mode=mode, outcome=outcome, error=error, duration_seconds=now - start
             )
             emit(ProbeFinished(target.name, now, self.probe.name, record))
 

@@ -7,7 +7,7 @@ from time import perf_counter
 from collector.base.logs import log
 from collector.config.settings import ProbeConfig
 from collector.data.observation import ProbeFinished, ProbeScheduled, Sink
-from collector.data.record import Record
+from collector.data.record import Outcome, Record
 from collector.data.status import ProbeStatus
 from collector.measure.client import Exchange
 from collector.measure.probe_budget import OUTAGE_OUTCOMES, ProbeBudget
@@ -19,6 +19,7 @@ from collector.sources.source import SourceContext
 
 _LONGEST_STAGGER = 10.0
 _LONGEST_WAIT = 45.0
+_NO_REPLY = ("timeout", "unreachable")
 
 
 def extra_wait(interval: float, rest: float, backoff: float, retry_after: float | None) -> float:
@@ -50,7 +51,7 @@ class ProbeSource:
         await context.first_detection_done.wait()
         budget = ProbeBudget(interval)
         backoff = 0.0
-        may_check = True
+        trusts_errors = True
         while True:
             start = perf_counter()
             exchanges = await self._send_round(emit, budget)
@@ -67,34 +68,41 @@ class ProbeSource:
             emit(ProbeScheduled(context.target.name, ProbeStatus(self.probe.name, period, extra)))
             await asyncio.sleep(rest + extra)
             if not self.probe.interval_given:
-                # A check that fails on a server whose rounds succeed must not undo the rest again and again.
-                may_check = await self._rest(emit, budget, end, may_check)
+                trusts_errors = await self._rest(emit, budget, end, trusts_errors)
 
-    async def _rest(self, emit: Sink, budget: ProbeBudget, since: float, may_check: bool) -> bool:
-        """Wait until the next round is within the budget. Return False at once if the server seems to be down."""
-        while may_check and (due := since + budget.seconds_between_checks(self.prober.slots_each)) < budget.paid_at:
+    async def _rest(self, emit: Sink, budget: ProbeBudget, since: float, trusts_errors: bool) -> bool:
+        """Wait until the next round is within the budget. Return False at once if the server seems to be down.
+
+        A server may fail every check and serve every round. So an error does not end two rests in a row.
+        """
+        while (due := since + budget.seconds_between_checks(self.prober.slots_each)) < budget.paid_at:
             await asyncio.sleep(max(due - perf_counter(), 0))
-            if await self._fails_check(emit, budget):
+            outcome = await self._check(emit, budget)
+            if outcome in _NO_REPLY:
+                budget.note_silence()
                 return False
+            if outcome in OUTAGE_OUTCOMES and trusts_errors:
+                return False
+            trusts_errors |= outcome == "ok"
             since = perf_counter()
         await asyncio.sleep(max(budget.paid_at - perf_counter(), 0))
         return True
 
-    async def _fails_check(self, emit: Sink, budget: ProbeBudget) -> bool:
+    async def _check(self, emit: Sink, budget: ProbeBudget) -> Outcome | None:
         """A check is no measurement, so it is reported only if it gets no reply, as any probe would have."""
         view, guard = self.context.target.view(), self.prober.sleep_guard
         snapshot = view.snapshot if view else None
         scrapes_would_show_a_hang = snapshot and snapshot.open_requests and snapshot.counts_as_it_generates
         if scrapes_would_show_a_hang or await self._must_pause(emit, budget):
-            return False
+            return None
         with guard.sending():
             record = await self.prober.check(self.probe, self.context.lag)
             await guard.settle(record.outcome == "ok")
         if record.outcome == "ok":
             budget.add_check(record, self.prober.slots_each)
-        elif record.outcome in ("timeout", "unreachable"):
+        elif record.outcome in _NO_REPLY:
             await self._report(emit, record.mode, record)
-        return record.outcome in OUTAGE_OUTCOMES
+        return record.outcome
 
     async def _send_round(self, emit: Sink, budget: ProbeBudget) -> list[Exchange]:
         context, guard = self.context, self.prober.sleep_guard

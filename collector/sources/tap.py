@@ -21,6 +21,7 @@ from collector.data.request import Request
 from collector.data.status import TapStatus
 from collector.measure.observed_target import ObservedTarget
 from collector.measure.patience import Patience
+from collector.measure.probe_budget import OUTAGE_OUTCOMES
 from collector.measure.recorder import Recorder
 from collector.measure.request_facts import RequestFacts
 from collector.measure.tapped import conclude, delivered_counts, has_waited_in_vain, tapped_record
@@ -70,6 +71,7 @@ class Tap:
     def follow(self, target: ObservedTarget, config: TargetConfig) -> None:
         settings, address = config.target, config.target.url
         self._target = target
+        target.open_user_requests = len(self._open)
         self._faults = FaultLog(target.name)
         self._routes = UserRoutes(address, config.probes[0].request)
         self._tokenizer = load_tokenizer(settings.tokenizer) if settings.tokenizer else None  # It is loaded already.
@@ -123,6 +125,7 @@ class Tap:
                 self._open[report.number] = _OpenRequest(
                     report, self._routes.route_of(report.path, self._target.server)
                 )
+                self._target.open_user_requests = len(self._open)
                 self._emit(UserRequestOpened(self._target.name, report.trace_id, report.parent_id))
             elif isinstance(report, Progress):
                 self._add_progress(report)
@@ -141,6 +144,7 @@ class Tap:
 
     def _add_progress(self, progress: Progress) -> None:
         request = self._open.pop(progress.number) if progress.ending else self._open[progress.number]
+        self._target.open_user_requests = len(self._open)
         if request.recorder is None:
             mode = "stream" if progress.asks_for_stream or request.route.endswith("stream") else "plain"
             opening = b"".join(progress.pieces[:2])
@@ -203,5 +207,6 @@ class Tap:
         )
         tenant = excerpt(opened.tenant or "", limits.TENANT_CHARS) or None
         ended = Request("tap", tapped_record(recorder, facts, counts), route=request.route, tenant=tenant)
+        self._target.failed_user_requests += ended.record.outcome in OUTAGE_OUTCOMES
         self._patience.learn(request.route, ended.record)
         self._emit(UserRequestEnded(name, ended, opened.parent_id, recorder.decoder.several_choices, opened.is_sampled))

@@ -10,7 +10,8 @@ from collector.base.errors import ConfigError
 from collector.base.event_loop import run_loop
 from collector.config.resolve import resolve
 from collector.discovery.once import checked_names, with_replicas
-from collector.discovery.replica import Replica
+from collector.discovery.providers import refused_replicas
+from collector.discovery.replica import Replica, replica_configs
 from collector.net.auth import Credentials
 from collector.sidecar.roster import checked_entries, make_roster
 from collector.sidecar.supervisor import Supervisor
@@ -195,3 +196,39 @@ def test_a_provider_in_a_fleets_file_is_left_out_if_the_fleet_has_a_key(load, tm
     found = {"sd": [Replica(name=host, host=host) for host in hosts]}
     roster = make_roster(checked_entries(config.targets, {}), found, {}, is_reload=False)
     assert (list(roster.watchers), roster.unwatched["sd"].replicas) == (["sd/10.0.0.7"], 2)
+
+
+TENANT = {"headers": {"X-Tenant-Id": "123e4567-e89b-12d3-a456-426614174000"}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "refused"),
+    [({"extra_body": {"api_key": SHARED}}, 1), ({"url": f"https://x/v1?key={SHARED}"}, 1), (TENANT, 0)],
+)
+def test_a_fleets_key_is_kept_from_a_provider_wherever_it_is(load, settings, refused):
+    [entry] = load({"file_sd": "sd.json", **settings}).targets
+    found = [Replica(name="a", host="api.openai.com", port=443), Replica(name="b", host="10.0.0.7", port=8000)]
+    assert list(refused_replicas(entry, replica_configs(entry, found))) == [f"{entry.target.name}/a"] * refused
+
+
+def test_a_key_in_a_body_file_counts_and_a_placeholder_does_not(load, tmp_path):
+    body = tmp_path / "body.json"
+    document = {"body": str(body), "targets": [OPENAI, LOCAL]}
+    body.write_text(json.dumps({"prompt": "{{prompt}}", "max_tokens": "{{max_tokens}}"}))
+    assert len(load(document).targets) == 2
+    body.write_text(json.dumps({"prompt": "{{prompt}}", "api_key": SHARED}))
+    with pytest.raises(ConfigError, match="the key from 'body'"):
+        load(document)
+
+
+def test_a_key_file_is_compared_by_its_content(load, tmp_path):
+    (tmp_path / "key").write_text(SHARED + "\n")
+    with pytest.raises(ConfigError, match="would go both"):
+        load({"targets": [OPENAI | {"api_key_file": str(tmp_path / "key")}, LOCAL]}, {"TOKENPULSE_API_KEY": SHARED})
+
+
+def test_a_tenants_id_may_be_shared_but_not_what_opens_like_a_key(load):
+    targets = {"targets": [OPENAI | {"api_key": "own"}, LOCAL]}
+    assert len(load(TENANT | targets).targets) == 2
+    with pytest.raises(ConfigError, match="would go both"):
+        load({"headers": {"X-Tenant-Id": "sk-abcdef"}} | targets)

@@ -8,8 +8,8 @@ from collector.data.snapshot import Snapshot
 from collector.measure.probe_budget import BatchRoom, ProbeBudget
 
 
-def request(seconds, outcome="ok", **fields):
-    return Record(started_at=0, mode="stream", outcome=outcome, duration_seconds=seconds, **fields)
+def request(seconds, outcome="ok", mode="stream", **fields):
+    return Record(started_at=0, mode=mode, outcome=outcome, duration_seconds=seconds, **fields)
 
 
 def periods(rounds, slots=1, had_tokens=True):
@@ -79,3 +79,28 @@ def test_the_room_in_the_batch_is_what_the_server_has_shown(loads, limit, batche
         gauges = {"requests_running": running, "requests_waiting": waiting}
         room.add(Snapshot(gauges=gauges, counters={"output_tokens": tokens}))
     assert room.slots(limit, batches) == slots
+
+
+@pytest.mark.parametrize(
+    ("cycle", "slots", "had_tokens"),
+    [
+        ([[request(28), request(29, mode="plain")], [request(28), request(30, "timeout", "plain")]], 4, True),
+        ([[request(4), request(0, "server_error", "plain")]], 1, True),
+        ([[request(8)], [request(0, "server_error")]], 1, True),
+        ([[request(30, "timeout", "plain")]], 1, False),
+    ],
+)
+def test_no_pattern_of_failures_lifts_the_limit_for_good(cycle, slots, had_tokens):
+    rounds = cycle * 200
+    held = sum(record.duration_seconds for records in rounds for record in records)
+    assert held / slots / sum(periods(rounds, slots, had_tokens)) < 0.11
+
+
+def test_a_check_without_a_reply_shows_that_plain_timeouts_were_a_hang():
+    budget, timeout = ProbeBudget(10), [request(30, "timeout", "plain")]
+    for start in range(0, 150, 30):
+        budget.add_round(start, start + 30, timeout, False, 1)
+    assert budget.paid_at == approx(420)
+    budget.note_silence()
+    budget.add_round(200, 230, timeout, False, 1)
+    assert budget.paid_at < 230

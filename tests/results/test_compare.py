@@ -3,11 +3,13 @@
 import json
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from collector.base.errors import ConfigError
 from collector.results.compare import compare_runs
+from collector.results.compare.metrics import _failures
 from tests.support.bench import bench, bench_in_background
 from tests.support.programs import tokenpulse, wait_for
 from tests.support.simulator import simulator
@@ -249,3 +251,10 @@ def test_a_real_freeze_fails(tmp_path):
     assert result.returncode == 1, result.stdout
     assert "output tokens/s" in result.stdout.partition("is worse in")[2]
     assert "What moved is" in result.stdout
+
+
+@pytest.mark.parametrize(("requests", "limit"), [(40, 0.088), (100, 0.037), (400, 0.01)])
+def test_runs_without_failures_state_the_share_that_they_rule_out(requests, limit):
+    side = SimpleNamespace(step=SimpleNamespace(requests=SimpleNamespace(failed=0, ok=requests)))
+    [failures] = _failures(side, side, 0.05)
+    assert (failures.ruled_out, failures.limit) == (True, pytest.approx(limit, abs=0.001))

@@ -77,7 +77,8 @@ def test_an_unrecognised_public_host_with_a_key_is_not_probed(public, caplog, pa
 
 def test_a_name_that_only_a_proxy_can_look_up_counts_as_public(table):
     table[NAME] = socket.EAI_NONAME
-    with Mock() as proxy:
+    with Mock(pages=dict(PROVIDER)) as proxy:
+        proxy.pages[f"http://{NAME}:{proxy.server_address[1]}/v1/models"] = PROVIDER["/v1/models"]
         assert_held(proxy, watch(proxy, proxy=proxy.url, **KEY))
 
 
@@ -135,3 +136,19 @@ def test_the_gate_follows_what_answers_under_the_name(public):
 )
 def test_what_a_hosts_look_says(host, public):
     assert is_public_by_its_look(host) is public
+
+
+@pytest.mark.parametrize("status", [401, 403, 404, 500])
+def test_a_host_fails_until_some_route_has_answered(public, status):
+    with Mock(pages={"/v1/models": reply("no", status)}) as server:
+        watching, records = watch(server, **KEY), []
+        watching.stream.subscribe("test", lambda seen: isinstance(seen, ProbeFinished) and records.append(seen.record))
+
+        async def script():
+            await until(lambda: len(records) >= 2)
+            assert all(f"HTTP {status}" in record.error and record.outcome != "ok" for record in records)
+            server.pages = PROVIDER
+            await until(lambda: is_held(watching))
+
+        supervise(watching, script)
+    assert generations(server) == []

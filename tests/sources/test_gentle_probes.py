@@ -185,3 +185,45 @@ def test_failures_from_before_a_pause_do_not_stay_open(interval, still_open_afte
     assert detector.health().conditions["probes_failing"].holds
     detector.advance(closed_after)
     assert detector.health().conditions["probes_failing"].holds is None
+
+
+def test_checks_go_on_after_one_has_failed():
+    def fail_checks(request):
+        return reply("oops", 500) if request.json["max_tokens"] == 1 else slow(request)
+
+    async def script(watcher, records):
+        await until(lambda: len(server.posts) >= 7)
+        assert [post.json["max_tokens"] for post in server.posts[:7]] == [32, 32, 1, 32, 32, 1, 1]
+        server.post = "close"
+        await until(lambda: len(records) >= 6)
+        assert [(each.outcome, each.asked_output_tokens) for each in records[4:6]] == [
+            ("unreachable", 1),
+            ("unreachable", 32),
+        ]
+
+    with Mock(fail_checks) as server:
+        watch(server.url, script, interval_given=False)
+
+
+@pytest.mark.parametrize(("keep_alive", "rounds"), [(300, 1), (86400, 144)])
+def test_an_idle_model_is_probed_now_and_then_until_it_would_have_gone(keep_alive, rounds):
+    timer, unloads_at, now, followed = IdleTimer(), keep_alive, 0, 0
+    while now < unloads_at:
+        timer.look(unloads_at, now)
+        if timer.uses > followed:
+            followed, unloads_at = timer.uses, now + keep_alive + 1
+            timer.look_after_probe(unloads_at, now)
+        now += 10
+        assert now <= 2 * keep_alive
+    assert followed == rounds
+
+
+@pytest.mark.parametrize(
+    ("opened", "failed", "now", "uses"), [(0, 0, 9, 1), (1, 0, 9, 3), (1, 0, 301, 1), (0, 1, 301, 2)]
+)
+def test_an_open_or_failed_request_at_the_tap_is_a_use(opened, failed, now, uses):
+    timer = IdleTimer()
+    timer.look(300, 0)
+    for _ in range(2):
+        timer.look_at_tap(opened, failed, now)
+    assert timer.uses == uses

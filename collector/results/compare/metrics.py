@@ -206,10 +206,19 @@ def _failures(first: Side, second: Side, tolerance: float) -> Iterator[Differenc
     counts = [
         (side.step.requests.failed, side.step.requests.failed + side.step.requests.ok) for side in (first, second)
     ]
-    if all(total for _, total in counts) and any(failed for failed, _ in counts):
-        a, b = (failed / total for failed, total in counts)
-        difference = _judge("failed requests", "ratio", a, b, intervals.of_shares(counts[0], counts[1]), 0, None)
-        yield _gating(difference, max(_FAILED_SHARE, tolerance * a)) if b else difference
+    if not all(total for _, total in counts):
+        return
+    a, b = (failed / total for failed, total in counts)
+    interval = intervals.of_shares(counts[0], counts[1])
+    difference = _judge("failed requests", "ratio", a, b, interval, 0, None)
+    allowed = max(_FAILED_SHARE, tolerance * a)
+    if b:
+        yield _gating(difference, allowed)
+    elif interval:
+        # No run does better than no failure. One that is too short to rule out `allowed` states what it does rule out.
+        yield _gating(difference if a else structs.replace(difference, verdict="same"), max(allowed, interval.high))
+    elif a:
+        yield difference
 
 
 def judge_metrics(first: Side, second: Side, tolerance: float) -> list[Difference]:
