@@ -26,9 +26,7 @@ class ObservedTarget:
         self.name = settings.name
         self.upstream = Upstream(settings)
         self.detected = False
-        self.has_served = (
-            False  # Some route has answered detection with 200, or the host is never asked.
-        )
+        self.has_served = False  # Some route has answered detection with 200, or the host is never asked.
         self.refusal: int | None = None
         self.open_user_requests = 0  # The tap keeps these two.
         self.failed_user_requests = 0
