@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from collector.data.health import Health
 from collector.data.record import Record
 from collector.data.request import Request
 from collector.data.snapshot import Scrape
 from collector.data.spans import TracedRequest
 from collector.data.status import Identity, ProbeStatus
+from collector.data.verdict import Verdict
 
 
 class ServerDetected(Struct, frozen=True):
@@ -78,17 +78,29 @@ class UsersCounted(Struct, frozen=True):
     outcomes: dict[str, dict[str, int]]  # This counts them by route, and then by outcome.
 
 
+class UsersOpen(Struct, frozen=True):
+    """What the tap knows of the users' requests that are being generated."""
+
+    target: str
+    at: float
+    longest_context_tokens: int  # This is the largest sum of one request's prompt and its reply so far.
+
+
 class VerdictReached(Struct, frozen=True):
     """The detector has judged a target again, which it does at most twice a second."""
 
     target: str
-    health: Health
+    verdict: Verdict
     labels: tuple[tuple[str, str], ...] = ()  # These are the user's own.
 
 
 # The detector reads these, and a recording holds them.
-Recorded = ServerDetected | ScrapeFinished | ProbeFinished | UsersCounted
+Recorded = ServerDetected | ScrapeFinished | ProbeFinished | UsersCounted | UsersOpen
 Observation = (
     Recorded | ProbeScheduled | UserRequestOpened | UserRequestEnded | RequestTraced | RequestSettled | VerdictReached
 )
 Sink = Callable[[Observation], None]
+
+
+def time_of(observation: Recorded) -> float:
+    return observation.scrape.at if isinstance(observation, ScrapeFinished) else observation.at

@@ -90,6 +90,7 @@ class Scrape(Struct, frozen=True):
     snapshot: Snapshot | None
     error: str | None = None
     page_is_missing: bool = False  # The page is turned off or elsewhere, as against too large, slow or broken.
+    answered: bool = False  # This is true of a failed scrape that got a reply, which shows that the server is up.
 
 
 class ServerView(Struct, frozen=True):

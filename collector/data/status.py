@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from collector.data.health import Health
 from collector.data.snapshot import ServerView
+from collector.data.verdict import Verdict
 
 OBJECTIVE_SOURCES = ("users", "server", "probes")  # The best comes first.
 
@@ -16,6 +16,7 @@ class Identity(Struct, frozen=True):
     model: str | None
     version: str | None
     batch_limit: int | None = None  # The user or the server has said that it runs so many requests at once.
+    group: str | None = None  # Targets of one group and one model are compared with one another.
 
     @property
     def description(self) -> str:
@@ -71,7 +72,7 @@ class TargetStatus(Struct, frozen=True, kw_only=True):
     probes: tuple[ProbeStatus, ...] = ()
     step: StepStatus | None = None
     loop_lag: float | None = None
-    health: Health | None = None  # A load test has none.
+    verdict: Verdict | None = None  # A load test has none.
     tap: TapStatus | None = None
     spans: SpansStatus | None = None
     objectives: tuple[ObjectiveStatus, ...] = ()

@@ -1,4 +1,7 @@
-"""The detector: it learns how fast a server is at each load, and reports conditions. docs/detector.md has its method.
+"""The detector: it turns one target's observations into its verdict. docs/detector.md has its method.
+
+`seen` keeps the facts. `signals` measure times from them, which `learning` compares with what is usual at that load.
+`symptoms` each judge one thing that users feel, `incidents` says which of those page, and `verdict` puts them in order.
 
 This package is pure. It does no I/O, and takes the time only from its arguments.
 """

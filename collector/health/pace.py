@@ -1,4 +1,4 @@
-"""The lengths of time that the detector works with."""
+"""The times that the user gives the detector."""
 
 from msgspec import Struct
 
@@ -7,7 +7,8 @@ _MINUTES_OF_LEARNING = 5
 
 class Pace(Struct, frozen=True):
     learn_for: float  # Speeds are judged once they have been observed for this long.
-    accept_after: float  # A slowdown that lasts this long becomes the usual speed.
+    accept_after: float  # A slowdown that has paged for this long only warns from then on.
+    accepted_at: float | None = None  # A person has accepted the speed that the server had at this time.
 
     @property
     def minute(self) -> float:

@@ -6,11 +6,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from collector.base.errors import ConfigError
-from collector.data.health import Condition
-from collector.data.observation import Recorded
+from collector.data.observation import Recorded, time_of
+from collector.data.verdict import Condition
 from collector.health.detector import Detector
 from collector.health.pace import Pace
-from collector.results.recording import Entry, read_recording, time_of
+from collector.results.recording import Entry, read_recording
 from collector.results.rolling import recording_files
 
 # These are the shipped rules' alerts, with their default threshold. Each has its name and its severity.
@@ -91,7 +91,7 @@ class _Replay:
 
     def look(self) -> None:
         """Read the whole verdict, which costs more than an observation does."""
-        health, now = self._detector.health(), self._now
+        health, now = self._detector.verdict(), self._now
         if health.starting:
             self._loading_at = now
         for name, condition in health.conditions.items():
@@ -116,7 +116,7 @@ class _Replay:
         return name == "probes_failing" and was_loading and now - self.result.first < STARTUP_SECONDS
 
     def _open_incident(self, name: str, condition: Condition, now: float) -> None:
-        alert, severity = ALERTS[name]
+        alert, severity = condition.alert or "", condition.severity or ""
         incident = Incident(
             file=self._file,
             target=self.result.name,

@@ -18,8 +18,9 @@ from msgspec import Struct
 from collector.base import limits
 from collector.health.detector import Detector, DetectorState
 from collector.health.pace import Pace
+from collector.results.learned_format_1 import from_format_1
 
-FORMAT = 1
+FORMAT = 2
 _LONGEST_NAME = 60
 _KEEP_ABSENT_SECONDS = 7 * 86_400
 _MOST_ABSENT = limits.TARGETS  # A whole fleet may be away at once.
@@ -76,6 +77,8 @@ def read_state(path: Path, pace: Pace) -> DetectorState | None:
         number = msgspec.json.decode(data, type=_Versioned).format
         if number > FORMAT:
             raise UnusableState(f"has format {number}, which is newer than {FORMAT}")
+        if number == 1:
+            data = msgspec.json.encode(from_format_1(data))
         _try_out(msgspec.json.decode(data, type=_Learned).detector, pace)
         return msgspec.json.decode(data, type=_Learned).detector  # The trial has changed the first copy.
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -87,7 +90,7 @@ def _try_out(state: DetectorState, pace: Pace) -> None:
     try:
         detector = Detector(pace, state)
         detector.advance(time.time())
-        detector.health()
+        detector.verdict()
     except Exception as error:
         raise UnusableState(f"is damaged: the detector cannot use it: {error!r}") from None
 

@@ -74,10 +74,6 @@ class _Versioned(Struct):
 _decode_line = msgspec.json.Decoder(_Line).decode
 
 
-def time_of(observation: Recorded) -> float:
-    return observation.scrape.at if isinstance(observation, ScrapeFinished) else observation.at
-
-
 def encode_line(observation: Recorded, at: float, starts_file: bool) -> bytes:
     """Buckets are left out, and so is all text that a user or a server wrote in a request, a reply or an error."""
     line = _Line(round(at, 6), observation.target, _FORMAT_WITHOUT_USERS if starts_file else None)

@@ -9,8 +9,8 @@ from msgspec import structs
 
 from collector.base.logs import log
 from collector.config.settings import Target
-from collector.data.health import Change, Health
 from collector.data.observation import Recorded, ScrapeFinished
+from collector.data.verdict import Change, Verdict
 from collector.health.detector import Detector, DetectorState
 from collector.health.pace import Pace
 
@@ -36,7 +36,7 @@ class TargetHealth:
         self.detector = Detector(self.pace)
         self.on_save: Callable[[str, DetectorState], None] = lambda name, state: None
         self._saved_at = time.perf_counter() - random.uniform(0, self.pace.minute / 2)  # A fleet saves in turns.
-        self.latest: Health | None = None
+        self.latest: Verdict | None = None
         self._refreshed_at = -math.inf
         self._has_news = False
 
@@ -64,11 +64,13 @@ class TargetHealth:
 
     def _publish(self, changes: list[Change]) -> None:
         for change in changes:
-            if change.opened:
+            if change.closed:
+                log.info("%s: %s has ended: %s", self._name, change.condition, change.summary)
+            elif change.opened:
                 log.warning("%s: %s: %s", self._name, change.condition, change.summary)
             else:
-                log.info("%s: %s has ended: %s", self._name, change.condition, change.summary)
-        self.latest = self.detector.health()
+                log.warning("%s: %s is now a %s: %s", self._name, change.condition, change.severity, change.summary)
+        self.latest = self.detector.verdict()
         self._refreshed_at = time.perf_counter()
         self._has_news = False
         if changes or self._refreshed_at - self._saved_at >= self.pace.minute:

@@ -19,10 +19,10 @@ from collector.data.observation import (
 )
 from collector.data.request import PROBE_TRACE_PREFIX, UNKNOWN_ROUTE, Request
 from collector.data.snapshot import Snapshot
+from collector.health.objectives import LiveObjectives
 from collector.health.pace import Pace
 from collector.measure.span_coverage import SpanCoverage
 from collector.measure.span_join import SpanJoin
-from collector.results.live_objectives import LiveObjectives
 
 _COUNTS_IN_A_MINUTE = 12
 _NO_SPANS_AFTER = 10

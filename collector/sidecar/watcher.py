@@ -6,7 +6,6 @@ from collector.base.errors import ConfigError
 from collector.base.lag import LagMonitor
 from collector.base.logs import FaultLog
 from collector.config.settings import ProbeConfig, TargetConfig
-from collector.data.health import Health
 from collector.data.lineup import corrected
 from collector.data.observation import (
     Observation,
@@ -19,6 +18,7 @@ from collector.data.observation import (
 )
 from collector.data.spans import TracedRequest
 from collector.data.status import ProbeStatus, SpansStatus, TapStatus, TargetStatus
+from collector.data.verdict import Verdict
 from collector.measure import advice
 from collector.measure.observed_target import ObservedTarget
 from collector.measure.prober import Prober
@@ -44,7 +44,7 @@ class Watcher:
         if config.target.url.paid and not all(probe.interval_given for probe in config.probes):
             raise ConfigError(f"{self.name} charges for each request; choose how often to probe with --interval")
         self.health = TargetHealth(config.target)
-        self._announced: Health | None = None
+        self._announced: Verdict | None = None
         self._faults = FaultLog(self.name)
         if config.target.spans:
             require_extra(config.target.origins["spans"])
@@ -98,10 +98,10 @@ class Watcher:
     def tick(self, emit: Sink) -> None:
         self.requests.tick()
         self.health.tick()
-        health = self.health.latest
-        if health and health is not self._announced:
-            self._announced = health
-            emit(VerdictReached(self.name, health, self.config.target.labels))
+        verdict = self.health.latest
+        if verdict and verdict is not self._announced:
+            self._announced = verdict
+            emit(VerdictReached(self.name, verdict, self.config.target.labels))
 
     def status(self, tap: TapStatus | None = None, spans: SpansStatus | None = None) -> TargetStatus:
         """The arguments describe the target's listeners. Any thread may call this."""
@@ -111,7 +111,7 @@ class Watcher:
         status = structs.replace(
             self.target.status(),
             probes=tuple(probe for probe in self._schedule.values() if probe.name not in held),
-            health=self.health.latest,
+            verdict=self.health.latest,
             overdue_probe_seconds=self._prober.overdue_seconds(),
             tap=tap,
             spans=spans if self.requests.join else None,

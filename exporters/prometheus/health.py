@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from collector.data.health import Health
+from collector.data.verdict import Verdict
 from exporters.prometheus.series import Series, gauge
 
 # Each row has a field of Readings, the metric's name and its help.
@@ -24,15 +24,15 @@ _READINGS = (
 )
 
 
-def health_series(health: Health, target: dict[str, str]) -> Iterator[Series]:
-    yield gauge("ok", "1 if the target is being observed and no condition holds.", health.status == "ok", target)
-    yield gauge("server_starting", "1 while the server may still be loading its model.", health.starting, target)
-    for name, condition in health.conditions.items():
+def health_series(verdict: Verdict, target: dict[str, str]) -> Iterator[Series]:
+    yield gauge("ok", "1 if the target is being observed and no condition holds.", verdict.status == "ok", target)
+    yield gauge("server_starting", "1 while the server may still be loading its model.", verdict.starting, target)
+    for name, condition in verdict.conditions.items():
         labels = {**target, "condition": name}
         yield gauge("condition", "1 if it holds, 0 if not, absent if it cannot be judged.", condition.holds, labels)
         yield gauge("condition_start_timestamp_seconds", "When the fault began.", condition.since, labels)
 
-    readings = health.readings
+    readings = verdict.readings
     for field, name, help_text in _READINGS:
         yield gauge(name, help_text, getattr(readings, field), target)
     for name, whose, ratio, outcome in (

@@ -49,8 +49,8 @@ def target_series(status: TargetStatus, target: dict[str, str]) -> Iterator[Seri
         yield from _scrape_series(status.server, target)
         if status.server.snapshot:
             yield from _server_series(status.server.snapshot, target)
-    if status.health:
-        yield from health_series(status.health, target)
+    if status.verdict:
+        yield from health_series(status.verdict, target)
     if status.tap:
         yield from tap_series(status.tap, target)
     if status.spans:

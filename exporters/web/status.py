@@ -5,12 +5,15 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Struct
 
-from collector.data.health import CONDITIONS, Condition, Health, Readings
 from collector.data.status import Identity, ObjectiveStatus, SpansStatus, TapStatus, TargetStatus
+from collector.data.verdict import Condition, Readings, Verdict
 
-_NOT_JUDGED = Health(
+_NOT_JUDGED = Verdict(
+    level="unknown",
+    headline="Its health is not being judged",
+    evidence=(),
     status="unknown",
-    conditions=dict.fromkeys(CONDITIONS, Condition(None, "Cannot tell, because no detector is watching this target.")),
+    conditions={},
     readings=Readings(),
     starting=False,
 )
@@ -32,16 +35,16 @@ class TargetDocument(Struct):
 def status_document(statuses: Iterable[TargetStatus]) -> bytes:
     targets = []
     for target in statuses:
-        health = target.health or _NOT_JUDGED
+        verdict = target.verdict or _NOT_JUDGED
         targets.append(
             TargetDocument(
                 target.name,
                 dict(target.labels),
                 target.identity,
-                health.status,
-                health.starting,
-                health.conditions,
-                health.readings,
+                verdict.status,
+                verdict.starting,
+                verdict.conditions,
+                verdict.readings,
                 target.tap,
                 target.spans,
                 target.objectives,

@@ -10,8 +10,8 @@ from statistics import median
 from typing import NamedTuple
 
 import click
-
 from collector.data.health import Change
+
 from collector.data.observation import ScrapeFinished
 from collector.health.detector import Detector
 from collector.health.pace import Pace

@@ -11,9 +11,9 @@ from collector.data.record import Record
 from collector.data.request import Request
 from collector.data.status import ProbeStatus, SpansStatus, StepStatus, TapStatus, TargetStatus
 from collector.health.detector import Detector
+from collector.health.objectives import LiveObjectives
 from collector.health.pace import Pace
 from collector.measure.history import History
-from collector.results.live_objectives import LiveObjectives
 from exporters.prometheus.page import MetricsPage
 from tests.support.exposition import families
 

@@ -5,9 +5,9 @@ import re
 
 import pytest
 import yaml
+from collector.data.health import CONDITIONS
 from jsonschema import Draft7Validator
 
-from collector.data.health import CONDITIONS
 from grafana import status
 from grafana.generate import FOLDER, rendered
 from grafana.queries import DEFAULT_THRESHOLDS

@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 from urllib.request import Request as HttpRequest
 
 import pytest
+from collector.data.health import CONDITIONS, Condition, Health, Readings
 from msgspec import structs
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from collector.data.health import CONDITIONS, Condition, Health, Readings
 from collector.data.observation import RequestSettled, VerdictReached
 from collector.data.record import Record
 from collector.data.request import Request

@@ -5,10 +5,9 @@ import random
 
 from msgspec import structs
 
-from collector.data.observation import ProbeFinished, ScrapeFinished, ServerDetected
+from collector.data.observation import ProbeFinished, ScrapeFinished, ServerDetected, time_of
 from collector.data.record import Record
 from collector.data.snapshot import Scrape
-from collector.results.recording import time_of
 from tests.health.runs import END, FAULT_AT
 from tests.modelled import views
 from tests.modelled.observe import TARGET

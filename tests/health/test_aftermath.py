@@ -29,12 +29,12 @@ def saved(observations):
 def test_an_incident_from_long_ago_is_not_revived_and_the_baseline_is_kept(away):
     seen = watch(later(faults.between(run(), 0, 180), away), state=saved(run(speed=0.5)))
     assert not seen.opened, seen.story
-    assert seen.health.readings.speed_ratio == pytest.approx(1, abs=0.05)
+    assert seen.verdict.readings.speed_ratio == pytest.approx(1, abs=0.05)
 
 
 def test_an_earlier_outage_does_not_keep_the_status_ok_in_the_next():
     first_outage = faults.scrapes_fail(views.no_probes(run()), 100, 1000)
-    assert watch(faults.scrapes_fail(first_outage, 1030)).health.status == "unknown"
+    assert watch(faults.scrapes_fail(first_outage, 1030)).verdict.status == "unknown"
 
 
 def test_a_probe_with_a_longer_prompt_is_not_compared_with_the_short_one():
@@ -77,4 +77,4 @@ def test_late_reads_on_a_busy_host_do_not_change_the_speed_ratio():
 
     seen = watch(views.with_records(views.no_step_timings(run()), jittered))
     assert not seen.opened, seen.story
-    assert seen.health.readings.speed_ratio == pytest.approx(1, abs=0.05)
+    assert seen.verdict.readings.speed_ratio == pytest.approx(1, abs=0.05)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from collector.health.evidence import Evidence
+from collector.health.learning.evidence import Evidence
 from collector.health.pace import Pace
 from tests.support.recordings import PACE
 

@@ -29,7 +29,7 @@ def load_ratio(hardware, stretches, stated_limit, freezes=()):
     )
     detected, *rest = observe(hardware, arrivals, starts[-1], freezes=freezes)
     detected = structs.replace(detected, identity=structs.replace(detected.identity, batch_limit=stated_limit))
-    return watch([detected, *rest]).health.readings.load_ratio
+    return watch([detected, *rest]).verdict.readings.load_ratio
 
 
 def test_a_large_gpu_has_none_until_its_limit_is_stated():

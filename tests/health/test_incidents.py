@@ -25,8 +25,8 @@ def test_recovery_closes_a_condition_once(condition):
     assert seen.opened - {"probes_failing"} <= {condition}, seen.story
     assert len(seen.closings(condition)) == 1, seen.story
     assert MENDED_AT <= seen.closings(condition)[0] <= MENDED_AT + 300, seen.story
-    assert seen.health.status == "ok", seen.story
-    assert seen.health.conditions[condition].since is None
+    assert seen.verdict.status == "ok", seen.story
+    assert seen.verdict.conditions[condition].since is None
 
 
 @pytest.mark.parametrize("condition", INCIDENTS)
@@ -36,14 +36,14 @@ def test_an_incident_keeps_its_start_through_a_restart_and_closes_when_mended(co
     for at, health in after.history:
         if at < MENDED_AT:
             assert health.conditions[condition].holds, f"at {at:.0f} s: {after.story}"
-            assert health.conditions[condition].since == before.health.conditions[condition].since
-    assert after.health.status == "ok", after.story
+            assert health.conditions[condition].since == before.verdict.conditions[condition].since
+    assert after.verdict.status == "ok", after.story
 
 
 def test_a_restart_of_a_healthy_sidecar_opens_nothing_and_keeps_the_baseline():
     before, after = watch_with_restart(faults.between(run(), 0, FAULT_AT + 150), FAULT_AT)
     assert not after.opened, after.story
-    assert after.health.readings.expected_speed == pytest.approx(before.health.readings.expected_speed, rel=0.2)
+    assert after.verdict.readings.expected_speed == pytest.approx(before.verdict.readings.expected_speed, rel=0.2)
 
 
 def test_a_slowdown_that_begins_while_the_sidecar_is_away_is_caught():
@@ -60,5 +60,5 @@ def test_a_model_that_changes_while_the_sidecar_is_away_starts_over():
 
 def test_a_hang_stays_open_through_the_restart_of_the_server():
     seen = watch(faults.server_away(run(hangs=True), start=FAULT_AT + 240))
-    assert seen.health.status == "stalled"
+    assert seen.verdict.status == "stalled"
     assert not seen.closings("stalled")

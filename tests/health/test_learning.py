@@ -25,52 +25,52 @@ def test_a_worse_slowdown_is_never_harder_to_catch(view):
 def test_a_fresh_sidecar_is_ok_and_does_not_judge_speed_yet():
     seen = watch(faults.between(run(), 0, 120))
     assert not seen.opened
-    assert seen.health.status == "ok"
-    assert seen.health.conditions["slow"].holds is None
-    assert seen.health.readings.expected_speed is None
+    assert seen.verdict.status == "ok"
+    assert seen.verdict.conditions["slow"].holds is None
+    assert seen.verdict.readings.expected_speed is None
 
 
 def test_a_new_replica_shows_its_unloaded_speed_before_it_has_a_baseline():
     seen = watch(faults.between(run(load=0, speed=0.5), FAULT_AT, FAULT_AT + 240))
-    assert seen.health.readings.unloaded_speed == pytest.approx(0.5 / 0.026, rel=0.05)
+    assert seen.verdict.readings.unloaded_speed == pytest.approx(0.5 / 0.026, rel=0.05)
 
 
 def test_a_server_that_never_starts_fails_its_probes_as_one_that_loads():
     seen = watch(faults.server_away(faults.between(run(), 0.1, 240), start=0))
-    assert seen.health.status == "probes_failing"
-    assert seen.health.starting
+    assert seen.verdict.status == "probes_failing"
+    assert seen.verdict.starting
 
 
 def test_a_target_that_is_no_longer_observed_is_not_ok():
     seen = watch(views.no_probes(faults.scrapes_fail(run())))
-    assert seen.health.status == "unknown"
-    assert seen.health.readings.speed is None
-    assert seen.health.readings.queue_seconds is None
+    assert seen.verdict.status == "unknown"
+    assert seen.verdict.readings.speed is None
+    assert seen.verdict.readings.queue_seconds is None
 
 
 def test_hours_of_an_incident_are_not_learned():
     seen = watch(observations((15, 1), (180, 0.6)))
     assert not seen.closings("slow")
-    assert seen.health.readings.expected_speed == pytest.approx(50, rel=0.02)
+    assert seen.verdict.readings.expected_speed == pytest.approx(50, rel=0.02)
 
 
 def test_a_second_incident_is_measured_against_the_same_usual_speed():
     seen = watch(observations((15, 1), (30, 0.6), (10, 1), (5, 0.6)))
     assert len(seen.closings("slow")) == 1
-    assert seen.health.readings.speed_ratio == pytest.approx(0.6, abs=0.02)
+    assert seen.verdict.readings.speed_ratio == pytest.approx(0.6, abs=0.02)
 
 
 def test_a_gradual_decline_is_not_learned():
     decline = [(2, 1 - step / 100) for step in range(1, 31)]
     seen = watch(observations((30, 1), *decline))
     assert seen.holding == {"slow"}
-    assert seen.health.readings.expected_speed == pytest.approx(50, rel=0.05)
+    assert seen.verdict.readings.expected_speed == pytest.approx(50, rel=0.05)
 
 
 def test_another_model_starts_over():
     seen = watch(faults.becomes(observations((15, 1), (15, 0.5)), model="larger"))
     assert not seen.opened
-    assert seen.health.readings.expected_speed == pytest.approx(25, rel=0.02)
+    assert seen.verdict.readings.expected_speed == pytest.approx(25, rel=0.02)
 
 
 def test_another_model_ends_an_incident():
@@ -92,7 +92,7 @@ def test_a_lasting_slowdown_is_accepted_and_becomes_the_usual_speed():
     seen = watch(observations((15, 1), (45, 0.5), (5, 0.25)), Pace(300, accept_after=1800))
     assert seen.closings("slow") == [pytest.approx(FAULT_AT + 1800, abs=30)]
     assert seen.holding == {"slow"}
-    assert seen.health.readings.expected_speed == pytest.approx(25, rel=0.02)
+    assert seen.verdict.readings.expected_speed == pytest.approx(25, rel=0.02)
 
 
 def test_a_slowdown_shows_the_time_of_day_on_a_unix_clock():

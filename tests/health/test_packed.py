@@ -1,7 +1,8 @@
 """Packing a history loses nothing that the detector reads."""
 
-from collector.data.snapshot import Histogram, Snapshot
 from collector.health.packed import Rows, pack
+
+from collector.data.snapshot import Histogram, Snapshot
 
 
 def test_rows_drop_the_oldest():

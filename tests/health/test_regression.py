@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from collector.health.regression import Fit, Prior, Sample, fit
+from collector.health.learning.regression import Fit, Prior, Sample, fit
 
 PRIOR = Prior(means=(1.0, 0.0), deviations=(1.0, 1.0))
 

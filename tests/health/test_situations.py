@@ -136,7 +136,7 @@ def watched(name):
 def test_opens_nothing(name):
     seen = watched(name)
     assert not seen.opened, seen.story
-    assert seen.health.status == "ok"
+    assert seen.verdict.status == "ok"
 
 
 @pytest.mark.parametrize("name", FAULTY)
@@ -165,7 +165,7 @@ def test_overload_never_holds_with_a_slow_or_stalled_server():
 
 
 def test_a_target_that_can_have_no_baseline_is_ok_and_its_speed_is_unknown():
-    health = watched("no metrics, non-streaming probes").health
+    health = watched("no metrics, non-streaming probes").verdict
     assert health.status == "ok"
     assert health.conditions["slow"].holds is None
     assert health.readings.speed_ratio is None
@@ -173,19 +173,19 @@ def test_a_target_that_can_have_no_baseline_is_ok_and_its_speed_is_unknown():
 
 def test_a_slowdown_is_stated_as_now_against_usual():
     seen = watched("40% slower")
-    readings = seen.health.readings
+    readings = seen.verdict.readings
     assert readings.speed_ratio == pytest.approx(0.6, abs=0.05)
     assert readings.lowest_speed_ratio == pytest.approx(0.6, abs=0.08)
     now_and_usual = (
         f"Streams get {readings.speed:.0f} tokens/s where {readings.expected_speed:.0f} is usual at this load"
     )
     assert seen.summary("slow").startswith(f"{now_and_usual} ({readings.speed_ratio:.0%}) since 0:1")
-    assert seen.health.conditions["slow"].since == pytest.approx(FAULT_AT, abs=30)
+    assert seen.verdict.conditions["slow"].since == pytest.approx(FAULT_AT, abs=30)
     assert "version" not in seen.summary("slow")
 
 
 def test_the_speeds_of_an_idle_server_are_those_of_its_hardware():
-    readings = watched("40% slower on an idle server").health.readings
+    readings = watched("40% slower on an idle server").verdict.readings
     assert readings.expected_speed == pytest.approx(1 / 0.026, rel=0.05)
     assert readings.speed == pytest.approx(0.6 / 0.026, rel=0.05)
     assert readings.unloaded_speed == pytest.approx(0.6 / 0.026, rel=0.05)
@@ -197,15 +197,15 @@ def test_a_slowdown_names_the_release_that_came_with_it():
 
 def test_late_first_tokens_are_stated_as_now_against_usual():
     seen = watched("first tokens take 5 s more")
-    assert seen.health.readings.first_token_seconds == pytest.approx(5.1, abs=0.2)
-    assert seen.health.readings.expected_first_token_seconds < 0.2
+    assert seen.verdict.readings.first_token_seconds == pytest.approx(5.1, abs=0.2)
+    assert seen.verdict.readings.expected_first_token_seconds < 0.2
     assert seen.summary("first_token_slow").startswith("First tokens take 5.")
     assert "Batch and prompt sizes are as usual." in seen.summary("first_token_slow")
 
 
 def test_overload_by_long_prompts_names_their_size():
     seen = watched("long prompts exceed capacity")
-    assert seen.health.readings.prompt_tokens > 2500
+    assert seen.verdict.readings.prompt_tokens > 2500
     assert "Prompts have" in seen.summary("overloaded")
 
 
@@ -213,14 +213,14 @@ def test_overload_by_long_prompts_names_their_size():
     ("name", "share"), [("every user's request fails, and probes pass", 1), ("a fifth of users' requests fail", 0.2)]
 )
 def test_the_share_of_users_who_fail_leaves_probes_out(name, share):
-    readings = watched(name).health.readings
+    readings = watched(name).verdict.readings
     assert readings.user_failure_ratio == pytest.approx(share, abs=0.02)
     assert readings.user_failure_outcome == "server_error"
 
 
 def test_failing_probes_name_their_outcome():
     seen = watched("the path gives 502")
-    assert seen.health.readings.probe_failure_ratio == 1
+    assert seen.verdict.readings.probe_failure_ratio == 1
     assert "server_error" in seen.summary("probes_failing")
 
 
@@ -235,7 +235,7 @@ def test_a_gap_in_the_counters_shows_no_wrong_number(name):
 
 @pytest.mark.parametrize(("name", "load"), [("steady traffic", 0.25), ("traffic triples", 0.45)])
 def test_the_load_ratio_is_near_the_share_of_capacity(name, load):
-    assert watched(name).health.readings.load_ratio == pytest.approx(load, abs=0.12)
+    assert watched(name).verdict.readings.load_ratio == pytest.approx(load, abs=0.12)
 
 
 def test_probes_during_a_gap_in_the_scrapes_do_not_change_the_share_of_users_who_fail():

@@ -1,12 +1,12 @@
 """Counts of users' requests give the same verdict however often they come."""
 
 import pytest
+from collector.health.user_failures import UserFailureJudge
 
 from collector.data.observation import ScrapeFinished, UsersCounted
 from collector.data.snapshot import Scrape, Snapshot
 from collector.health.detector import Detector
 from collector.health.pace import Pace
-from collector.health.user_failures import UserFailureJudge
 
 
 @pytest.mark.parametrize("counts_a_second", [1, 200])

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from collector.data.health import Change, Health
-from collector.data.observation import ServerDetected
+from collector.data.observation import ServerDetected, time_of
+from collector.data.verdict import Change, Verdict
 from collector.health.detector import Detector, DetectorState
-from collector.results.recording import time_of
 from tests.support.recordings import PACE
 
 _SECONDS_BETWEEN_LOOKS = 20
@@ -17,10 +16,10 @@ _SECONDS_BETWEEN_LOOKS = 20
 class Watched(NamedTuple):
     detector: Detector
     changes: list[Change]
-    history: list[tuple[float, Health]]
+    history: list[tuple[float, Verdict]]
 
     @property
-    def health(self):
+    def verdict(self):
         return self.history[-1][1]
 
     @property
@@ -28,23 +27,31 @@ class Watched(NamedTuple):
         return {change.condition for change in self.changes if change.opened}
 
     @property
+    def paged(self):
+        return {change.condition for change in self.changes if change.severity == "page"}
+
+    @property
     def holding(self):
-        return {name for name, condition in self.health.conditions.items() if condition.holds}
+        return {name for name, condition in self.verdict.conditions.items() if condition.holds}
 
     @property
     def story(self):
         """This explains a failed assertion."""
-        lines = [f"{each.at:.0f} s, {each.condition} {each.opened}: {each.summary}" for each in self.changes]
-        return "\n".join(lines) or f"Nothing opened. {self.health.conditions['slow'].summary}"
+        lines = [f"{each.at:.0f} s, {each.condition} {each.severity}: {each.summary}" for each in self.changes]
+        return "\n".join(lines) or f"Nothing opened. {self.verdict.conditions['slow'].summary}"
 
     def opened_at(self, condition):
         return min((each.at for each in self.changes if each.condition == condition and each.opened), default=math.inf)
 
+    def paged_at(self, condition):
+        pages = (each.at for each in self.changes if each.condition == condition and each.severity == "page")
+        return min(pages, default=math.inf)
+
     def closings(self, condition):
-        return [each.at for each in self.changes if each.condition == condition and not each.opened]
+        return [each.at for each in self.changes if each.condition == condition and each.closed]
 
     def summary(self, condition):
-        return self.health.conditions[condition].summary
+        return self.verdict.conditions[condition].summary
 
 
 def watch(observations, pace=PACE, state=None):
@@ -54,8 +61,8 @@ def watch(observations, pace=PACE, state=None):
         now = time_of(observation)
         changes += detector.observe(observation)
         if not history or now - history[-1][0] >= _SECONDS_BETWEEN_LOOKS:
-            history.append((now, detector.health()))
-    history.append((now, detector.health()))
+            history.append((now, detector.verdict()))
+    history.append((now, detector.verdict()))
     return Watched(detector, changes, history)
 
 

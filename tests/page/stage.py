@@ -1,8 +1,8 @@
 """A live page that is fed by hand, on a clock that the test moves."""
 
+from collector.data.health import CONDITIONS, Condition, Health, Readings
 from msgspec import structs
 
-from collector.data.health import CONDITIONS, Condition, Health, Readings
 from collector.data.observation import ProbeFinished, RequestSettled, ScrapeFinished, VerdictReached
 from collector.data.record import Record
 from collector.data.request import Request

@@ -3,9 +3,9 @@
 import re
 
 import pytest
+from collector.data.health import Condition, Readings
 from playwright.sync_api import expect, sync_playwright
 
-from collector.data.health import Condition, Readings
 from exporters.prometheus.page import MetricsPage
 from exporters.web.server import SidecarView, serving
 from tests.page.stage import HEALTHY, START, Stage

@@ -5,10 +5,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from collector.data.health import Condition, Readings
 from msgspec import structs
 from pytest import approx
 
-from collector.data.health import Condition, Readings
 from collector.data.observation import RequestSettled, ScrapeFinished
 from collector.data.record import PHASES, Record
 from collector.data.request import Request

@@ -4,11 +4,11 @@ import re
 
 import click
 import pytest
+from collector.data.health import CONDITIONS, Condition, Health, Readings
 
 from collector.cli import COMMANDS, cli
 from collector.config import options
 from collector.data.fleet import FleetStatus
-from collector.data.health import CONDITIONS, Condition, Health, Readings
 from collector.data.labels import OUR_LABELS
 from collector.data.observation import RequestSettled
 from collector.data.record import OUTCOMES, PHASES, Record

@@ -5,7 +5,7 @@ import gzip
 import pytest
 from pytest import approx
 
-from collector.health.streams import is_buffered
+from collector.health.seen.streams import is_buffered
 from tests.support.cases import replay_case
 from tests.support.mock import completion, delta, event, usage
 from tests.support.replay import SSE, replay, replay_plain

@@ -5,10 +5,10 @@ import json
 import re
 
 import pytest
+from collector.data.health import CONDITIONS
 from pytest import approx
 
 from collector.base.errors import ConfigError
-from collector.data.health import CONDITIONS
 from collector.data.observation import ProbeFinished
 from collector.data.record import Record
 from collector.results.backtest import ALERTS, DROP_ALERT, DROP_RATIO, STARTUP_SECONDS, run_backtest

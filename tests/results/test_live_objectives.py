@@ -6,7 +6,7 @@ from collector.config.objectives import parse_objective
 from collector.data.record import Record
 from collector.data.request import Request
 from collector.data.snapshot import Histogram, Snapshot
-from collector.results.live_objectives import LiveObjectives
+from collector.health.objectives import LiveObjectives
 
 
 def objectives(*rules):

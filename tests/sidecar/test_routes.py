@@ -4,6 +4,7 @@ import json
 import re
 
 from collector.data.health import CONDITIONS
+
 from exporters.web.runbook import render
 from tests.support.programs import ROOT, free_port
 from tests.support.sidecar import get, sidecar

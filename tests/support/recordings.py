@@ -7,14 +7,14 @@ format is unreleased: a released one has to open as it was written.
 import json
 import shutil
 
-from collector.data.observation import ProbeFinished, ScrapeFinished, ServerDetected
+from collector.data.observation import ProbeFinished, ScrapeFinished, ServerDetected, time_of
 from collector.data.record import Record
 from collector.data.snapshot import Histogram, Scrape, Snapshot
 from collector.data.status import Identity
 from collector.health.detector import Detector
 from collector.health.pace import Pace
 from collector.results import learned
-from collector.results.recording import encode_line, time_of
+from collector.results.recording import encode_line
 from collector.results.rolling import RollingRecording
 from tests.support.programs import ROOT
 

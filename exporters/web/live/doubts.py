@@ -1,7 +1,7 @@
 """What looks wrong before a condition has opened. That takes a minute or two, in which green would mislead."""
 
-from collector.data.health import Readings
 from collector.data.status import TargetStatus
+from collector.data.verdict import Readings
 from collector.results.backtest import DROP_RATIO
 from exporters.formatting import percent, seconds
 from exporters.web.live.history import TargetHistory

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from collector.data.health import Health
 from collector.data.observation import Observation, ProbeFinished, RequestSettled, ScrapeFinished, VerdictReached
 from collector.data.record import PHASES
 from collector.data.request import SERVER_FAILURES, Request
 from collector.data.snapshot import Scrape, Snapshot
 from collector.data.status import TargetStatus
+from collector.data.verdict import Verdict
 from exporters.web.live.path import SLOW_PATH, PathWatch
 from exporters.web.live.tenants import RecentTenants
 from exporters.web.live.timeline import BUCKETS, Combine, Row, Timeline, latest, sums
@@ -151,13 +151,13 @@ class TargetHistory:
             columns["failed"] = sum(added.get(outcome, 0) for outcome in SERVER_FAILURES)
         self.server.add(self.bucket_at(now), columns)
 
-    def add_verdict(self, health: Health, now: float) -> None:
-        readings = health.readings
+    def add_verdict(self, verdict: Verdict, now: float) -> None:
+        readings = verdict.readings
         # The detector's speed is that of the last minutes, which must not be drawn on while nothing is generated.
-        is_generating = not (self.stands_still or self.probe_errors or health.conditions["stalled"].holds)
+        is_generating = not (self.stands_still or self.probe_errors or verdict.conditions["stalled"].holds)
         if is_generating:
             self.server.add(self.bucket_at(now), {"speed": readings.speed, "expected_speed": readings.expected_speed})
-        holding = {name: condition.since or now for name, condition in health.conditions.items() if condition.holds}
+        holding = {name: condition.since or now for name, condition in verdict.conditions.items() if condition.holds}
         path = self.path.latest(now)
         if path and path.slow_since:
             holding[SLOW_PATH] = path.slow_since
@@ -199,7 +199,7 @@ class History:
             case ScrapeFinished():
                 history.add_scrape(observation.scrape, self.clock())
             case VerdictReached():
-                history.add_verdict(observation.health, self.clock())
+                history.add_verdict(observation.verdict, self.clock())
 
     def keep_only(self, statuses: Iterable[TargetStatus]) -> None:
         kept = {}

@@ -2,8 +2,8 @@
 
 from msgspec import Struct, structs
 
-from collector.data.health import CONDITIONS, Health
 from collector.data.status import TargetStatus
+from collector.data.verdict import Verdict as Health
 from collector.results.backtest import ALERTS, DROP_ALERT, DROP_RATIO
 from exporters.formatting import seconds
 from exporters.web.live.context import where_time_grew, whose_requests
@@ -41,7 +41,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
 
 
 def verdict_of(target: TargetStatus, history: TargetHistory, now: float) -> Verdict:
-    health = target.health
+    health = target.verdict
     if health is None:
         return Verdict(level="unknown", headline="Starting to watch", evidence=["Nothing has been measured yet."])
     if findings := _findings(health, history, now):
@@ -71,7 +71,7 @@ def explained_verdict(target: TargetStatus, history: TargetHistory, now: float) 
 
 def _findings(health: Health, history: TargetHistory, now: float) -> list[Verdict]:
     findings = []
-    for name in CONDITIONS:
+    for name in health.conditions:
         condition = health.conditions[name]
         if not condition.holds:
             continue
@@ -88,7 +88,9 @@ def _findings(health: Health, history: TargetHistory, now: float) -> list[Verdic
 
 
 def _finding(name: str, level: str, evidence: str, since: float | None, alert: str) -> Verdict:
-    return Verdict(level=level, headline=HEADLINES[name], evidence=[evidence], condition=name, since=since, alert=alert)
+    return Verdict(
+        level=level, headline=HEADLINES.get(name, name), evidence=[evidence], condition=name, since=since, alert=alert
+    )
 
 
 def _without_answer(target: TargetStatus, health: Health, doubts: list[str]) -> Verdict:
@@ -106,7 +108,7 @@ def _without_answer(target: TargetStatus, health: Health, doubts: list[str]) -> 
 
 def checks_of(target: TargetStatus, history: TargetHistory, now: float) -> list[Check]:
     """Give each condition and the path a level of its own, which agrees with the verdict."""
-    health = target.health
+    health = target.verdict
     if health is None:
         return []
     checks = {

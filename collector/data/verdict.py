@@ -1,0 +1,68 @@
+"""The verdict on one target, which every output shows as it is. docs/detector.md explains how it is reached."""
+
+from msgspec import Struct
+
+LEVELS = ("fault", "warning", "suspect", "unknown", "partial", "ok")  # The worst comes first.
+
+
+class Condition(Struct, frozen=True, kw_only=True):
+    holds: bool | None  # This is None while the condition cannot be judged.
+    level: str
+    headline: str  # These few words say what it means that the condition holds.
+    summary: str  # This is the evidence, or the reason why there is none.
+    # The rest is set only while the condition holds.
+    since: float | None = None  # This is when the fault began, which is before the condition opened.
+    severity: str | None = None  # This is "page" or "warning".
+    alert: str | None = None  # The runbook has a section of this name. A server that may be loading raises none.
+    cause: str | None = None
+
+
+class Readings(Struct, frozen=True, kw_only=True):
+    """The numbers behind the conditions. Speeds are those of one stream, in tokens a second. None means unknown."""
+
+    speed: float | None = None
+    expected_speed: float | None = None
+    speed_ratio: float | None = None
+    lowest_speed_ratio: float | None = None  # This is known only while `slow` holds, and covers that incident.
+    unloaded_speed: float | None = None
+    peer_speed_ratio: float | None = None  # This is the speed as a share of the other replicas' at a like load.
+    learning_seconds_left: float | None = None  # This is known only while the usual speed is being learned.
+    first_token_seconds: float | None = None
+    expected_first_token_seconds: float | None = None
+    queue_seconds: float | None = None
+    outside_seconds: float | None = None
+    prompt_tokens: float | None = None  # This is the mean size of recent prompts.
+    load_ratio: float | None = None  # This is the present load as a share of what the server can carry.
+    user_failure_ratio: float | None = None
+    user_failure_outcome: str | None = None
+    probe_failure_ratio: float | None = None  # This is known only while a probe has failed three times of late.
+    probe_failure_outcome: str | None = None
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    level: str
+    # The status is the first condition that holds. Without one it is "ok", or "unknown" if nothing is being observed.
+    status: str
+    headline: str
+    evidence: tuple[str, ...]
+    conditions: dict[str, Condition]  # Those that page come first, then those that warn, and then the rest.
+    readings: Readings
+    starting: bool  # The server has never answered this sidecar, and fails only as one that loads its model does.
+
+
+class Change(Struct, frozen=True):
+    """A condition has opened, closed, or taken another severity."""
+
+    condition: str
+    severity: str | None  # This is None once it has closed.
+    was: str | None  # This is the severity that it had before.
+    at: float
+    summary: str
+
+    @property
+    def opened(self) -> bool:
+        return self.was is None
+
+    @property
+    def closed(self) -> bool:
+        return self.severity is None

@@ -1,0 +1,121 @@
+"""The conditions that hold, and whether each pages or warns."""
+
+from collections import deque
+
+from msgspec import Struct
+
+from collector.health.pace import Pace
+from collector.health.symptom import Finding, Symptom
+from collector.health.words import clock
+
+_MINUTES_TO_CONFIRM = 2.5  # A gap in the evidence, or a restart of the sidecar, must not resolve a page.
+_OLDEST_MINUTES = 15  # After a longer absence, what was open says too little about the present.
+# A loss pages at once if it is sudden or deep. A mild one that crept up may be the load, so it has to last.
+_SUDDEN_MINUTES = 3
+_FURTHER_LOSS = 0.8
+_LASTING_MINUTES = 15
+_RECOVERED = 1.13  # A page ends this far above its limit, so that noise does not end it and raise it again.
+
+
+class Incident(Struct):
+    since: float
+    severity: str
+    paged_at: float | None = None
+    share: float | None = None
+    lowest_share: float | None = None
+    tolerated_share: float | None = None  # It paged for so long at this share that only a further loss pages again.
+    deep_since: float | None = None
+
+
+class Incidents:
+    def __init__(self, pace: Pace, saved: dict[str, Incident], saved_at: float | None) -> None:
+        self._pace = pace
+        self.open: dict[str, Incident] = {}
+        self._inherited, self._saved_at = dict(saved), saved_at
+        self._unconfirmed: set[str] = set()  # An earlier process found these, and this one has not yet.
+        self._confirmed_at: dict[str, float] = {}
+        self._shares: dict[str, deque[tuple[float, float]]] = {}
+
+    def state(self) -> dict[str, Incident]:
+        return self._inherited | self.open
+
+    def tolerate(self) -> dict[str, float]:
+        """Stop paging for the present losses of speed, and return the share that is left in each."""
+        shares = {}
+        for name, incident in self.state().items():
+            if incident.share is not None:
+                _tolerate(incident)
+                shares[name] = incident.share
+        return shares
+
+    def drop(self, name: str) -> None:
+        self._inherited.pop(name, None)
+        self.open.pop(name, None)
+
+    def follow(self, symptom: Symptom, finding: Finding, now: float) -> Finding:
+        """Open, grade or close a symptom's incident, and return the finding that stands."""
+        name, minute = symptom.name, self._pace.minute
+        inherited = self._inherited.pop(name, None)
+        if inherited and self._saved_at is not None and now - self._saved_at <= _OLDEST_MINUTES * minute:
+            self._open(name, inherited, now)
+            self._unconfirmed.add(name)
+        if finding.holds:
+            return self._confirm(symptom, finding, now)
+        if name not in self.open:
+            return finding
+        is_blind = finding.holds is None or name in self._unconfirmed
+        if not is_blind or now - self._confirmed_at[name] > _MINUTES_TO_CONFIRM * minute:
+            del self.open[name]
+            return finding
+        held = f"This has held since {clock(self.open[name].since)}."
+        if name in self._unconfirmed:
+            return Finding(True, lambda: f"{held} The sidecar has restarted, and is checking whether it still does.")
+        return Finding(True, lambda: f"{held} It stands for now, but may be over. {finding.describe()}")
+
+    def _open(self, name: str, incident: Incident, now: float) -> None:
+        self.open[name] = incident
+        self._confirmed_at[name] = now
+        self._shares[name] = deque([(now, incident.share or 1.0)])
+
+    def _confirm(self, symptom: Symptom, finding: Finding, now: float) -> Finding:
+        name = symptom.name
+        if name not in self.open:
+            self._open(name, Incident(now if finding.since is None else finding.since, "warning"), now)
+        incident = self.open[name]
+        self._confirmed_at[name] = now
+        self._unconfirmed.discard(name)
+        if symptom.pages_below is None:
+            incident.severity = finding.severity or next(iter(symptom.alerts))
+        elif finding.share is not None:
+            incident.share = finding.share
+            incident.lowest_share = min(finding.share, incident.lowest_share or finding.share)
+            self._grade(incident, finding.share, symptom.pages_below, self._best_recent_share(name, now), now)
+        return finding
+
+    def _best_recent_share(self, name: str, now: float) -> float:
+        shares, share = self._shares[name], self.open[name].share or 1.0
+        if shares[-1][1] != share:
+            shares.append((now, share))
+        while len(shares) > 1 and shares[1][0] < now - _SUDDEN_MINUTES * self._pace.minute:
+            shares.popleft()
+        return max(share for _, share in shares)
+
+    def _grade(self, incident: Incident, share: float, limit: float, best_recent: float, now: float) -> None:
+        if share >= _RECOVERED * limit:
+            incident.severity = "warning"
+            incident.paged_at = incident.tolerated_share = incident.deep_since = None
+        elif incident.paged_at is not None:
+            if now - incident.paged_at >= self._pace.accept_after:
+                _tolerate(incident)
+        elif share >= limit * (incident.tolerated_share or 1.0):
+            incident.deep_since = None
+        else:
+            incident.deep_since = now if incident.deep_since is None else incident.deep_since
+            is_steep = share < _FURTHER_LOSS * max(best_recent, limit * (incident.tolerated_share or 1.0))
+            if is_steep or now - incident.deep_since >= _LASTING_MINUTES * self._pace.minute:
+                incident.severity, incident.paged_at = "page", now
+
+
+def _tolerate(incident: Incident) -> None:
+    incident.severity, incident.tolerated_share = "warning", incident.share
+    incident.paged_at = incident.deep_since = None

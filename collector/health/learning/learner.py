@@ -1,0 +1,174 @@
+"""The learner of one signal: it compares each sample with what is usual at that load."""
+
+import math
+from collections import deque
+from statistics import median
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from collector.health.learning.baseline import Baseline, Memory
+from collector.health.learning.early import FIRST_SAMPLES, expect_early
+from collector.health.learning.evidence import Evidence
+from collector.health.learning.model import Expectation
+from collector.health.learning.regression import Prior, Sample
+from collector.health.pace import Pace
+
+MOST_DOUBT = 0.5  # With more doubt than this, a load is hardly known.
+_KEPT_COMPARISONS = 64
+_LEAST_VOTE_WIDTH = 0.05
+_TOLERANCE_WHILE_OPEN = 0.7  # An incident ends only when times are well back inside the tolerance.
+_EXCUSED_VOTE = -0.3  # A time that only the doubt excuses is weak evidence that all is well.
+_CLEAR_VOTE = 0.5
+_SEVERE = 0.2  # Each such step of the logarithm, beyond all that could excuse a sample, is worth a whole vote.
+_HIGHEST_VOTE = 3.0
+_AGREEMENT = 0.12  # Two ratios agree if their logarithms are this close.
+_TOLERATED_SCATTER = 0.7  # Scatter averages out over the votes, so less than its standard deviation is tolerated.
+_LEAST_TRUST = 0.05
+
+
+class Signal(NamedTuple):
+    """A time that is learned: what its costs are likely to be, and how much longer than usual it may be."""
+
+    name: str  # What was learned is saved under this.
+    tells: Literal["speed", "first token"]
+    rank: int  # The most direct measure has the lowest.
+    prior: Prior
+    tolerance: float  # This is a difference of logarithms, so 0.1 is about 10%.
+    least_excess: float = 0.0  # A time that is longer by fewer seconds than this is never wrong.
+    noise_persists: bool = True  # If not, a sample's own noise averages out, and only weakens its vote.
+
+
+class Measure(NamedTuple):
+    sample: Sample
+    key: str = ""  # Samples that cannot be compared, such as those of two probes, have different keys.
+    allowance: float = 0.0  # This widens the tolerance for this sample alone.
+    use: Literal["judge", "learn", "clear"] = "judge"  # A sample that can only clear is too rough for the rest.
+
+
+class Comparison(Struct, frozen=True, gc=False):
+    sample: Sample
+    expected: Expectation
+    vote: float
+
+    @property
+    def ratio(self) -> float:
+        """This is the time that was taken over the usual one."""
+        return self.sample.seconds / self.expected.seconds
+
+
+class LearnerState(Struct):
+    memory: Memory
+    evidence: Evidence
+    first: list[Sample] = []
+
+
+def vote_on(signal: Signal, measure: Measure, expected: Expectation, doubt: float, is_open: bool) -> float:
+    """Return a vote, which never falls as the time rises, so that a worse fault is never harder to catch."""
+    sample = measure.sample
+    if sample.seconds - expected.seconds < signal.least_excess:
+        return -1.0
+    noise = math.hypot(expected.noise, sample.noise)
+    tolerated_noise = sample.noise if signal.noise_persists else 0.0
+    tolerance = math.hypot(signal.tolerance, _TOLERATED_SCATTER * expected.noise, tolerated_noise)
+    leniency = _TOLERANCE_WHILE_OPEN if is_open else 1.0
+    beyond_tolerance = math.log(sample.seconds / expected.seconds) - leniency * tolerance
+    excess = beyond_tolerance - leniency * (doubt + measure.allowance)
+    width = max(noise, _LEAST_VOTE_WIDTH)
+    vote = max(excess / width, min(beyond_tolerance / width, _EXCUSED_VOTE), -1.0)
+    if vote > 1:
+        vote = min(max((excess - noise) / _SEVERE, 1.0), _HIGHEST_VOTE)
+    # Interference can make a sample long but never short, so a usual sample counts in full.
+    return vote * sample.trust if vote > 0 else vote
+
+
+class Learner:
+    def __init__(self, signal: Signal, key: str, pace: Pace, state: LearnerState | None = None) -> None:
+        self.signal = signal
+        self.key = key
+        self._pace = pace
+        self.baseline = Baseline(signal.prior, pace, state.memory if state else None)
+        self.evidence = state.evidence if state else Evidence()
+        self._first = state.first if state else []
+        self.comparisons: deque[Comparison] = deque(maxlen=_KEPT_COMPARISONS)
+        self.latest: Sample | None = None
+
+    def state(self) -> LearnerState:
+        return LearnerState(self.baseline.state(), self.evidence, self._first)
+
+    def add(self, measure: Measure, may_learn: bool) -> Comparison | None:
+        sample = measure.sample
+        if measure.use == "clear":
+            self.evidence.add(sample.at, -1.0, self._pace)
+            return None
+        expected = self.baseline.expect(sample.features)
+        comparison = None
+        if measure.use == "judge":
+            self.latest = sample
+            comparison = self._judge(measure, expected) if expected and self.baseline.ready else self._early(measure)
+        if may_learn and not self.evidence.suspicious and sample.trust > _LEAST_TRUST:
+            self.baseline.offer(sample, expected)
+        return comparison
+
+    def _judge(self, measure: Measure, expected: Expectation) -> Comparison:
+        self._first = []
+        sample, evidence = measure.sample, self.evidence
+        # A slower server fills up, which takes it to loads that are less well known. An unchanged ratio says it all.
+        agreeing = self.agreeing(sample.at, sample.seconds / expected.seconds)
+        doubt = min([expected.doubt, *(each.expected.doubt for each in agreeing if each.vote > _CLEAR_VOTE)])
+        comparison = Comparison(sample, expected, vote_on(self.signal, measure, expected, doubt, evidence.is_open))
+        self.comparisons.append(comparison)
+        # At a load that is hardly known, a sample can refute a suspicion, but cannot end an incident.
+        if comparison.vote > 0 or expected.doubt <= MOST_DOUBT or (evidence.score > 0 and not evidence.is_open):
+            evidence.add(sample.at, comparison.vote, self._pace)
+        return comparison
+
+    def _early(self, measure: Measure) -> Comparison | None:
+        """The first samples give only an upper bound, so they can show a fault, but not that all is well."""
+        sample = measure.sample
+        if self.signal.tells != "speed":
+            return None
+        expected = expect_early(self._first, sample.features, self.signal.prior)
+        vote = vote_on(self.signal, measure, expected, expected.doubt, self.evidence.is_open) if expected else -1.0
+        if vote > 0 or self.evidence.score:
+            self.evidence.add(sample.at, vote, self._pace)
+        if expected and vote > 0:
+            self.comparisons.append(Comparison(sample, expected, vote))
+            return self.comparisons[-1]
+        if len(self._first) < FIRST_SAMPLES and sample.trust > _LEAST_TRUST:
+            self._first.append(sample)
+        return None
+
+    def agreeing(self, now: float, ratio: float) -> list[Comparison]:
+        """Return the recent comparisons that were too long by about this ratio."""
+        if not self.evidence.score:
+            return []
+        return [each for each in self.recent(now) if each.vote > 0 and abs(math.log(ratio / each.ratio)) < _AGREEMENT]
+
+    def is_judging(self, now: float) -> bool:
+        return self.evidence.is_fresh(now, self._pace) and (self.evidence.is_open or self.baseline.ready)
+
+    @property
+    def has_just_been_long(self) -> bool:
+        return bool(self.comparisons) and self.comparisons[-1].vote > _CLEAR_VOTE
+
+    def recent(self, now: float) -> list[Comparison]:
+        """Return the telling comparisons of the last two minutes, newest first. An incident cuts them at its start."""
+        start = now - max(2 * self._pace.minute, 2.5 * self.evidence.interval)
+        if self.evidence.is_open:
+            start = max(start, self.evidence.since)
+        found = []
+        for comparison in reversed(self.comparisons):
+            if comparison.sample.at < start:
+                break
+            is_telling = comparison.vote > 0 or comparison.expected.doubt <= MOST_DOUBT
+            if is_telling and (comparison.sample.trust > _LEAST_TRUST or comparison.vote < 0):
+                found.append(comparison)
+        return found
+
+    def ratio(self, now: float) -> float | None:
+        """Return the recent time over the usual one. An incident without recent samples keeps that of its last ones."""
+        recent = self.recent(now)
+        if not recent and self.evidence.is_open and self.comparisons:
+            recent = self.recent(self.comparisons[-1].sample.at)
+        return median(comparison.ratio for comparison in recent) if recent else None

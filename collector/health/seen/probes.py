@@ -1,0 +1,115 @@
+"""Place each probe among the scrapes around it, which show the load that it met and the queue that it waited in."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from statistics import median
+from typing import NamedTuple
+
+from msgspec import structs
+
+from collector.data.observation import ProbeFinished
+from collector.data.record import Record
+from collector.health.pace import Pace
+from collector.health.seen import streams
+from collector.health.seen.load import Interval, Load, LoadTracker, total_timings
+
+_NEGLIGIBLE_QUEUE = 0.075
+_NOTICEABLE_QUEUE = 0.1
+
+
+class PlacedProbe(NamedTuple):
+    """A probe that succeeded, once the load during it is as well known as it will be."""
+
+    at: float
+    name: str
+    record: Record
+    step: float | None  # This is the time for each token while nothing interrupted the stream.
+    intervals: list[Interval]  # These overlap the probe. There are none if the load is not known.
+    loads: list[Load]  # The scrapes around it showed these, with the probe itself in the batch.
+    load: Load | None  # This is the load in the middle of its stream.
+    queue: float | None  # This is its time in the queue, or an estimate that errs high. None means any.
+    path: float  # This is its time outside the server, or an estimate that errs high.
+
+
+class Probes:
+    def __init__(self, pace: Pace, load: LoadTracker) -> None:
+        self._pace = pace
+        self._load = load
+        self._unplaced: deque[ProbeFinished] = deque(maxlen=256)
+        self._speeds: deque[tuple[float, float]] = deque(maxlen=32)
+        self._paths: deque[float] = deque([0.0], maxlen=3)
+        self._queue_seconds = 0.0
+        self._queue_seen_at = -math.inf
+        self.step_seconds: float | None = None  # This is the latest step at a known load.
+
+    def add(self, probe: ProbeFinished) -> None:
+        record = probe.record
+        if record.outcome != "ok" or not record.timings_trusted:
+            return
+        phases = record.phases or {}
+        if "outside" in phases:
+            self._paths.append(phases["outside"])
+        if "queue" in phases:
+            self._queue_seconds, self._queue_seen_at = phases["queue"], probe.at
+        if record.tpot_seconds:
+            self._speeds.append((probe.at, 1 / record.tpot_seconds))
+        self._unplaced.append(probe)
+
+    def stream_speed(self, now: float) -> float | None:
+        """Return the median tokens a second of the last minute's probes, or of the last few if they are rare."""
+        spacing = self._speeds[-1][0] - self._speeds[-2][0] if len(self._speeds) > 1 else 0.0
+        span = max(self._pace.minute, min(2.5 * spacing, 3600))
+        recent = [speed for at, speed in self._speeds if now - at <= span]
+        return median(recent) if recent else None
+
+    def queue_seconds(self, now: float) -> float | None:
+        """Return the wait of the latest probe that was told its own, if that was in the last half minute."""
+        return self._queue_seconds if now - self._queue_seen_at < self._pace.minute / 2 else None
+
+    def place(self) -> Iterator[PlacedProbe]:
+        while self._unplaced:
+            yield self._placed(self._unplaced.popleft())
+
+    def _placed(self, probe: ProbeFinished) -> PlacedProbe:
+        record = probe.record
+        step, load, loads = streams.step_seconds(record), None, []
+        intervals = self._load.between(probe.at - record.duration_seconds, probe.at)
+        if intervals and intervals[-1].end >= probe.at and "requests_running" in intervals[-1].after.gauges:
+            # Every lump of a buffered stream includes prefills. The server's counters judge its speed instead.
+            step = None if streams.is_buffered(record) else step
+            self.step_seconds = step or self.step_seconds
+            met = [_with_probe(interval, probe) for interval in intervals]
+            middle = probe.at - (record.duration_seconds - (record.ttft_seconds or 0)) / 2
+            load = next(interval for interval in met if interval.end >= middle).load_at(middle)
+            loads = [met[0].load_before, *(interval.load_after for interval in met)]
+        else:
+            intervals = []
+        path = (record.phases or {}).get("outside", max(self._paths))
+        return PlacedProbe(probe.at, probe.probe, record, step, intervals, loads, load, self._queue(probe, loads), path)
+
+    def _queue(self, probe: ProbeFinished, loads: list[Load]) -> float | None:
+        if probe.record.phases and "queue" in probe.record.phases:
+            return probe.record.phases["queue"]
+        others = [] if (latest := self.queue_seconds(probe.at)) is None else [latest]
+        queue = total_timings(self._load.between(probe.at - self._pace.minute / 2, probe.at), "queue")
+        if queue.count:
+            others.append(queue.sum / queue.count)
+        is_empty = not any(load.waiting for load in loads)
+        if others and is_empty and max(others) < _NEGLIGIBLE_QUEUE:
+            return 0.0
+        if others and (is_empty or max(others) > _NOTICEABLE_QUEUE):
+            return 2 * max(others)
+        return 0.0 if is_empty and (loads or not self._load.intervals) else None
+
+
+def _with_probe(interval: Interval, probe: ProbeFinished) -> Interval:
+    """Add the probe to the batch of scrapes that missed it. Just after it, the round's next probe takes its place."""
+    seconds = probe.record.duration_seconds
+
+    def batch_met(at: float, load: Load) -> Load:
+        is_counted = probe.at - seconds <= at <= probe.at + seconds
+        return load if is_counted else structs.replace(load, running=load.running + 1)
+
+    before, after = batch_met(interval.start, interval.load_before), batch_met(interval.end, interval.load_after)
+    return structs.replace(interval, load_before=before, load_after=after)

@@ -1,0 +1,114 @@
+"""All that has been seen of one target, and the events that its observations come to."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from collector.data.observation import ProbeFinished, ScrapeFinished, UsersCounted, UsersOpen
+from collector.data.snapshot import Scrape
+from collector.data.status import Identity
+from collector.health.learning.learner import Comparison, Learner, Measure
+from collector.health.learning.learners import Learners
+from collector.health.learning.regression import Sample
+from collector.health.pace import Pace
+from collector.health.seen.answers import Answers
+from collector.health.seen.context import Usual
+from collector.health.seen.features import step_features
+from collector.health.seen.load import Interval, LoadTracker
+from collector.health.seen.peers import Peers
+from collector.health.seen.probes import PlacedProbe, Probes
+from collector.health.seen.prompts import PromptCosts
+from collector.health.seen.windows import Window, Windows
+
+
+class Measured(NamedTuple):
+    """A signal has had a sample. There is no comparison while too little has been learned."""
+
+    learner: Learner
+    measure: Measure
+    comparison: Comparison | None
+
+
+Event = Scrape | Interval | Window | ProbeFinished | PlacedProbe | UsersCounted | Measured
+
+
+class Delay(NamedTuple):
+    """An incident, such as a long queue, that is reason enough for probes to time out."""
+
+    since: float
+    is_confirmed: bool
+
+
+class Seen:
+    def __init__(self, pace: Pace, learners: Learners, usual: Usual, answers: Answers) -> None:
+        self.pace = pace
+        self.learners = learners
+        self.usual = usual
+        self.answers = answers
+        self.peers = Peers()
+        self.identity: Identity | None = None
+        self.load = LoadTracker()
+        self.probes = Probes(pace, self.load)
+        self.may_learn = False  # This is true while the server is warm and nothing seems wrong with its speed.
+        self.delays: list[Delay] = []
+        self.accepted_shares: dict[str, float] = {}  # By condition, a person has accepted this share of the speed.
+        self._windows = Windows(pace)
+        self._open = UsersOpen("", -math.inf, 0)
+
+    def events_of(self, observation: ScrapeFinished | ProbeFinished | UsersCounted | UsersOpen) -> Iterator[Event]:
+        if isinstance(observation, ScrapeFinished):
+            yield from self._events_of_scrape(observation.scrape)
+        elif isinstance(observation, ProbeFinished):
+            self.answers.add_probe(observation)
+            self.probes.add(observation)
+            yield observation
+            if not self.answers.has_metrics(observation.at):
+                yield from self.probes.place()
+        elif isinstance(observation, UsersCounted):
+            self.answers.add_users(observation)
+            yield observation
+        else:
+            self._open = observation
+
+    def _events_of_scrape(self, scrape: Scrape) -> Iterator[Event]:
+        self.answers.add_scrape(scrape)
+        interval = self.load.add(scrape)
+        yield scrape
+        yield from self.probes.place()
+        if interval:
+            is_urgent = any(each.has_just_been_long and not each.evidence.is_open for each in self.learners)
+            if window := self._windows.add(interval, is_urgent):
+                yield window
+            yield interval
+
+    def step_features(self, at: float, batch: float, context: float) -> tuple[float, ...]:
+        """A step waits for the longest context in its batch, which only the tap knows."""
+        is_known = at - self._open.at <= self.pace.minute / 2
+        return step_features(batch, context, self._open.longest_context_tokens if is_known else 0)
+
+    @property
+    def traffic(self) -> Sample | None:
+        """This is the latest time for a token of all traffic."""
+        learner = self.learners.freshest("traffic")
+        return learner.latest if learner else None
+
+    @property
+    def prompt_costs(self) -> PromptCosts:
+        learner = self.learners.freshest("traffic")
+        fit = learner.baseline.fit if learner else None
+        return PromptCosts(fit.costs if fit else None, self.probes.step_seconds)
+
+    def prefill_share(self, now: float) -> float:
+        """Return the share of its time that the server has lately spent on prompts, erring high."""
+        costs, shares = self.prompt_costs, [0.0]
+        for seconds in (self.pace.minute / 4, self.pace.minute):
+            if intervals := self.load.between(now - seconds, now):
+                shares.append(costs.most_seconds_in(intervals) / sum(interval.seconds for interval in intervals))
+        return min(max(shares), 1.0)
+
+    def is_busy(self, now: float) -> bool:
+        """Tell whether the server has requests that it does not finish, by its gauges or by a probe that timed out."""
+        scrape, probe = self.answers.scrape, self.answers.probe
+        if scrape and scrape.snapshot and self.answers.has_metrics(now):
+            return scrape.snapshot.open_requests > 0
+        return probe is not None and probe.record.outcome == "timeout"

@@ -1,0 +1,58 @@
+"""What every symptom has, and what it answers. The symptoms themselves are in `symptoms/`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+from collector.health.seen.target import Event, Seen
+
+
+class Finding(NamedTuple):
+    holds: bool | None  # This is None while there is no fresh evidence.
+    describe: Callable[[], str]  # Sentences are made only when someone reads them.
+    since: float | None = None
+    is_suspected: bool = False  # It does not hold yet, but green would mislead.
+    share: float | None = None  # What is left of the usual speed. With `pages_below`, this sets the severity.
+    severity: str | None = None
+    headline: str | None = None
+    raises_alert: bool = True
+
+
+def fine(summary: str) -> Finding:
+    return Finding(False, lambda: summary)
+
+
+def suspected(summary: str, since: float | None = None) -> Finding:
+    return Finding(False, lambda: summary, since, is_suspected=True)
+
+
+def unknown(reason: str) -> Finding:
+    return Finding(None, lambda: f"Cannot tell, because {reason}.")
+
+
+class Symptom:
+    """One thing that users feel. It judges from the events and from what has been seen, and never from another."""
+
+    name: ClassVar[str]
+    rank: ClassVar[int]  # Among conditions of one severity, the lowest comes first.
+    headline: ClassVar[str]
+    alerts: ClassVar[Mapping[str, str]]  # This has an alert for each severity. The first is the usual severity.
+    cause: ClassVar[str | None] = None
+    pages_below: ClassVar[float | None] = None
+    is_outage: ClassVar[bool] = False  # It accounts for a server that gives no answer.
+    depends_on_load: ClassVar[bool] = False  # Its evidence is followed by a description of the load.
+    stops_learning: ClassVar[bool] = False
+    delays_probes: ClassVar[bool] = False  # Probes that time out while it is severe belong to it.
+
+    def __init__(self, seen: Seen) -> None:
+        self.seen = seen
+        self.minute = seen.pace.minute
+
+    def observe(self, event: Event) -> None:
+        """Keep what is needed of an event. A symptom that reads only what has been seen needs nothing."""
+
+    def judge(self, now: float) -> Finding:
+        raise NotImplementedError
+
+    def readings(self, now: float) -> dict[str, Any]:
+        """Return the symptom's fields of Readings."""
+        return {}

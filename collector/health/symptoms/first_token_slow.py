@@ -1,0 +1,68 @@
+"""First tokens come late, beyond what the queue, the path and the speed of generation account for."""
+
+from statistics import median
+from typing import Any
+
+from collector.health.learning.learner import Learner
+from collector.health.seen.load import total_timings
+from collector.health.symptom import Finding, Symptom, suspected, unknown
+from collector.health.words import clock, duration
+
+_PAGES_BELOW = 0.6
+_NOTABLE_QUEUE = 0.1
+
+
+class FirstTokenSlow(Symptom):
+    name = "first_token_slow"
+    rank = 50
+    headline = "First tokens are late"
+    alerts = {"page": "FirstTokenSlow", "warning": "FirstTokenSlow"}
+    pages_below = _PAGES_BELOW
+    depends_on_load = stops_learning = True
+
+    def judge(self, now: float) -> Finding:
+        learners = self.seen.learners
+        if late := next(iter(learners.open("first token", now, is_busy=False)), None):
+            since, ratio = late.evidence.since, late.ratio(now)
+            share = 1 / ratio if ratio else None
+            return Finding(True, lambda: f"{_describe(late, now)} since {clock(since)}.", since, share=share)
+        judging = [learner for learner in learners.telling("first token") if learner.is_judging(now)]
+        if not judging:
+            return unknown("no usual time to a first token has been learned for the present load")
+        for learner in judging:
+            if learner.evidence.suspicious and 1 / (learner.ratio(now) or 1) < _PAGES_BELOW:
+                return suspected(f"{_describe(learner, now)}.")
+        return Finding(False, lambda: self._describe_usual(now))
+
+    def _describe_usual(self, now: float) -> str:
+        """The user sees whole first tokens on a chart, so say what has been allowed for."""
+        seen = self.seen
+        queue = total_timings(seen.load.between(now - self.minute, now), "queue")
+        wait = max(queue.sum / queue.count if queue.count else 0.0, seen.probes.queue_seconds(now) or 0.0)
+        if wait >= _NOTABLE_QUEUE:
+            return f"Requests first wait {duration(wait)} in the queue. After it, first tokens are not late."
+        if seen.learners.slowdown(now) > 1 / _PAGES_BELOW:
+            return "First tokens are no later than the slower generation accounts for."
+        return "Without the queue and the path, first tokens come as soon as usual."
+
+    def readings(self, now: float) -> dict[str, Any]:
+        learners = [each for each in self.seen.learners.telling("first token") if each.signal.name != "prefill"]
+        for learner in sorted(learners, key=lambda each: not each.evidence.is_open):
+            if learner.is_judging(now) and learner.recent(now):
+                actual, usual = _actual_and_usual(learner, now)
+                return {"first_token_seconds": actual, "expected_first_token_seconds": usual}
+        return {}
+
+
+def _actual_and_usual(learner: Learner, now: float) -> tuple[float, float]:
+    recent = learner.recent(now)
+    return median(each.sample.seconds for each in recent), median(each.expected.seconds for each in recent)
+
+
+def _describe(learner: Learner, now: float) -> str:
+    if not learner.recent(now):
+        return "First tokens have been late"
+    if learner.signal.name == "prefill":
+        return f"Prompts take about {learner.ratio(now):.1f} times as long as usual for their size"
+    actual, usual = map(duration, _actual_and_usual(learner, now))
+    return f"Without the queue, first tokens take {actual} where {usual} is usual"

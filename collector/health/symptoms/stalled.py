@@ -1,0 +1,186 @@
+"""Requests are open and nothing is generated: for good, or again and again."""
+
+import math
+
+from collector.data.observation import ProbeFinished
+from collector.data.snapshot import Scrape, Snapshot
+from collector.health.seen.pauses import Pause, Pauses
+from collector.health.seen.probes import PlacedProbe
+from collector.health.seen.target import Event, Seen
+from collector.health.symptom import Finding, Symptom, fine, suspected, unknown
+from collector.health.words import clock, counted, duration
+
+_SUSPECT_MINUTES = 0.25
+_SILENT_MINUTES = 1.5
+_LONGEST_EXCUSED_MINUTES = 4  # A batch of very long prompts also generates nothing while it is prefilled.
+_PREFILL_MARGIN = 2
+_TIMEOUTS = 2
+_USUAL_REQUESTS_OF_SILENCE = 3  # A server that counts only at finish is silent for as long as its requests take.
+_PAUSES_THAT_PROVE = 4  # Half as many are enough if all traffic is slower than usual too.
+_TIMES_THE_USUAL = 4
+_MINUTES_AFTER_A_PAUSE = 4
+
+
+def _progress(snapshot: Snapshot) -> float | None:
+    """Return a number that rises whenever the server shows that it has generated something."""
+    counts = [snapshot.counters.get("output_tokens"), snapshot.counters.get("steps"), snapshot.requests.get("ok")]
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None
+
+
+class Stalled(Symptom):
+    name = "stalled"
+    rank = 10
+    headline = "Generation has stalled"
+    alerts = {"page": "GenerationStalled"}
+    is_outage = stops_learning = delays_probes = True
+
+    def __init__(self, seen: Seen) -> None:
+        super().__init__(seen)
+        self._pauses = Pauses(seen)
+        self._pausing_since: float | None = None
+        self._hung_since: float | None = None
+        self._snapshot: Snapshot | None = None
+        self._scraped_at = 0.0
+        self._is_readable = False
+        self._silent_since: float | None = None  # Requests have been open, with no progress, from this time on.
+        self._first_timeout_start: float | None = None
+        self._timeouts = 0
+        self._prompts_ahead = 0.0  # This many requests were open when the silence began.
+        self._queued_before_silence = False
+        self._timed_out_at = -math.inf
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Scrape):
+            self._add_scrape(event)
+        elif isinstance(event, ProbeFinished):
+            self._add_probe(event)
+        elif isinstance(event, PlacedProbe):
+            self._pauses.add(event)
+
+    def _add_scrape(self, scrape: Scrape) -> None:
+        before, snapshot = self._snapshot, scrape.snapshot
+        self._is_readable = snapshot is not None
+        if snapshot is None:
+            return
+        if snapshot.asleep:  # It holds requests on purpose. After it wakes, silence is counted afresh.
+            self._snapshot, self._scraped_at = snapshot, scrape.at
+            self._hung_since = self._silent_since = self._first_timeout_start = None
+            self._timeouts = 0
+            return
+        progress = _progress(snapshot)
+        if progress is None and before and _progress(before) is not None:
+            return  # The counters are being withheld.
+        self._snapshot, self._scraped_at = snapshot, scrape.at
+        if before and progress and progress != _progress(before):
+            self._note_progress()
+        if snapshot.open_requests and self._silent_since is None:
+            self._silent_since = scrape.at
+            self._prompts_ahead = snapshot.open_requests
+        elif not snapshot.open_requests and not self._timeouts:
+            self._silent_since = self._hung_since = None
+
+    def _add_probe(self, probe: ProbeFinished) -> None:
+        if probe.record.outcome == "ok":
+            self._note_progress()
+        elif probe.record.outcome == "timeout":
+            self._timeouts += 1
+            self._timed_out_at = probe.at
+            if self._first_timeout_start is None:
+                self._first_timeout_start = probe.at - probe.record.duration_seconds
+
+    def _note_progress(self) -> None:
+        self._hung_since = self._silent_since = self._first_timeout_start = None
+        self._timeouts, self._prompts_ahead = 0, 0.0
+        self._queued_before_silence = bool(self._snapshot and self._snapshot.gauges.get("requests_waiting"))
+
+    def judge(self, now: float) -> Finding:
+        snapshot = self._snapshot if self._is_readable else None
+        if snapshot and snapshot.asleep:
+            return unknown("the server has been put to sleep")
+        # A hang stays open through the restart that cures it, but not while nothing shows whether it goes on.
+        is_seen = snapshot is not None or now - max(self._scraped_at, self._timed_out_at) <= self.minute
+        self._hung_since = (
+            (self._start_of_hang(now) if self._hung_since is None else self._hung_since) if is_seen else None
+        )
+        if (since := self._hung_since) is not None:
+            return Finding(True, lambda: self._describe_hang(now, since), since)
+        if pausing := self._pausing(now):
+            return pausing
+        if snapshot and _progress(snapshot) is not None:
+            silence = 0.0 if self._silent_since is None else self._scraped_at - self._silent_since
+            if snapshot.counts_as_it_generates and silence >= max(_SUSPECT_MINUTES * self.minute, 2):
+                return suspected(f"Requests are open, and nothing has been generated for {duration(silence)}.")
+            if self._timeouts:
+                return suspected(f"Nothing has been generated while {counted(self._timeouts, 'probe')} timed out.")
+            return fine("The server makes progress whenever it has requests.")
+        probe = self.seen.answers.probe
+        if probe and probe.record.outcome == "ok" and self.seen.answers.is_observed(now):
+            return fine("Probes are answered.")
+        return unknown("without the server's counters, a hang looks just like a long queue")
+
+    def _pausing(self, now: float) -> Finding | None:
+        pauses = self._pauses.recent(now)
+        if not pauses or now - pauses[-1].at > _MINUTES_AFTER_A_PAUSE * self.minute:
+            self._pausing_since = None
+            return None
+        if self._pausing_since is None:
+            by_counters = [each for each in self.seen.learners.telling("speed") if not each.key]
+            needed = _PAUSES_THAT_PROVE / (2 if any(each.evidence.is_open for each in by_counters) else 1)
+            is_frequent = len(pauses) >= needed + _TIMES_THE_USUAL * self._pauses.usual_count
+            if not is_frequent or pauses[-1].at - pauses[0].at < self.minute:
+                return None
+            self._pausing_since = pauses[0].at
+        since = self._pausing_since
+        return Finding(True, lambda: _describe_pauses(pauses, since), since)
+
+    def _least_silence(self) -> float:
+        """A healthy server may take a while over the prompts of all its open requests."""
+        intervals, requests = self.seen.load.intervals, self._prompts_ahead
+        prompt_tokens = (intervals[-1].prompt_tokens or 0) if intervals else 0
+        prefill = self.seen.prompt_costs.most_seconds_for(requests * prompt_tokens, requests)
+        return max(
+            _SILENT_MINUTES * self.minute, min(_PREFILL_MARGIN * prefill, _LONGEST_EXCUSED_MINUTES * self.minute)
+        )
+
+    def _start_of_hang(self, now: float) -> float | None:
+        snapshot = self._snapshot
+        if snapshot is None or (self._silent_since in (None, self._scraped_at) and not self._timeouts):
+            return None
+        least_silence = self._least_silence()
+        is_live = snapshot.counts_as_it_generates
+        if is_live and self._silent_since is not None and self._scraped_at - self._silent_since >= least_silence:
+            return self._silent_since
+
+        start = self._first_timeout_start
+        if start is None or self._timeouts < _TIMEOUTS or now - start < least_silence:
+            return None
+        if is_live and self._is_readable:
+            return start
+        # No counter shows tokens as they come, so the probes must not just have been waiting their turn.
+        would_show_finishes = self._is_readable and _progress(snapshot) is not None
+        if self._queued_before_silence and not would_show_finishes:
+            return None
+        if not self._is_readable and start - self._scraped_at > self.minute:
+            return None
+        durations = snapshot.histograms.get("request_duration")
+        usual_duration = durations.sum / durations.count if durations and durations.count else 0.0
+        return start if now - start >= _USUAL_REQUESTS_OF_SILENCE * usual_duration else None
+
+    def _describe_hang(self, now: float, since: float) -> str:
+        facts = []
+        if self._snapshot and self._is_readable and self._snapshot.open_requests:
+            gauges = self._snapshot.gauges
+            running, waiting = gauges.get("requests_running", 0), gauges.get("requests_waiting", 0)
+            facts.append(f" The server has {counted(running, 'request')} running and {waiting:.0f} waiting.")
+        if self._timeouts:
+            facts.append(f" {counted(self._timeouts, 'probe')} timed out.")
+        return f"Nothing has been generated for {duration(now - since)}, since {clock(since)}.{''.join(facts)}"
+
+
+def _describe_pauses(pauses: list[Pause], since: float) -> str:
+    longest = duration(max(pause.seconds for pause in pauses))
+    return (
+        f"Generation stops again and again since {clock(since)}: {counted(len(pauses), 'recent probe')} met pauses "
+        f"of as much as {longest}, which prompts do not explain."
+    )

@@ -1,0 +1,123 @@
+"""Put the conditions in order, and say in one level and one headline how the target is."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from collector.data.verdict import LEVELS, Condition, Readings, Verdict
+from collector.health.incidents import Incident
+from collector.health.seen import context
+from collector.health.seen.target import Seen
+from collector.health.symptom import Finding, Symptom, unknown
+
+_SILENT = "The server gives no good answer"
+_UNCONFIRMED = "Something looks wrong, but is not confirmed"
+
+
+class Judged(NamedTuple):
+    symptom: Symptom
+    finding: Finding
+    incident: Incident | None
+
+
+class Concern(NamedTuple):
+    """What only a running sidecar knows, such as a missed objective. It can lower the level, and raises no alert."""
+
+    level: str
+    evidence: str
+    headline: str = _UNCONFIRMED
+
+
+def summary_of(judged: Judged, seen: Seen, now: float) -> str:
+    symptom, finding, incident = judged
+    sentences = [finding.describe()]
+    if incident and incident.tolerated_share and incident.severity == "warning":
+        sentences.append("It no longer pages, unless it gets worse.")
+    if incident and symptom.depends_on_load:
+        sentences.append(context.describe_load(seen.usual, seen.load, now, seen.pace))
+    if incident:
+        sentences.append(context.describe_release(seen.usual, incident.since))
+    return " ".join(sentence for sentence in sentences if sentence)
+
+
+def _condition_of(judged: Judged, seen: Seen, now: float) -> Condition:
+    symptom, finding, incident = judged
+    headline = finding.headline or symptom.headline
+    if incident:
+        return Condition(
+            holds=True,
+            level="fault" if incident.severity == "page" else "warning",
+            headline=headline,
+            summary=summary_of(judged, seen, now),
+            since=incident.since,
+            severity=incident.severity,
+            alert=symptom.alerts.get(incident.severity) if finding.raises_alert else None,
+            cause=symptom.cause,
+        )
+    if finding.holds is False and not finding.is_suspected and seen.answers.is_silent:
+        finding = unknown("the server gives no good answer")
+    level = "suspect" if finding.is_suspected else "unknown" if finding.holds is None else "ok"
+    return Condition(holds=finding.holds, level=level, headline=headline, summary=finding.describe())
+
+
+def verdict_of(
+    all_judged: Sequence[Judged], seen: Seen, readings: Readings, concerns: Sequence[Concern], now: float
+) -> Verdict:
+    """`all_judged` is in the order of the symptoms' ranks."""
+    conditions = {judged.symptom.name: _condition_of(judged, seen, now) for judged in all_judged}
+    order = sorted(conditions, key=lambda name: min(LEVELS.index(conditions[name].level), LEVELS.index("suspect")))
+    conditions = {name: conditions[name] for name in order}
+    holding = [name for name in order if conditions[name].holds]
+    outages = [judged.symptom.name for judged in all_judged if judged.symptom.is_outage]
+
+    found = [Concern(each.level, each.summary, each.headline) for each in map(conditions.__getitem__, holding)]
+    found += [Concern("suspect", each.summary) for each in conditions.values() if each.level == "suspect"]
+    found = sorted([*found, *concerns, *_blind_spots(conditions, seen, now)], key=lambda each: LEVELS.index(each.level))
+    level = found[0].level
+    # A server that is down is called down at once, whatever it was before.
+    if seen.answers.is_silent and not (holding and holding[0] in outages):
+        signs = [conditions[name].summary for name in outages if conditions[name].level in ("warning", "suspect")]
+        level = min(level, "suspect", key=LEVELS.index)
+        found = [Concern(level, sign, _SILENT) for sign in signs] + [
+            each for each in found if each.evidence not in signs
+        ]
+    return Verdict(
+        level=level,
+        status=holding[0] if holding else "ok" if seen.answers.is_observed(now) else "unknown",
+        headline=found[0].headline,
+        evidence=_evidence(found, level),
+        conditions=conditions,
+        readings=readings,
+        starting=seen.answers.may_be_loading,
+    )
+
+
+def _evidence(found: list[Concern], level: str) -> tuple[str, ...]:
+    """Beside a condition that holds, only others that hold are worth a reader's time."""
+    first = found[0]
+    worst_told = "warning" if level in ("fault", "warning") else level
+    others = [each for each in found[1:] if LEVELS.index(each.level) <= LEVELS.index(worst_told)]
+    return first.evidence, *(
+        each.evidence if each.headline in (first.headline, _UNCONFIRMED) else _also(each) for each in others
+    )
+
+
+def _also(other: Concern) -> str:
+    return f"Also: {other.headline[0].lower()}{other.headline[1:]}. {other.evidence}"
+
+
+def _blind_spots(conditions: dict[str, Condition], seen: Seen, now: float) -> list[Concern]:
+    """Say what keeps a target without a fault from being called OK, or else why it is."""
+    scrape, speed = seen.answers.scrape, conditions["slow"]
+    if not seen.answers.is_observed(now):
+        reason = (
+            f"The last scrape failed: {scrape.error}." if scrape and scrape.error else "No probe or scrape has ended."
+        )
+        return [Concern("unknown", reason, "Waiting for an answer")]
+    spots = []
+    if scrape and not (scrape.snapshot and (scrape.snapshot.gauges or scrape.snapshot.totals())):
+        reason = f"The last scrape failed: {scrape.error}." if scrape.error else "Its metrics page has no figures."
+        advice = "Without them a queue, a hang and failed requests can go unseen. Check the address of its metrics."
+        spots.append(Concern("partial", f"{reason} {advice}", "It answers, but its metrics cannot be read"))
+    if speed.holds is None:
+        spots.append(Concern("partial", speed.summary, "It answers, but its speed cannot be judged yet"))
+    return spots or [Concern("ok", speed.summary, "No fault found")]
