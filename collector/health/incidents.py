@@ -57,7 +57,7 @@ class Incidents:
         name, minute = symptom.name, self._pace.minute
         inherited = self._inherited.pop(name, None)
         if inherited and self._saved_at is not None and now - self._saved_at <= _OLDEST_MINUTES * minute:
-            self._open(name, inherited, now)
+            self._open(name, inherited, inherited.share or 1.0, now)
             self._unconfirmed.add(name)
         if finding.holds:
             return self._confirm(symptom, finding, now)
@@ -72,15 +72,16 @@ class Incidents:
             return Finding(True, lambda: f"{held} The sidecar has restarted, and is checking whether it still does.")
         return Finding(True, lambda: f"{held} It stands for now, but may be over. {finding.describe()}")
 
-    def _open(self, name: str, incident: Incident, now: float) -> None:
+    def _open(self, name: str, incident: Incident, share_before: float, now: float) -> None:
         self.open[name] = incident
         self._confirmed_at[name] = now
-        self._shares[name] = deque([(now, incident.share or 1.0)])
+        self._shares[name] = deque([(now, share_before)])
 
     def _confirm(self, symptom: Symptom, finding: Finding, now: float) -> Finding:
         name = symptom.name
         if name not in self.open:
-            self._open(name, Incident(now if finding.since is None else finding.since, "warning"), now)
+            since = now if finding.since is None else finding.since
+            self._open(name, Incident(since, "warning"), finding.share_before, now)
         incident = self.open[name]
         self._confirmed_at[name] = now
         self._unconfirmed.discard(name)

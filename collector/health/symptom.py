@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
+from collector.health.learning.learner import Learner
 from collector.health.seen.target import Event, Seen
+from collector.health.words import clock
 
 
 class Finding(NamedTuple):
@@ -12,6 +14,7 @@ class Finding(NamedTuple):
     since: float | None = None
     is_suspected: bool = False  # It does not hold yet, but green would mislead.
     share: float | None = None  # What is left of the usual speed. With `pages_below`, this sets the severity.
+    share_before: float = 1.0  # This is what was left of it just before the evidence began.
     severity: str | None = None
     headline: str | None = None
     raises_alert: bool = True
@@ -27,6 +30,13 @@ def suspected(summary: str, since: float | None = None) -> Finding:
 
 def unknown(reason: str) -> Finding:
     return Finding(None, lambda: f"Cannot tell, because {reason}.")
+
+
+def too_long(learner: Learner, describe: Callable[[], str], now: float) -> Finding:
+    """Return the finding of a learner whose evidence is open."""
+    since, ratio = learner.evidence.since, learner.ratio(now)
+    finding = Finding(True, lambda: f"{describe()} since {clock(since)}.", since)
+    return finding._replace(share=1 / ratio if ratio else None, share_before=1 / learner.ratio_before())
 
 
 class Symptom:

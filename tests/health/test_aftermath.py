@@ -61,7 +61,7 @@ def test_late_first_tokens_are_not_called_stalls_when_they_end():
 
 def test_saved_samples_with_other_features_are_refused_at_once():
     state = saved(run())
-    for check in state.checks["step"].values():
+    for check in state.learned["step"].values():
         samples = check.memory.learned
         samples[:] = [structs.replace(each, features=(*each.features, 0.1)) for each in samples]
     with pytest.raises(ValueError, match="other features"):

@@ -1,6 +1,7 @@
 """Packing a history loses nothing that the detector reads."""
 
-from collector.health.packed import Rows, pack
+from collector.health.learning.rows import Rows
+from collector.health.seen.packed import pack
 
 from collector.data.snapshot import Histogram, Snapshot
 

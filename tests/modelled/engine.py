@@ -78,7 +78,8 @@ class Engine:
         work, prefill_seconds = self._plan_prefill()
         prefill_seconds *= self.speeds.prefill
         decodes = bool(self.decoding) and (hardware.chunk is not None or not work)
-        seconds = (self._decode_seconds() if decodes else hardware.step) * self.speeds.decode
+        seconds = hardware.decode_seconds(len(self.decoding), self.context) if decodes else hardware.step
+        seconds *= self.speeds.decode
         count = 1
         if decodes and not work and not self.watched:
             count = max(1, min(self.decoding[0][0] - self.steps, int((horizon - self.now) / seconds)))
@@ -113,13 +114,8 @@ class Engine:
                 break
             room -= tokens
             work.append((request, tokens))
-            seconds += tokens * (hardware.per_prompt_token + hardware.attention * (request.prefilled + tokens / 2))
+            seconds += hardware.prefill_seconds(tokens, request.prefilled)
         return work, seconds
-
-    def _decode_seconds(self):
-        hardware, batch = self.hardware, len(self.decoding)
-        above_knee = max(batch - hardware.knee[0], 0) * hardware.knee[1]
-        return hardware.step + hardware.per_request * batch + above_knee + hardware.per_context_token * self.context
 
     def _end_step(self, end, work, decode_steps):
         totals, seconds, batch = self.totals, end - self.now, len(self.decoding)

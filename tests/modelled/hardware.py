@@ -1,6 +1,8 @@
-"""What a step costs on each modelled server. The constants follow data sheets, and were not checked against a GPU."""
+"""What a step costs on each modelled server. Those with constants follow data sheets."""
 
 from dataclasses import dataclass
+
+from tests.modelled.kernels import MeasuredHardware
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +22,13 @@ class Hardware:
     def kind(self):
         """A chunking server exports its metrics as vLLM does, and a stalling one as TGI does."""
         return "vllm" if self.chunk else "tgi"
+
+    def decode_seconds(self, batch, context):
+        above_knee = max(batch - self.knee[0], 0) * self.knee[1]
+        return self.step + self.per_request * batch + above_knee + self.per_context_token * context
+
+    def prefill_seconds(self, tokens, before):
+        return tokens * (self.per_prompt_token + self.attention * (before + tokens / 2))
 
 
 SERVERS = {
@@ -47,4 +56,5 @@ SERVERS = {
         step=0.015, per_request=6e-5, per_context_token=1.1e-7, per_prompt_token=9e-5, attention=3e-9,
         max_batch=64, kv_tokens=320_000, chunk=None, jitter=0.05,
     ),
+    "measured-kernels": MeasuredHardware(gpu="RTXPRO6000", max_batch=256, kv_tokens=540_000),
 }  # fmt: skip

@@ -32,11 +32,13 @@ SITUATIONS = {
     "prompts 3 times as long": Situation(5400, healthy=True, shift="longer"),
     "20% slower": Situation(2700, speed=0.8),
     "40% slower": Situation(2700, speed=0.6),
+    "60% slower": Situation(2700, speed=0.4),
     "70% slower": Situation(2700, speed=0.3),
     "90% slower": Situation(2700, speed=0.1),
     "40% slower with a surge": Situation(2700, speed=0.6, surge=1.6),
     "30% slower over an hour": Situation(6000, speed=0.7, gradual=True),
     "prefill twice as slow": Situation(2700, prefill=2.0),
+    "prefill ten times as slow": Situation(2700, prefill=10.0),
     "stalls": Situation(2700, stalls=True),
 }
 

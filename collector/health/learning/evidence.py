@@ -24,7 +24,9 @@ class Evidence(Struct):
     interval: float = 0.0
 
     def add(self, at: float, vote: float, pace: Pace) -> None:
-        if self.latest is not None and at - self.latest > max(_STALE_MINUTES * pace.minute, 2.5 * self.interval):
+        # Two stray samples far apart are no fault. An incident waits longer for its next one.
+        is_awaited = self.is_open and at - (self.latest or 0) <= _STALE_MINUTES * pace.minute
+        if not (is_awaited or self.is_fresh(at, pace)):
             self.clear()
         half_minute = pace.minute / 2
         self.interval = half_minute / 3 if self.latest is None else max(at - self.latest, 0.0)

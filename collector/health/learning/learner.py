@@ -37,6 +37,7 @@ class Signal(NamedTuple):
     tolerance: float  # This is a difference of logarithms, so 0.1 is about 10%.
     least_excess: float = 0.0  # A time that is longer by fewer seconds than this is never wrong.
     noise_persists: bool = True  # If not, a sample's own noise averages out, and only weakens its vote.
+    words: str = "Without the queue, first tokens take {actual} where {usual} is usual"
 
 
 class Measure(NamedTuple):
@@ -52,6 +53,17 @@ class Comparison(Struct, frozen=True, gc=False):
     vote: float
 
     @property
+    def highest_ratio(self, now: float) -> float | None:
+        """Return the recent ratio, or the latest if that is higher, so that a change shows at once."""
+        ratios = [comparison.ratio for comparison in self.recent(now)]
+        return max(ratios[0], median(ratios)) if ratios else None
+
+    def ratio_before(self) -> float:
+        """Return the ratio in the three minutes before the evidence began, which tells a sudden loss from a creep."""
+        since = self.evidence.since
+        before = [each for each in self.comparisons if since - 3 * self._pace.minute <= each.sample.at < since]
+        return max(median([each.ratio for each in before] or [1.0]), 1.0)
+
     def ratio(self) -> float:
         """This is the time that was taken over the usual one."""
         return self.sample.seconds / self.expected.seconds
@@ -165,6 +177,17 @@ class Learner:
             if is_telling and (comparison.sample.trust > _LEAST_TRUST or comparison.vote < 0):
                 found.append(comparison)
         return found
+
+    def highest_ratio(self, now: float) -> float | None:
+        """Return the recent ratio, or the latest if that is higher, so that a change shows at once."""
+        ratios = [comparison.ratio for comparison in self.recent(now)]
+        return max(ratios[0], median(ratios)) if ratios else None
+
+    def ratio_before(self) -> float:
+        """Return the ratio in the three minutes before the evidence began, which tells a sudden loss from a creep."""
+        since = self.evidence.since
+        before = [each for each in self.comparisons if since - 3 * self._pace.minute <= each.sample.at < since]
+        return max(median([each.ratio for each in before] or [1.0]), 1.0)
 
     def ratio(self, now: float) -> float | None:
         """Return the recent time over the usual one. An incident without recent samples keeps that of its last ones."""

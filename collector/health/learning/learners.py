@@ -67,8 +67,8 @@ class Learners:
     def slowdown(self, now: float) -> float:
         """Return how many times as long as usual a token now takes, by the most direct measure, erring high."""
         for learner in self.telling("speed"):
-            if recent := learner.recent(now):
-                return max(recent[0].ratio, learner.ratio(now) or 1.0, 1.0)
+            if ratio := learner.highest_ratio(now):
+                return max(ratio, 1.0)
         return 1.0
 
     def any_suspicious(self, now: float) -> bool:

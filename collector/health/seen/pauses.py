@@ -1,12 +1,14 @@
 """Notice when probes are held up at moments at which the server had no reason to hold them."""
 
 from collections import deque
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from collector.health.seen import streams
 from collector.health.seen.load import Interval
 from collector.health.seen.probes import PlacedProbe
-from collector.health.seen.target import Seen
+
+if TYPE_CHECKING:
+    from collector.health.seen.target import Seen
 
 _WINDOW_MINUTES = 10
 _SHORTEST_PAUSE = 0.5
@@ -23,7 +25,7 @@ class Pause(NamedTuple):
 
 
 class Pauses:
-    def __init__(self, seen: Seen) -> None:
+    def __init__(self, seen: "Seen") -> None:
         self._seen = seen
         self._pauses: deque[Pause] = deque(maxlen=256)
         self._has_waited: dict[tuple[str, str], bool] = {}

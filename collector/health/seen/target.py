@@ -15,6 +15,7 @@ from collector.health.seen.answers import Answers
 from collector.health.seen.context import Usual
 from collector.health.seen.features import step_features
 from collector.health.seen.load import Interval, LoadTracker
+from collector.health.seen.pauses import Pauses
 from collector.health.seen.peers import Peers
 from collector.health.seen.probes import PlacedProbe, Probes
 from collector.health.seen.prompts import PromptCosts
@@ -49,6 +50,7 @@ class Seen:
         self.identity: Identity | None = None
         self.load = LoadTracker()
         self.probes = Probes(pace, self.load)
+        self.pauses = Pauses(self)
         self.may_learn = False  # This is true while the server is warm and nothing seems wrong with its speed.
         self.delays: list[Delay] = []
         self.accepted_shares: dict[str, float] = {}  # By condition, a person has accepted this share of the speed.
@@ -63,7 +65,7 @@ class Seen:
             self.probes.add(observation)
             yield observation
             if not self.answers.has_metrics(observation.at):
-                yield from self.probes.place()
+                yield from self._placed_probes()
         elif isinstance(observation, UsersCounted):
             self.answers.add_users(observation)
             yield observation
@@ -74,12 +76,17 @@ class Seen:
         self.answers.add_scrape(scrape)
         interval = self.load.add(scrape)
         yield scrape
-        yield from self.probes.place()
+        yield from self._placed_probes()
         if interval:
             is_urgent = any(each.has_just_been_long and not each.evidence.is_open for each in self.learners)
             if window := self._windows.add(interval, is_urgent):
                 yield window
             yield interval
+
+    def _placed_probes(self) -> Iterator[PlacedProbe]:
+        for probe in self.probes.place():
+            self.pauses.add(probe)
+            yield probe
 
     def step_features(self, at: float, batch: float, context: float) -> tuple[float, ...]:
         """A step waits for the longest context in its batch, which only the tap knows."""

@@ -9,7 +9,8 @@ from collector.health.seen.load import total, total_timings
 from collector.health.seen.target import Event, Seen
 from collector.health.seen.windows import MOST_PROMPT_NOISE, Window
 
-SIGNAL = Signal("prefill", "first token", 6, PREFILL_PRIOR, tolerance=0.25)
+_WORDS = "Prompts take about {ratio:.1f} times as long as usual for their size"
+SIGNAL = Signal("prefill", "first token", 6, PREFILL_PRIOR, tolerance=0.25, words=_WORDS)
 
 
 def measure(window: Event, seen: Seen) -> Measure | None:

@@ -5,8 +5,8 @@ from typing import Any
 
 from collector.health.learning.learner import Learner
 from collector.health.seen.load import total_timings
-from collector.health.symptom import Finding, Symptom, suspected, unknown
-from collector.health.words import clock, duration
+from collector.health.symptom import Finding, Symptom, suspected, too_long, unknown
+from collector.health.words import duration
 
 _PAGES_BELOW = 0.6
 _NOTABLE_QUEUE = 0.1
@@ -22,10 +22,10 @@ class FirstTokenSlow(Symptom):
 
     def judge(self, now: float) -> Finding:
         learners = self.seen.learners
-        if late := next(iter(learners.open("first token", now, is_busy=False)), None):
-            since, ratio = late.evidence.since, late.ratio(now)
-            share = 1 / ratio if ratio else None
-            return Finding(True, lambda: f"{_describe(late, now)} since {clock(since)}.", since, share=share)
+        if late := max(
+            learners.open("first token", now, is_busy=False), key=lambda each: each.ratio(now) or 0, default=None
+        ):
+            return too_long(late, lambda: _describe(late, now), now)
         judging = [learner for learner in learners.telling("first token") if learner.is_judging(now)]
         if not judging:
             return unknown("no usual time to a first token has been learned for the present load")
@@ -46,7 +46,7 @@ class FirstTokenSlow(Symptom):
         return "Without the queue and the path, first tokens come as soon as usual."
 
     def readings(self, now: float) -> dict[str, Any]:
-        learners = [each for each in self.seen.learners.telling("first token") if each.signal.name != "prefill"]
+        learners = [each for each in self.seen.learners.telling("first token") if "{actual}" in each.signal.words]
         for learner in sorted(learners, key=lambda each: not each.evidence.is_open):
             if learner.is_judging(now) and learner.recent(now):
                 actual, usual = _actual_and_usual(learner, now)
@@ -62,7 +62,5 @@ def _actual_and_usual(learner: Learner, now: float) -> tuple[float, float]:
 def _describe(learner: Learner, now: float) -> str:
     if not learner.recent(now):
         return "First tokens have been late"
-    if learner.signal.name == "prefill":
-        return f"Prompts take about {learner.ratio(now):.1f} times as long as usual for their size"
     actual, usual = map(duration, _actual_and_usual(learner, now))
-    return f"Without the queue, first tokens take {actual} where {usual} is usual"
+    return learner.signal.words.format(actual=actual, usual=usual, ratio=learner.ratio(now))

@@ -115,7 +115,7 @@ class ProbesFailing(Symptom):
         self._scrapes = _Track("scrape", self.minute)
         self._serves_without_metrics = False
         self._was_loading = seen.answers.may_be_loading
-        self._first_attempt = math.inf
+        self._first_attempt, self._back_at = math.inf, -math.inf
 
     def observe(self, event: Event) -> None:
         if isinstance(event, ProbeFinished) and event.record.outcome != "cancelled":
@@ -148,6 +148,7 @@ class ProbesFailing(Symptom):
     def _forget_scrapes(self, serves_without_metrics: bool) -> None:
         self._serves_without_metrics |= serves_without_metrics
         if self._scrapes.latest:
+            self._back_at = self._scrapes.latest.at
             self._scrapes = _Track("scrape", self.minute)
 
     def _note_attempt(self, at: float) -> None:
@@ -193,7 +194,10 @@ class ProbesFailing(Symptom):
                 summary = "Probes do not get through, which belongs to the queue, slowdown or stall that is reported."
                 return suspected(summary)
             return suspected(f"The last {track.noun} failed: {attempt.error or attempt.outcome}.{self._loading}")
-        return fine("Probes succeed, or have failed only briefly.") if latest else unknown("no probe has ended of late")
+        if latest:
+            return fine("Probes succeed, or have failed only briefly.")
+        is_back = now - self._back_at <= self.minute
+        return fine("The server answers again.") if is_back else unknown("no probe has ended of late")
 
     @property
     def _loading(self) -> str:

@@ -8,7 +8,7 @@ from collector.health.learning.learner import Learner
 from collector.health.seen.features import STEP_FEATURES
 from collector.health.seen.load import total
 from collector.health.seen.target import Event, Measured, Seen
-from collector.health.symptom import Finding, Symptom, suspected, unknown
+from collector.health.symptom import Finding, Symptom, suspected, too_long, unknown
 from collector.health.words import amount, clock, duration
 
 _PAGES_BELOW = 0.75
@@ -44,9 +44,8 @@ class Slow(Symptom):
     def judge(self, now: float) -> Finding:
         seen = self.seen
         culprit = self._culprit = next(iter(seen.learners.open("speed", now, seen.is_busy(now))), None)
-        if culprit and (ratio := culprit.ratio(now)) is not None:
-            since = culprit.evidence.since
-            return Finding(True, lambda: f"{self._describe(now)} since {clock(since)}.", since, share=1 / ratio)
+        if culprit and culprit.ratio(now):
+            return too_long(culprit, lambda: self._describe(now), now)
         for evidence in self._crawls.values():
             if evidence.is_open and evidence.is_fresh(now, seen.pace):
                 return self._crawl(evidence.since)

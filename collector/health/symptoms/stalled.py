@@ -4,8 +4,7 @@ import math
 
 from collector.data.observation import ProbeFinished
 from collector.data.snapshot import Scrape, Snapshot
-from collector.health.seen.pauses import Pause, Pauses
-from collector.health.seen.probes import PlacedProbe
+from collector.health.seen.pauses import Pause
 from collector.health.seen.target import Event, Seen
 from collector.health.symptom import Finding, Symptom, fine, suspected, unknown
 from collector.health.words import clock, counted, duration
@@ -37,7 +36,6 @@ class Stalled(Symptom):
 
     def __init__(self, seen: Seen) -> None:
         super().__init__(seen)
-        self._pauses = Pauses(seen)
         self._pausing_since: float | None = None
         self._hung_since: float | None = None
         self._snapshot: Snapshot | None = None
@@ -55,8 +53,6 @@ class Stalled(Symptom):
             self._add_scrape(event)
         elif isinstance(event, ProbeFinished):
             self._add_probe(event)
-        elif isinstance(event, PlacedProbe):
-            self._pauses.add(event)
 
     def _add_scrape(self, scrape: Scrape) -> None:
         before, snapshot = self._snapshot, scrape.snapshot
@@ -120,14 +116,14 @@ class Stalled(Symptom):
         return unknown("without the server's counters, a hang looks just like a long queue")
 
     def _pausing(self, now: float) -> Finding | None:
-        pauses = self._pauses.recent(now)
+        pauses = self.seen.pauses.recent(now)
         if not pauses or now - pauses[-1].at > _MINUTES_AFTER_A_PAUSE * self.minute:
             self._pausing_since = None
             return None
         if self._pausing_since is None:
             by_counters = [each for each in self.seen.learners.telling("speed") if not each.key]
             needed = _PAUSES_THAT_PROVE / (2 if any(each.evidence.is_open for each in by_counters) else 1)
-            is_frequent = len(pauses) >= needed + _TIMES_THE_USUAL * self._pauses.usual_count
+            is_frequent = len(pauses) >= needed + _TIMES_THE_USUAL * self.seen.pauses.usual_count
             if not is_frequent or pauses[-1].at - pauses[0].at < self.minute:
                 return None
             self._pausing_since = pauses[0].at

@@ -1,0 +1,40 @@
+"""How much slower all traffic is than its decode steps account for, which is the time that prompts hold streams up.
+
+This shows a slow prefill on a server that does not time its prefills, and a probe's short prompt would not.
+"""
+
+import math
+
+from collector.health.learning.learner import Measure, Signal
+from collector.health.learning.regression import Prior, Sample
+from collector.health.seen.target import Event, Measured, Seen
+
+SIGNAL = Signal(
+    "interruptions",
+    "first token",
+    7,
+    Prior(means=(1.0,), deviations=(1.0,)),
+    tolerance=0.06,
+    words="Prompts take longer than usual for their size, and make streams {ratio:.2f} times as slow",
+)
+
+_LEAST_PREFILL_PART = 0.03
+_SLOWEST_LIKELY_PREFILL = 5.0  # If prefill would have to be slower than this, something else interrupts the streams.
+_PAUSES_THAT_EXPLAIN = 2
+
+
+def measure(traffic: Event, seen: Seen) -> Measure | None:
+    if not isinstance(traffic, Measured) or traffic.learner.signal.name != "traffic" or traffic.comparison is None:
+        return None
+    comparison, sample = traffic.comparison, traffic.comparison.sample
+    steps = [each for each in seen.learners.telling("speed") if each.signal.rank < traffic.learner.signal.rank]
+    step_ratios = [ratio for each in steps if (ratio := each.highest_ratio(sample.at))]
+    prefill_part = seen.prompt_costs.likely_part(sample)
+    if not step_ratios or prefill_part < _LEAST_PREFILL_PART or not traffic.learner.baseline.ready:
+        return None
+    ratio = comparison.ratio / max(step_ratios[0], 1.0)
+    is_prefill = ratio - 1 <= (_SLOWEST_LIKELY_PREFILL - 1) * prefill_part
+    trust = float(is_prefill and len(seen.pauses.recent(sample.at)) < _PAUSES_THAT_EXPLAIN)
+    noise = math.hypot(sample.noise, comparison.expected.noise)
+    allowance = comparison.expected.doubt + traffic.measure.allowance
+    return Measure(Sample(sample.at, (1.0,), ratio, noise, trust), allowance=allowance)
