@@ -166,7 +166,7 @@ class Coordinator:
             ran_seconds = time.perf_counter() - self._start - log.offset_seconds
             if ran_seconds >= (log.ran_seconds or 0) + _SAVE_SECONDS:
                 log.ran_seconds = ran_seconds
-                self._writer.save_manifest()
+                self._writer.save_progress()
         in_flight = sum(report.in_flight for report in reports)
         self._current = StepStatus(step.index, step.concurrency, step.rate, in_flight)
         self.on_progress(step, log is None, records)

@@ -5,6 +5,7 @@ number and a migration.
 """
 
 import contextlib
+import errno
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -79,8 +80,13 @@ def write_file(path: Path, data: bytes) -> None:
         raise _unwritable(path, error) from None
 
 
+class _OutOfDescriptors(TokenpulseError):
+    pass
+
+
 def _unwritable(path: Path, error: OSError) -> TokenpulseError:
-    return TokenpulseError(f"{path}: cannot be written: {error.strerror}; 'tokenpulse report' reads what was stored")
+    kind = _OutOfDescriptors if error.errno in (errno.EMFILE, errno.ENFILE) else TokenpulseError
+    return kind(f"{path}: cannot be written: {error.strerror}; 'tokenpulse report' reads what was stored")
 
 
 def require_unused(folder: Path, origins: Origins) -> None:
@@ -106,6 +112,11 @@ class RunWriter:
 
     def save_manifest(self) -> None:
         write_file(self.folder / MANIFEST, msgspec.json.format(msgspec.json.encode(self.manifest)) + b"\n")
+
+    def save_progress(self) -> None:
+        """While a step runs, its connections may hold every descriptor. The next save then makes up for this one."""
+        with contextlib.suppress(_OutOfDescriptors):
+            self.save_manifest()
 
     def append(self, name: str, lines: bytes) -> None:
         try:
