@@ -141,7 +141,7 @@ DETECTOR = (
         values.whole(1, 10**6),
         "N",
         "Requests that the server runs at once, all its engines together.",
-        if_unset="none",
+        if_unset="the server's own",
     ),
 )
 SLO = Option("slo", parse_objective, "RULE", "An objective such as 'ttft.p99<500ms'. Repeatable.", repeatable=True)
