@@ -88,4 +88,5 @@ def hosted_providers(hosts: Iterable[Host]) -> dict[Host, str]:
 
 def if_it_is_your_own(host: Host) -> str:
     """Return the end of a refusal's advice."""
-    return "" if host.url.paid else f". If {host.url.host} is your own server, state its kind, as in 'server: vllm'"
+    advice = "state its kind as 'server: KIND'; --help lists the kinds under --server"
+    return "" if host.url.paid else f". If {host.url.host} is your own server, {advice}"

@@ -56,6 +56,7 @@ class SpanMapping:
     # These two are given a request's span and the details below it that have arrived.
     read: Callable[[Span, Sequence[Span]], TracedRequest | None]
     awaits_details: Callable[[Span, Sequence[Span]], bool] = lambda span, details: False
+    batch_size_variable: str | None = None  # The server sizes its exports by this, and not by OpenTelemetry's own.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -156,7 +156,7 @@ def test_a_providers_key_in_the_file_does_not_follow_another_url(load, document)
     ],
 )
 def test_an_unlisted_public_host_may_be_a_provider(load, target, reason):
-    with pytest.raises(ConfigError, match=f"{reason}, so it may be a hosted provider.*'server: vllm'"):
+    with pytest.raises(ConfigError, match=f"{reason}, so it may be a hosted provider.*'server: KIND'"):
         load({"api_key": SHARED, "targets": [target, LOCAL]})
     assert len(load({"api_key": SHARED, "targets": [target | {"server": "vllm"}, LOCAL]}).targets) == 2
 

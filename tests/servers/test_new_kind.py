@@ -49,9 +49,10 @@ def test_one_new_file_makes_a_kind(tmp_path):
 def test_no_other_source_names_a_kind():
     # "openai" is also the name of an API that every kind has, and of a company that hosts it.
     any_name = "|".join({*kinds.NAMES, r"llama\.cpp"} - {"openai"})
-    names = re.compile(f"(?<![a-z])({any_name})", re.IGNORECASE)  # "minimum" does not name NIM.
+    # "minimum" does not name NIM, and ollama.com is the domain of a hosted provider.
+    names = re.compile(rf'(?<![a-z])(?!ollama\.com")({any_name})', re.IGNORECASE)
     allowed = ("collector/servers/", "collector/simulator/", "collector/cli/simulate.py")
-    allowed += ("collector/net/secrets.py",)  # Some manuals give a server's name as the key, and that is no secret.
+    allowed += ("collector/base/keylike.py",)  # Some manuals give a server's name as the key, and that is no secret.
     sources = [path for package in ("collector", "exporters") for path in (ROOT / package).rglob("*.py")]
     naming = [str(path.relative_to(ROOT)) for path in sources if names.search(path.read_text())]
     assert [path for path in naming if not path.startswith(allowed)] == []

@@ -80,4 +80,5 @@ SPANS = SpanMapping(
     is_detail=lambda span: span.name == _WAITING,
     read=_read,
     awaits_details=_awaits_details,
+    batch_size_variable="SGLANG_OTLP_EXPORTER_MAX_EXPORT_BATCH_SIZE",
 )

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from collector.base import limits
+from collector.servers.registry import PROFILES
 
 Reason = Literal["too_large", "malformed", "busy"]
 
@@ -17,8 +18,10 @@ class Refusal(Exception):
 
 def too_large(limit: str | None = None) -> Refusal:
     limit = limit or limits.describe(limits.SPAN_BATCH_BYTES)
-    settings = (
-        "OTEL_BSP_MAX_EXPORT_BATCH_SIZE, SGLang's SGLANG_OTLP_EXPORTER_MAX_EXPORT_BATCH_SIZE, "
-        "or a Collector's send_batch_max_size"
+    of_servers = (
+        f"{profile.title}'s {profile.spans.batch_size_variable}"
+        for profile in PROFILES.values()
+        if profile.spans and profile.spans.batch_size_variable
     )
+    settings = ", ".join(("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", *of_servers, "or a Collector's send_batch_max_size"))
     return Refusal("too_large", f"the batch is over the limit of {limit}; lower {settings}")
