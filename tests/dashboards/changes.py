@@ -46,7 +46,8 @@ def in_full(observations, share_over=0.0):
         finished = snapshot.requests["ok"]
         more = {"validation": Histogram(finished, finished * 0.001)}
         more["reported_time_per_token"] = Histogram(finished, finished * 0.04)
-        return {"histograms": {name: with_buckets(each) for name, each in (snapshot.histograms | more).items()}}
+        histograms = {name: with_buckets(each) for name, each in (snapshot.histograms | more).items()}
+        return {"histograms": histograms, "requests": {"server_error": 0} | snapshot.requests}
 
     def change_record(record):
         if not record.phases:
@@ -58,8 +59,12 @@ def in_full(observations, share_over=0.0):
 
 
 def serving(observations, *releases):
-    """Each release is a time, a version and a model. They replace the modelled server's own identity."""
-    detections = [ServerDetected("t", at, Identity("tgi", "TGI", model, version)) for at, version, model in releases]
+    """Each release is a time, a version and a model. They replace the server's identity, but not its batch limit."""
+    observations = list(observations)
+    limit = next((each.identity.batch_limit for each in observations if isinstance(each, ServerDetected)), None)
+    detections = [
+        ServerDetected("t", at, Identity("tgi", "TGI", model, version, limit)) for at, version, model in releases
+    ]
     others = [observation for observation in observations if not isinstance(observation, ServerDetected)]
     return sorted(detections + others, key=time_of)
 

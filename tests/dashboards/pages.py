@@ -64,7 +64,7 @@ def sidecar_pages(target, observations, start, end, *, probes=True, judges=True,
             loop_lag=0.002,
             health=detector.health() if judges else None,
             tap=TapStatus("0.0.0.0:10180", open_requests=4, unmeasured=0, restarts=0) if users else None,
-            spans=SpansStatus("0.0.0.0:4317", {"too_large": 0}, {"joined": 2 * now}) if users else None,
+            spans=SpansStatus("0.0.0.0:4317", {"too_large": 0}, {"joined": 2 * now}, 1.0) if users else None,
             objectives=objectives.statuses(),
         )
         yield now, _metrics(page, status)

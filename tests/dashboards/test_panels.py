@@ -124,7 +124,10 @@ def test_a_flood_of_long_prompts_shows_in_their_size_their_rate_and_the_load(pas
 
     assert growth("Server: mean prompt size") == pytest.approx(4, rel=0.25)
     assert growth("Server: prompt tokens/s") > 3
-    assert growth("Load, as a share") > 3
+    # Saturated, the modelled server ends 4.66 of the usual requests a second, or 1.66 of the long ones.
+    load = find(board, "Load, as a share")
+    assert typical(before(past, "flooded"), load)[""] == pytest.approx(1.5 / 4.66, abs=0.05)
+    assert typical(lately(past, "flooded"), load)[""] == pytest.approx(1.7 / 1.66, abs=0.05)
 
 
 def test_capacity_in_use_tells_a_light_load_from_an_overload(past):
