@@ -7,13 +7,16 @@ from pytest import approx
 
 from collector.base import limits
 from collector.data.lineup import ServerTiming, split, timing_between
-from collector.data.snapshot import Histogram, Scrape, Snapshot
+from collector.data.snapshot import Booking, Histogram, Scrape, Snapshot
 from collector.measure.history import History, token_rates
 from collector.protocols.prometheus_text import PageError
 from collector.servers.kinds.triton import ModelDetails
+from collector.servers.metrics_mapping import OTHER_MODELS
 from collector.servers.registry import plausible_share, read_snapshot
 from collector.servers.server_info import ServerInfo
 from exporters.formatting import bucket_quantile
+
+INSIDE = {"queue": 0.2, "inference": 0.5}
 
 
 def read(kind, text, model=None):
@@ -32,7 +35,7 @@ def follow(values, interval=5):
 
 
 def test_an_empty_page_is_reachable_with_nothing_known():
-    assert read("tgi", "") == Snapshot(prompts_counted_on_arrival=True)
+    assert read("tgi", "") == Snapshot(prompts_counted_on_arrival=True, booking=Booking())
 
 
 @pytest.mark.parametrize(
@@ -135,7 +138,10 @@ def test_vllm_engines_add_up_and_other_models_do_not():
         for model, engine, running, cache in rows
     )
     assert read("vllm", page, "a").gauges == {"requests_running": 5, "kv_cache_usage_ratio": approx(0.4)}
-    assert read("vllm", page, "an-adapter").gauges["requests_running"] == 55
+    unlisted = read("vllm", page, "an-adapter")
+    assert (unlisted.gauges, unlisted.caveat) == ({}, OTHER_MODELS)
+    only_its_base = "".join(line for line in page.splitlines(keepends=True) if 'model_name="a"' in line)
+    assert read("vllm", only_its_base, "an-adapter").gauges["requests_running"] == 5
 
 
 def test_vllm_old_names():
@@ -174,7 +180,10 @@ def test_scrapes_line_up_only_when_exactly_our_requests_finished(requests, token
 @pytest.mark.parametrize(
     ("figures", "expected"),
     [
-        ({"queue": 0.2, "inference": 0.5}, ({"queue": 0.2, "inference": 0.5, "outside": approx(0.3)}, None)),
+        # Unless the prompt is known to be short, the remainder may be the server's tokenizing.
+        (INSIDE, (INSIDE | {"unexplained": approx(0.3)}, None)),
+        (INSIDE | {"prompt_tokens": 257}, (INSIDE | {"unexplained": approx(0.3)}, None)),
+        (INSIDE | {"prompt_tokens": 256}, (INSIDE | {"outside": approx(0.3)}, None)),
         ({"inference": 0.5}, ({"inference": 0.5, "unexplained": 0.5}, None)),
         ({"total": 0.75}, ({"outside": 0.25, "unexplained": 0.75}, None)),
         ({"total": 1.1, "inference": 1.1}, (None, "exceeds_client")),

@@ -74,9 +74,10 @@ def test_a_reply(monkeypatch, kind, step):
 def test_a_recordings_line_is_measured_in_bytes(monkeypatch, tmp_path):
     monkeypatch.setattr(limits, "RECORDING_LINE_BYTES", LIMIT)
     path = tmp_path / "recording.jsonl"
-    path.write_text("é" * 50 + "\n" + "é" * 50 + "x\n")
+    line = json.dumps({"at": 0, "target": "é" * 15, "server": {"kind": "tgi"}}, ensure_ascii=False).encode()
+    path.write_bytes(line.ljust(LIMIT) + b"\n" + line.ljust(LIMIT + 1) + b"\n")
     with pytest.raises(ConfigError, match=r"jsonl:2: is over the limit of 100 bytes"):
-        list(recording._text_lines(path, []))
+        list(recording._parsed_lines(path, []))
 
 
 def test_the_values_of_a_config(monkeypatch, tmp_path):

@@ -51,7 +51,10 @@ def test_probe_loads_a_model_only_if_it_is_named(server):
 
     [cold] = probe(server, "--model", "smollm2:latest", "--mode", "plain", "--output-tokens", "2")
     assert cold["phases"]["inference"] == approx(cold["prefill_seconds"] + cold["decode_seconds"])
-    assert cold["phases"]["unexplained"] > cold["phases"]["queue"]
+    # Loading is no waiting in a queue, and only a stream tells the queue from the sampling of tokens.
+    assert set(cold["phases"]) == {"inference", "unexplained", "outside"}
+    assert cold["phases"]["unexplained"] > 0
+    assert sum(cold["phases"].values()) == approx(cold["duration_seconds"])
 
 
 @pytest.mark.parametrize("path", ["", "/api/generate"])
