@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from collector.base.redact import redact
 from collector.bench.plan import levels, log_of, make_step, warmup_of
 from collector.bench.pool import WorkerHandle, WorkerLost
 from collector.bench.schedule import WorkerShare
@@ -66,6 +67,7 @@ class Coordinator:
     def statuses(self) -> list[TargetStatus]:
         status = TargetStatus(
             name=self._test.target.name,
+            url=redact(self._test.target.url.shown),
             started_at=self._manifest.started_at,
             identity=self._manifest.server,
             server=self._scraper.view(),

@@ -25,6 +25,7 @@ def bench(verbose: bool, **flags: Any) -> int:
     from collector.data.record import Record
     from collector.data.step import Step
     from collector.discovery.once import with_replicas
+    from collector.health.catalog import CONDITIONS
     from exporters.prometheus.page import MetricsPage
     from exporters.terminal.progress import Progress, show_notes
     from exporters.web.server import SidecarView, serving
@@ -54,9 +55,8 @@ def bench(verbose: bool, **flags: Any) -> int:
     with ExitStack() as stack:
         if listen:
             setting = config.layer.origins.mention("listen")
-            address = stack.enter_context(
-                serving(listen, page.registry, SidecarView(statuses=lambda: page.statuses()), setting)
-            )
+            view = SidecarView(statuses=lambda: page.statuses(), conditions=CONDITIONS)
+            address = stack.enter_context(serving(listen, page.registry, view, setting))
             logs.log.info("serving %s", address)
         coordinator = stack.enter_context(launched(test, folder))
         coordinator.on_progress = on_progress

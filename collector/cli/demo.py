@@ -37,6 +37,7 @@ def demo(listen: tuple[str, int] | None, duration: float | None) -> None:
     from collector.base.event_loop import run_loop
     from collector.cli import demo_stage as stage
     from collector.cli.signals import until_stopped
+    from collector.health.catalog import CONDITIONS
     from collector.sidecar.supervisor import Supervisor
     from exporters.prometheus.page import MetricsPage
     from exporters.terminal.demo import DemoView
@@ -48,7 +49,9 @@ def demo(listen: tuple[str, int] | None, duration: float | None) -> None:
     console = Console(highlight=False)
 
     def serve(address: tuple[str, int]) -> str:
-        sidecar = SidecarView(problem=supervisor.problem, statuses=supervisor.statuses, live=page)
+        sidecar = SidecarView(
+            problem=supervisor.problem, statuses=supervisor.statuses, conditions=CONDITIONS, live=page
+        )
         return stack.enter_context(serving(address, metrics.registry, sidecar)).removesuffix("metrics")
 
     async def play() -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import cycle
 from typing import Any
 
-from exporters.web.live.verdict import Verdict
+from exporters.web.live.verdict import ShownVerdict
 
 _USUAL_USERS = {"chat": 3, "search": 2}
 _SECONDS_TO_READ_A_FAULT = 10.0
@@ -53,7 +53,7 @@ class Cue:
         self._headline: str | None = None
         self._shown_at = 0.0
 
-    def is_over(self, verdict: Verdict, elapsed: float) -> bool:
+    def is_over(self, verdict: ShownVerdict, elapsed: float) -> bool:
         """Take the verdict that is shown `elapsed` seconds into the scene."""
         if verdict.headline != self._headline:
             self._headline, self._shown_at = verdict.headline, elapsed

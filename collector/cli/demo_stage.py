@@ -20,7 +20,7 @@ from collector.config.options import default
 from collector.config.origins import NO_ORIGINS
 from collector.config.settings import ProbeConfig, RequestSettings, Target, TargetConfig
 from collector.sources.spans import require_extra
-from exporters.web.live.verdict import Verdict
+from exporters.web.live.verdict import ShownVerdict
 
 SPEED_UP = 10  # The detector's times, and the page's, are this many times shorter than by default.
 LEARN_FOR = default("learn_for") / SPEED_UP
@@ -80,7 +80,7 @@ def watched_target(url: str, spans: tuple[str, int] | None) -> TargetConfig:
     return TargetConfig(target, (ProbeConfig(interval=0.5, interval_given=True, request=request),))
 
 
-async def play(url: str, tap_url: str, verdict: Callable[[], Verdict], on_scene: Callable[[Scene], None]) -> None:
+async def play(url: str, tap_url: str, verdict: Callable[[], ShownVerdict], on_scene: Callable[[Scene], None]) -> None:
     """Go round the scenes until cancelled. The verdict only decides when a scene has been seen for long enough."""
     with _child("collector.cli.demo_users", tap_url) as users:
         assert users.stdin

@@ -32,6 +32,7 @@ def run(check_config: bool, verbose: bool, **flags: Any) -> None:
     from collector.config.options import default
     from collector.config.resolve import Config, resolve
     from collector.discovery.once import checked_names
+    from collector.health.catalog import CONDITIONS
     from collector.sidecar.state_dir import StateDir, require_usable
     from collector.sidecar.supervisor import Supervisor
     from exporters.prometheus.page import MetricsPage
@@ -70,7 +71,11 @@ def run(check_config: bool, verbose: bool, **flags: Any) -> None:
     if live:
         supervisor.stream.subscribe("live page", live.observe)
     view = SidecarView(
-        problem=supervisor.problem, is_stopping=lambda: supervisor.is_stopping, statuses=supervisor.statuses, live=live
+        problem=supervisor.problem,
+        is_stopping=lambda: supervisor.is_stopping,
+        statuses=supervisor.statuses,
+        conditions=CONDITIONS,
+        live=live,
     )
 
     def forget_removed() -> None:

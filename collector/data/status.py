@@ -61,10 +61,13 @@ class ObjectiveStatus(Struct, frozen=True, kw_only=True):
     limit: float  # For the server's histograms, this is the bucket bound that stands in for the rule's limit.
     good: dict[str, float]  # These two count events by source.
     events: dict[str, float]
+    level: str = "unknown"  # These two are about the last minutes, where the counts are since the start.
+    summary: str = "Nothing has been counted yet."
 
 
 class TargetStatus(Struct, frozen=True, kw_only=True):
     name: str
+    url: str | None = None  # This has no credentials and no query.
     labels: tuple[tuple[str, str], ...] = ()  # These are the user's own, sorted by name.
     started_at: float
     identity: Identity | None  # This is None until the server has answered.
@@ -76,5 +79,4 @@ class TargetStatus(Struct, frozen=True, kw_only=True):
     tap: TapStatus | None = None
     spans: SpansStatus | None = None
     objectives: tuple[ObjectiveStatus, ...] = ()
-    overdue_probe_seconds: float | None = None  # A probe has been open for this long, which is far longer than before.
     advice: dict[str, str] = {}  # By topic, this says why something is unknown and how to get it.

@@ -50,6 +50,18 @@ class Verdict(Struct, frozen=True, kw_only=True):
     starting: bool  # The server has never answered this sidecar, and fails only as one that loads its model does.
 
 
+# This stands in where there is no verdict: before the first one, and in a load test.
+NOT_JUDGED = Verdict(
+    level="unknown",
+    status="unknown",
+    headline="Its health has not been judged",
+    evidence=("The sidecar judges a target as soon as it starts to watch it, and a load test never does.",),
+    conditions={},
+    readings=Readings(),
+    starting=False,
+)
+
+
 class Change(Struct, frozen=True):
     """A condition has opened, closed, or taken another severity."""
 

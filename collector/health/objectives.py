@@ -9,6 +9,7 @@ from collector.data.record import Record, metrics_of
 from collector.data.request import SERVER_FAILURES, Request
 from collector.data.snapshot import Histogram, Snapshot
 from collector.data.status import OBJECTIVE_SOURCES, ObjectiveStatus
+from collector.health.recent_misses import RecentMisses
 
 _SERVER_HISTOGRAMS = {
     "latency": "request_duration",
@@ -54,7 +55,7 @@ def _value_despite(objective: Objective, record: Record) -> float | None:
 class ObjectiveCounter:
     """A source counts only while every better one is silent, so no request counts twice."""
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, minute: float) -> None:
         self.objective = objective
         self._source: str | None = None
         self._silent_at = -math.inf
@@ -64,6 +65,8 @@ class ObjectiveCounter:
         self.advice: str | None = None  # This says why the server's histogram cannot be used.
         self._good = dict.fromkeys(OBJECTIVE_SOURCES, 0.0)
         self._events = dict.fromkeys(OBJECTIVE_SOURCES, 0.0)
+        self.recent = RecentMisses(round(1 - objective.good_share(), 12), minute)
+        self._standing = self.recent.judge(0.0)
 
     def _count(self, source: str, good: float, events: float, limit: float, now: float) -> None:
         is_lesser = OBJECTIVE_SOURCES.index(source) > OBJECTIVE_SOURCES.index(self._source or source)
@@ -72,6 +75,7 @@ class ObjectiveCounter:
             self._silent_at = now + _SECONDS_TO_SILENCE[source]
             self._events[source] += events
             self._good[source] += good
+            self.recent.add(events - good, events, now)
 
     def add_request(self, request: Request, now: float) -> None:
         # Until something has been counted, a probe that fails may only mean that the server is loading its model.
@@ -127,8 +131,12 @@ class ObjectiveCounter:
                 f"choose {nearest}, or give --tap."
             )
 
+    def judge(self, now: float) -> None:
+        self._standing = self.recent.judge(now)
+
     def status(self) -> ObjectiveStatus:
         good = self._good.copy()  # Another thread may count meanwhile, and the good must never exceed the events.
+        level, summary = self._standing
         return ObjectiveStatus(
             rule=self.objective.text,
             target_ratio=self.objective.good_share(),
@@ -136,17 +144,23 @@ class ObjectiveCounter:
             limit=self._limit,
             good=good,
             events=self._events.copy(),
+            level=level,
+            summary=summary,
         )
 
 
 class LiveObjectives:
-    """The constructor keeps the counts of those rules that `earlier` had too."""
+    """The constructor keeps the counts of those rules that `earlier` had too. `minute` is the detector's."""
 
-    def __init__(self, objectives: Iterable[Objective], earlier: "LiveObjectives | None" = None) -> None:
+    def __init__(
+        self, objectives: Iterable[Objective], earlier: "LiveObjectives | None" = None, minute: float = 60.0
+    ) -> None:
         kept = earlier._counters if earlier else {}
         self._counters: dict[str, ObjectiveCounter] = {
-            objective.text: kept.get(objective.text) or ObjectiveCounter(objective) for objective in objectives
+            objective.text: kept.get(objective.text) or ObjectiveCounter(objective, minute) for objective in objectives
         }
+        for counter in self._counters.values():
+            counter.recent.minute = minute  # A reload may have changed it.
         self._snapshot: Snapshot | None = None
 
     def add_request(self, request: Request, now: float) -> None:
@@ -166,6 +180,11 @@ class LiveObjectives:
         """The spans show only some of the users, so they give way to the next source at once."""
         for counter in self._counters.values():
             counter.lose_spans()
+
+    def judge(self, now: float) -> None:
+        """Bring the level of each status up to date."""
+        for counter in self._counters.values():
+            counter.judge(now)
 
     def advice(self) -> str:
         counters = self._counters.values()

@@ -11,6 +11,7 @@ from collector.config.settings import TargetConfig
 from collector.config.shard import Shard, too_many_targets
 from collector.discovery.providers import refused_replicas
 from collector.discovery.replica import Replica, replica_configs
+from collector.health.seen.peers import Peers
 from collector.sidecar.listeners import require_distinct_addresses
 from collector.sidecar.watcher import Watcher
 
@@ -25,6 +26,7 @@ class Entries:
     fixed: dict[str, Watcher]
     fleets: dict[str, TargetConfig]
     unstarted: list[Watcher]  # Each has checked a fleet's entry, and keeps the entry's key for replicas to come.
+    peers: Peers  # Every watcher that is made for these entries compares its target with the others here.
 
 
 class Unwatched(NamedTuple):
@@ -38,18 +40,18 @@ class Roster(NamedTuple):
     unwatched: dict[str, Unwatched]  # The key is a fleet's name.
 
 
-def checked_entries(configs: Iterable[TargetConfig], running: Mapping[str, Watcher]) -> Entries:
+def checked_entries(configs: Iterable[TargetConfig], running: Mapping[str, Watcher], peers: Peers) -> Entries:
     """Raise ConfigError for anything that would keep a target, or every replica of a fleet, from being watched."""
     fixed, fleets, unstarted = {}, {}, []
     for config in configs:
-        watcher = Watcher(config)
+        watcher = Watcher(config, peers)
         if config.fleet:
             fleets[watcher.name] = config
             unstarted.append(watcher)
         else:
             fixed[watcher.name] = running[watcher.name] if _carries_on(config, running, is_reload=True) else watcher
     require_distinct_addresses(fixed.values())
-    return Entries(fixed, fleets, unstarted)
+    return Entries(fixed, fleets, unstarted, peers)
 
 
 def _carries_on(config: TargetConfig, running: Mapping[str, Watcher], is_reload: bool) -> bool:
@@ -104,7 +106,8 @@ def make_roster(
             reasons[fleet].append(too_many_targets(total, shard))
             continue
         try:
-            watchers[name] = running[name] if _carries_on(config, running, is_reload) else Watcher(config)
+            carries_on = _carries_on(config, running, is_reload)
+            watchers[name] = running[name] if carries_on else Watcher(config, entries.peers)
         except Exception as error:
             if is_reload and name in running:
                 raise

@@ -18,6 +18,8 @@ from collector.data.fleet import FleetStatus
 from collector.data.observation import Observation, ServerDetected
 from collector.data.status import TargetStatus
 from collector.health.detector import DetectorState
+from collector.health.seen.peers import Peers
+from collector.sidecar.departed import Departed
 from collector.sidecar.failures import Failures
 from collector.sidecar.follower import Followers
 from collector.sidecar.listeners import Listeners
@@ -52,7 +54,9 @@ class Supervisor:
     """
 
     def __init__(self, configs: Iterable[TargetConfig], drain_for: float = default("drain_for")) -> None:
-        self._entries = checked_entries(configs, running={})
+        self._peers = Peers()
+        self._departed = Departed()
+        self._entries = checked_entries(configs, {}, self._peers)
         self._watchers = dict(self._entries.fixed)
         self._failures = Failures()
         self.stream = ObservationStream(self._failures)
@@ -132,6 +136,7 @@ class Supervisor:
             self._heartbeat = now
             self._loop_lag = self._lag.longest_stall(now - _LAG_WINDOW, now)
             self._failures.forget_old()
+            self._departed.forget_old(len(self._watchers), now)
             async for watcher in in_slices(self._tasks):
                 if watcher in self._tasks:
                     with self._failures.contained("the tick", watcher.name):
@@ -155,7 +160,7 @@ class Supervisor:
         """Whatever is wrong with the new config, the old one stays in force. One reload must end before the next."""
         running = self._watchers.copy()
         try:
-            reading = _THREADS.run(lambda: checked_entries(read_configs(), running))
+            reading = _THREADS.run(lambda: checked_entries(read_configs(), running, self._peers))
             entries = await within(_LONGEST_BUILD, "the config, or a file that it names,", reading)
             async with self._changing:
                 roster = await self._make_roster(entries, is_reload=True)
@@ -180,12 +185,27 @@ class Supervisor:
         before = self._watchers.copy()
         if roster.watchers != before:
             joined, left = roster.watchers.keys() - before, before.keys() - roster.watchers
-            await self._resume([roster.watchers[name] for name in joined])
+            added = [roster.watchers[name] for name in joined]
+            await self._resume_from_disk(added)
+            await self._resume_from_memory(added)
             await self._swap(roster.watchers)
+            await self._remember([before[name] for name in left])
             log.info("watching %d targets; new: %s; gone: %s", len(roster.watchers), _some_of(joined), _some_of(left))
         self._followers.take_unwatched(roster.unwatched)
 
-    async def _resume(self, added: list[Watcher]) -> None:
+    async def _remember(self, gone: list[Watcher]) -> None:
+        async for watcher in in_slices(gone):
+            with self._failures.contained("stopping", watcher.name):
+                self._departed.keep(watcher.name, watcher.health.detector.state(), perf_counter())
+
+    async def _resume_from_memory(self, added: list[Watcher]) -> None:
+        """This is never older than what the state folder has."""
+        async for watcher in in_slices(added):
+            if state := self._departed.take(watcher.name):
+                with self._failures.contained("taking over", watcher.name):
+                    watcher.health.resume(state)
+
+    async def _resume_from_disk(self, added: list[Watcher]) -> None:
         """A target that is added may have been watched before. A hung disk only makes it learn anew."""
         if not (self._state_dir and added):
             return
@@ -237,7 +257,7 @@ class Supervisor:
             restarting = self._failures.keep_running(f"the source '{source.name}'", run, watcher.name)
             tasks.append(asyncio.create_task(restarting))
         with self._failures.contained("the tick", watcher.name):
-            watcher.health.tick()
+            watcher.judge()
 
     async def _run_source(self, source: Source) -> None:
         await source.run(self.stream.emit)

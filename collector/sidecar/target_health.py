@@ -13,6 +13,8 @@ from collector.data.observation import Recorded, ScrapeFinished
 from collector.data.verdict import Change, Verdict
 from collector.health.detector import Detector, DetectorState
 from collector.health.pace import Pace
+from collector.health.seen.peers import Peers
+from collector.health.verdict import Concern
 
 # This turns the monotonic clock into Unix time. It is fixed at the start, so a wall clock that jumps changes nothing.
 _UNIX_OFFSET = time.time() - time.perf_counter()
@@ -30,10 +32,12 @@ def in_unix_time(observation: Recorded) -> Recorded:
 class TargetHealth:
     """The event loop calls the methods, and any thread may read `latest`."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, peers: Peers | None = None) -> None:
         self._name = target.name
         self.pace = Pace(target.learn_for, target.accept_after)
-        self.detector = Detector(self.pace)
+        self._peers = peers
+        self.detector = Detector(self.pace, peers=peers)
+        self._concerns: list[Concern] = []
         self.on_save: Callable[[str, DetectorState], None] = lambda name, state: None
         self._saved_at = time.perf_counter() - random.uniform(0, self.pace.minute / 2)  # A fleet saves in turns.
         self.latest: Verdict | None = None
@@ -42,7 +46,7 @@ class TargetHealth:
 
     def resume(self, state: DetectorState) -> None:
         """Carry on from what an earlier detector of this target had learned."""
-        self.detector = Detector(self.pace, state)
+        self.detector = Detector(self.pace, state, self._peers)
 
     def save(self) -> None:
         if self.latest is not None:  # A detector that has never judged does not yet know which incidents are open.
@@ -56,8 +60,10 @@ class TargetHealth:
         if changes or time.perf_counter() - self._refreshed_at >= _REFRESH_SECONDS:
             self._publish(changes)
 
-    def tick(self) -> None:
+    def tick(self, concerns: list[Concern]) -> None:
         """Some conditions change by time alone. The verdict is put into words at most once a second."""
+        self._has_news |= concerns != self._concerns
+        self._concerns = concerns
         pause = _REFRESH_SECONDS if self._has_news else _IDLE_REFRESH_SECONDS
         if time.perf_counter() - self._refreshed_at >= pause:
             self._publish(self.detector.advance(time.perf_counter() + _UNIX_OFFSET))
@@ -70,7 +76,7 @@ class TargetHealth:
                 log.warning("%s: %s: %s", self._name, change.condition, change.summary)
             else:
                 log.warning("%s: %s is now a %s: %s", self._name, change.condition, change.severity, change.summary)
-        self.latest = self.detector.verdict()
+        self.latest = self.detector.verdict(self._concerns)
         self._refreshed_at = time.perf_counter()
         self._has_news = False
         if changes or self._refreshed_at - self._saved_at >= self.pace.minute:

@@ -41,11 +41,12 @@ class TargetRequests:
 
     def __init__(self, target: Target, pace: Pace, faults: FaultLog) -> None:
         self._target = target
+        self._minute = pace.minute
         self._faults = faults
         self._count_every = pace.minute / _COUNTS_IN_A_MINUTE
         self.join = SpanJoin(target.name, self._settle) if target.spans else None
         self.coverage = SpanCoverage()
-        self.objectives = LiveObjectives(target.slo)
+        self.objectives = LiveObjectives(target.slo, minute=pace.minute)
         self._outcomes: defaultdict[str, defaultdict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
         self._counted_at = perf_counter()
 
@@ -56,7 +57,7 @@ class TargetRequests:
             self.join.settle = self._settle
             self.coverage = predecessor.coverage
         predecessor.flush()
-        self.objectives = LiveObjectives(self._target.slo, predecessor.objectives)
+        self.objectives = LiveObjectives(self._target.slo, predecessor.objectives, self._minute)
 
     def observe(self, observation: Observation) -> None:
         match observation:
@@ -114,6 +115,7 @@ class TargetRequests:
             self._log_join(self.join)
         if now - self._counted_at >= self._count_every:
             self._emit_counts(now)
+            self.objectives.judge(now)
             self._log_advice()
 
     def _log_advice(self) -> None:

@@ -5,6 +5,7 @@ from msgspec import structs
 from collector.base.errors import ConfigError
 from collector.base.lag import LagMonitor
 from collector.base.logs import FaultLog
+from collector.base.redact import redact
 from collector.config.settings import ProbeConfig, TargetConfig
 from collector.data.lineup import corrected
 from collector.data.observation import (
@@ -19,10 +20,13 @@ from collector.data.observation import (
 from collector.data.spans import TracedRequest
 from collector.data.status import ProbeStatus, SpansStatus, TapStatus, TargetStatus
 from collector.data.verdict import Verdict
+from collector.health.seen.peers import Peers
+from collector.health.verdict import Concern
 from collector.measure import advice
 from collector.measure.observed_target import ObservedTarget
 from collector.measure.prober import Prober
 from collector.servers.registry import booking, profile_of
+from collector.sidecar import concerns
 from collector.sidecar.probe_gate import HELD, GatedProbe, ProbeGate, needs_gate
 from collector.sidecar.target_health import TargetHealth
 from collector.sidecar.target_requests import TargetRequests
@@ -36,14 +40,15 @@ from collector.sources.spans import require_extra
 class Watcher:
     """The constructor raises ConfigError for anything that would keep the target from being watched."""
 
-    def __init__(self, config: TargetConfig) -> None:
+    def __init__(self, config: TargetConfig, peers: Peers | None = None) -> None:
         self.config = config
         self.name = config.target.name
         self.target = ObservedTarget(config.target)
         self._prober = Prober(self.target, config.probes)
+        self._url = redact(config.target.url.shown)  # Its path may hold a key, which has been registered by now.
         if config.target.url.paid and not all(probe.interval_given for probe in config.probes):
             raise ConfigError(f"{self.name} charges for each request; choose how often to probe with --interval")
-        self.health = TargetHealth(config.target)
+        self.health = TargetHealth(config.target, peers)
         self._announced: Verdict | None = None
         self._faults = FaultLog(self.name)
         if config.target.spans:
@@ -95,9 +100,24 @@ class Watcher:
         timing = structs.replace(traced.timing, prompt_tokens=traced.input_tokens)
         return structs.replace(traced, timing=corrected(timing, booking(self.target.server), traced.output_tokens))
 
+    @property
+    def _held(self) -> set[str]:
+        return self._gated if self._gate.is_holding else set()
+
+    def _concerns(self) -> list[Concern]:
+        has_probes = bool(self._schedule.keys() - self._held)
+        return [
+            *concerns.about_objectives(self.requests.objectives.statuses()),
+            *concerns.about_overdue_probe(self._prober.overdue_seconds()),
+            *concerns.about_sources(self.config.target, has_probes, self.target.expects_metrics),
+        ]
+
+    def judge(self) -> None:
+        self.health.tick(self._concerns())
+
     def tick(self, emit: Sink) -> None:
         self.requests.tick()
-        self.health.tick()
+        self.judge()
         verdict = self.health.latest
         if verdict and verdict is not self._announced:
             self._announced = verdict
@@ -105,14 +125,14 @@ class Watcher:
 
     def status(self, tap: TapStatus | None = None, spans: SpansStatus | None = None) -> TargetStatus:
         """The arguments describe the target's listeners. Any thread may call this."""
-        held = self._gated if self._gate.is_holding else ()
+        held = self._held
         if spans and (join := self.requests.join):
             spans = structs.replace(spans, results=dict(join.results), coverage=self.requests.coverage.ratio)
         status = structs.replace(
             self.target.status(),
+            url=self._url,
             probes=tuple(probe for probe in self._schedule.values() if probe.name not in held),
             verdict=self.health.latest,
-            overdue_probe_seconds=self._prober.overdue_seconds(),
             tap=tap,
             spans=spans if self.requests.join else None,
             objectives=self.requests.objectives.statuses(),

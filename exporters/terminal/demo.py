@@ -13,7 +13,7 @@ from collector.data.record import PHASES, Record
 from collector.data.status import TargetStatus
 from exporters.formatting import PHASE_COLOURS, seconds
 from exporters.web.live.history import History
-from exporters.web.live.verdict import Verdict, explained_verdict
+from exporters.web.live.verdict import ShownVerdict, explained_verdict
 
 _TITLE = "tokenpulse demo: a simulated server, with no model or GPU"
 _LEVELS = {
@@ -60,7 +60,7 @@ def _probe_table(records: list[Record], bar_width: int) -> Table:
     return table
 
 
-def _headline(verdict: Verdict) -> Text:
+def _headline(verdict: ShownVerdict) -> Text:
     return Text.assemble(_LEVELS[verdict.level], ": ", (verdict.headline, "bold"))
 
 
@@ -91,7 +91,7 @@ class DemoView:
         """Return the page's banner. Any thread may call this."""
         return f"Demo of a simulated server. {self._scene}. {self._pace} It is not told the scene."
 
-    def verdict(self) -> Verdict:
+    def verdict(self) -> ShownVerdict:
         """Return the verdict that the page shows, with the same evidence."""
         status = self._status()
         return explained_verdict(status, self._history.of(status.name), self._history.clock())

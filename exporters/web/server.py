@@ -46,7 +46,7 @@ _LANDING_PAGE = f"""<!doctype html>
 <h1>tokenpulse {__version__}</h1>
 <ul>
 <li><a href="metrics">Metrics</a>
-<li><a href="api/status">Status</a>: each target's conditions and their evidence, as JSON
+<li><a href="api/status">Status</a>: each target's verdict and its evidence, as JSON
 <li><a href="runbook">Runbook</a>: what to do about each alert
 <li><a href="-/healthy">Healthy</a> and <a href="-/ready">ready</a>: about this process, never the server it watches
 </ul>
@@ -60,6 +60,7 @@ class SidecarView:
     problem: Callable[[], str | None] = lambda: None  # This says why the process is unhealthy.
     is_stopping: Callable[[], bool] = lambda: False
     statuses: Callable[[], Iterable[TargetStatus]] = lambda: ()
+    conditions: tuple[str, ...] = ()  # /api/status names these even for a target that has no verdict.
     live: LivePage | None = None
 
 
@@ -126,7 +127,7 @@ class _Handler(BaseHTTPRequestHandler):
             problem = "the sidecar is stopping" if is_unready else sidecar.problem()
             self._reply(503 if problem else 200, f"{problem or 'OK'}\n".encode())
         elif path == "/api/status":
-            self._reply_in_turn(lambda: status_document(sidecar.statuses()))
+            self._reply_in_turn(lambda: status_document(sidecar.statuses(), sidecar.conditions))
         elif live and path == "/api/requests":
             self._reply_in_turn(lambda: _json(live.requests.entries(filters, time.monotonic())))
         elif live and path == "/api/live":

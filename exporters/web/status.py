@@ -1,28 +1,26 @@
-"""The document at /api/status: each target's conditions, with their evidence. Unknown is null."""
+"""The document at /api/status: each target's verdict, with its conditions and their evidence. Unknown is null."""
 
 from collections.abc import Iterable
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from collector.data.status import Identity, ObjectiveStatus, SpansStatus, TapStatus, TargetStatus
-from collector.data.verdict import Condition, Readings, Verdict
+from collector.data.verdict import NOT_JUDGED, Condition, Readings, Verdict
 
-_NOT_JUDGED = Verdict(
-    level="unknown",
-    headline="Its health is not being judged",
-    evidence=(),
-    status="unknown",
-    conditions={},
-    readings=Readings(),
-    starting=False,
+_UNKNOWN = Condition(
+    holds=None, level="unknown", headline=NOT_JUDGED.headline, summary="Cannot tell, because nothing has been judged."
 )
 
 
-class TargetDocument(Struct):
+class TargetDocument(Struct, kw_only=True):
     name: str
+    url: str | None
     labels: dict[str, str]
     identity: Identity | None
+    level: str
+    headline: str
+    evidence: tuple[str, ...]
     status: str
     starting: bool
     conditions: dict[str, Condition]
@@ -32,22 +30,26 @@ class TargetDocument(Struct):
     objectives: tuple[ObjectiveStatus, ...]
 
 
-def status_document(statuses: Iterable[TargetStatus]) -> bytes:
-    targets = []
-    for target in statuses:
-        verdict = target.verdict or _NOT_JUDGED
-        targets.append(
-            TargetDocument(
-                target.name,
-                dict(target.labels),
-                target.identity,
-                verdict.status,
-                verdict.starting,
-                verdict.conditions,
-                verdict.readings,
-                target.tap,
-                target.spans,
-                target.objectives,
-            )
-        )
+def _document_of(target: TargetStatus, verdict: Verdict) -> TargetDocument:
+    return TargetDocument(
+        name=target.name,
+        url=target.url,
+        labels=dict(target.labels),
+        identity=target.identity,
+        level=verdict.level,
+        headline=verdict.headline,
+        evidence=verdict.evidence,
+        status=verdict.status,
+        starting=verdict.starting,
+        conditions=verdict.conditions,
+        readings=verdict.readings,
+        tap=target.tap,
+        spans=target.spans,
+        objectives=target.objectives,
+    )
+
+
+def status_document(statuses: Iterable[TargetStatus], conditions: Iterable[str]) -> bytes:
+    not_judged = structs.replace(NOT_JUDGED, conditions=dict.fromkeys(conditions, _UNKNOWN))
+    targets = [_document_of(target, target.verdict or not_judged) for target in statuses]
     return msgspec.json.format(msgspec.json.encode({"targets": targets})) + b"\n"

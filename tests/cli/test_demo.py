@@ -10,14 +10,14 @@ import psutil
 import pytest
 
 from collector.cli.demo_scenes import FAULTS, RECOVERY, Cue
-from exporters.web.live.verdict import HEADLINES, Verdict
+from exporters.web.live.verdict import ShownVerdict
 from tests.support.programs import TOKENPULSE, running, wait_for
 from tests.support.sidecar import get
 
-OK = Verdict(level="ok", headline="No fault found", evidence=[])
-SUSPECT = Verdict(level="suspect", headline="Something looks wrong", evidence=[])
-SLOW = Verdict(level="fault", headline=HEADLINES["slow"], evidence=[], condition="slow")
-STALLED = Verdict(level="fault", headline=HEADLINES["stalled"], evidence=[], condition="stalled")
+OK = ShownVerdict(level="ok", headline="No fault found", evidence=[])
+SUSPECT = ShownVerdict(level="suspect", headline="Something looks wrong", evidence=[])
+SLOW = ShownVerdict(level="fault", headline="Generation is slower than usual", evidence=[], condition="slow")
+STALLED = ShownVerdict(level="fault", headline="Generation has stalled", evidence=[], condition="stalled")
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def demo(log, **options):
 def test_the_first_fault_gets_its_verdict_in_the_output_and_on_the_page(tmp_path):
     log = tmp_path / "log"
     with demo(log) as (_, url):
-        wait_for(lambda: f"Fault: {HEADLINES['slow']}" in log.read_text(), timeout=150)
+        wait_for(lambda: f"Fault: {SLOW.headline}" in log.read_text(), timeout=150)
         live = json.loads(get(f"{url}api/live"))
     assert live["target"]["verdict"]["condition"] == "slow"
     assert "the GPU slows down" in live["note"]
@@ -67,7 +67,7 @@ def test_the_first_fault_gets_its_verdict_in_the_output_and_on_the_page(tmp_path
 
     healthy, faulty = log.read_text().split("Fault: the GPU slows down")
     assert "learns for only 30 s" in healthy
-    assert HEADLINES["slow"] not in healthy
+    assert SLOW.headline not in healthy
     assert "grown most in inference" in faulty
     assert "\x1b" not in healthy + faulty
 

@@ -12,6 +12,7 @@ from collector.config.resolve import resolve
 from collector.discovery.once import checked_names, with_replicas
 from collector.discovery.providers import refused_replicas
 from collector.discovery.replica import Replica, replica_configs
+from collector.health.seen.peers import Peers
 from collector.net.auth import Credentials
 from collector.sidecar.roster import checked_entries, make_roster
 from collector.sidecar.supervisor import Supervisor
@@ -194,7 +195,7 @@ def test_a_provider_in_a_fleets_file_is_left_out_if_the_fleet_has_a_key(load, tm
     with pytest.raises(ConfigError, match="a target and a key of its own"):
         checked_names(config)
     found = {"sd": [Replica(name=host, host=host) for host in hosts]}
-    roster = make_roster(checked_entries(config.targets, {}), found, {}, is_reload=False)
+    roster = make_roster(checked_entries(config.targets, {}, Peers()), found, {}, is_reload=False)
     assert (list(roster.watchers), roster.unwatched["sd"].replicas) == (["sd/10.0.0.7"], 2)
 
 

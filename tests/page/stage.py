@@ -1,18 +1,25 @@
 """A live page that is fed by hand, on a clock that the test moves."""
 
-from collector.data.health import CONDITIONS, Condition, Health, Readings
 from msgspec import structs
 
-from collector.data.observation import ProbeFinished, RequestSettled, ScrapeFinished, VerdictReached
+from collector.data.observation import RequestSettled, VerdictReached
 from collector.data.record import Record
 from collector.data.request import Request
-from collector.data.snapshot import Scrape
 from collector.data.status import Identity, ProbeStatus, TargetStatus
+from collector.data.verdict import Condition, Readings, Verdict
+from collector.health.catalog import CONDITIONS
 from exporters.web.live.history import History
 from exporters.web.live.page import LivePage
 
 START = 1_800_000_000.0
 HEALTHY = {"queue": 0.01, "inference": 0.4, "outside": 0.002}
+FINE = Condition(holds=False, level="ok", headline="No fault found", summary="All is well.")
+
+
+def fault(headline, summary, since, alert="TokenThroughputDrop"):
+    return Condition(
+        holds=True, level="fault", headline=headline, summary=summary, since=since, severity="page", alert=alert
+    )
 
 
 class Stage:
@@ -21,10 +28,21 @@ class Stage:
         self.live = LivePage(History(clock=lambda: self.now))
         self.statuses = {}
 
-    def judge(self, target="t", status=None, model="m", readings=None, labels=(), **holding):
-        conditions = {name: Condition(False, f"{name} is fine.") for name in CONDITIONS} | holding
-        status = status or next((name for name in CONDITIONS if conditions[name].holds), "ok")
-        health = Health(status=status, conditions=conditions, readings=readings or Readings(), starting=False)
+    def judge(self, target="t", model="m", readings=None, labels=(), **given):
+        """The first condition that is given heads the verdict."""
+        first = next(iter(given.values()), FINE)
+        verdict = Verdict(
+            level=first.level,
+            status=next((name for name in given if given[name].holds), "ok"),
+            headline=first.headline,
+            evidence=(first.summary,),
+            conditions=given | {name: FINE for name in CONDITIONS if name not in given},
+            readings=readings or Readings(),
+            starting=False,
+        )
+        self.show(verdict, target, model, labels)
+
+    def show(self, verdict, target="t", model="m", labels=()):
         self.statuses[target] = TargetStatus(
             name=target,
             labels=labels,
@@ -32,9 +50,9 @@ class Stage:
             identity=Identity("tgi", "TGI", model, "3"),
             server=None,
             probes=(ProbeStatus("default", 10, 0),),
-            health=health,
+            verdict=verdict,
         )
-        self.live.observe(VerdictReached(target, health, labels))
+        self.live.observe(VerdictReached(target, verdict, labels))
 
     def request(self, phases=HEALTHY, tenant=None, target="t", **fields):
         """A probe, or with a tenant a user's request, which ends now."""
@@ -45,11 +63,7 @@ class Stage:
         if tenant:
             self.live.observe(RequestSettled(target, Request("tap", record, route="/generate", tenant=tenant)))
         else:
-            self.live.observe(ProbeFinished(target, 0, "default", record))
             self.live.observe(RequestSettled(target, Request("probe", record, probe="default")))
-
-    def scrape(self, snapshot):
-        self.live.observe(ScrapeFinished("t", Scrape(0, 0, snapshot)))
 
     def play(self, seconds, phases=HEALTHY, **holding):
         for _ in range(seconds // 10):

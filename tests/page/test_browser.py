@@ -3,20 +3,23 @@
 import re
 
 import pytest
-from collector.data.health import Condition, Readings
 from playwright.sync_api import expect, sync_playwright
 
+from collector.data.verdict import Readings
+from collector.health.catalog import CONDITIONS
+from collector.health.detector import Detector
 from exporters.prometheus.page import MetricsPage
 from exporters.web.server import SidecarView, serving
-from tests.page.stage import HEALTHY, START, Stage
+from tests.page.stage import HEALTHY, START, Stage, fault
 from tests.support import programs
 from tests.support.programs import free_port, program
+from tests.support.recordings import PACE
 from tests.support.sidecar import QUICK, get, sidecar
 from tests.support.simulator import FAST, simulator
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-SLOW = Condition(True, "Streams get 20 tokens/s where 60 is usual.", START + 125)
-DROP = {"slow": SLOW, "readings": Readings(speed=20, expected_speed=60, lowest_speed_ratio=0.3)}
+SLOW = fault("Generation is slower than usual", "Streams get 20 tokens/s where 60 is usual.", START + 125)
+DROP = {"slow": SLOW, "readings": Readings(speed=20, expected_speed=60)}
 expect.set_options(timeout=30_000)
 
 
@@ -61,7 +64,7 @@ def test_one_command_gives_a_verdict_phases_and_what_is_missing(page, tmp_path):
         expect(page.locator("#headline")).to_contain_text("its speed cannot be judged yet")
         expect(page.locator("#chart-phases .legend")).to_contain_text(re.compile(r"inference [\d.]+ ms"))
         expect(page.locator("#advice")).to_contain_text("--tap HOST:PORT")
-        expect(page.locator("#conditions dt")).to_have_count(8)
+        expect(page.locator("#conditions dt")).to_have_count(len(CONDITIONS))
         server.faults(error_after_tokens=1)
         expect(page.locator("#evidence")).to_contain_text("The last probe failed")
 
@@ -77,7 +80,9 @@ def test_a_dead_server_shows_its_cause_and_no_zero(page, tmp_path):
 
 def test_with_no_data_it_says_what_it_waits_for(page):
     stage = Stage()
-    stage.judge(status="unknown")
+    detector = Detector(PACE)
+    detector.advance(START)
+    stage.show(detector.verdict())
     with served(stage) as url:
         page.goto(url.removesuffix("metrics"))
         expect(page.locator("#headline")).to_contain_text("Waiting for an answer")

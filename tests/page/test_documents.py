@@ -5,18 +5,17 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from collector.data.health import Condition, Readings
 from msgspec import structs
 from pytest import approx
 
-from collector.data.observation import RequestSettled, ScrapeFinished
+from collector.data.observation import RequestSettled
 from collector.data.record import PHASES, Record
 from collector.data.request import Request
-from collector.data.snapshot import Scrape, Snapshot
+from collector.data.verdict import LEVELS, Readings
 from exporters.prometheus.page import MetricsPage
 from exporters.web.live.page import LivePage
 from exporters.web.server import SidecarView, serving
-from tests.page.stage import HEALTHY, START, Stage
+from tests.page.stage import FINE, HEALTHY, START, Stage, fault
 from tests.support.mock import Mock, tgi_pages
 from tests.support.programs import wait_for
 from tests.support.sidecar import QUICK, get, sidecar
@@ -66,59 +65,41 @@ def test_the_history_covers_an_hour_and_then_stops_growing(stage):
     assert set(target["groups"][0]["latency"]) == {2, None}
 
 
-def test_a_server_that_is_still_being_learned_is_not_called_ok(stage):
-    assert stage.verdict().level == "ok"
-    stage.judge(slow=Condition(None, "Cannot tell, because it is being learned."))
-    assert stage.verdict().level == "partial"
+def test_the_page_shows_the_verdicts_levels_and_order_whatever_the_figures_are(stage):
+    buffered = structs.replace(fault("Lumps", "In lumps.", START, "StreamsBuffered"), level="warning")
+    stage.request({"outside": 9.0}, outcome="unreachable")
+    stage.judge(buffered=buffered, errors=structs.replace(FINE, level="unknown"), readings=Readings(speed_ratio=0.1))
+    target = stage.document()["target"]
+    assert (target["verdict"].level, target["verdict"].headline) == ("warning", "Lumps")
+    checks = [(check["name"], check["level"]) for check in target["checks"]]
+    assert checks[:3] == [("buffered", "warning"), ("errors", "unknown"), ("probes_failing", "ok")]
 
 
-@pytest.mark.parametrize(
-    "readings",
-    [
-        Readings(speed=10, expected_speed=30, speed_ratio=0.33),
-        Readings(queue_seconds=1.7),
-        Readings(first_token_seconds=1.7, expected_first_token_seconds=0.02),
-        Readings(user_failure_ratio=0.5, user_failure_outcome="server_error"),
-    ],
-)
-def test_plain_trouble_is_not_green_while_its_condition_has_yet_to_open(stage, readings):
-    stage.judge(readings=readings)
-    assert stage.verdict().level == "suspect"
-    assert [check.level for check in stage.document()["target"]["checks"]].count("suspect") == 1
+def test_targets_are_listed_by_level_with_the_learning_that_is_left():
+    stage = Stage()
+    for level in sorted(LEVELS):
+        stage.judge(level, slow=structs.replace(FINE, level=level), readings=Readings(learning_seconds_left=90))
+    stage.statuses["new"] = structs.replace(stage.statuses["ok"], name="new", verdict=None)
+    rows = stage.document()["targets"]
+    assert [row["name"] for row in rows] == ["fault", "warning", "suspect", "new", "unknown", "partial", "ok"]
+    assert [row["learning_seconds_left"] for row in rows[3:5]] == [None, 90]
 
 
-def test_a_failed_probe_is_suspect_until_one_like_it_succeeds(stage):
-    stage.request(outcome="unreachable", error="connection refused")
-    stage.request(mode="plain")
-    assert stage.verdict().evidence == ["The last probe failed: connection refused."]
-    stage.request()
-    assert stage.verdict().level == "ok"
-
-
-@pytest.mark.parametrize(("running", "live", "level"), [(3, True, "suspect"), (0, True, "ok"), (3, False, "ok")])
-def test_a_hang_shows_before_any_request_has_timed_out(stage, running, live, level):
-    for _ in range(5):
-        stage.now += 5
-        stage.scrape(Snapshot(gauges={"requests_running": running}, counters={"output_tokens": 7}, live=live))
-    assert stage.verdict().level == level
+def test_an_incident_keeps_the_headline_of_its_worst_moment(stage):
+    for level, headline in [("warning", "Not yet"), ("fault", "Down"), ("fault", "Failing"), ("warning", "Better")]:
+        stage.play(10, probes_failing=structs.replace(fault(headline, "", START), level=level))
+    assert [incident["headline"] for incident in stage.document()["target"]["incidents"]] == ["Down"]
 
 
 def test_an_incident_says_where_the_time_grew_and_is_marked_from_its_start(stage):
-    slow = Condition(True, "Streams are slow.", START + 125)
-    stage.play(120, {**HEALTHY, "inference": 1.2}, slow=slow, readings=Readings(lowest_speed_ratio=0.3))
+    slow = fault("Slow", "Streams are slow.", START + 125)
+    stage.play(120, {**HEALTHY, "inference": 1.2}, slow=slow)
     verdict = stage.verdict()
     assert (verdict.level, verdict.alert) == ("fault", "TokenThroughputDrop")
     assert verdict.evidence[-1] == "A probe's time has grown most in inference: 1.20 s lately, and 400 ms before."
     stage.play(10)
     [incident] = stage.document()["target"]["incidents"]
     assert (incident["start"], incident["end"]) == (START + 125, START + 250)
-
-
-def test_a_slow_path_is_named_though_no_condition_covers_it(stage):
-    stage.play(60, {**HEALTHY, "outside": 0.4})
-    assert stage.verdict().headline == "The path to the server is slow"
-    stage.play(60)
-    assert stage.verdict().level == "ok"
 
 
 def test_tenants_are_listed_the_busiest_first_and_are_bounded(stage):
@@ -148,12 +129,6 @@ def test_the_page_can_be_turned_off(tmp_path):
                 get(f"{running.url}/{route}")
 
 
-def test_one_slow_probe_is_no_slow_path(stage):
-    stage.play(10, {**HEALTHY, "outside": 5.0})
-    assert stage.verdict().level == "suspect"
-    assert stage.document()["target"]["incidents"] == []
-
-
 def test_viewers_that_wait_hold_up_no_scrape_and_are_bounded():
     release = threading.Event()
     view = SidecarView(statuses=lambda: release.wait(60) and [], live=LivePage())
@@ -166,41 +141,8 @@ def test_viewers_that_wait_hold_up_no_scrape_and_are_bounded():
     assert sorted(getattr(viewer.exception(), "code", 200) for viewer in viewers) == [200] * 24 + [503] * 6
 
 
-def test_rare_probes_show_a_slow_path_too(stage):
-    for _ in range(3):
-        stage.now += 100
-        stage.request({**HEALTHY, "outside": 2.0})
-    stage.now += 99
-    stage.judge()
-    assert stage.verdict().condition == "slow_path"
-
-
-def test_a_metrics_page_that_stops_answering_is_suspect(stage):
-    stage.scrape(Snapshot())
-    stage.live.observe(ScrapeFinished("t", Scrape(0, 0, None, "connection refused")))
-    assert stage.verdict().evidence == ["The last scrape failed: connection refused."]
-
-
-def test_a_probe_that_hangs_is_suspect_before_its_deadline(stage):
-    stage.statuses["t"] = structs.replace(stage.statuses["t"], overdue_probe_seconds=12)
-    assert stage.verdict().evidence == ["A probe has been open for 12 s, far longer than the last one took."]
-
-
-def test_a_reload_forgets_the_failure_of_a_probe_that_it_may_have_removed(stage):
-    stage.request(outcome="overloaded", error="HTTP 429", mode="plain")
-    stage.live.keep_only(list(stage.statuses.values()))
-    assert stage.verdict().level == "ok"
-
-
-def test_a_probes_failure_outlasts_changes_to_other_targets(stage):
-    stage.live.keep_only(list(stage.statuses.values()))
-    stage.request(outcome="overloaded", error="HTTP 429", mode="plain")
-    stage.live.keep_only(list(stage.statuses.values()))
-    assert "HTTP 429" in " ".join(stage.verdict().evidence)
-
-
 def test_no_speed_is_drawn_during_a_stall_and_a_relapse_starts_no_earlier_than_the_last_end(stage):
-    stalled = {"stalled": Condition(True, "", START + 120), "readings": Readings(speed=62)}
+    stalled = {"stalled": fault("Stalled", "", START + 120), "readings": Readings(speed=62)}
     for holding in (stalled, {}, stalled):
         stage.play(20, **holding)
     target = stage.document()["target"]
@@ -211,7 +153,7 @@ def test_no_speed_is_drawn_during_a_stall_and_a_relapse_starts_no_earlier_than_t
 def test_a_flood_names_its_tenant(stage):
     for tenant in ["search"] * 9 + ["chat"]:
         stage.request(tenant=tenant)
-    stage.judge(overloaded=Condition(True, "Requests wait.", stage.now))
+    stage.judge(overloaded=fault("Waiting", "Requests wait.", stage.now))
     assert stage.verdict().evidence[-1] == "The tenant search sent 90% of the requests that ended lately."
 
 

@@ -5,15 +5,14 @@ import json
 import re
 
 import pytest
-from collector.data.health import CONDITIONS
+from msgspec import structs
 from pytest import approx
 
 from collector.base.errors import ConfigError
 from collector.data.observation import ProbeFinished
 from collector.data.record import Record
-from collector.results.backtest import ALERTS, DROP_ALERT, DROP_RATIO, STARTUP_SECONDS, run_backtest
+from collector.results.backtest import run_backtest
 from collector.results.rolling import RollingRecording, recording_files
-from tests.alerts import rules
 from tests.support.programs import ROOT, shared, tokenpulse
 from tests.support.recordings import IDENTITY, PACE, STORED, STORED_START, observations, recording
 
@@ -50,15 +49,30 @@ def test_each_file_has_a_fresh_start(saved):
 
 def test_the_detectors_settings_apply(saved):
     file = saved(observations((15, 1), (20, 0.5)))
-    assert incidents(file)[0]["end"] is None
-    assert incidents(file, "--accept-after", "10m")[0]["end"] == approx(1500, abs=60)
-    assert incidents(file, "--learn-for", "1h") == []
+    assert "where 50 is usual" in incidents(file)[0]["summary"]
+    assert "of the speed that they first got" in incidents(file, "--learn-for", "1h")[0]["summary"]
 
 
 def test_a_slowdown_warns_until_it_is_deep_enough_to_page(saved):
     [incident] = run_backtest(saved(observations((15, 1), (10, 0.82), (10, 0.5))), PACE).targets[0].incidents
     assert incident.alert == "TokenThroughputDrop"
     assert incident.start < 1500 < incident.paged_at
+
+
+def test_an_incident_stays_a_page_when_it_has_eased(saved):
+    [incident] = run_backtest(saved(observations((15, 1), (5, 0.5), (10, 0.87))), PACE).targets[0].incidents
+    assert (incident.alert, incident.severity) == ("TokenThroughputDrop", "page")
+    assert incident.lowest_speed_ratio == approx(0.5, abs=0.02)
+
+
+def test_an_incident_names_its_cause(saved):
+    def through_a_slow_proxy(each):
+        if not isinstance(each, ProbeFinished):
+            return each
+        return structs.replace(each, record=structs.replace(each.record, phases={"outside": 0.4}))
+
+    [incident] = incidents(saved(map(through_a_slow_proxy, observations((3, 1)))))
+    assert incident.items() >= {"condition": "path_slow", "alert": "OutsideLatencyHigh", "cause": "path"}.items()
 
 
 def refusals(start, end):
@@ -190,31 +204,6 @@ def test_a_recording_without_a_format_number_opens():
     [incident] = incidents(shared("recordings/vllm-chat-medium-slow20.jsonl.gz"))
     assert incident["condition"] == "slow"
     assert 1800 < incident["start"] < 2100
-
-
-def test_every_condition_has_an_alert():
-    assert set(ALERTS) == set(CONDITIONS)
-
-
-@pytest.mark.parametrize(("alert", "severity"), [*ALERTS.values(), DROP_ALERT])
-def test_each_alert_is_shipped_with_the_same_severity(alert, severity):
-    assert rules.SEVERITY[alert] == {"page": "critical", "warning": "warning"}[severity]
-
-
-@pytest.mark.parametrize("condition", sorted(set(CONDITIONS) - {"slow", "probes_failing"}))
-def test_an_alert_that_reads_a_condition_directly_reads_the_same_one(condition):
-    alert, _ = ALERTS[condition]
-    [rule] = [rule for rule in rules.ALERTS if rule["alert"] == alert]
-    assert f'tokenpulse_condition{{condition="{condition}"}} == 1' in rule["expr"]
-
-
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [("threshold:tokenpulse_slow:ratio", DROP_RATIO), ("threshold:tokenpulse_startup:seconds", STARTUP_SECONDS)],
-)
-def test_each_threshold_is_the_shipped_one(name, value):
-    [rule] = [rule for rule in rules.RECORDS if rule["record"] == name]
-    assert rule["expr"] == f"vector({value})"
 
 
 def test_a_recording_of_format_2_still_opens():

@@ -151,3 +151,36 @@ def test_probes_take_over_from_a_source_that_cannot_show_a_hang(source, last_at,
     live.add_request(request(source, ttft_seconds=0.1), last_at)
     live.add_request(request("probe", outcome="timeout", duration_seconds=30), 30)
     assert counts(live, "probes") == (0, events)
+
+
+def levels(*stretches, every=1):
+    """Each stretch is some seconds, and which requests fail in it: one in so many, or with 0 none."""
+    live, now, found = objectives("errors<1%"), 0, []
+    for seconds, one_in in stretches:
+        for index in range(1, seconds // every + 1):
+            now += every
+            if one_in is not None:
+                live.add_request(request(outcome="server_error" if one_in and index % one_in == 0 else "ok"), now)
+            live.judge(now)
+        found.append(live.statuses()[0].level)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("stretches", "expected"),
+    [
+        ([(3600, 0), (60, 2), (330, 0)], ["ok", "warning", "ok"]),
+        ([(600, 100)], ["ok"]),
+        ([(600, 50)], ["unknown"]),
+        ([(120, 2), (600, 50)], ["warning", "warning"]),
+        ([(300, 0), (10, 1), (60, 0)], ["ok", "unknown", "unknown"]),
+        ([(120, 1), (330, None)], ["warning", "unknown"]),
+    ],
+    ids=["of late", "just met", "not sure", "hysteresis", "one burst", "no more requests"],
+)
+def test_an_objective_is_missed_only_while_that_is_sure_and_recent(stretches, expected):
+    assert levels(*stretches) == expected
+
+
+def test_rare_requests_can_miss_an_objective_too():
+    assert levels((1200, 1), (2400, 1), every=600) == ["unknown", "warning"]

@@ -32,7 +32,7 @@ def with_impossible_samples():
     """This is valid JSON of the right types, but no detector can be built on samples without features."""
 
     def spoil(value):
-        if "learned" in value:
+        if isinstance(value.get("learned"), list):
             value["learned"] = [[0, [], 1]] * 9
         return value
 
@@ -43,7 +43,7 @@ def test_a_file_of_format_1_still_knows_the_usual_speed_and_the_incident():
     detector = Detector(PACE, learned.read_state(learned.learned_path(STORED, "t"), PACE))
     for observation in observations((2, 0.5), start=STORED_START + 1230):
         detector.observe(observation)
-    health = detector.health()
+    health = detector.verdict()
     assert health.readings.expected_speed == approx(50, rel=0.05)
     assert health.conditions["slow"].since == approx(STORED_START + 900, abs=30)
 
@@ -62,7 +62,7 @@ def test_any_target_gets_a_file_of_its_own_inside_the_folder(tmp_path):
         (learned.encode_state("t", HEALTHY)[:-99], "is damaged"),
         (b'{"format": 1, "target": "t", "detector": []}', "is damaged"),
         (with_impossible_samples(), "the detector cannot use it"),
-        (b'{"format": 2}', "has format 2, which is newer"),
+        (b'{"format": 3}', "has format 3, which is newer"),
     ],
     ids=["empty", "cut off", "wrong type", "impossible", "newer"],
 )
@@ -153,7 +153,7 @@ def test_a_reload_keeps_what_was_learned_without_a_state_folder():
         run_loop(reload())
     after = supervisor._watchers["t"]
     assert after is not before
-    assert after.health.detector.state().checks == HEALTHY.checks
+    assert after.health.detector.state().learned == HEALTHY.learned
 
 
 def test_the_state_of_targets_that_have_left_does_not_pile_up(tmp_path, monkeypatch):

@@ -8,9 +8,10 @@ from msgspec import structs
 
 from collector.data.record import PHASES
 from collector.data.status import TargetStatus
+from collector.data.verdict import LEVELS, NOT_JUDGED
 from exporters.web.live.history import Group, History, TargetHistory
 from exporters.web.live.timeline import BUCKETS, Row, mean
-from exporters.web.live.verdict import HEADLINES, LEVELS, checks_of, explained_verdict, verdict_of
+from exporters.web.live.verdict import explained_verdict, shown_verdict
 
 _FEWEST_BUCKETS = 30
 _MODES = {"stream": "streaming", "plain": "non-streaming"}
@@ -19,11 +20,11 @@ _LINED_UP_SHARE = 0.5  # Phases stand for a group's requests only where at least
 Document = dict[str, Any]
 
 
-def fleet_document(statuses: Iterable[TargetStatus], history: History) -> list[Document]:
+def fleet_document(statuses: Iterable[TargetStatus]) -> list[Document]:
     """List the targets, the worst first."""
     rows = []
     for status in statuses:
-        verdict = verdict_of(status, history.of(status.name), history.clock())
+        verdict = shown_verdict(status)
         rows.append(
             {
                 "name": status.name,
@@ -33,6 +34,7 @@ def fleet_document(statuses: Iterable[TargetStatus], history: History) -> list[D
                 "headline": verdict.headline,
                 "evidence": verdict.evidence[0],
                 "since": verdict.since,
+                "learning_seconds_left": (status.verdict or NOT_JUDGED).readings.learning_seconds_left,
             }
         )
     return sorted(rows, key=lambda row: (LEVELS.index(str(row["level"])), row["name"]))
@@ -41,16 +43,16 @@ def fleet_document(statuses: Iterable[TargetStatus], history: History) -> list[D
 def target_document(status: TargetStatus, history: History, seconds: float, points: int) -> Document:
     """Describe one target, with series of about `points` values over the last `seconds`, as far as there are any."""
     now, own = history.clock(), history.of(status.name)
-    incidents = [{**structs.asdict(each), "headline": HEADLINES[each.name]} for each in own.incidents.copy()]
+    conditions = (status.verdict or NOT_JUDGED).conditions
     return {
         "name": status.name,
         "labels": dict(status.labels),
         "server": status.identity.description if status.identity else None,
         "verdict": explained_verdict(status, own, now),
-        "checks": checks_of(status, own, now),
+        "checks": [{"name": name, "level": each.level, "summary": each.summary} for name, each in conditions.items()],
         "advice": status.advice,
         "objectives": status.objectives,
-        "incidents": incidents,
+        "incidents": [structs.asdict(incident) for incident in own.incidents.copy()],
         "tenants": own.tenants.rows(now),
         "tenants_since": max(own.tenants.since(now), own.origin),
         **_series(own, now, seconds, points),

@@ -7,20 +7,19 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from collector.data.observation import Observation, ProbeFinished, RequestSettled, ScrapeFinished, VerdictReached
+from collector.data.observation import Observation, RequestSettled, ScrapeFinished, VerdictReached
 from collector.data.record import PHASES
 from collector.data.request import SERVER_FAILURES, Request
 from collector.data.snapshot import Scrape, Snapshot
 from collector.data.status import TargetStatus
-from collector.data.verdict import Verdict
-from exporters.web.live.path import SLOW_PATH, PathWatch
+from collector.data.verdict import LEVELS, Condition, Verdict
 from exporters.web.live.tenants import RecentTenants
 from exporters.web.live.timeline import BUCKETS, Combine, Row, Timeline, latest, sums
 
 BUCKET_SECONDS = 10.0
 RECENT_BUCKETS = 6
 _MOST_INCIDENTS = 50
-_STILL_BUCKETS = 1.5
+_WITHOUT_SPEED = ("stalled", "probes_failing")
 _LONGEST_WAIT_FOR_A_SPAN = 15.0
 _REQUEST_COLUMNS: dict[str, Combine] = {
     **sums("finished", "failed", "hung_up"),
@@ -42,7 +41,9 @@ class Group(NamedTuple):
 
 
 class Incident(Struct):
-    name: str  # This is a condition, or SLOW_PATH.
+    name: str  # This is the condition's.
+    level: str  # These two are from when it was at its worst.
+    headline: str
     start: float
     end: float | None = None
 
@@ -65,12 +66,6 @@ def _columns_of(request: Request) -> dict[str, float | None]:
     return columns
 
 
-def _stands_still(before: Snapshot | None, after: Snapshot | None) -> bool:
-    if not (before and after and after.live and before.open_requests and after.open_requests):
-        return False
-    return "output_tokens" in after.counters and after.counters["output_tokens"] == before.counters.get("output_tokens")
-
-
 class TargetHistory:
     """The event loop adds to it, and any thread may read. Times are Unix times."""
 
@@ -81,25 +76,11 @@ class TargetHistory:
         self.groups: dict[Group, Timeline] = {}
         self.tenants = RecentTenants(RECENT_BUCKETS * bucket_seconds)
         self.incidents: deque[Incident] = deque(maxlen=_MOST_INCIDENTS)
-        self.probe_errors: dict[tuple[str, str], str] = {}  # These probes and modes failed when they were last sent.
-        self.path = PathWatch(RECENT_BUCKETS * bucket_seconds)
-        self.scrape_error: str | None = None  # This is set while a metrics page fails that has worked before.
-        self.still_seconds = 0.0  # For this long the server has had open requests, and has generated nothing.
-        self._moved_at = now
         self._open: dict[str, Incident] = {}
         self._snapshot: Snapshot | None = None
-        self._has_been_scraped = False
-        self._settings_since: float | None = None
-
-    @property
-    def stands_still(self) -> bool:
-        return self.still_seconds >= _STILL_BUCKETS * self.bucket_seconds
 
     def follow_settings(self, status: TargetStatus) -> None:
-        """Under new settings, a probe that failed may never be sent again. Other targets' changes do not matter."""
-        if status.started_at != self._settings_since:
-            self._settings_since = status.started_at
-            self.probe_errors = {}
+        """Forget the probes that a reload has removed."""
         names = {probe.name for probe in status.probes}
         self.groups = {group: kept for group, kept in self.groups.items() if group.probe in (None, *names)}
 
@@ -119,26 +100,12 @@ class TargetHistory:
         ended_at = min(max(record.started_at + record.duration_seconds, now - _LONGEST_WAIT_FOR_A_SPAN), now)
         columns = _columns_of(request)
         self.groups[group].add(self.bucket_at(ended_at), columns)
-        if request.source == "probe":
-            self.path.add(request, ended_at)
-        else:
+        if request.source != "probe":
             self.tenants.add(request, now)
-
-    def add_probe(self, probe: ProbeFinished) -> None:
-        key, record = (probe.probe, probe.record.mode), probe.record
-        errors = {other: error for other, error in self.probe_errors.items() if other != key}
-        if record.error and record.outcome != "cancelled":
-            errors[key] = record.error
-        self.probe_errors = errors
 
     def add_scrape(self, scrape: Scrape, now: float) -> None:
         snapshot = scrape.snapshot
-        self._has_been_scraped = self._has_been_scraped or snapshot is not None
-        self.scrape_error = scrape.error if self._has_been_scraped else None
         before, self._snapshot = self._snapshot, snapshot
-        if not _stands_still(before, snapshot):
-            self._moved_at = now
-        self.still_seconds = now - self._moved_at
         if snapshot is None:
             return
         columns = {
@@ -152,26 +119,25 @@ class TargetHistory:
         self.server.add(self.bucket_at(now), columns)
 
     def add_verdict(self, verdict: Verdict, now: float) -> None:
-        readings = verdict.readings
-        # The detector's speed is that of the last minutes, which must not be drawn on while nothing is generated.
-        is_generating = not (self.stands_still or self.probe_errors or verdict.conditions["stalled"].holds)
-        if is_generating:
+        readings, conditions = verdict.readings, verdict.conditions
+        # The detector's speed is that of the last minutes, which must not be drawn on while nothing may be generated.
+        if all(conditions[name].level in ("ok", "unknown") for name in _WITHOUT_SPEED):
             self.server.add(self.bucket_at(now), {"speed": readings.speed, "expected_speed": readings.expected_speed})
-        holding = {name: condition.since or now for name, condition in verdict.conditions.items() if condition.holds}
-        path = self.path.latest(now)
-        if path and path.slow_since:
-            holding[SLOW_PATH] = path.slow_since
+        holding = {name: condition for name, condition in conditions.items() if condition.holds}
         for name in self._open.keys() - holding.keys():
             self._open.pop(name).end = now
-        for name in holding.keys() - self._open.keys():
-            # A condition that comes and goes keeps its first start, but was not open in between.
-            earlier_ends = [incident.end or 0 for incident in self.incidents if incident.name == name]
-            self._open[name] = Incident(name, max([holding[name], *earlier_ends]))
-            self.incidents.append(self._open[name])
+        for name, condition in holding.items():
+            incident = self._open.get(name) or self._open_incident(name, condition, now)
+            if LEVELS.index(condition.level) < LEVELS.index(incident.level):
+                incident.level, incident.headline = condition.level, condition.headline
 
-    def start_of(self, name: str) -> float | None:
-        incident = self._open.get(name)
-        return incident.start if incident else None
+    def _open_incident(self, name: str, condition: Condition, now: float) -> Incident:
+        """A condition that comes and goes keeps its first start, but was not open in between."""
+        earlier_ends = [incident.end or 0 for incident in self.incidents if incident.name == name]
+        start = max([condition.since or now, *earlier_ends])
+        incident = self._open[name] = Incident(name, condition.level, condition.headline, start)
+        self.incidents.append(incident)
+        return incident
 
 
 class History:
@@ -188,14 +154,12 @@ class History:
         return self._targets.get(target) or TargetHistory(self._bucket_seconds, self.clock())
 
     def observe(self, observation: Observation) -> None:
-        if not isinstance(observation, RequestSettled | ProbeFinished | ScrapeFinished | VerdictReached):
+        if not isinstance(observation, RequestSettled | ScrapeFinished | VerdictReached):
             return
         history = self._targets[observation.target] = self.of(observation.target)
         match observation:
             case RequestSettled():
                 history.add_request(observation.request, self.clock())
-            case ProbeFinished():
-                history.add_probe(observation)
             case ScrapeFinished():
                 history.add_scrape(observation.scrape, self.clock())
             case VerdictReached():

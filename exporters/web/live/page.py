@@ -72,7 +72,7 @@ class LivePage:
         name = query.get("target") or (statuses[0].name if len(statuses) == 1 else None)
         chosen = next((status for status in statuses if status.name == name), None)
         if chosen is None:
-            return {**document, "targets": fleet_document(statuses, self.history)}
+            return {**document, "targets": fleet_document(statuses)}
         seconds = _whole_number(query, "seconds", int(self.history.seconds))
         points = _whole_number(query, "points", _MOST_POINTS)
         return {**document, "target": target_document(chosen, self.history, seconds, points)}

@@ -7,7 +7,8 @@ let latest = null;
 
 function row(target, now) {
   const since = target.since == null ? "" : `, for ${span(now - target.since)}`;
-  const about = [target.server ?? "not identified yet", labelPairs(target.labels)].filter(Boolean);
+  const learning = target.learning_seconds_left == null ? null : `${span(target.learning_seconds_left)} of learning left`;
+  const about = [target.server ?? "not identified yet", labelPairs(target.labels), learning].filter(Boolean);
   const link = html(
     "a",
     { class: "card", href: `#${new URLSearchParams({ target: target.name })}`, "data-level": target.level, "data-key": target.name },

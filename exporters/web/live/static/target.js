@@ -11,7 +11,8 @@ const CONDITIONS = {
   overloaded: "Queue",
   probes_failing: "Probes",
   buffered: "Streaming",
-  slow_path: "Path",
+  path_slow: "Path",
+  replica_slow: "Other replicas",
 };
 
 const TENANT_COLUMNS = [
@@ -27,32 +28,28 @@ const TENANT_COLUMNS = [
   { title: "Mean tokens out", cell: (row) => number(row.output_tokens), class: "number" },
 ];
 
-function showVerdict({ verdict, objectives }, now) {
-  const missed = objectives.filter(({ source, good, events, target_ratio: wanted }) => good[source] < wanted * events[source]);
-  const sentences = [...verdict.evidence, ...missed.map(({ rule }) => `▲ The objective ${rule} has been missed so far.`)];
+function showVerdict(verdict, now) {
   byId("verdict").dataset.level = verdict.level;
   show(byId("headline"), badge(verdict.level), " ", verdict.headline);
   const age = verdict.since == null ? null : `It began ${span(now - verdict.since)} ago. `;
   const runbook = verdict.alert && html("a", { href: `runbook#${verdict.alert.toLowerCase()}`, "data-key": "runbook" }, `What to do: ${verdict.alert}`);
-  show(byId("evidence"), sentences.map((sentence) => html("p", {}, sentence)), runbook && html("p", {}, age, runbook));
+  show(byId("evidence"), verdict.evidence.map((sentence) => html("p", {}, sentence)), (age || runbook) && html("p", {}, age, runbook));
 }
 
 function conditionRow({ name, level, summary }) {
   return [html("dt", {}, html("b", {}, CONDITIONS[name] ?? name)), html("dd", {}, badge(level), " ", summary)];
 }
 
-function objectiveRow({ rule, source, good, events, target_ratio: wanted }) {
-  if (!events[source]) return conditionRow({ name: rule, level: "unknown", summary: "No request has been judged yet." });
-  const share = good[source] / events[source];
-  const summary = `${percent(share)} of ${number(events[source])} were good so far, counted from ${source}; ${percent(wanted)} is wanted.`;
-  return conditionRow({ name: rule, level: share >= wanted ? "ok" : "warning", summary });
+function objectiveRow({ rule, level, summary, source, good, events }) {
+  const total = events[source] ? ` Since the start, ${percent(good[source] / events[source])} of ${number(events[source])} were good, counted from ${source}.` : "";
+  return conditionRow({ name: rule, level, summary: summary + total });
 }
 
 export function showTarget(target, now) {
   show(byId("target-name"), target.name);
   show(byId("target-server"), target.server ?? "not identified yet");
   showOrHide(byId("target-labels"), labelPairs(target.labels));
-  showVerdict(target, now);
+  showVerdict(target.verdict, now);
 
   byId("tenants-section").hidden = !target.tenants.length;
   show(byId("tenants-since"), `since ${clock(target.tenants_since)}`);
