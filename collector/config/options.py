@@ -133,8 +133,21 @@ DETECTOR = (
         "accept_after",
         values.positive_duration,
         "DURATION",
-        "Time after which a slowdown becomes the usual speed.",
+        "A slowdown that has paged for this long only warns from then on. It is never learned as usual.",
         default="24h",
+    ),
+    Option(
+        "accepted_at",
+        values.moment,
+        "TIME",
+        "Accept the speed that the server had at this time, such as 2026-03-01T14:30Z, and learn anew from then.",
+    ),
+    Option(
+        "group",
+        values.label,
+        "NAME",
+        "Targets with one group and one model are compared with each other.",
+        if_unset="a replica's fleet",
     ),
     Option(
         "batch_limit",

@@ -39,6 +39,8 @@ class Target:
     tokenizer: str | None = None
     learn_for: float = default("learn_for")
     accept_after: float = default("accept_after")
+    accepted_at: float | None = None  # This is Unix time.
+    group: str | None = None
     batch_limit: int | None = None
     tap: tuple[str, int] | None = None
     tenant_header: str | None = None

@@ -3,8 +3,10 @@
 import json
 import math
 import re
+import time
 import unicodedata
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from collector.base import limits
@@ -16,7 +18,9 @@ _DURATION = re.compile(r"(\d+\.?\d*|\.\d+) *(ns|us|ms|s|m|h)?")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _MISTYPED_WORD = re.compile(r"[A-Za-z_ -]{0,21}|[\w-]{0,8}")  # Anything else may be a key, and is not repeated.
 _JOINERS = "\u200c\u200d"  # Emoji, and scripts such as Persian, need these.
-_YEAR = 366 * 86400
+_SHORT_ZONE = re.compile(r"(?<=:\d\d)(\.\d+)? *([+-])(\d(?::\d\d)?)$")  # YAML allows `-5` for `-05`.
+_DAY = 86400
+_YEAR = 366 * _DAY
 
 
 def duration(text: str) -> float:
@@ -32,6 +36,20 @@ def positive_duration(text: str) -> float:
     if seconds <= 0:
         raise ValueError("must be longer than 0")
     return seconds
+
+
+def moment(text: str) -> float:
+    """Parse an ISO 8601 time or a YAML timestamp into Unix time. It may lie ahead by as much as clocks and zones do."""
+    example = "write it like 2026-03-01T14:30:00Z or 2026-03-01T15:30+01:00"
+    try:
+        parsed = datetime.fromisoformat(_SHORT_ZONE.sub(r"\1\g<2>0\3", text.strip().upper()))
+    except ValueError:
+        raise ValueError(f"'{text}' is not a time; {example}") from None
+    if parsed.tzinfo is None:
+        raise ValueError(f"'{text}' needs a time of day and a zone; {example}")
+    if parsed.timestamp() > time.time() + _DAY:
+        raise ValueError(f"'{text}' is more than a day in the future")
+    return parsed.timestamp()
 
 
 def whole(lowest: int, highest: int = 10**9) -> Callable[[str], int]:

@@ -48,6 +48,7 @@ def _inherit(entry: Target, replica: Replica, name: str) -> Target:
         entry,
         name=name,
         url=url,
+        group=entry.group or entry.name,
         connect_to=replica.connect_to,
         metrics_url=_metrics_url(entry, replica, url) if entry.scraping else None,
         labels=combined([*entry.labels, *replica.labels, (FLEET_LABEL, entry.name)]),

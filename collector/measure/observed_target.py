@@ -7,7 +7,7 @@ from msgspec import structs
 
 from collector.config.settings import Target
 from collector.data.snapshot import Scrape, ServerView
-from collector.data.status import TargetStatus
+from collector.data.status import Identity, TargetStatus
 from collector.measure import scraper
 from collector.measure.detection import Detection, assumed_server, detect
 from collector.measure.history import History
@@ -69,6 +69,10 @@ class ObservedTarget:
         return self.detected and (same_gateway or not detection.recognised)
 
     @property
+    def identity(self) -> Identity:
+        return registry.identity(self.server, self.settings.group)
+
+    @property
     def expects_metrics(self) -> bool:
         """A server that has never answered is expected to have a metrics page."""
         return self.metrics_address is not None or (self.settings.scraping and not self.detected)
@@ -111,12 +115,11 @@ class ObservedTarget:
 
     def status(self) -> TargetStatus:
         """Any thread may call this."""
-        identity = registry.identity(self.server) if self.detected else None
         return TargetStatus(
             name=self.name,
             labels=self.settings.labels,
             started_at=self._started_at,
-            identity=identity,
+            identity=self.identity if self.detected else None,
             server=self.view(),
         )
 

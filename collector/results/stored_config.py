@@ -18,7 +18,7 @@ from collector.config.template import BodyTemplate
 # A load test uses none of these.
 _UNUSED = (
     *("origins", "labels", "connect_to"),
-    *("learn_for", "accept_after", "batch_limit", "tap", "spans", "tenant_header"),
+    *("learn_for", "accept_after", "accepted_at", "group", "batch_limit", "tap", "spans", "tenant_header"),
 )
 _TEXTS = ("prompt", "system_prompt")
 _DIGEST = re.compile("sha256:[0-9a-f]{16}")

@@ -35,9 +35,9 @@ def profile_of(kind: str) -> Profile:
     return PROFILES.get(kind) or PROFILES[GENERIC_KIND]
 
 
-def identity(server: ServerInfo) -> Identity:
+def identity(server: ServerInfo, group: str | None = None) -> Identity:
     title = profile_of(server.kind).title
-    return Identity(server.kind, title, label_text(server.model), server.version, server.batch_limit)
+    return Identity(server.kind, title, label_text(server.model), server.version, server.batch_limit, group)
 
 
 def plausible_share(server: ServerInfo) -> float:

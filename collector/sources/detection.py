@@ -48,8 +48,9 @@ async def detect_and_report(context: SourceContext, emit: Sink) -> bool:
         return False
     if target.server == before:
         return True
-    identity = registry.identity(target.server)
-    if before is None or (registry.identity(before), before.has_metrics) != (identity, target.server.has_metrics):
+    identity = target.identity
+    was = before and (registry.identity(before, identity.group), before.has_metrics)
+    if was != (identity, target.server.has_metrics):
         log.info("%s: %s", target.name, identity.description)
         if target.metrics_address is None and target.settings.scraping:
             log.info("%s: no server metrics: %s", target.name, registry.profile_of(target.server.kind).metrics_advice)
