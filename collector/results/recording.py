@@ -17,15 +17,14 @@ from msgspec import UNSET, Struct, UnsetType, structs
 
 from collector.base import limits
 from collector.base.errors import ConfigError
-from collector.data.observation import ProbeFinished, Recorded, ScrapeFinished, ServerDetected, UsersCounted
+from collector.data.observation import ProbeFinished, Recorded, ScrapeFinished, ServerDetected, UsersCounted, UsersOpen
 from collector.data.record import Record
 from collector.data.snapshot import Histogram, Scrape, Snapshot
 from collector.data.status import Identity
 from collector.servers.registry import profile_of
 
-FORMAT = 2
+FORMAT = 3
 OWN_FILE_NAME = re.compile(r"recording-(\d{8})\.jsonl(\.gz)?")  # A sidecar gives its files such names.
-_FORMAT_WITHOUT_USERS = 1  # A file says this, so that an older version can read it if it has no `users` line.
 _TOLERATED_DISORDER = 1.0  # Threads that take times may report them this many seconds out of order.
 _LATEST_TIME = 1e11  # No clock in seconds has come this far, but Unix time in milliseconds has.
 
@@ -35,6 +34,7 @@ class _Server(Struct, omit_defaults=True):
     model: str | None = None
     version: str | None = None
     batch_limit: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    group: str | None = None
 
 
 class _Histogram(Histogram, frozen=True, omit_defaults=True):
@@ -54,17 +54,23 @@ class _Users(Struct):
     outcomes: dict[str, dict[str, Annotated[int, msgspec.Meta(ge=0, le=10**12)]]]
 
 
+class _Open(Struct):
+    longest_context_tokens: Annotated[int, msgspec.Meta(ge=0, le=10**12)]
+
+
 class _Line(Struct, omit_defaults=True):
-    """A line has a server, a snapshot, a record or users."""
+    """A line has a server, a snapshot, a record, users who have been served, or users' open requests."""
 
     at: float
     target: str
     format: int | None = None
     server: _Server | None = None
     snapshot: _Snapshot | UnsetType | None = UNSET
+    answered: bool | None = None  # A failed scrape has this from format 3 on.
     probe: str | None = None
     record: _Record | None = None
     users: _Users | None = None
+    open: _Open | None = None
 
 
 class _Versioned(Struct):
@@ -76,16 +82,18 @@ _decode_line = msgspec.json.Decoder(_Line).decode
 
 def encode_line(observation: Recorded, at: float, starts_file: bool) -> bytes:
     """Buckets are left out, and so is all text that a user or a server wrote in a request, a reply or an error."""
-    line = _Line(round(at, 6), observation.target, _FORMAT_WITHOUT_USERS if starts_file else None)
+    line = _Line(round(at, 6), observation.target, FORMAT if starts_file else None)
     if isinstance(observation, ServerDetected):
         identity = observation.identity
-        line.server = _Server(identity.server, identity.model, identity.version, identity.batch_limit)
+        line.server = _Server(identity.server, identity.model, identity.version, identity.batch_limit, identity.group)
     elif isinstance(observation, ScrapeFinished):
         snapshot = observation.scrape.snapshot
         line.snapshot = _without_buckets(snapshot) if snapshot else None
+        line.answered = None if snapshot else observation.scrape.answered
     elif isinstance(observation, UsersCounted):
-        line.format = FORMAT
         line.users = _Users(observation.source, observation.outcomes)
+    elif isinstance(observation, UsersOpen):
+        line.open = _Open(observation.longest_context_tokens)
     else:
         textless = structs.replace(observation.record, prompt=None, reply=None, error=None, trace_id=None)
         line.probe = observation.probe
@@ -119,12 +127,18 @@ def read_recording(paths: Iterable[Path], notes: list[str]) -> Iterator[Entry]:
     """
     kinds: dict[str, str] = {}
     latest: dict[str, float] = {}
+    scraped: set[str] = set()
     for path in paths:
         is_own = OWN_FILE_NAME.fullmatch(path.name) is not None
         has_told_of_step = False
         for number, line in _whole_lines(path, notes) if is_own else _parsed_lines(path, notes):
             if line.server:
                 kinds[line.target] = line.server.kind
+            if isinstance(line.snapshot, _Snapshot):
+                scraped.add(line.target)
+            elif line.snapshot is None and line.answered is None:
+                # A page that has never been read is more likely turned off than its server is down.
+                line.answered = line.target not in scraped
             previous = latest.get(line.target, line.at)
             has_stepped = line.at < previous - _TOLERATED_DISORDER
             entry = Entry(_observation(line, kinds.get(line.target, "")), path, number, has_stepped)
@@ -214,9 +228,9 @@ def _decode(text: str) -> _Line:
         _require_known_format(msgspec.json.decode(text, type=_Versioned).format)
         raise
     _require_known_format(line.format or FORMAT)
-    contents = [line.server is not None, line.snapshot is not UNSET, line.record is not None, line.users is not None]
-    if contents.count(True) != 1:
-        raise ValueError("a line must have exactly one of 'server', 'snapshot', 'record' and 'users'")
+    contents = [each is not None for each in (line.server, line.record, line.users, line.open)]
+    if sum(contents) + (line.snapshot is not UNSET) != 1:
+        raise ValueError("a line must have exactly one of 'server', 'snapshot', 'record', 'users' and 'open'")
     if abs(line.at) >= _LATEST_TIME:
         raise ValueError("'at' is too large to be a time in seconds")
     return line
@@ -230,14 +244,17 @@ def _require_known_format(number: int) -> None:
 def _observation(line: _Line, kind: str) -> Recorded:
     profile = profile_of(kind)
     if server := line.server:
-        identity = Identity(kind, profile.title, server.model, server.version, server.batch_limit)
+        identity = Identity(kind, profile.title, server.model, server.version, server.batch_limit, server.group)
         return ServerDetected(line.target, line.at, identity)
     if line.users:
         return UsersCounted(line.target, line.at, line.users.source, line.users.outcomes)
+    if line.open:
+        return UsersOpen(line.target, line.at, line.open.longest_context_tokens)
     if line.record:
         return ProbeFinished(line.target, line.at, line.probe or "default", Record(**structs.asdict(line.record)))
     if not isinstance(line.snapshot, _Snapshot):
-        return ScrapeFinished(line.target, Scrape(line.at, 0.0, None, "the scrape failed"))
+        error = "the scrape failed" if line.answered else "the server did not answer"
+        return ScrapeFinished(line.target, Scrape(line.at, 0.0, None, error, answered=bool(line.answered)))
     fields = structs.asdict(line.snapshot)
     if line.snapshot.prompts_counted_on_arrival is None:
         fields["prompts_counted_on_arrival"] = bool(profile.metrics and profile.metrics.prompts_counted_on_arrival)

@@ -8,11 +8,12 @@ import pytest
 from msgspec import structs
 
 from collector.base.errors import ConfigError
-from collector.data.observation import ProbeFinished, ScrapeFinished, ServerDetected
+from collector.data.observation import ProbeFinished, ScrapeFinished, ServerDetected, UsersOpen
 from collector.data.record import Record
 from collector.data.snapshot import Histogram, Scrape, Snapshot
 from collector.results.recording import encode_line, read_recording
 from collector.results.rolling import RollingRecording, recording_files
+from tests.support.programs import ROOT
 from tests.support.recordings import IDENTITY, lines, observations, recording
 
 FAILED_SCRAPE = {"at": 5, "target": "t", "snapshot": None}
@@ -53,7 +54,49 @@ def test_a_line_has_no_text_and_no_default():
     record = Record(started_at=1, mode="plain", outcome="invalid", duration_seconds=2, **texts)
     line = json.loads(encode_line(ProbeFinished("t", 3, "p", record), 3, starts_file=True))
     kept = {"started_at": 1, "mode": "plain", "outcome": "invalid", "duration_seconds": 2}
-    assert line == {"at": 3, "target": "t", "format": 1, "probe": "p", "record": kept}
+    assert line == {"at": 3, "target": "t", "format": 3, "probe": "p", "record": kept}
+
+
+def test_groups_answers_and_open_requests_are_kept(read_bytes):
+    written = [
+        ServerDetected("t", 0, structs.replace(IDENTITY, group="h100")),
+        ScrapeFinished("t", Scrape(1, 0, None, "the server did not answer")),
+        ScrapeFinished("t", Scrape(2, 0, Snapshot(prompts_counted_on_arrival=True))),
+        ScrapeFinished("t", Scrape(3, 0, None, "the scrape failed", answered=True)),
+        UsersOpen("t", 4, 0),
+        UsersOpen("t", 5, 9000),
+    ]
+    assert read_bytes(recording(written)) == (written, [])
+
+
+def test_an_older_failed_scrape_is_unanswered_only_once_its_page_has_been_read(tmp_path):
+    (tmp_path / "a").write_bytes(lines(FAILED_SCRAPE | {"format": 1}, FAILED_SCRAPE | {"snapshot": {}}))
+    (tmp_path / "b").write_bytes(lines(FAILED_SCRAPE | {"format": 2}, FAILED_SCRAPE | {"target": "other"}))
+    found, _ = read(tmp_path / "a", tmp_path / "b")
+    assert [each.scrape.answered for each in found if each.scrape.snapshot is None] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "state-format-1/recording-00000001.jsonl.gz",
+        "recording-format-2/users.jsonl",
+        "recording-format-3/outage.jsonl",
+    ],
+)
+def test_every_format_opens_whole(name):
+    path = ROOT / "tests/results" / name
+    found, notes = read(path)
+    data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    assert (len(found), notes) == (data.count(b"\n"), [])
+
+
+def test_the_stored_recording_of_format_3_keeps_its_meaning():
+    found, _ = read(ROOT / "tests/results/recording-format-3/outage.jsonl")
+    scrapes = [each.scrape for each in found if isinstance(each, ScrapeFinished)]
+    assert found[0].identity.group == "h100"
+    assert [each.longest_context_tokens for each in found if isinstance(each, UsersOpen)] == [1200, 1450, 0]
+    assert [each.answered for each in scrapes if each.snapshot is None] == [True] + [False] * 10
 
 
 def test_a_line_has_no_buckets():
@@ -85,11 +128,13 @@ def test_the_profile_says_when_prompts_are_counted_unless_the_line_does(read_byt
         (b"[1]\n", "Expected `object`"),
         (lines({"at": "noon", "target": "t", "snapshot": None}), r"\$\.at"),
         (lines({"at": 6, "target": "t"}), "exactly one of"),
+        (lines(FAILED_SCRAPE | {"open": {"longest_context_tokens": 0}}), "exactly one of"),
+        (lines({"at": 6, "target": "t", "open": {"longest_context_tokens": -1}}), "longest_context_tokens"),
         (lines({"at": 6, "target": "t", "record": {}}), "missing required field"),
         (lines(FAILED_SCRAPE | {"at": 2}), "goes back by 3.0 s"),
         (lines(FAILED_SCRAPE | {"at": 1.8e12}), "time in seconds"),
-        (lines(FAILED_SCRAPE | {"format": 3}), "upgrade tokenpulse"),
-        (lines({"format": 3, "at": [1, 2]}), "upgrade tokenpulse"),
+        (lines(FAILED_SCRAPE | {"format": 4}), "upgrade tokenpulse"),
+        (lines({"format": 4, "at": [1, 2]}), "upgrade tokenpulse"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
