@@ -9,6 +9,8 @@ from collector.base.errors import ConfigError
 from collector.config.resolve import resolve
 from collector.config.settings import SdFiles
 from collector.config.shard import Shard
+from collector.discovery.replica import Replica, replica_configs
+from collector.measure.observed_target import ObservedTarget
 
 
 def load(tmp_path, text, **flags):
@@ -74,3 +76,11 @@ def test_the_limit_refuses_at_its_size_and_its_advice_works(tmp_path):
 def test_the_hash_never_changes():
     """The SHA-256 of "abc" starts with ba7816bf8f01cfea."""
     assert [number for number in range(1, 8) if Shard(number, 7).owns("abc")] == [0xBA7816BF8F01CFEA % 7 + 1]
+
+
+def test_a_fleet_is_a_group_unless_it_names_one(tmp_path):
+    text = "targets: [{file_sd: a.json}, {file_sd: b.json, group: h100}, {url: 'h:1', group: h100}, 'h:2']"
+    *fleets, grouped, alone = load(tmp_path, text)
+    replicas = [replica_configs(fleet, [Replica(name="r", host="r")])[0] for fleet in fleets]
+    groups = [ObservedTarget(each.target).identity.group for each in (*replicas, grouped, alone)]
+    assert groups == ["a", "h100", "h100", None]
