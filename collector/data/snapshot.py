@@ -91,6 +91,7 @@ class Scrape(Struct, frozen=True):
     error: str | None = None
     page_is_missing: bool = False  # The page is turned off or elsewhere, as against too large, slow or broken.
     answered: bool = False  # This is true of a failed scrape that got a reply, which shows that the server is up.
+    was_sent: bool = True  # This is false if tokenpulse itself lacked the means, such as a descriptor.
 
 
 class ServerView(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """Find out what a server is, by asking it."""
 
+import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from functools import partial
@@ -10,7 +11,8 @@ from msgspec import structs
 from collector.base import limits
 from collector.base.errors import TokenpulseError
 from collector.config.settings import Target
-from collector.measure.scraper import read_page
+from collector.data.snapshot import Scrape
+from collector.measure.scraper import failed_scrape, read_page
 from collector.net.auth import uses_sigv4
 from collector.net.fetch import Fetch, Fetcher, parse_aside
 from collector.net.page import FetchError, Page
@@ -207,6 +209,21 @@ async def _find_metrics_page(fetcher: Fetcher, target: Target) -> _MetricsPage |
             if kind:
                 return _MetricsPage(kind, path)
     return None
+
+
+async def knock(fetcher: Fetcher, target: Target) -> Scrape | None:
+    """Find out only whether the server answers at all, as a scrape without a snapshot. A hosted API is not asked.
+
+    Any status will do. The list of models is cheap, and asking for it neither wakes a model nor keeps one loaded.
+    """
+    if _is_managed(target):
+        return None
+    start = time.perf_counter()
+    try:
+        await fetcher.fetch(_question(target, "/v1/models", None), lambda page: None)
+    except FetchError as error:
+        return failed_scrape(start, error)
+    return failed_scrape(start, FetchError("no metrics page is read"))
 
 
 async def wrong_model(upstream: Upstream, server: ServerInfo) -> str | None:

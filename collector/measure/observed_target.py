@@ -9,7 +9,7 @@ from collector.config.settings import Target
 from collector.data.snapshot import Scrape, ServerView
 from collector.data.status import Identity, TargetStatus
 from collector.measure import scraper
-from collector.measure.detection import Detection, assumed_server, detect
+from collector.measure.detection import Detection, assumed_server, detect, knock
 from collector.measure.history import History
 from collector.measure.probe_budget import BatchRoom
 from collector.net.fetch import Fetcher
@@ -30,6 +30,7 @@ class ObservedTarget:
         self.refusal: int | None = None
         self.open_user_requests = 0  # The tap keeps these two.
         self.failed_user_requests = 0
+        self.running_probes: set[str] = set()  # These probes are neither off, held back nor paused.
         self.history = History(settings.scrape_interval)
         self._room = BatchRoom()
         self._started_at = time.time()
@@ -92,6 +93,10 @@ class ObservedTarget:
         if scrape.snapshot:
             self._room.add(scrape.snapshot)
         return scrape
+
+    async def knock(self) -> Scrape | None:
+        """Ask the server's own address whether it answers, where no metrics page can show that."""
+        return await knock(self._fetcher, self.settings)
 
     @property
     def slots(self) -> float:

@@ -11,7 +11,7 @@ from collector.base.redact import excerpt
 from collector.config.address import Address
 from collector.data.snapshot import Scrape, Snapshot
 from collector.net.fetch import Fetch, Fetcher
-from collector.net.page import FetchError, Page
+from collector.net.page import FetchError, NoAnswer, NotSent, Page
 from collector.protocols.long_text import without_lines
 from collector.protocols.process_start import start_in_headers
 from collector.protocols.prometheus_text import MissingPage, PageError
@@ -42,6 +42,19 @@ async def read_page(fetcher: Fetcher, address: Address, timeout: float, parse: C
     return await fetcher.fetch(Fetch(address, path, _ACCEPT, timeout, limits.METRICS_PAGE_BYTES), parse_text)
 
 
+def failed_scrape(start: float, error: FetchError | PageError) -> Scrape:
+    end = time.perf_counter()
+    return Scrape(
+        at=end,
+        seconds=end - start,
+        snapshot=None,
+        error=excerpt(str(error)),
+        page_is_missing=isinstance(error, _NoSuchRoute | MissingPage),
+        answered=not isinstance(error, NoAnswer | NotSent),
+        was_sent=not isinstance(error, NotSent),
+    )
+
+
 async def scrape(
     fetcher: Fetcher, address: Address, server: ServerInfo, timeout: float = _TIMEOUT, buckets: bool = True
 ) -> Scrape:
@@ -57,8 +70,7 @@ async def scrape(
     try:
         snapshot, page = await read_page(fetcher, address, timeout, parse)
     except (FetchError, PageError) as error:
-        end = time.perf_counter()
-        return Scrape(end, end - start, None, excerpt(str(error)), isinstance(error, _NoSuchRoute | MissingPage))
+        return failed_scrape(start, error)
     if started := start_in_headers(page.headers):
         snapshot = structs.replace(snapshot, process_started=started)
     return Scrape(page.arrived_at, page.arrived_at - start, snapshot, None)

@@ -27,6 +27,13 @@ def is_out_of_descriptors(error: BaseException) -> bool:
     return isinstance(cause, OSError) and cause.errno in _OUT_OF_DESCRIPTORS
 
 
+def is_own_shortage(error: BaseException) -> bool:
+    """Tell whether this process lacked a descriptor, a thread or memory."""
+    cause = root_cause(error)
+    is_out_of_memory = isinstance(cause, MemoryError) or (isinstance(cause, OSError) and cause.errno == errno.ENOMEM)
+    return is_out_of_memory or isinstance(cause, NoThread) or is_out_of_descriptors(cause)
+
+
 def explain(error: BaseException, where: str, has_answered: bool = False) -> str:
     """Describe a failure to reach `where` in one line, with a likely fix. An address that has answered is right."""
     if isinstance(error, ReplyError):

@@ -16,8 +16,8 @@ from collector.base.threads import NoThread, Threads
 from collector.config.address import Address
 from collector.net.auth import USER_AGENT
 from collector.net.connections import open_transport
-from collector.net.errors import explain
-from collector.net.page import FetchError, Page
+from collector.net.errors import explain, is_own_shortage
+from collector.net.page import FetchError, NoAnswer, NotSent, Page
 from collector.net.transport import StaleConnection, Transport
 from collector.net.upstream import Upstream
 from collector.protocols.request import HttpRequest, is_valid_url, make_request
@@ -128,6 +128,9 @@ class Fetcher:
                     await transport.exchange(request, page, new_connection=True)
         except Exception as error:  # No fault in an HTTP library may take the monitor down.
             if page.failure is None:
-                raise (too_late(fetch) if timeout.expired() else failure(self._upstream, fetch, error)) from None
+                problem = too_late(fetch) if timeout.expired() else failure(self._upstream, fetch, error)
+                if page.status is None:
+                    problem = (NotSent if is_own_shortage(error) else NoAnswer)(str(problem))
+                raise problem from None
         if page.failure:
             raise FetchError(str(page.failure))

@@ -14,6 +14,14 @@ class FetchError(TokenpulseError):
     pass
 
 
+class NoAnswer(FetchError):
+    """No HTTP reply came, not even its head."""
+
+
+class NotSent(FetchError):
+    """tokenpulse itself lacked the means to ask, which says nothing about the server."""
+
+
 class _Room:
     """Counts the bytes of all pages that are arriving or wait to be parsed. If they do not fit, the largest goes."""
 

@@ -46,6 +46,14 @@ class ProbeSource:
         return f"probe {self.probe.name}"
 
     async def run(self, emit: Sink) -> None:
+        running = self.context.target.running_probes
+        running.add(self.probe.name)
+        try:
+            await self._send_rounds(emit)
+        finally:
+            running.discard(self.probe.name)
+
+    async def _send_rounds(self, emit: Sink) -> None:
         context, interval = self.context, self.probe.interval
         await asyncio.sleep(context.stagger * min(interval, _LONGEST_STAGGER))
         await context.first_detection_done.wait()
@@ -164,8 +172,10 @@ class ProbeSource:
             context.server_may_have_changed.set()  # Whether it may be scraped can depend on its sleep.
         self.prober.pause(reason)
         if reason:
+            context.target.running_probes.discard(self.probe.name)
             context.faults.report(self.name, "paused", reason)
         else:
+            context.target.running_probes.add(self.probe.name)
             context.faults.clear(self.name)
         return reason is not None
 

@@ -1,4 +1,4 @@
-"""The source that scrapes a server's metrics page."""
+"""The source that scrapes a server's metrics page, or else finds out whether the server answers at all."""
 
 import asyncio
 import random
@@ -16,6 +16,10 @@ from collector.sources.source import SourceContext
 _JITTER = 0.1  # This keeps scrapes from always meeting a probe at the same point, or always missing it.
 
 
+def _is_silence(scrape: Scrape) -> bool:
+    return scrape.snapshot is None and scrape.was_sent and not scrape.answered
+
+
 @dataclass(frozen=True)
 class ServerMetricsSource:
     context: SourceContext
@@ -27,22 +31,51 @@ class ServerMetricsSource:
         previous = None
         while True:
             start = perf_counter()
-            if scrape := await target.scrape():
+            if not target.expects_metrics:
+                await self._knock(emit)
+            elif scrape := await target.scrape():
                 if scrape.snapshot is None or (previous and scrape.snapshot.fell_since(previous)):
                     self.context.server_may_have_changed.set()
                 previous = scrape.snapshot or previous
-                emit(ScrapeFinished(target.name, self._vetted(scrape)))
+                self._report(emit, await self._second_opinion(scrape) if _is_silence(scrape) else self._vetted(scrape))
                 self._log(scrape)
             interval = target.settings.scrape_interval * random.uniform(1 - _JITTER, 1 + _JITTER)
             await asyncio.sleep(max(start + interval - perf_counter(), 0))
 
+    async def _knock(self, emit: Sink) -> None:
+        """A server without a metrics page could be down unseen, unless it is probed."""
+        target = self.context.target
+        if not target.running_probes and (scrape := await target.knock()):
+            if not scrape.answered:
+                self.context.server_may_have_changed.set()
+            self._report(emit, scrape)
+
+    async def _second_opinion(self, silence: Scrape) -> Scrape:
+        """A page on another port or host can be out of reach while the server is well."""
+        target = self.context.target
+        page = target.metrics_address
+        if page is None or target.upstream.is_at(page):
+            return silence
+        knock = await target.knock()
+        if knock is None:
+            return structs.replace(silence, answered=True)
+        return structs.replace(silence, at=knock.at, answered=knock.answered, was_sent=knock.was_sent)
+
+    def _report(self, emit: Sink, scrape: Scrape) -> None:
+        """A scrape that we could not send is evidence neither for the server nor against it."""
+        if scrape.was_sent:
+            emit(ScrapeFinished(self.context.target.name, scrape))
+
     def _vetted(self, scrape: Scrape) -> Scrape:
         """Sinks get only those of the server's metrics that can be trusted, as the metrics page does."""
         target = self.context.target
-        if scrape.snapshot and target.history.several_processes:
-            return structs.replace(scrape, snapshot=None, error=DOUBTS["several"])
+        if scrape.snapshot is None:
+            return scrape
+        if target.history.several_processes:
+            return structs.replace(scrape, snapshot=None, error=DOUBTS["several"], answered=True)
         view = target.view()
-        return structs.replace(scrape, snapshot=view.snapshot if view else None)
+        snapshot = view.snapshot if view else None
+        return structs.replace(scrape, snapshot=snapshot, answered=snapshot is None)
 
     def _log(self, scrape: Scrape) -> None:
         target, faults = self.context.target, self.context.faults
