@@ -53,17 +53,6 @@ class Comparison(Struct, frozen=True, gc=False):
     vote: float
 
     @property
-    def highest_ratio(self, now: float) -> float | None:
-        """Return the recent ratio, or the latest if that is higher, so that a change shows at once."""
-        ratios = [comparison.ratio for comparison in self.recent(now)]
-        return max(ratios[0], median(ratios)) if ratios else None
-
-    def ratio_before(self) -> float:
-        """Return the ratio in the three minutes before the evidence began, which tells a sudden loss from a creep."""
-        since = self.evidence.since
-        before = [each for each in self.comparisons if since - 3 * self._pace.minute <= each.sample.at < since]
-        return max(median([each.ratio for each in before] or [1.0]), 1.0)
-
     def ratio(self) -> float:
         """This is the time that was taken over the usual one."""
         return self.sample.seconds / self.expected.seconds
