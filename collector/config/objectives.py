@@ -8,13 +8,6 @@ from typing import NamedTuple
 from collector.base.errors import suggest
 from collector.config import values
 
-_ALIASES = {
-    "duration": "latency",
-    "request_duration": "latency",
-    "e2e": "latency",
-    "itl": "gap",
-    "error_rate": "errors",
-}
 _TIME_METRICS = ("latency", "ttft", "tpot", "gap", "queue", "inference", "outside")
 _WHOLE_STEP_METRICS = ("errors", "throughput")
 _METRICS = (*_TIME_METRICS, "tps", *_WHOLE_STEP_METRICS)
@@ -82,7 +75,7 @@ def _parse(text: str) -> Objective:
     match = _RULE.fullmatch(text.lower())
     if not match:
         raise ValueError("write it in quotes, like 'ttft.p99<500ms', 'tps.p10>20' or 'errors<1%'")
-    metric = _ALIASES.get(match["metric"], match["metric"])
+    metric = match["metric"]
     statistic = match["statistic"]
     if metric not in _METRICS:
         raise ValueError(f"unknown metric '{metric}'; {suggest(metric, _METRICS)}")

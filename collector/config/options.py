@@ -13,7 +13,7 @@ from collector.config.shard import parse_shard
 
 DATASET_FORMATS = (
     *("auto", "text", "jsonl", "json", "csv", "tsv"),
-    *("messages", "sharegpt", "bodies", "trace", "mooncake", "llama-recipes"),
+    *("messages", "sharegpt", "bodies", "trace", "llama-recipes"),
 )
 
 

@@ -18,6 +18,7 @@ from collector.results.summary import Summary
 
 SUMMARY = "summary.json"
 _NOT_FIGURES = ("conclusion", "notes", "reason", "client_limited_by", "example", "config")
+_DROPPED = ("passed",)  # Earlier releases wrote this beside `verdict`, which says the same.
 _MOST_NAMED = 12
 
 
@@ -39,7 +40,7 @@ def _changes(name: str, old: Any, new: Any) -> Iterator[_Change]:
     """A field that only the new summary has is no change."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old:
-            if key not in _NOT_FIGURES:
+            if key not in _NOT_FIGURES + _DROPPED:
                 yield from _changes(f"{name}.{key}".lstrip("."), old[key], new.get(key))
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):

@@ -1,5 +1,6 @@
 """Open a stored run and work out all its metrics."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,12 @@ from collector.results.timeline import Timeline
 from collector.results.verdicts.conclusion import conclude
 
 _LONGEST_RUN_SECONDS = 366 * 86400
+# Earlier releases took these names for metrics too, and stored the rules as they were written.
+_FORMER_METRICS = {
+    **dict.fromkeys(("duration", "request_duration", "e2e"), "latency"),
+    "itl": "gap",
+    "error_rate": "errors",
+}
 
 
 class StoredRun(NamedTuple):
@@ -43,9 +50,14 @@ def _is_plausible(record: Record, step_count: int) -> bool:
     )
 
 
+def _stored_objective(rule: str) -> Objective:
+    renamed = re.sub(r"^\w+", lambda name: _FORMER_METRICS.get(name[0].lower(), name[0]), rule)
+    return parse_objective(renamed)._replace(text=rule)
+
+
 def _objectives(folder: Path, manifest: Manifest) -> list[Objective]:
     try:
-        return [parse_objective(rule) for rule in manifest.config.get("slo", ())]
+        return [_stored_objective(rule) for rule in manifest.config.get("slo", ())]
     except ValueError as error:
         raise ConfigError(f"{folder / MANIFEST}: is damaged: {error}") from None
 
@@ -93,7 +105,6 @@ def open_run(folder: Path) -> StoredRun:
         format=manifest.format,
         partial=partial,
         stopped_by=manifest.stopped_by,
-        passed=verdict == "passed",
         verdict=verdict,
         conclusion=conclusion.text,
         capacity=conclusion.capacity,

@@ -98,7 +98,6 @@ class StepSummary(Struct, frozen=True, kw_only=True):
     below_threshold: int | None
     slos: list[ObjectiveResult]
     goodput_per_second: float | None
-    passed: bool = False
     turns: list[TurnSummary]
     reconnects: int
     client_lag_seconds: float | None
@@ -135,7 +134,6 @@ class Summary(Struct, frozen=True, kw_only=True):
     format: int
     partial: bool
     stopped_by: str | None
-    passed: bool
     verdict: RunVerdict
     conclusion: str
     capacity: float | None  # This is the result of a search.

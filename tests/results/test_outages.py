@@ -58,7 +58,7 @@ def test_time_spent_hung_is_in_the_rates(log, hung):
 def test_a_server_that_hangs_for_good_passes_no_objective(clients):
     records = healthy(clients, 4) + [request(4, 8, "timeout")] * clients
     [step], conclusion, _ = judge(({"concurrency": clients, "duration": 6}, records), slo=["errors<10%"])
-    assert (conclusion.verdict, step.doubt, step.passed) == ("failed", "outage", False)
+    assert (conclusion.verdict, step.doubt, step.verdict) == ("failed", "outage", "inconclusive")
     assert "nothing succeeded for 8 s" in conclusion.text
 
 

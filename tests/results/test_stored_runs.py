@@ -12,6 +12,7 @@ import pytest
 from pytest import approx
 
 from collector.data.record import Record
+from collector.results.earlier_reports import note_on_changes
 from collector.results.store import read_manifest
 from collector.results.stored_run import open_run
 from collector.results.timeline import Timeline
@@ -135,11 +136,26 @@ def test_a_run_of_format_1_opens_whole(tmp_path):
     stored = run.summary
     for step in stored["steps"]:  # Half of its requests have no TTFT, and were wrongly counted as goodput.
         step["goodput_per_second"] /= 2
+        del step["passed"]
+    del stored["passed"]
     (run.folder / "summary.json").unlink()
     assert tokenpulse("report", run.folder).returncode == 0
     assert_contains(run.summary, stored)
     compared = json.loads(tokenpulse("compare", run.folder, run.folder, "--json").stdout)
     assert [step["verdict"] for step in compared["steps"]] == ["pass", "inconclusive"], "the second has two rounds"
+
+
+def test_a_field_that_is_no_longer_written_is_no_changed_figure(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/results/format-1", tmp_path / "run")
+    assert "passed" not in note_on_changes(folder, open_run(folder).summary)
+
+
+def test_a_run_whose_objectives_have_former_names_opens(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/results/format-1", tmp_path / "run")
+    manifest = folder / "run.json"
+    manifest.write_text(manifest.read_text().replace("ttft.p50<", "E2E.p50<").replace("errors<", "error_rate<"))
+    results = open_run(folder).summary.steps[0].slos
+    assert [(result.rule, result.met) for result in results] == [("E2E.p50<2s", True), ("error_rate<1%", True)]
 
 
 def test_a_corrected_figure_is_named_and_the_old_summary_is_kept(tmp_path):

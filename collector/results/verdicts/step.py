@@ -33,7 +33,7 @@ def judged(step: StepSummary, log: StepLog, tally: Tally, config: Mapping[str, A
         return step
     # The figures are those of a server that was still answering, so they can miss an objective but meet none.
     slos = [structs.replace(result, met=False, judged=False) if result.met else result for result in step.slos]
-    step = structs.replace(step, slos=slos, passed=False, needs_more_load=False)
+    step = structs.replace(step, slos=slos, needs_more_load=False)
     if step.verdict == "missed" or step.doubt in ("partial", "changed", "unreachable"):
         return step
     reason = f"{outage_in_words(step, count)}, so the server may have died or hung; check it"
@@ -71,7 +71,7 @@ def failures_in_words(step: StepSummary) -> str:
 
 
 def _met(step: StepSummary) -> StepSummary:
-    return structs.replace(step, passed=True, verdict="met")
+    return structs.replace(step, verdict="met")
 
 
 def _missed(step: StepSummary, reason: str) -> StepSummary:

@@ -22,7 +22,7 @@ _SYNTAX_OF = {"text": "text", "csv": "table", "tsv": "table", "json": "json", "j
 def syntax_of(path: Path, spec: WorkloadSpec, report: Report) -> str:
     """Return "text", "table" or "json". The format that the user named decides, then the suffix, then the first row."""
     stated, suffix = spec.dataset_format, suffix_of(path).lstrip(".")
-    if stated not in ("auto", "trace", "mooncake"):
+    if stated not in ("auto", "trace"):
         return _SYNTAX_OF.get(stated, "json")
     if suffix in _SYNTAX_OF and suffix != "text":
         return _SYNTAX_OF[suffix]
@@ -46,7 +46,7 @@ def format_of(rows: Iterable[Row], syntax: str, spec: WorkloadSpec, report: Repo
     """Return the format as `--dataset-format` spells it. The fields of the first rows tell the JSON formats apart."""
     stated, field = spec.dataset_format, spec.dataset_field
     if stated not in ("auto", "csv", "tsv", "json", "jsonl"):
-        return "trace" if stated == "mooncake" else stated
+        return stated
     if syntax == "text":
         return "text"
     settings: set[str] = set()
