@@ -11,7 +11,7 @@ from collector.config.options import ALL
 
 def _as_in_run(key: str) -> Callable[[Any], Any]:
     option = ALL[key]
-    kind = Parsed("duration", option.parse)
+    kind = Parsed(option.metavar.lower(), option.parse)
     return click.option(
         option.flag, type=kind, default=option.default, envvar=option.variable, help=option.help_with_default
     )
@@ -21,8 +21,11 @@ def _as_in_run(key: str) -> Callable[[Any], Any]:
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @_as_in_run("learn_for")
 @_as_in_run("accept_after")
+@_as_in_run("accepted_at")
 @click.option("--json", "as_json", is_flag=True, help="Print the incidents as JSON instead.")
-def backtest(files: tuple[str, ...], learn_for: float, accept_after: float, as_json: bool) -> None:
+def backtest(
+    files: tuple[str, ...], learn_for: float, accept_after: float, accepted_at: float | None, as_json: bool
+) -> None:
     """Show what would have paged in recordings, and why.
 
     FILE is a recording, or the --state-dir of a sidecar. The sidecar's own detector reads each from a fresh start.
@@ -36,7 +39,7 @@ def backtest(files: tuple[str, ...], learn_for: float, accept_after: float, as_j
 
     incidents: list[Incident] = []
     for file in files:
-        result = run_backtest(file, Pace(learn_for, accept_after))
+        result = run_backtest(file, Pace(learn_for, accept_after, accepted_at))
         notes = list(result.notes)
         if as_json:
             for target in result.targets:

@@ -34,7 +34,7 @@ class TargetHealth:
 
     def __init__(self, target: Target, peers: Peers | None = None) -> None:
         self._name = target.name
-        self.pace = Pace(target.learn_for, target.accept_after)
+        self.pace = Pace(target.learn_for, target.accept_after, target.accepted_at)
         self._peers = peers
         self.detector = Detector(self.pace, peers=peers)
         self._concerns: list[Concern] = []

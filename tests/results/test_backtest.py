@@ -59,6 +59,24 @@ def test_a_slowdown_warns_until_it_is_deep_enough_to_page(saved):
     assert incident.start < 1500 < incident.paged_at
 
 
+def test_an_accepted_speed_ends_its_incident(saved):
+    file = saved(observations((15, 1), (25, 0.5), start=1_700_000_000))
+    [incident] = incidents(file, "--accepted-at", "2023-11-14T22:40:00Z")
+    assert incident["end"] == approx(1_700_001_600, abs=15)
+
+
+@pytest.mark.parametrize(
+    ("differences", "expected"), [({}, ["ReplicaSlow"]), ({"group": "other"}, []), ({"model": "other"}, [])]
+)
+def test_a_replica_is_compared_with_those_of_its_group_and_model(saved, differences, expected):
+    alike = structs.replace(IDENTITY, group="g")
+    peers = [observations((12, 1), target=name, identity=alike) for name in "abcd"]
+    slow = observations((12, 0.25), identity=structs.replace(alike, **differences))
+    *others, last = run_backtest(saved(*peers, slow), PACE).targets
+    assert [incident.alert for incident in last.incidents] == expected
+    assert not any(target.incidents for target in others)
+
+
 def test_an_incident_stays_a_page_when_it_has_eased(saved):
     [incident] = run_backtest(saved(observations((15, 1), (5, 0.5), (10, 0.87))), PACE).targets[0].incidents
     assert (incident.alert, incident.severity) == ("TokenThroughputDrop", "page")

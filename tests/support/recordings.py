@@ -21,12 +21,13 @@ from tests.support.programs import ROOT
 PACE = Pace(300, 86400)
 IDENTITY = Identity("tgi", "TGI", "m", "3.3.6")
 STORED = ROOT / "tests/results/state-format-1"
+STORED_NOW = ROOT / f"tests/results/state-format-{learned.FORMAT}"
 STORED_START = 1_790_000_000
 
 
-def observations(*stretches, target="t", start=0):
+def observations(*stretches, target="t", start=0, identity=IDENTITY):
     """Each stretch is a number of minutes, and the share of the usual 50 tokens/s that streams get in it."""
-    yield ServerDetected(target, start, IDENTITY)
+    yield ServerDetected(target, start, identity)
     speeds = [50 * share for minutes, share in stretches for _ in range(6 * minutes)]
     decode_seconds = 0
     for index, speed in enumerate(speeds):
@@ -76,11 +77,11 @@ def taught(stream):
 
 
 if __name__ == "__main__":
-    shutil.rmtree(STORED, ignore_errors=True)
-    STORED.mkdir()
+    shutil.rmtree(STORED_NOW, ignore_errors=True)
+    STORED_NOW.mkdir()
     history = list(observations((15, 1), (5, 0.5), start=STORED_START))
-    rolling = RollingRecording(STORED)
+    rolling = RollingRecording(STORED_NOW)
     for each in history:
         rolling.append(each, IDENTITY)
     rolling.close()
-    learned.write_state(learned.learned_path(STORED, "t"), learned.encode_state("t", taught(history).state()))
+    learned.write_state(learned.learned_path(STORED_NOW, "t"), learned.encode_state("t", taught(history).state()))
