@@ -15,11 +15,12 @@ from collector.base.logs import FaultLog, log
 from collector.base.redact import excerpt
 from collector.config.address import Address
 from collector.config.settings import TargetConfig
-from collector.data.observation import Sink, UserRequestEnded, UserRequestOpened
+from collector.data.observation import Sink, UserRequestEnded, UserRequestOpened, UsersOpen
 from collector.data.prompt import Prompt
 from collector.data.request import Request
 from collector.data.status import TapStatus
 from collector.measure.observed_target import ObservedTarget
+from collector.measure.open_contexts import OpenContexts, seconds_between_samples
 from collector.measure.patience import Patience
 from collector.measure.probe_budget import OUTAGE_OUTCOMES
 from collector.measure.recorder import Recorder
@@ -30,7 +31,7 @@ from collector.measure.tokenizing import NotTokenized, tokenize_aside
 from collector.servers.registry import profile_of
 from collector.servers.user_routes import UserRoutes
 from collector.sources.child import ChildProcess
-from collector.sources.relay.messages import Ending, Opened, Progress, RelaySettings, Report, TurnedAway
+from collector.sources.relay.messages import Ending, Generating, Opened, Progress, RelaySettings, Report, TurnedAway
 from collector.workload.tokenizer import Tokenizer, load_tokenizer
 
 _MOST_TO_TOKENIZE = 256  # With more replies than this waiting for the tokenizer, the next gets no count.
@@ -65,6 +66,7 @@ class Tap:
         self._unmeasured = 0
         self._turned_away = 0
         self._patience = Patience()
+        self._contexts = OpenContexts()
         self._checks_host_at: Address | None = None  # This outlasts a reload, after which the kind is found anew.
         self._is_exposed = not _is_loopback(listener.getsockname()[0])
 
@@ -84,6 +86,7 @@ class Tap:
             measured_paths=self._routes.measured_paths,
             tenant_header=settings.tenant_header and settings.tenant_header.lower(),
             adds_traceparent=settings.spans is not None,
+            sample_seconds=seconds_between_samples(settings.learn_for),
         )
         self._address = address
         self._tell_relay()
@@ -129,6 +132,9 @@ class Tap:
                 self._emit(UserRequestOpened(self._target.name, report.trace_id, report.parent_id))
             elif isinstance(report, Progress):
                 self._add_progress(report)
+            elif isinstance(report, Generating):
+                if (longest := self._contexts.add_sample(report.sizes)) is not None:
+                    self._emit(UsersOpen(self._target.name, perf_counter(), longest))
             elif isinstance(report, TurnedAway):
                 self._turned_away += 1
                 self._faults.report("tap", "turned_away", f"users get a 503: {report.cause}")
@@ -209,4 +215,5 @@ class Tap:
         ended = Request("tap", tapped_record(recorder, facts, counts), route=request.route, tenant=tenant)
         self._target.failed_user_requests += ended.record.outcome in OUTAGE_OUTCOMES
         self._patience.learn(request.route, ended.record)
+        self._contexts.learn(ended.record)
         self._emit(UserRequestEnded(name, ended, opened.parent_id, recorder.decoder.several_choices, opened.is_sampled))

@@ -53,6 +53,11 @@ class Relay:
             return
         self._shared = Shared(settings, server, self._reporter, self._connections)
         self._acceptor = Acceptor(self._listener, self._shared)
+        self._keep_sampling(self._shared)
+
+    def _keep_sampling(self, shared: Shared) -> None:
+        asyncio.get_running_loop().call_later(shared.settings.sample_seconds, self._keep_sampling, shared)
+        self._reporter.sample()
 
     async def _drain(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):

@@ -30,6 +30,7 @@ class RelaySettings(Struct, frozen=True, kw_only=True, tag=True):
     measured_paths: str  # A POST is measured if this regular expression matches its whole path.
     tenant_header: str | None  # This is in lower case.
     adds_traceparent: bool
+    sample_seconds: float = 1.0  # This is the time between two messages of the kind `Generating`.
     host_header: str | None = None  # This replaces the user's.
 
 
@@ -75,5 +76,11 @@ class TurnedAway(Struct, array_like=True, tag=True):
     cause: str
 
 
+class Generating(Struct, array_like=True, tag=True):
+    """For each request that the server is at work on, this has the bytes of its text and the pieces of its reply."""
+
+    sizes: list[tuple[int, int]]
+
+
 Order = RelaySettings | Stop
-Report = Opened | Progress | Unmeasured | TurnedAway
+Report = Opened | Progress | Unmeasured | TurnedAway | Generating

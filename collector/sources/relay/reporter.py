@@ -6,7 +6,7 @@ import time
 
 from collector.base import limits
 from collector.sources.channel import Channel
-from collector.sources.relay.messages import Ending, Opened, Progress, Report, Unmeasured
+from collector.sources.relay.messages import Ending, Generating, Opened, Progress, Report, Unmeasured
 from collector.sources.relay.requests import RequestHead
 
 _FLUSH_SECONDS = 0.02  # Messages gather for this long, so that the sidecar does not wake beside each first token.
@@ -19,6 +19,7 @@ class Reporter:
         self._channel = channel
         self._numbers = itertools.count()
         self._messages: list[Report] = []
+        self.open: set[FollowedRequest] = set()
 
     @property
     def is_behind(self) -> bool:
@@ -34,7 +35,13 @@ class Reporter:
         self.send(
             Opened(number, head.start, started_at, head.path, tenant, head.trace_id, head.parent_id, head.is_sampled)
         )
-        return FollowedRequest(self, number, head)
+        followed = FollowedRequest(self, number, head)
+        self.open.add(followed)
+        return followed
+
+    def sample(self) -> None:
+        if not self.is_behind:
+            self.send(Generating([size for followed in self.open if (size := followed.size())]))
 
     def count_unmeasured(self) -> None:
         """These gather in one message, which hardly adds to a backlog."""
@@ -63,6 +70,13 @@ class FollowedRequest:
         self._progress = Progress(number)
         self._size = 0
         self._has_lost_pieces = False
+        self._earlier_pieces = 0
+
+    def size(self) -> tuple[int, int] | None:
+        """A stream is taken to be queued until its first piece. Any other request gives no such sign."""
+        head, pieces = self._head, self._earlier_pieces + len(self._progress.times)
+        is_waiting = head.waits_since is None or head.asks_for_stream or head.path.endswith("stream")
+        return None if is_waiting and not pieces else (int(head.text_bytes), pieces)
 
     def add_head(self, status: int, headers: dict[str, str]) -> None:
         self._progress.status = status
@@ -77,6 +91,7 @@ class FollowedRequest:
             self._send_progress()
 
     def end(self, ending: Ending, now: float, cause: str | None = None) -> None:
+        self._reporter.open.discard(self)
         progress = self._progress
         progress.ending = "unreadable" if self._has_lost_pieces and ending == "complete" else ending
         progress.ended_at = now
@@ -87,6 +102,7 @@ class FollowedRequest:
 
     def _send_progress(self) -> None:
         progress = self._progress
+        self._earlier_pieces += len(progress.times)
         is_large = self._size >= _BYTES_IN_A_MESSAGE
         self._progress, self._size = Progress(progress.number), 0
         progress.asks_for_stream = self._head.asks_for_stream

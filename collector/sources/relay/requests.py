@@ -12,6 +12,7 @@ from collector.base import limits
 from collector.base.redact import CREDENTIAL_NAME
 from collector.data.request import PROBE_TRACE_PREFIX
 from collector.sources.relay.messages import RelaySettings
+from collector.sources.relay.prompt_size import text_bytes
 
 _TRACEPARENT = re.compile(rb"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(-.*)?")
 _ASKS_FOR_STREAM = re.compile(rb'"stream"\s*:\s*true')
@@ -31,6 +32,7 @@ class RequestHead:
     keeps_alive: bool = False
     is_measured: bool = False
     asks_for_stream: bool = False
+    text_bytes: float = 0.0
     trace_id: str | None = None
     parent_id: str | None = None
     is_sampled: bool = True
@@ -189,8 +191,9 @@ class RequestScanner:
         """The request's own word on streaming counts only where no reply shows it, so a search for it is enough."""
         self._unframed_bytes = 0
         head = self._head
-        if head.is_measured and not head.asks_for_stream:
-            head.asks_for_stream = _ASKS_FOR_STREAM.search(piece) is not None
+        if head.is_measured:
+            head.asks_for_stream = head.asks_for_stream or _ASKS_FOR_STREAM.search(piece) is not None
+            head.text_bytes += text_bytes(piece)
 
     def on_message_complete(self) -> None:
         if not self._parser.should_upgrade():  # After such an offer, the body is still to come.
