@@ -41,7 +41,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
 
     Gauges: requests_waiting, requests_running, kv_cache_usage_ratio, and batch_tokens (the context of the batch).
     Counters: output_tokens, finished_output_tokens, input_tokens, cache_lookup_tokens, cache_hit_tokens,
-    steps (of the engine), prefill_tokens and prefill_seconds (without cached tokens), and finished_decode_seconds.
+    steps (of the engine), prefill_tokens and prefill_seconds (without cached or transferred tokens),
+    finished_decode_seconds, and speculative_steps (one for each request in each step that verifies a draft).
     Histograms of requests: validation, queue, inference, request_duration, and the timings of tokens.
     Histograms of the engine's steps: decode_step and prefill_step.
     """

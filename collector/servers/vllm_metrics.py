@@ -21,6 +21,7 @@ _COUNTERS = {
     "output_tokens": ("generation_tokens",),
     "finished_output_tokens": ("request_generation_tokens_sum",),
     "input_tokens": ("prompt_tokens",),
+    "speculative_steps": ("spec_decode_num_drafts",),
 }
 _CACHE_COUNTERS = {
     "cache_lookup_tokens": ("prefix_cache_queries", "gpu_prefix_cache_queries"),
@@ -81,6 +82,8 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
     gauges["kv_cache_usage_ratio"] = page.mean(*_KV_CACHE)
     cache = _cache_tokens(page)
     counters = {ours: page.total(*theirs) for ours, theirs in _COUNTERS.items()} | cache
+    # `prompt_tokens` also holds what came from a cache, or from another worker through a connector.
+    counters["prefill_tokens"] = page.total("prompt_tokens_by_source", source="local_compute")
     # The old V0 engine also counts an iteration now and then while it is idle. Only V1 counts cache lookups.
     if "cache_lookup_tokens" in cache:
         counters["steps"] = page.total("iteration_tokens_total_count")
@@ -104,7 +107,7 @@ METRICS = MetricsMapping(
         *(name for table in (_HISTOGRAMS, _COUNTERS, _CACHE_COUNTERS) for names in table.values() for name in names),
         *(*_REQUEST_GAUGES.values(), *_KV_CACHE, *_ROUTER_FAMILIES),
         *("request_success", "request_failure", "request_finish", "admission_rejections"),
-        *("iteration_tokens_total_count", "cache_config_info", "engine_sleep_state"),
+        *("iteration_tokens_total_count", "prompt_tokens_by_source", "cache_config_info", "engine_sleep_state"),
     ),
     snapshot=snapshot,
     times_requests=True,

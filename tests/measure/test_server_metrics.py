@@ -8,6 +8,7 @@ from pytest import approx
 from collector.base import limits
 from collector.data.lineup import ServerTiming, split, timing_between
 from collector.data.snapshot import Booking, Histogram, Scrape, Snapshot
+from collector.health.seen.load import LoadTracker
 from collector.measure.history import History, token_rates
 from collector.protocols.prometheus_text import PageError
 from collector.servers.kinds.triton import ModelDetails
@@ -117,6 +118,41 @@ def test_sglang_live_tokens_are_the_decoded_ones():
     )
     snapshot = read("sglang", page + "sglang:generation_tokens_total 50\n")
     assert (snapshot.counters["output_tokens"], snapshot.live) == (70, True)
+    assert snapshot.counters["prefill_tokens"] == 900
+
+
+_VLLM_PROMPTS = "vllm:prompt_tokens_total {0}\nvllm:request_success_total {1}\n"
+_VLLM_SOURCES = (
+    'vllm:prompt_tokens_by_source_total{{source="local_compute"}} {1}\n'
+    'vllm:prompt_tokens_by_source_total{{source="external_kv_transfer"}} {2}\n'
+)
+_SGLANG_PROMPTS = "sglang:prompt_tokens_total {0}\nsglang:num_requests_total {1}\n"
+
+
+@pytest.mark.parametrize(
+    ("kind", "page", "computed"),
+    [
+        ("vllm", _VLLM_PROMPTS + _VLLM_SOURCES, 10),
+        ("vllm", _VLLM_PROMPTS, 60_000),
+        ("sglang", _SGLANG_PROMPTS + 'sglang:realtime_tokens_total{{mode="decode"}} {1}\n', 0),
+        ("sglang", _SGLANG_PROMPTS, 60_000),
+    ],
+    ids=["vLLM decodes", "older vLLM", "SGLang decodes", "older SGLang"],
+)
+def test_transferred_prompts_keep_their_size_and_are_no_work(kind, page, computed):
+    tracker = LoadTracker()
+    for requests in (10, 20):
+        snapshot = read(kind, page.format(6000 * requests, requests, 5999 * requests))
+        interval = tracker.add(Scrape(requests, 0, snapshot))
+    assert snapshot.counters["input_tokens"] == 120_000
+    assert (interval.prefill_tokens, interval.prompt_tokens) == (computed, 6000)
+
+
+@pytest.mark.parametrize(
+    ("kind", "family"), [("vllm", "spec_decode_num_drafts"), ("sglang", "realtime_spec_verify_calls")]
+)
+def test_speculative_steps(kind, family):
+    assert read(kind, f"{kind}:{family}_total 7\n").counters["speculative_steps"] == 7
 
 
 def test_a_frozen_throughput_gauge_is_ignored():

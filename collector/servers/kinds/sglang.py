@@ -154,6 +154,7 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
     page = page.without_parts(*_GAUGES)
     live, finished = page.total("realtime_tokens", mode="decode"), page.total("generation_tokens")
     prompt, cached = page.total("prompt_tokens"), page.total("cached_tokens")
+    computed = page.total("realtime_tokens", mode="prefill_compute")  # A worker that only decodes never has this.
     gauges = {
         "requests_waiting": page.total_with("num_queue_reqs", *_HANDOVER_QUEUES),
         "requests_running": page.total("num_running_reqs"),
@@ -165,6 +166,8 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
         "input_tokens": prompt,
         "cache_lookup_tokens": None if cached is None else prompt,
         "cache_hit_tokens": cached,
+        "prefill_tokens": 0.0 if computed is None and live is not None else computed,
+        "speculative_steps": page.total("realtime_spec_verify_calls"),
     }
     return Snapshot(
         gauges=drop_none(gauges),
@@ -199,7 +202,7 @@ PROFILE = Profile(
         prefix="sglang_",
         families=(
             *(name for names in _HISTOGRAMS.values() for name in names),
-            *("realtime_tokens", "generation_tokens", "prompt_tokens", "cached_tokens"),
+            *("realtime_tokens", "realtime_spec_verify_calls", "generation_tokens", "prompt_tokens", "cached_tokens"),
             *(*_GAUGES, "num_requests", "num_aborted_requests"),
         ),
         snapshot=snapshot,
