@@ -64,12 +64,14 @@ class Incidents:
         if name not in self.open:
             return finding
         is_blind = finding.holds is None or name in self._unconfirmed
-        if not is_blind or now - self._confirmed_at[name] > _MINUTES_TO_CONFIRM * minute:
+        # Evidence that is adding up again gets the time that it needs, or the page would end and begin anew.
+        patience = 2 if name in self._unconfirmed and finding.is_suspected else 1
+        if not is_blind or now - self._confirmed_at[name] > patience * _MINUTES_TO_CONFIRM * minute:
             del self.open[name]
             return finding
         held = f"This has held since {clock(self.open[name].since)}."
         if name in self._unconfirmed:
-            return Finding(True, lambda: f"{held} The sidecar has restarted, and is checking whether it still does.")
+            return Finding(True, lambda: f"{held} After a break, the sidecar is checking whether it still does.")
         return Finding(True, lambda: f"{held} It stands for now, but may be over. {finding.describe()}")
 
     def _open(self, name: str, incident: Incident, share_before: float, now: float) -> None:
