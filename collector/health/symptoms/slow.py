@@ -44,7 +44,7 @@ class Slow(Symptom):
     def judge(self, now: float) -> Finding:
         seen = self.seen
         culprit = self._culprit = next(iter(seen.learners.open("speed", now, seen.is_busy(now))), None)
-        if culprit and culprit.ratio(now):
+        if culprit:
             return too_long(culprit, lambda: self._describe(now), now)
         for evidence in self._crawls.values():
             if evidence.is_open and evidence.is_fresh(now, seen.pace):
@@ -122,6 +122,8 @@ class Slow(Symptom):
     def _describe(self, now: float) -> str:
         speed, usual_speed, share = self._speeds(now)
         learner = self._deciding(now)
+        if share is None:
+            return "Streams have been slower than is usual"
         if learner and not learner.baseline.ready:
             return f"Streams get at most {share:.0%} of the speed that they first got, allowing for the load,"
         usual = "is usual at this load" if learner and len(learner.signal.prior.means) > 1 else "is usual"
