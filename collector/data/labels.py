@@ -5,8 +5,9 @@ OUR_LABELS = frozenset(
     {
         *("target", "probe", "mode", "step", "route", "tenant", "outcome", "phase", "source", "kind"),
         *("condition", "server", "model", "version", "result", "reason", "objective", "le"),
+        *("alert", "severity", "cause"),
     }
 )
-_LABELS_OF_THE_RULES = frozenset({FLEET_LABEL, "severity", "served_model", "window"})
+_LABELS_OF_THE_RULES = frozenset({FLEET_LABEL, "served_model", "window"})
 _LABELS_OF_PROMETHEUS = frozenset({"job", "instance", "quantile", "alertname", "alertstate"})
 RESERVED_LABELS = OUR_LABELS | _LABELS_OF_THE_RULES | _LABELS_OF_PROMETHEUS

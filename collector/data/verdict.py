@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 LEVELS = ("fault", "warning", "suspect", "unknown", "partial", "ok")  # The worst comes first.
+LEVEL_NUMBERS = {level: number for number, level in enumerate(reversed(LEVELS))}  # The metrics have these values.
 
 
 class Condition(Struct, frozen=True, kw_only=True):

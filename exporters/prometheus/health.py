@@ -1,8 +1,8 @@
-"""The detector's conditions, and the numbers behind them."""
+"""The verdict on a target, and the numbers behind it."""
 
 from collections.abc import Iterator
 
-from collector.data.verdict import Verdict
+from collector.data.verdict import LEVEL_NUMBERS, Readings, Verdict
 from exporters.prometheus.series import Series, gauge
 
 # Each row has a field of Readings, the metric's name and its help.
@@ -16,23 +16,40 @@ _READINGS = (
         "unloaded_speed_tokens_per_second",
         "One stream's present speed, with the load's effect taken out.",
     ),
+    ("peer_speed_ratio", "peer_speed_ratio", "The speed over that of this sidecar's other replicas at a like load."),
+    ("learning_seconds_left", "learning_seconds_left", "About how long it takes until the usual speed is learned."),
     ("first_token_seconds", "first_token_seconds", "Time to a first token now, without the queue."),
     ("expected_first_token_seconds", "expected_first_token_seconds", "The time to a first token that is usual."),
     ("queue_seconds", "queue_wait_seconds", "How long requests wait in the server's queue now."),
+    ("outside_seconds", "outside_seconds", "How long probes spend outside the server now."),
     ("prompt_tokens", "prompt_size_tokens", "The mean size of recent prompts."),
     ("load_ratio", "load_ratio", "The present load as a share of what the server can carry."),
 )
+_LEVELS = ", ".join(f"{number} {level}" for level, number in LEVEL_NUMBERS.items())
 
 
 def health_series(verdict: Verdict, target: dict[str, str]) -> Iterator[Series]:
+    yield gauge("level", f"The level of the verdict: {_LEVELS}.", LEVEL_NUMBERS[verdict.level], target)
     yield gauge("ok", "1 if the target is being observed and no condition holds.", verdict.status == "ok", target)
     yield gauge("server_starting", "1 while the server may still be loading its model.", verdict.starting, target)
+    yield from _condition_series(verdict, target)
+    yield from _reading_series(verdict.readings, target)
+
+
+def _condition_series(verdict: Verdict, target: dict[str, str]) -> Iterator[Series]:
     for name, condition in verdict.conditions.items():
         labels = {**target, "condition": name}
         yield gauge("condition", "1 if it holds, 0 if not, absent if it cannot be judged.", condition.holds, labels)
+        yield gauge("condition_level", "The level of one condition.", LEVEL_NUMBERS[condition.level], labels)
         yield gauge("condition_start_timestamp_seconds", "When the fault began.", condition.since, labels)
+        if name == verdict.status:
+            yield gauge("first_condition", "1 for the first condition that holds, in the verdict's order.", 1, labels)
+        if condition.alert and condition.severity:
+            grading = {"alert": condition.alert, "severity": condition.severity, "cause": condition.cause or ""}
+            yield gauge("alert", "1 for each condition that holds and raises an alert.", 1, labels | grading)
 
-    readings = verdict.readings
+
+def _reading_series(readings: Readings, target: dict[str, str]) -> Iterator[Series]:
     for field, name, help_text in _READINGS:
         yield gauge(name, help_text, getattr(readings, field), target)
     for name, whose, ratio, outcome in (
