@@ -1,35 +1,42 @@
 """These queries read what Prometheus itself knows: which alerts are active, and which sidecars it cannot scrape."""
 
+from collector.health.catalog import SYMPTOMS
 from grafana.looks import BLIND, NEUTRAL, PAGE, WARNING
 from grafana.promql import CHOSEN, SIDECARS, TARGET, with_label
 from grafana.queries import TARGETS
 from grafana.states import State
 
+_LABELS = {"page": "critical", "warning": "warning", None: ".*"}  # Alerts have these labels for the severities.
+
+
+def _of_symptoms(severity: str, colour: str) -> dict[tuple[str, str], str]:
+    return {(each.alerts[severity], severity): colour for each in SYMPTOMS if severity in each.alerts}
+
+
+# Each key is an alert with a severity. The sidecar's are in the order of its verdict.
 _COLOURS = {
-    "GenerationStalled": PAGE,
-    "UserRequestsFailing": PAGE,
-    "TokenThroughputDrop": PAGE,
-    "FirstTokenSlow": PAGE,
-    "ServerOverloaded": PAGE,
-    "ProbesFailing": PAGE,
-    "TapTurnsUsersAway": PAGE,
-    "TargetVanished": PAGE,
-    "FleetEmpty": PAGE,
-    "ReplicaSlow": PAGE,
-    "ObjectiveBurning": PAGE,
-    "SidecarDown": BLIND,
-    "TokenThroughputDegraded": WARNING,
-    "StreamsBuffered": WARNING,
-    "QueueTimeHigh": WARNING,
-    "OutsideLatencyHigh": WARNING,
-    "ServerMetricsUnavailable": BLIND,
-    "DiscoveryFailing": BLIND,
+    **_of_symptoms("page", PAGE),
+    ("TapTurnsUsersAway", "page"): PAGE,
+    ("TargetVanished", "page"): PAGE,
+    ("FleetEmpty", "page"): PAGE,
+    ("ObjectiveBurning", "page"): PAGE,
+    ("SidecarDown", "page"): PAGE,
+    ("SidecarDown", "warning"): BLIND,
+    **_of_symptoms("warning", WARNING),
+    ("ObjectiveBurning", "warning"): WARNING,
+    ("QueueTimeHigh", "warning"): WARNING,
+    ("ServerMetricsUnavailable", "warning"): BLIND,
+    ("DiscoveryFailing", "warning"): BLIND,
 }
 _ABOUT_DISCOVERY = ("FleetEmpty", "DiscoveryFailing")
 
 
-def _active(names: str, state: str) -> str:
-    return f'ALERTS{{{CHOSEN}, alertname=~"{names}", alertstate="{state}"}}'
+def _matchers(names: str, state: str, severity: str | None = None) -> str:
+    return f'alertname=~"{names}", alertstate="{state}", severity=~"{_LABELS[severity]}"'
+
+
+def _active(names: str, state: str, severity: str | None = None) -> str:
+    return f"ALERTS{{{CHOSEN}, {_matchers(names, state, severity)}}}"
 
 
 def in_services(targets: str, services: str) -> str:
@@ -43,34 +50,33 @@ def _of_fleets(expr: str) -> str:
     return f"({expr} unless on (watched_fleet) vector(1))"
 
 
-def _active_for_services(names: str, state: str, severity: str = ".*") -> str:
+def _active_for_services(names: str, state: str, severity: str | None = None) -> str:
     """An alert about a whole service has no instance. It counts if a chosen instance has lately watched its target."""
-    alert = f'ALERTS{{job=~"$job", instance="", alertname=~"{names}", alertstate="{state}", severity=~"{severity}"}}'
+    alert = f'ALERTS{{job=~"$job", instance="", {_matchers(names, state, severity)}}}'
     watched = f"last_over_time({TARGETS}[2h])"
     return f"({alert} and on (job, target) {watched} or {_of_fleets(alert)} and on (job, watched_fleet) {watched})"
 
 
 def _active_for_discovery(names: str, state: str) -> str:
     """These alerts are about replicas that are not watched, and so in no menu. They count for their whole job."""
-    return f'ALERTS{{job=~"$job", alertname=~"{names}", alertstate="{state}"}}'
+    return f'ALERTS{{job=~"$job", {_matchers(names, state)}}}'
 
 
-def firing(name: str) -> str:
-    """Select an alert that fires for a chosen target. Of ObjectiveBurning, this is the page and not the ticket."""
+def firing(name: str, severity: str) -> str:
+    """Select an alert that fires for a chosen target. `severity` is "page" or "warning"."""
     if name in _ABOUT_DISCOVERY:
         return _active_for_discovery(name, "firing")
-    if name == "TargetVanished":
-        return _active_for_services(name, "firing")
-    if name == "ObjectiveBurning":
-        return _active_for_services(name, "firing", "critical")
-    return _active(name, "firing")
+    if name in ("TargetVanished", "ObjectiveBurning"):
+        return _active_for_services(name, "firing", severity)
+    if name == "SidecarDown":
+        return _sidecar_down_alert("firing", severity)
+    return _active(name, "firing", severity)
 
 
-# This covers users' own alerts too. An alert about a whole service counts for each of its replicas.
-TARGETS_WITH_ANY_FIRING = (
-    f"{TARGETS} and on ({TARGET}) {_active('.+', 'firing')}"
-    f" or {in_services(TARGETS, _active_for_services('.+', 'firing'))}"
-)
+def targets_with_firing(severity: str | None = None) -> str:
+    """This covers users' own alerts too. An alert about a whole service counts for each of its replicas."""
+    of_services = in_services(TARGETS, _active_for_services(".+", "firing", severity))
+    return f"{TARGETS} and on ({TARGET}) {_active('.+', 'firing', severity)} or {of_services}"
 
 
 def _sidecar_down() -> str:
@@ -85,23 +91,26 @@ def _sidecar_down() -> str:
 
 
 SIDECAR_DOWN = _sidecar_down()
+SIDECAR_DOWN_WITH_TAP = (
+    f"{SIDECAR_DOWN} and on (job, instance) ALERTS{{{SIDECARS}, {_matchers('SidecarDown', 'firing', 'page')}}}"
+)
 
 
-def _sidecar_down_alert(state: str) -> str:
+def _sidecar_down_alert(state: str, severity: str | None = None) -> str:
     """SidecarDown has no target. It counts where the sidecar that is down watched a chosen one."""
-    alert = f'ALERTS{{{SIDECARS}, alertname="SidecarDown", alertstate="{state}"}}'
+    alert = f"ALERTS{{{SIDECARS}, {_matchers('SidecarDown', state, severity)}}}"
     return f"({alert} and on (job, instance) {SIDECAR_DOWN})"
 
 
 def _any_of_ours(state: str) -> str:
-    names = "|".join(_COLOURS)
+    names = "|".join(dict.fromkeys(name for name, _ in _COLOURS))
     about_no_target = f"{_sidecar_down_alert(state)} or {_active_for_discovery('|'.join(_ABOUT_DISCOVERY), state)}"
     return f"({_active(names, state)} or {_active_for_services(names, state)} or {about_no_target})"
 
 
-def _state_of(name: str) -> State:
-    when = _sidecar_down_alert("firing") if name == "SidecarDown" else firing(name)
-    return State(name, _COLOURS[name], when)
+def _state_of(name: str, severity: str) -> State:
+    also_pages = severity == "warning" and (name, "page") in _COLOURS
+    return State(f"{name} (warning)" if also_pages else name, _COLOURS[name, severity], firing(name, severity))
 
 
 _FIRING, _PENDING = _any_of_ours("firing"), _any_of_ours("pending")
@@ -109,8 +118,7 @@ _NO_RULES = f"({TARGETS} unless on () threshold:tokenpulse_slow:ratio)"
 
 # The tile of alerts shows each of these that holds.
 STATES = (
-    *(_state_of(name) for name in _COLOURS),
-    State("ObjectiveBurning, slowly", WARNING, _active_for_services("ObjectiveBurning", "firing", "warning")),
+    *(_state_of(name, severity) for name, severity in _COLOURS),
     State("Unknown: sidecar down", BLIND, f"{SIDECAR_DOWN} unless on () {_sidecar_down_alert('firing')}"),
     State("Rules not loaded", BLIND, _NO_RULES),
     State("Pending", WARNING, f"{_PENDING} unless on () ({_FIRING} or {SIDECAR_DOWN})"),

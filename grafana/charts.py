@@ -68,7 +68,7 @@ def speed() -> Panel:
         NO_SPEED,
         Line(reading("speed_tokens_per_second"), WHO),
         Line(expected, f"usual: {WHO}", BROAD, USUAL),
-        Line(f"{expected} * {queries.threshold('slow:ratio')}", f"pages below: {WHO}", DOTTED, PAGE),
+        Line(f"{expected} * {queries.PAGES_BELOW}", f"pages below: {WHO}", DOTTED, PAGE),
     )
 
 
@@ -76,7 +76,7 @@ def first_token() -> Panel:
     return chart(
         "First token without the queue, against usual",
         "The time to a first token with the queue taken out, over a grey band of what is usual at the present load. "
-        "If they part, look at prefill and the path. Both have gaps while the queue's part cannot be told.",
+        "If they part, look at prefill. Both have gaps while the queue's part cannot be told.",
         "s",
         "Still measuring, or no first token could be timed apart from the queue",
         Line(reading("first_token_seconds"), WHO),

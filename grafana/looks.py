@@ -20,6 +20,7 @@ STACKED: Look = (
 
 PAGE = "red"  # Users feel this.
 WARNING = "orange"  # This is a cause, or a lesser fault.
+SUSPECT = "yellow"  # Something looks wrong, but is not confirmed.
 BLIND = "purple"  # Something cannot be seen.
 NEUTRAL = "#6e7b8b"
 GOOD = "green"

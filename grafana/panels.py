@@ -199,9 +199,9 @@ def width(pixels: int) -> Properties:
     return (("custom.width", pixels),)
 
 
-def state_cells(states: Sequence[State]) -> Properties:
+def state_cells(states: Sequence[State], pixels: int = 160) -> Properties:
     """Show a column's numbers as states, each in its colour."""
-    return (("mappings", _mappings(states)), ("custom.cellOptions", _COLOURED_CELLS), *width(160))
+    return (("mappings", _mappings(states)), ("custom.cellOptions", _COLOURED_CELLS), *width(pixels))
 
 
 def marked_cells(colour: str, start: float, end: float | None = None) -> Properties:

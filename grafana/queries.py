@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from collector.data.verdict import LEVEL_NUMBERS
+from collector.health.symptoms.slow import Slow
 from grafana.promql import (
     CHART_WINDOW,
     NOW_WINDOW,
@@ -32,18 +34,14 @@ TARGETS = series(SIDECAR_METRIC)
 PROBING = probes("probe_interval_seconds")
 METRICS_UNREADABLE = f"{gauge('server_scrape_success')} == 0"
 
-# These are the rules' defaults, by the name of the threshold. They apply here while the rules are not loaded.
-DEFAULT_THRESHOLDS = {"slow:ratio": 0.75, "queue:seconds": 1, "outside:seconds": 0.25, "startup:seconds": 900}
+# This is the rules' threshold for a page. Without them, it is the sidecar's own.
+PAGES_BELOW = f"scalar(max(threshold:tokenpulse_slow:ratio) or vector({Slow.pages_below}))"
 
 
-def threshold(name: str) -> str:
-    """Return one of the rules' thresholds as a scalar."""
-    return f"scalar(max(threshold:tokenpulse_{name}) or vector({DEFAULT_THRESHOLDS[name]}))"
-
-
-def condition(name: str) -> str:
-    """The result is 1 while the condition holds, 0 while it does not, and absent while it cannot be judged."""
-    return series("condition", f'condition="{name}"')
+def condition_at(name: str, level: str) -> str:
+    """Select the targets for which the verdict gives a condition this level."""
+    levels = series("condition_level", f'condition="{name}"')
+    return f"{levels} == {LEVEL_NUMBERS[level]}"
 
 
 def reading(name: str) -> str:

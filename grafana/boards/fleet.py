@@ -51,26 +51,29 @@ def _replicas() -> Panel:
     ]
     failures = larger(queries.user_failures_now(), queries.probe_failures_now())
     columns = [
-        Column("Status", status.STATUS, properties=state_cells(status.STATES)),
+        Column("Status", status.STATUS, properties=state_cells(status.STATES, 300)),
         Column("Tok/s", reading("speed_tokens_per_second"), "short", 1),
-        Column("Of usual", reading("speed_ratio"), "percentunit", 0, marked_cells(WARNING, 0, 0.85)),
+        Column("Of usual", reading("speed_ratio"), "percentunit", 0),
+        Column("Of peers", reading("peer_speed_ratio"), "percentunit", 0),
         Column("Unloaded", _UNLOADED_SPEED, "short", 1),
-        Column("Of fastest", _share_of_fastest(), "percentunit", 0, marked_cells(WARNING, 0, 0.8)),
+        Column("Of fastest", _share_of_fastest(), "percentunit", 0),
         Column("First token", queries.probe_mean("time_to_first_token_seconds", probe_rate_now), "s"),
         Column("Queue", reading("queue_wait_seconds"), "s"),
-        Column("Outside", queries.phase_mean("outside", TARGET, probe_rate_now), "s"),
+        Column("Outside", reading("outside_seconds"), "s"),
         Column("Failed", failures, "percentunit", 0, marked_cells(WARNING, 0.01)),
         Column("Load", reading("load_ratio"), "percentunit", 0, marked_cells(WARNING, 0.9)),
         Column("Running", queries.smoothed("server_requests_running", NOW_WINDOW), "short", 1),
         Column("Waiting", queries.smoothed("server_requests_waiting", NOW_WINDOW), "short", 1),
+        Column("Learning", reading("learning_seconds_left"), "s", 0),
     ]
     return value_table(
         "Replicas, worst first",
         "A row for each target, now. 'Tok/s' is the speed of one stream, and 'Of usual' sets it against this target's "
-        "own past at this load. 'Unloaded' is that speed with the load's effect taken out, and 'Of fastest' sets it "
-        "against the fastest chosen target of the same model: below 80%, suspect the GPU or the version. 'Failed' is "
-        "the larger share, of users' requests or of probes. 'Load' is the share of capacity in use. n/a is a value "
-        "that this target does not give now. An instance is a link.",
+        "own past at this load, and 'Of peers' against the other replicas in its sidecar at a like load. 'Unloaded' is "
+        "that speed with the load's effect taken out, and 'Of fastest' sets it against the fastest chosen target of the "
+        "same model, in any sidecar. 'Failed' is the larger share, of users' requests or of probes. 'Load' is the "
+        "share of capacity in use, and 'Learning' the time until the usual speed is learned. n/a is a value that this "
+        "target does not give now. An instance is a link.",
         NO_SIDECAR,
         labels,
         columns,
@@ -92,7 +95,7 @@ def _summary() -> list[Panel]:
         ),
         tile(
             "Targets that need a look",
-            "Targets with a fault or a blind spot. They are at the top of the table.",
+            "Targets with a fault, a doubt or a blind spot. They are at the top of the table.",
             "none",
             NO_SIDECAR,
             f"sum({status.IN_TROUBLE})",

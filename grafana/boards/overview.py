@@ -2,9 +2,11 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 
+from collector.health.catalog import SYMPTOMS
+from collector.health.symptom import Symptom
 from grafana import alerts, charts, queries, status
 from grafana.layout import Band, dashboard
-from grafana.looks import CLIENT, DASHED, NEUTRAL, PHASES, STACKED
+from grafana.looks import CLIENT, DASHED, NEUTRAL, PAGE, PHASES, STACKED, SUSPECT, WARNING
 from grafana.panels import NO_SIDECAR, Line, Track, chart, tile, timeline
 from grafana.promql import (
     NOW_WINDOW,
@@ -28,9 +30,9 @@ def _verdicts() -> list[Panel]:
     return [
         tile(
             "Status",
-            "The worst state among the chosen targets; the Fleet dashboard says which one has it. Red is what users "
-            "feel, orange is a cause or a lesser fault, and purple means that something cannot be seen. Only green is "
-            "a clean result.",
+            "The sidecar's verdict on the worst of the chosen targets; the Fleet dashboard says which one that is. Red "
+            "pages, orange warns, yellow is not confirmed, purple means that something cannot be seen, and grey that "
+            "the speed cannot be judged yet. Only green is a clean result.",
             "none",
             NO_SIDECAR,
             status.WORST_STATUS,
@@ -41,25 +43,25 @@ def _verdicts() -> list[Panel]:
     ]
 
 
-def _condition_track(name: str) -> Track:
-    condition = status.CONDITIONS[name]
-    value = queries.condition(name)
+def _condition_track(symptom: type[Symptom]) -> Track:
     states = (
-        State(condition.text, condition.colour, f"{value} == 1"),
-        State("No", _CLEAR, f"{value} == 0"),
+        State("Pages", PAGE, queries.condition_at(symptom.name, "fault")),
+        State("Warns", WARNING, queries.condition_at(symptom.name, "warning")),
+        State("Suspected", SUSPECT, queries.condition_at(symptom.name, "suspect")),
+        State("No", _CLEAR, queries.condition_at(symptom.name, "ok")),
         State("Cannot tell", NEUTRAL, f"{TARGETS} or {alerts.SIDECAR_DOWN}"),
     )
-    return Track(condition.question, states)
+    return Track(symptom.headline, states)
 
 
 def _history() -> Panel:
     return timeline(
         "Status and conditions over time",
-        "The top row is the worst status. Each row below is one of the sidecar's conditions, and is lit while it holds "
-        "for any chosen target. A condition opens a minute or two after its fault begins. Grey means that it cannot be "
-        "judged: the sidecar is still learning, or cannot see what it would need.",
+        "The top row is the worst status. Each row below is one of the sidecar's conditions, in the order of their "
+        "ranks, and is lit while it holds for any chosen target. A condition opens a little after its fault begins. "
+        "Grey means that it cannot be judged: the sidecar is still learning, or cannot see what it would need.",
         Track("Status", status.STATES),
-        *(_condition_track(name) for name in status.CONDITIONS),
+        *map(_condition_track, SYMPTOMS),
     )
 
 
@@ -88,6 +90,22 @@ def _stream_tiles() -> list[Panel]:
             "percentunit",
             f"min({reading('speed_ratio')})",
             {"Not learned": speed, "No speed now": TARGETS},
+        ),
+        _value_tile(
+            "Of its peers",
+            "That speed as a share of what the other replicas in the same sidecar give at a like load, on the worst "
+            "chosen target. It needs a fleet, or targets that share a group.",
+            "percentunit",
+            f"min({reading('peer_speed_ratio')})",
+            {"Not compared": TARGETS},
+        ),
+        _value_tile(
+            "Learning time left",
+            "About how long it takes until the usual speed is learned, on the chosen target that needs longest. Until "
+            "then, a slowdown can go unseen.",
+            "s",
+            f"max({reading('learning_seconds_left')})",
+            {"Learned": reading("speed_ratio"), "Not learning": TARGETS},
         ),
         _value_tile(
             "Time to first token",
@@ -217,8 +235,9 @@ def build() -> Dashboard:
         "Overview",
         "Is it healthy, and if not, is it the model, the queue, or the path to it?",
         [
-            Band(7, [*_verdicts(), _history()], widths=(5, 5, 14)),
-            Band(3, [*_stream_tiles(), *_failure_tiles(), *_load_tiles()]),
+            Band(9, [*_verdicts(), _history()], widths=(5, 5, 14)),
+            Band(3, _stream_tiles(), widths=(5, 5, 5, 5, 4)),
+            Band(3, [*_failure_tiles(), *_load_tiles()], widths=(5, 5, 5, 5, 4)),
             Band(8, [charts.speed(), _first_token_and_queue(), charts.first_token()], widths=(10, 7, 7)),
             Band(8, [_where_time_goes()]),
             Band(7, [charts.load(), charts.prompt_size(), charts.prompt_tokens()]),
