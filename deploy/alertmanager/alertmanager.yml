@@ -22,29 +22,46 @@ receivers:
     #   - url: https://pager.example.com/hook
   - name: ticket
 
-# Each alert hides only those below it, and only for the same target. So one of them always
+# These follow the order of the sidecar's verdict: pages before warnings, and each by rank. A warning hides no page.
+# Each alert hides only those after it, and only for the same target. So one of them always
 # gets through, and one service never hides another. alerts.yml itself keeps NAME-path quiet while NAME pages.
 # Nothing hides ObjectiveBurning: a silenced alert still inhibits, so one replica's silence would cover a whole service.
 # It shares a notification with the page that names its cause.
 inhibit_rules:
-  - source_matchers: ['alertname="GenerationStalled"']
-    target_matchers: ['alertname=~"UserRequestsFailing|ServerOverloaded|ProbesFailing|TokenThroughputDrop|ReplicaSlow|FirstTokenSlow|TokenThroughputDegraded|QueueTimeHigh|OutsideLatencyHigh|ServerMetricsUnavailable"']
+  # `make dashboards` writes the rest of this file from the sidecar's symptoms.
+  - source_matchers: ['alertname=~"ProbesFailing|GenerationStalled|UserRequestsFailing|TokenThroughputDrop|ReplicaSlow|FirstTokenSlow|ServerOverloaded|OutsideLatencyHigh"', 'severity="critical"']
+    target_matchers: ['alertname=~"TokenThroughputDegraded|ReplicaSlow|FirstTokenSlow|OutsideLatencyHigh|StreamsBuffered|QueueTimeHigh|ServerMetricsUnavailable"', 'severity="warning"']
     equal: [job, instance, target]
-  - source_matchers: ['alertname="UserRequestsFailing"']
-    target_matchers: ['alertname=~"ServerOverloaded|ProbesFailing|TokenThroughputDrop|ReplicaSlow|FirstTokenSlow|TokenThroughputDegraded"']
+  - source_matchers: ['alertname=~"ProbesFailing"', 'severity="critical"']
+    target_matchers: ['alertname=~"GenerationStalled|UserRequestsFailing|TokenThroughputDrop|ReplicaSlow|FirstTokenSlow|ServerOverloaded|OutsideLatencyHigh"', 'severity="critical"']
     equal: [job, instance, target]
-  # Overload makes probes time out or be refused, and can push streams below a floor.
-  - source_matchers: ['alertname="ServerOverloaded"']
-    target_matchers: ['alertname=~"ProbesFailing|TokenThroughputDrop|ReplicaSlow|FirstTokenSlow|QueueTimeHigh"']
+  - source_matchers: ['alertname=~"GenerationStalled"', 'severity="critical"']
+    target_matchers: ['alertname=~"UserRequestsFailing|TokenThroughputDrop|ReplicaSlow|FirstTokenSlow|ServerOverloaded|OutsideLatencyHigh"', 'severity="critical"']
     equal: [job, instance, target]
-  # QueueTimeHigh stays: a long queue is a reason for probes to time out.
-  - source_matchers: ['alertname="ProbesFailing"']
-    target_matchers: ['alertname=~"TokenThroughputDrop|ReplicaSlow|FirstTokenSlow|TokenThroughputDegraded|OutsideLatencyHigh|ServerMetricsUnavailable"']
+  - source_matchers: ['alertname=~"UserRequestsFailing"', 'severity="critical"']
+    target_matchers: ['alertname=~"TokenThroughputDrop|ReplicaSlow|FirstTokenSlow|ServerOverloaded|OutsideLatencyHigh"', 'severity="critical"']
     equal: [job, instance, target]
-  # Slow generation fills the queue.
-  - source_matchers: ['alertname="TokenThroughputDrop"']
-    target_matchers: ['alertname=~"ReplicaSlow|FirstTokenSlow|QueueTimeHigh"']
+  - source_matchers: ['alertname=~"TokenThroughputDrop"', 'severity="critical"']
+    target_matchers: ['alertname=~"ReplicaSlow|FirstTokenSlow|ServerOverloaded|OutsideLatencyHigh"', 'severity="critical"']
     equal: [job, instance, target]
-  - source_matchers: ['alertname="ReplicaSlow"']
-    target_matchers: ['alertname=~"FirstTokenSlow|TokenThroughputDegraded|QueueTimeHigh"']
+  - source_matchers: ['alertname=~"ReplicaSlow"', 'severity="critical"']
+    target_matchers: ['alertname=~"FirstTokenSlow|ServerOverloaded|OutsideLatencyHigh"', 'severity="critical"']
+    equal: [job, instance, target]
+  - source_matchers: ['alertname=~"FirstTokenSlow"', 'severity="critical"']
+    target_matchers: ['alertname=~"ServerOverloaded|OutsideLatencyHigh"', 'severity="critical"']
+    equal: [job, instance, target]
+  - source_matchers: ['alertname=~"ServerOverloaded"', 'severity="critical"']
+    target_matchers: ['alertname=~"OutsideLatencyHigh"', 'severity="critical"']
+    equal: [job, instance, target]
+  - source_matchers: ['alertname=~"TokenThroughputDegraded"', 'severity="warning"']
+    target_matchers: ['alertname=~"ReplicaSlow|FirstTokenSlow|OutsideLatencyHigh|StreamsBuffered"', 'severity="warning"']
+    equal: [job, instance, target]
+  - source_matchers: ['alertname=~"ReplicaSlow"', 'severity="warning"']
+    target_matchers: ['alertname=~"FirstTokenSlow|OutsideLatencyHigh|StreamsBuffered"', 'severity="warning"']
+    equal: [job, instance, target]
+  - source_matchers: ['alertname=~"FirstTokenSlow"', 'severity="warning"']
+    target_matchers: ['alertname=~"OutsideLatencyHigh|StreamsBuffered"', 'severity="warning"']
+    equal: [job, instance, target]
+  - source_matchers: ['alertname=~"OutsideLatencyHigh"', 'severity="warning"']
+    target_matchers: ['alertname=~"StreamsBuffered"', 'severity="warning"']
     equal: [job, instance, target]

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from collector.data.health import CONDITIONS
+from collector.data.verdict import LEVEL_NUMBERS
+from collector.health.catalog import SYMPTOMS
 
+SYMPTOM = {symptom.name: symptom for symptom in SYMPTOMS}
 GONE = {}  # The pod has left service discovery.
 UNREACHABLE = {"up": 0}
 
@@ -15,8 +17,15 @@ class PerSecond:
     rate: float
 
 
-def condition(name):
-    return f'condition,condition="{name}"'
+def condition(name, level):
+    """Return the series of a condition at this level."""
+    own = f'condition="{name}"'
+    series = {f"condition_level,{own}": LEVEL_NUMBERS[level]}
+    return series if level == "unknown" else series | {f"condition,{own}": int(level in ("fault", "warning"))}
+
+
+def unjudged(page, name):
+    return {key: value for key, value in page.items() if f'condition="{name}"' not in key} | condition(name, "unknown")
 
 
 def info(model="llama", version="3.3.6"):
@@ -28,10 +37,11 @@ def healthy(speed=40, started=0, model="llama", version="3.3.6"):
     return {
         "up": 1,
         "ok": 1,
+        "level": 0,
         "server_starting": 0,
         "start_time_seconds": started * 60,
         info(model, version): 1,
-        **{condition(name): 0 for name in CONDITIONS},
+        **{key: value for name in SYMPTOM for key, value in condition(name, "ok").items()},
         "speed_tokens_per_second": speed,
         "expected_speed_tokens_per_second": speed,
         "unloaded_speed_tokens_per_second": speed,
@@ -39,13 +49,18 @@ def healthy(speed=40, started=0, model="llama", version="3.3.6"):
     }
 
 
-def holding(name, since, **options):
-    start = f'condition_start_timestamp_seconds,condition="{name}"'
-    return healthy(**options) | {"ok": 0, condition(name): 1, start: since * 60}
+def holding(name, severity=None, **options):
+    """The default is the condition's usual severity."""
+    symptom = SYMPTOM[name]
+    severity = severity or next(iter(symptom.alerts))
+    level = "fault" if severity == "page" else "warning"
+    grading = f'alert="{symptom.alerts[severity]}",severity="{severity}",cause="{symptom.cause or ""}"'
+    verdict = {"ok": 0, "level": LEVEL_NUMBERS[level], f'alert,condition="{name}",{grading}': 1}
+    return healthy(**options) | condition(name, level) | verdict
 
 
-def slow(ratio, since, lowest=None, **options):
-    return holding("slow", since, **options) | {
+def slow(ratio, lowest=None, severity=None, **options):
+    return holding("slow", severity or ("page" if ratio < 0.75 else "warning"), **options) | {
         "speed_tokens_per_second": 40 * ratio,
         "unloaded_speed_tokens_per_second": 40 * ratio,
         "speed_ratio": ratio,
@@ -53,34 +68,46 @@ def slow(ratio, since, lowest=None, **options):
     }
 
 
-def failing(ratio, since, outcome="server_error", **options):
-    page = holding("probes_failing", since, **options) if ratio >= 0.25 else healthy(**options)
+def lagging(ratio, severity):
+    """The sidecar has found this replica slower than its peers."""
+    return holding("replica_slow", severity, speed=40 * ratio) | {"peer_speed_ratio": ratio}
+
+
+def far(seconds):
+    page = healthy() if seconds <= 0.25 else holding("path_slow", "warning" if seconds <= 5 else "page")
+    return page | {"outside_seconds": seconds}
+
+
+def failing(ratio, outcome="server_error", **options):
+    page = holding("probes_failing", **options) if ratio >= 0.25 else healthy(**options)
     return page | {f'probe_failure_ratio,outcome="{outcome}"': ratio}
 
 
-def loading(started, failing=True):
-    """The server has never answered, so its model is unknown."""
+def loading(started):
+    """Return the pages of a sidecar whose server never answers, by time. It pages after 15 minutes."""
+    page = {"up": 1, "ok": 0, "server_starting": 1, "start_time_seconds": started * 60}
+    for name in SYMPTOM:
+        page |= condition(name, "unknown")
+    alert = 'alert,condition="probes_failing",alert="ProbesFailing",severity="page"'
     return {
-        "up": 1,
-        "ok": 0,
-        "server_starting": 1,
-        "start_time_seconds": started * 60,
-        condition("probes_failing"): int(failing),
+        started: page | condition("probes_failing", "suspect") | {"level": 3},
+        started + 1: page | condition("probes_failing", "warning") | {"level": 4},
+        started + 15: page | condition("probes_failing", "fault") | {"level": 5, alert: 1},
     }
+
+
+def loads(started, until):
+    return {start: page for start, page in loading(started).items() if start < until}
 
 
 def learning(started, **options):
     """The server answers, and no speed is known yet."""
-    page = healthy(started=started, **options)
-    return {key: value for key, value in page.items() if "speed" not in key and key != condition("slow")}
+    page = unjudged(healthy(started=started, **options), "slow") | {"level": 1}
+    return {key: value for key, value in page.items() if "speed" not in key}
 
 
-def phase(name, seconds):
-    labels = f'probe="default",mode="plain",phase="{name}",source="headers"'
-    return {
-        f"request_phase_seconds_sum,{labels}": PerSecond(seconds / 10),
-        f"request_phase_seconds_count,{labels}": PerSecond(1 / 10),
-    }
+def queue(seconds):
+    return healthy() | {"queue_wait_seconds": seconds}
 
 
 @dataclass(frozen=True)

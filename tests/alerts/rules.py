@@ -19,7 +19,7 @@ def rules_of(some_groups):
 
 RECORDS = [rule for rule in rules_of(groups()) if "record" in rule]
 ALERTS = [rule for rule in rules_of(groups()) if "alert" in rule]
-# ObjectiveBurning has a page and then a ticket. The first rule of each name counts here.
+# Some names have a page and then a warning. The first rule of each name counts here.
 SEVERITY = {rule["alert"]: rule["labels"]["severity"] for rule in reversed(ALERTS)}
 
 

@@ -9,7 +9,7 @@ from tests.support.programs import ROOT
 RULE_FILES = [ROOT / "deploy/prometheus/rules.yml", ROOT / "deploy/prometheus/alerts.yml"]
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 DURATION = re.compile(r"(?<=[\[: ])(\d+)([smhd])\b|^(\d+)([smhd])$")
-WAITS = re.compile(r"threshold:tokenpulse_(confirm_after|accept_after|startup):seconds")
+WAITS = re.compile(r"threshold:tokenpulse_startup:seconds")
 
 
 def shortened(folder, factor):

@@ -5,21 +5,23 @@ import subprocess
 
 import pytest
 
+from collector.health.catalog import SYMPTOMS
 from tests.alerts.alertmanager import CONFIG, alertmanager
 from tests.alerts.rules import SEVERITY
+from tests.alerts.stories import LABEL_OF
 from tests.support.programs import program, wait_for
 from tests.support.web import WEB
 
 # By instance: what fires, as alert or alert@target, and what is sent.
 INCIDENTS = {
-    "hang": ("GenerationStalled TokenThroughputDrop ProbesFailing QueueTimeHigh", "GenerationStalled"),
+    "hang": ("GenerationStalled TokenThroughputDrop QueueTimeHigh", "GenerationStalled"),
     "down": ("ProbesFailing TokenThroughputDrop ServerMetricsUnavailable", "ProbesFailing"),
     "slow": ("TokenThroughputDrop QueueTimeHigh", "TokenThroughputDrop"),
-    "queue": ("ProbesFailing QueueTimeHigh", "ProbesFailing QueueTimeHigh"),
-    "overload": ("ServerOverloaded ProbesFailing QueueTimeHigh TokenThroughputDrop", "ServerOverloaded"),
-    "errors": ("UserRequestsFailing ProbesFailing", "UserRequestsFailing"),
+    "queue": ("QueueTimeHigh StreamsBuffered", "QueueTimeHigh StreamsBuffered"),
+    "overload": ("ServerOverloaded QueueTimeHigh TokenThroughputDegraded", "ServerOverloaded"),
+    "errors": ("UserRequestsFailing ProbesFailing", "ProbesFailing"),
     "replica": ("ReplicaSlow TokenThroughputDegraded", "ReplicaSlow"),
-    "mild": ("TokenThroughputDegraded FirstTokenSlow", "TokenThroughputDegraded FirstTokenSlow"),
+    "mild": ("TokenThroughputDegraded FirstTokenSlow", "FirstTokenSlow"),
     "two services": ("GenerationStalled ProbesFailing@search-path", "GenerationStalled ProbesFailing@search-path"),
     "service": ("ProbesFailing@tgi-path", "ProbesFailing@tgi-path"),
     "watcher": ("GenerationStalled TokenThroughputDrop@other", "GenerationStalled TokenThroughputDrop@other"),
@@ -54,28 +56,32 @@ def test_causes_silence_their_effects_and_only_critical_alerts_page(tmp_path):
         active = WEB.get(url, params={"inhibited": "false"}).json()
     assert set(map(identity, active)) == parse(1)
     tickets = {alert["labels"]["alertname"] for alert in received if alert["receiver"] == "ticket"}
-    assert tickets == {"QueueTimeHigh", "TokenThroughputDegraded"}
+    assert tickets == {"QueueTimeHigh", "StreamsBuffered"}
 
 
-def test_any_two_pages_about_one_replica_become_one(tmp_path):
-    about_no_replica = ("TargetVanished", "FleetEmpty", "ObjectiveBurning", "TapTurnsUsersAway")
-    pages = [name for name, severity in SEVERITY.items() if severity == "critical" and name not in about_no_replica]
-    pairs = {"+".join(pair): pair for pair in itertools.combinations(pages, 2)}
+def test_of_any_two_conditions_the_first_in_the_verdicts_order_is_sent(tmp_path):
+    in_order = [
+        (symptom.alerts[severity], label)
+        for severity, label in LABEL_OF.items()
+        for symptom in SYMPTOMS
+        if severity in symptom.alerts
+    ]
+    pairs = {str(pair): pair for pair in itertools.combinations(in_order, 2)}
     alerts = [
-        {"labels": {"job": "llm", "instance": place, "alertname": name, "target": "tgi", "severity": "critical"}}
+        {"labels": {"job": "llm", "instance": place, "alertname": name, "target": "tgi", "severity": severity}}
         for place, pair in pairs.items()
-        for name in pair
+        for name, severity in pair
     ]
     with alertmanager(tmp_path) as (address, _):
         url = f"http://{address}/api/v2/alerts"
         WEB.post(url, json=alerts).raise_for_status()
 
-        def places():
-            active = WEB.get(url, params={"inhibited": "false"}).json()
-            return sorted(alert["labels"]["instance"] for alert in active)
+        def sent():
+            active = [alert["labels"] for alert in WEB.get(url, params={"inhibited": "false"}).json()]
+            return sorted((labels["instance"], (labels["alertname"], labels["severity"])) for labels in active)
 
-        wait_for(lambda: len(places()) <= len(pairs))
-        assert places() == sorted(pairs)
+        wait_for(lambda: len(sent()) <= len(pairs))
+        assert sent() == sorted((place, first) for place, (first, _) in pairs.items())
 
 
 def test_a_silenced_page_does_not_hold_back_its_services_objective(tmp_path):

@@ -41,7 +41,9 @@ def watch(observations, start=0, end=MINUTES):
             if isinstance(observation, ServerDetected):
                 identity = observation.identity
         detector.advance(second)
-        status = TargetStatus(name="t", started_at=start * 60, identity=identity, server=None, health=detector.health())
+        status = TargetStatus(
+            name="t", started_at=start * 60, identity=identity, server=None, verdict=detector.verdict()
+        )
         page.statuses = lambda status=status: [status]
         pages[start + second / 60] = series_of(page)
     return pages | {end + 0.25: GONE}

@@ -29,8 +29,8 @@ def counting(number, bad_shares):
 PEER = replica(0, {0: WELL})
 STORIES = {
     "targets have different labels": Story(
-        Pod({0: WELL, 10: holding("stalled", 8)}, own_labels={"team": "a"}),
-        Pod({0: WELL, 10: slow(0.5, 8)}, target="other", own_labels={"zone": "b"}),
+        Pod({0: WELL, 10: holding("stalled")}, own_labels={"team": "a"}),
+        Pod({0: WELL, 10: slow(0.5)}, target="other", own_labels={"zone": "b"}),
         Fires("GenerationStalled", 10, 10.5, labels={"team": "a"}),
         Fires(DROP, 10, 10.5, target="other", labels={"zone": "b"}),
     ),
@@ -43,8 +43,8 @@ STORIES = {
         PEER, Pod({0: healthy(90)}, target="fast/0", own_labels={"watched_fleet": "fast"})
     ),
     "the only replica is replaced by one that never comes up": Story(
-        replica(0, {0: WELL, 5: failing(1, 4), 10: NO_REPLICA}),
-        replica(1, {10: loading(10)}),
+        replica(0, {0: WELL, 5: failing(1), 10: NO_REPLICA}),
+        replica(1, loading(10)),
         fires("ProbesFailing", 0, 5, 5.5, 10, 15),
         fires("ProbesFailing", 1, 10, 11),
     ),

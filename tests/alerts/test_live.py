@@ -57,7 +57,7 @@ def test_slow_generation_pages_once_from_prometheus_and_from_vmalert_and_recover
             stack.enter_context(ruler(start, tmp_path / start.__name__, address)) for start in (prometheus, vmalert)
         ]
         for monitor, received in rulers:
-            [(_, usual)] = wait_for(lambda m=monitor: m.query("target:tokenpulse_stream_speed:baseline"), 120, 0.5)
+            [(_, usual)] = wait_for(lambda m=monitor: m.query("tokenpulse_expected_speed_tokens_per_second"), 120, 0.5)
             assert 25 < usual < 55
             assert pages(received, "firing") == []
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.alerts import rules
 from tests.alerts.burns import BUSY, MINUTES, OBJECTIVE, STORIES, Counting, events, pages, steady, warns
-from tests.alerts.pods import Pod, healthy, loading
+from tests.alerts.pods import Pod, healthy, loads
 from tests.alerts.promtool import USER_LABELS, Story, check, input_series, run, sample_check
 from tests.modelled import traffic
 from tests.support.programs import shared
@@ -51,7 +51,7 @@ def test_slower_burns_page_later_or_give_a_ticket(tmp_path):
 def test_probes_of_a_server_that_loads_its_model_do_not_page(tmp_path):
     probes = Counting(events(steady(12, 0, 30), {0: 1, 13: 0}, "probes"))
     stories = {
-        "loading": Story(probes, Pod({0: loading(0), 13: healthy()})),
+        "loading": Story(probes, Pod({**loads(0, 13), 13: healthy()})),
         "failing": Story(probes, Pod({0: healthy()}), pages(8, 10, 17, 20)),
     }
     check(tmp_path, stories, 30)

@@ -27,8 +27,8 @@ def test_every_alert_fires_in_some_story():
 def test_a_scrape_a_minute_is_enough(tmp_path):
     names = ("healthy", "a rolling update", "a long queue", "all pods go", "a release is half as fast")
     stories = {name: STORIES[name] for name in names}
-    stories["drop"] = Story(Pod({0: WELL, 10: slow(0.5, 8)}), Fires(DROP, 10, 11))
-    stories["stall"] = Story(Pod({0: WELL, 10: holding("stalled", 8)}), Fires("GenerationStalled", 10, 11))
+    stories["drop"] = Story(Pod({0: WELL, 10: slow(0.5)}), Fires(DROP, 10, 11))
+    stories["stall"] = Story(Pod({0: WELL, 10: holding("stalled")}), Fires("GenerationStalled", 10, 11))
     check(tmp_path, stories, MINUTES, rules.left_open(rules.groups()), scrape=60)
 
 
@@ -42,14 +42,14 @@ def test_alerts_about_pods_that_have_gone_end_by_themselves(tmp_path):
         "the replacement never has a speed": Story(
             Pod({0: healthy(20), 10: GONE}),
             Pod({0: WELL}, "peer"),
-            Pod({10: {"ok": 1}}, "b"),
+            Pod({10: {"level": 1}}, "b"),
             Fires("ReplicaSlow", 5, 9, 39, 41),
         ),
     }
     check(tmp_path, stories, 75)
 
 
-def test_a_slower_release_is_accepted_after_a_day(tmp_path):
+def test_a_slower_release_is_no_longer_compared_after_a_day(tmp_path):
     """The slow pod is itself replaced at noon, so that only the age of the comparison can end the alert."""
     pods = [
         Pod({0: WELL, 30: GONE}),

@@ -7,20 +7,22 @@ from tests.alerts.pods import (
     UNREACHABLE,
     PerSecond,
     Pod,
-    condition,
     failing,
+    far,
     healthy,
     holding,
+    lagging,
+    learning,
     loading,
-    phase,
+    queue,
     slow,
 )
 from tests.alerts.promtool import USER_LABELS, input_series, run
-from tests.alerts.rules import ALERTS, SEVERITY, backwards, groups, with_settings_twice, with_thresholds
+from tests.alerts.rules import ALERTS, SEVERITY, groups, with_settings_twice, with_thresholds
 from tests.alerts.stories import PEER, WELL
 from tests.support.programs import ROOT
 
-SUMMARY = {rule["alert"]: rule["annotations"]["summary"] for rule in ALERTS}
+SUMMARY = {(rule["alert"], rule["labels"]["severity"]): rule["annotations"]["summary"] for rule in ALERTS}
 ON_DETAIL = ("QueueTimeHigh", "ServerMetricsUnavailable", "SidecarDown")
 ABOUT_DISCOVERY = ("FleetEmpty", "DiscoveryFailing")  # A fleet is in no menu, so these link to the whole job.
 SERVER = " Model: llama. Version: 3.3.6."
@@ -36,60 +38,71 @@ LATE = {"first_token_seconds": 5.1, "expected_first_token_seconds": 0.11}
 BUSY = {"load_ratio": 1.3, "queue_wait_seconds": 21, "prompt_size_tokens": 7500}
 OPEN = {"server_requests_running": 8, "server_requests_waiting": 3}
 
-# Each row has an alert, the pods that raise it within 20 minutes, and its description.
+# Each row has an alert, with its severity if that is not the first of its name, the pods that raise it within
+# 20 minutes, and its description.
 TEXTS = [
-    ("TokenThroughputDrop", [Pod({0: slow(0.5, 0)})], HALVED + SERVER),
-    ("TokenThroughputDrop", [Pod({0: slow(0.5, 0)}, labels={"model": "mine", "version": "v1"})], HALVED + SERVER),
+    ("TokenThroughputDrop", [Pod({0: slow(0.5)})], HALVED + SERVER),
+    ("TokenThroughputDrop", [Pod({0: slow(0.5)}, labels={"model": "mine", "version": "v1"})], HALVED + SERVER),
     (
         "TokenThroughputDrop",
-        [Pod({0: {"speed_tokens_per_second": 4}})],
-        "Generation on llm (a) is slow. A stream gets 4.0 tokens/s. It is below the floor.",
+        [Pod({0: learning(0) | {"speed_tokens_per_second": 4}})],
+        "Generation on llm (a) is slow. A stream gets 4.0 tokens/s. It is below the floor." + SERVER,
     ),
     (
         "TokenThroughputDegraded",
-        [Pod({0: {condition("slow"): 1, "speed_ratio": 0.8}})],
-        "Generation on llm (a) is slow. The speed is 80% of the usual one.",
+        [Pod({0: {key: value for key, value in slow(0.8).items() if "tokens_per" not in key}})],
+        "Generation on llm (a) is slow. The speed is 80% of the usual one." + SERVER,
     ),
     (
         "FirstTokenSlow",
-        [Pod({0: holding("first_token_slow", 0) | LATE})],
-        "llm (a) is slow to process prompts, and neither the queue nor their size explains it. "
+        [Pod({0: holding("first_token_slow") | LATE})],
+        "First tokens of llm (a) are late, and neither the queue nor the size of the prompts explains it. "
         "A first token takes 5.1s. Usual is 110ms." + SERVER,
     ),
     (
         "GenerationStalled",
-        [Pod({0: holding("stalled", 0) | OPEN})],
+        [Pod({0: holding("stalled") | OPEN})],
         "llm (a) has requests open and makes no progress, for good or again and again. "
         "Requests running: 8. Requests waiting: 3." + SERVER,
     ),
     (
         "ServerOverloaded",
-        [Pod({0: holding("overloaded", 0) | BUSY | {'probe_failure_ratio,outcome="timeout"': 0.2}})],
+        [Pod({0: holding("overloaded") | BUSY | {'probe_failure_ratio,outcome="timeout"': 0.2}})],
         "Requests to llm (a) wait or are refused as overloaded. "
         "The load is 130% of what it can carry. Requests wait 21s. Prompts average 7500 tokens. "
         "Of recent probes 20% failed, mostly as timeout." + SERVER,
     ),
     (
         "UserRequestsFailing",
-        [Pod({0: holding("errors", 0) | {'user_failure_ratio,outcome="server_error"': 0.8}})],
+        [Pod({0: holding("errors") | {'user_failure_ratio,outcome="server_error"': 0.8}})],
         "Users' requests to llm (a) fail. Of the recent ones, on all routes or on the worst, 80% failed, "
         "mostly as server_error." + SERVER,
     ),
     (
         "ProbesFailing",
-        [Pod({0: failing(0.5, 0, "timeout")})],
-        "Probes of llm (a) fail. Of the recent ones 50% failed, mostly as timeout." + SERVER,
+        [Pod({0: failing(0.5, "timeout")})],
+        "llm (a) cannot be reached, or fails its probes. Of recent probes 50% failed, mostly as timeout." + SERVER,
     ),
-    ("ProbesFailing", [Pod({0: loading(0)})], "Probes of llm (a) fail. The server has never answered this sidecar."),
+    (
+        "ProbesFailing",
+        [Pod(loading(0))],
+        "llm (a) cannot be reached, or fails its probes. The server has never answered this sidecar.",
+    ),
     (
         "StreamsBuffered",
-        [Pod({0: holding("buffered", 0, version="")})],
+        [Pod({0: holding("buffered", version="")})],
         "Something between the sidecar and llm (a) holds tokens back. Model: llama.",
     ),
     ("ReplicaSlow", [Pod({0: healthy(20)}), PEER], SLOWER + SERVER),
     (
+        "ReplicaSlow warning",
+        [Pod({0: lagging(0.72, "warning")}), PEER],
+        "llm (a) is slower than the other replicas that its sidecar watches. "
+        "At a like load it has 72% of their speed." + SERVER,
+    ),
+    (
         "ReplicaSlow",
-        [Pod({0: healthy(20), 12: GONE}), PEER, Pod({12: loading(12)}, "b")],
+        [Pod({0: healthy(20), 12: GONE}), PEER, Pod(loading(12), "b")],
         SLOWER + " That is its last known speed, and no replacement has proved faster yet.",
     ),
     (
@@ -118,12 +131,12 @@ TEXTS = [
         "The tap at a cannot open connections to llm, so users get a 503. "
         "The shortage is the sidecar's, and its log names it.",
     ),
-    ("QueueTimeHigh", [Pod({0: WELL | phase("queue", 2.5)})], "Requests to llm (a) wait 2.5s on average." + SERVER),
+    ("QueueTimeHigh", [Pod({0: queue(2.5)})], "Requests to llm (a) wait 2.5s on average." + SERVER),
     ("QueueTimeHigh", [Pod({0: WELL | OPEN})], "Requests to llm (a) are always waiting." + SERVER),
     (
-        "OutsideLatencyHigh",
-        [Pod({0: WELL | phase("outside", 0.5)})],
-        "Requests to llm (a) spend 500ms outside the server." + SERVER,
+        "OutsideLatencyHigh warning",
+        [Pod({0: far(0.5)})],
+        "Time is lost on the way to llm (a). Probes spend 500ms outside the server. Cause: path." + SERVER,
     ),
     (
         "ServerMetricsUnavailable",
@@ -132,13 +145,20 @@ TEXTS = [
     ),
     (
         "SidecarDown",
+        [Pod({0: WELL | {"tap_open_requests": 2}, 10: UNREACHABLE})],
+        "The sidecar at a does not answer. It had a tap, so users may not reach the server.",
+    ),
+    (
+        "SidecarDown warning",
         [Pod({0: WELL, 10: UNREACHABLE})],
         "The sidecar at a does not answer, so nothing watches its targets.",
     ),
 ]
 
 
-def expected_alert(name, job, pod, description):
+def expected_alert(alert, job, pod, description):
+    name, _, severity = alert.partition(" ")
+    severity = severity or SEVERITY[name]
     place = {"job": job, "instance": pod.instance, "target": pod.target}
     if name in ("TargetVanished", "FleetEmpty"):
         del place["instance"]
@@ -149,9 +169,9 @@ def expected_alert(name, job, pod, description):
     if name in ABOUT_DISCOVERY:
         variables = f"var-job={job}"
     return {
-        "exp_labels": place | USER_LABELS | pod.labels | {"severity": SEVERITY[name]},
+        "exp_labels": place | USER_LABELS | pod.labels | {"severity": severity},
         "exp_annotations": {
-            "summary": SUMMARY[name],
+            "summary": SUMMARY[name, severity],
             "description": description.replace("JOB", job),
             "runbook": f"https://wiki.example.com/llm#{name.lower()}",
             "dashboard": f"https://example.com/grafana/d/tokenpulse-{dashboard}?{variables}",
@@ -169,15 +189,14 @@ def test_texts_and_links(tmp_path):
     del expected["ObjectiveBurning"]  # test_objectives.py has its texts.
     for number, (name, pods, description) in enumerate(TEXTS):
         series += input_series(f"job{number}", pods, 20)
-        expected[name].append(expected_alert(name, f"job{number}", pods[0], description))
+        expected[name.split()[0]].append(expected_alert(name, f"job{number}", pods[0], description))
     assert all(expected.values())
     checks = [{"alertname": name, "eval_time": "20m", "exp_alerts": alerts} for name, alerts in expected.items()]
     run(tmp_path, series, alert_checks=checks, rules=with_settings_twice(rules))
 
 
-@pytest.mark.parametrize("variant", [groups, backwards])
-def test_links_are_absolute_and_escaped_in_the_first_evaluation(tmp_path, variant):
-    pod = Pod({0: {condition("errors"): 1}}, "[::1]:10108", "a&b c")
+def test_links_are_absolute_and_escaped_without_the_rule_that_has_their_addresses(tmp_path):
+    pod = Pod({0: {'alert,condition="errors",severity="page"': 1}}, "[::1]:10108", "a&b c")
     alert = expected_alert("UserRequestsFailing", "ns/llm", pod, "Users' requests to a&b c ([::1]:10108) fail.")
     alert["exp_annotations"] |= {
         "runbook": "http://localhost:10108/runbook#userrequestsfailing",
@@ -185,7 +204,7 @@ def test_links_are_absolute_and_escaped_in_the_first_evaluation(tmp_path, varian
         "?var-job=ns%2Fllm&var-instance=%5B%3A%3A1%5D%3A10108&var-target=a%26b+c",
     }
     checks = [{"alertname": "UserRequestsFailing", "eval_time": "0s", "exp_alerts": [alert]}]
-    run(tmp_path, input_series("ns/llm", [pod], 1), alert_checks=checks, rules=variant())
+    run(tmp_path, input_series("ns/llm", [pod], 1), alert_checks=checks, rules=groups()[1:])
 
 
 @pytest.mark.parametrize("name", SEVERITY)

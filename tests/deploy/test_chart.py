@@ -93,15 +93,11 @@ def test_relative_address_is_refused():
     assert "prometheusRule.grafanaUrl must start with http" in result.stderr
 
 
-def test_accept_after_reaches_the_watcher_unless_it_has_its_own():
-    def accept_after(values):
-        documents = render({**WATCHER, "dashboards": {"enabled": False}, **values})
-        return yaml.safe_load(only("ConfigMap", documents)["data"]["config.yaml"]).get("accept_after")
-
-    month = {"prometheusRule": {"thresholds": {"threshold:tokenpulse_accept_after:seconds": 2592000}}}
-    assert accept_after({}) is None
-    assert accept_after(month) == "2592000s"
-    assert accept_after({**month, "defaults": {"accept_after": "2h"}}) == "2h"
+def test_settings_of_the_verdict_reach_the_watcher():
+    target = {"name": "a", "url": "http://a:80", "group": "chat", "accepted_at": "2026-03-01T09:30:00Z"}
+    values = {"targets": [target], "defaults": {"accept_after": "2h"}, "dashboards": {"enabled": False}}
+    config = yaml.safe_load(only("ConfigMap", render(WATCHER | values))["data"]["config.yaml"])
+    assert (config["accept_after"], config["targets"]) == ("2h", [target])
 
 
 def test_state_goes_to_the_users_claim():

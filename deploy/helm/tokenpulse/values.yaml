@@ -6,6 +6,8 @@ targets: []
 #    url: http://chat-pods.models.svc.cluster.local:8080
 #    dns_sd: true
 #    labels: {team: search}
+#    # This accepts the speed that the replicas had at that time, and they are learned afresh.
+#    accepted_at: "2026-03-01T09:30:00Z"
 #  # An ordinary Service is a balancer. Any replica may answer, so it has no metrics to read.
 #  - name: chat-users
 #    url: http://chat.models.svc.cluster.local:80
@@ -23,6 +25,8 @@ targets: []
 defaults: {}
 #  interval: 30s
 #  labels: {cluster: eu-1}
+#  # A slowdown that has paged for this long only warns.
+#  accept_after: 12h
 
 fileSd:
   # A ConfigMap of yours with Prometheus's file_sd files, mounted at /etc/tokenpulse-sd. A change needs no restart.

@@ -1,264 +1,12 @@
 # Alerts for tokenpulse. They need rules.yml, whose first group has the thresholds and the addresses for links.
-# critical is what users feel, and is meant to page; warning is a cause or a blind spot.
+# critical is meant to page, and warning to make a ticket.
 #
-# The sidecar has already waited before it reports a condition, so those alerts have no `for`. They outlast a silent
-# sidecar by 4 minutes. Values come from `query` and not from labels, because a changed label would resolve the alert.
+# Values come from `query` and not from labels, because a changed label would resolve the alert.
 groups:
+  # These are about what a sidecar's verdict does not cover.
   - name: tokenpulse-alerts
     interval: 15s
     rules:
-      - alert: TokenThroughputDrop
-        expr: |
-          target:tokenpulse_slowdown_pages:bool == 1
-          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
-        labels:
-          severity: critical
-        annotations:
-          summary: Token generation has slowed down
-          description: &slowdown >-
-            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            Generation on {{ $labels.target }} ({{ $labels.instance }}) is slow.
-            {{- with query (print "tokenpulse_speed_tokens_per_second" $own) }}
-            A stream gets {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
-            {{- with query (print "tokenpulse_expected_speed_tokens_per_second" $own) }}
-            Usual at this load is {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
-            {{- with query (print "100 * tokenpulse_speed_ratio" $own) }}
-            The speed is {{ first . | value | printf "%.0f%%" }} of the usual one.{{ end }}
-            {{- if query (print "target:tokenpulse_speed_over_floor:ratio" $own " < 1") }} It is below the floor.{{ end }}
-            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
-            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
-            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
-          runbook: >-
-            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
-            {{- else }}http://localhost:10108/runbook{{ end -}}
-            #tokenthroughputdrop
-          dashboard: &overview >-
-            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "grafana" }}
-            {{- else }}http://localhost:3000{{ end -}}
-            /d/tokenpulse-overview?var-job={{ urlquery $labels.job }}
-            {{- with $labels.instance }}&var-instance={{ urlquery . }}{{ end }}
-            {{- if ne $labels.target $labels.watched_fleet }}&var-target={{ urlquery $labels.target }}{{ end }}
-
-      - alert: TokenThroughputDegraded
-        expr: |
-          target:tokenpulse_slowdown_pages:bool == 0
-          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
-        labels:
-          severity: warning
-        annotations:
-          summary: Token generation is somewhat slower than usual
-          description: *slowdown
-          runbook: >-
-            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
-            {{- else }}http://localhost:10108/runbook{{ end -}}
-            #tokenthroughputdegraded
-          dashboard: *overview
-
-      - alert: FirstTokenSlow
-        expr: |
-          group without (condition) (
-            tokenpulse_condition{condition="first_token_slow"} == 1
-            or last_over_time(condition:tokenpulse_holds:bool{condition="first_token_slow"}[4m]) == 1
-          )
-          unless ignoring (condition) (
-            time() - last_over_time(tokenpulse_condition_start_timestamp_seconds{condition="first_token_slow"}[5m])
-            > scalar(max(threshold:tokenpulse_accept_after:seconds))
-          )
-          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
-        labels:
-          severity: critical
-        annotations:
-          summary: First tokens are late
-          description: >-
-            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            {{ $labels.target }} ({{ $labels.instance }}) is slow to process prompts, and neither the queue
-            nor their size explains it.
-            {{- with query (print "tokenpulse_first_token_seconds" $own) }}
-            A first token takes {{ first . | value | humanizeDuration }}.{{ end }}
-            {{- with query (print "tokenpulse_expected_first_token_seconds" $own) }}
-            Usual is {{ first . | value | humanizeDuration }}.{{ end }}
-            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
-            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
-            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
-          runbook: >-
-            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
-            {{- else }}http://localhost:10108/runbook{{ end -}}
-            #firsttokenslow
-          dashboard: *overview
-
-      - alert: GenerationStalled
-        expr: |
-          group without (condition) (
-            tokenpulse_condition{condition="stalled"} == 1
-            or last_over_time(condition:tokenpulse_holds:bool{condition="stalled"}[4m]) == 1
-          )
-          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
-        labels:
-          severity: critical
-        annotations:
-          summary: The server takes requests and generates nothing
-          description: >-
-            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            {{ $labels.target }} ({{ $labels.instance }}) has requests open and makes no progress, for good or
-            again and again.
-            {{- with query (print "tokenpulse_server_requests_running" $own) }}
-            Requests running: {{ first . | value }}.{{ end }}
-            {{- with query (print "tokenpulse_server_requests_waiting" $own) }}
-            Requests waiting: {{ first . | value }}.{{ end }}
-            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
-            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
-            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
-          runbook: >-
-            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
-            {{- else }}http://localhost:10108/runbook{{ end -}}
-            #generationstalled
-          dashboard: *overview
-
-      - alert: ServerOverloaded
-        expr: |
-          group without (condition) (
-            tokenpulse_condition{condition="overloaded"} == 1
-            or last_over_time(condition:tokenpulse_holds:bool{condition="overloaded"}[4m]) == 1
-          )
-          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
-        labels:
-          severity: critical
-        annotations:
-          summary: The server has more traffic than it can carry
-          description: >-
-            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            Requests to {{ $labels.target }} ({{ $labels.instance }}) wait or are refused as overloaded.
-            {{- with query (print "100 * tokenpulse_load_ratio" $own) }}
-            The load is {{ first . | value | printf "%.0f%%" }} of what it can carry.{{ end }}
-            {{- with query (print "tokenpulse_queue_wait_seconds" $own) }}
-            Requests wait {{ first . | value | humanizeDuration }}.{{ end }}
-            {{- with query (print "tokenpulse_prompt_size_tokens" $own) }}
-            Prompts average {{ first . | value | printf "%.0f" }} tokens.{{ end }}
-            {{- with query (print "100 * tokenpulse_probe_failure_ratio" $own) }}
-            Of recent probes {{ first . | value | printf "%.0f%%" }} failed, mostly as {{ first . | label "outcome" }}.{{ end }}
-            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
-            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
-            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
-          runbook: >-
-            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
-            {{- else }}http://localhost:10108/runbook{{ end -}}
-            #serveroverloaded
-          dashboard: *overview
-
-      - alert: UserRequestsFailing
-        expr: |
-          group without (condition) (
-            tokenpulse_condition{condition="errors"} == 1
-            or last_over_time(condition:tokenpulse_holds:bool{condition="errors"}[4m]) == 1
-          )
-          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
-        labels:
-          severity: critical
-        annotations:
-          summary: Users' requests fail
-          description: >-
-            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            Users' requests to {{ $labels.target }} ({{ $labels.instance }}) fail.
-            {{- with query (print "100 * tokenpulse_user_failure_ratio" $own) }}
-            Of the recent ones, on all routes or on the worst, {{ first . | value | printf "%.0f%%" }} failed,
-            mostly as {{ first . | label "outcome" }}.{{ end }}
-            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
-            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
-            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
-          runbook: >-
-            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
-            {{- else }}http://localhost:10108/runbook{{ end -}}
-            #userrequestsfailing
-          dashboard: *overview
-
-      - alert: ProbesFailing
-        expr: |
-          target:tokenpulse_failing:present
-          unless ignoring (condition) tokenpulse_condition{condition="stalled"} == 1
-          unless present_over_time(target:tokenpulse_stalled:present[2m])
-          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
-        labels:
-          severity: critical
-        annotations:
-          summary: Requests to the server fail
-          description: >-
-            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            Probes of {{ $labels.target }} ({{ $labels.instance }}) fail.
-            {{- with query (print "100 * tokenpulse_probe_failure_ratio" $own) }}
-            Of the recent ones {{ first . | value | printf "%.0f%%" }} failed, mostly as {{ first . | label "outcome" }}.{{ end }}
-            {{- if query (print "tokenpulse_server_starting" $own " == 1") }}
-            The server has never answered this sidecar.{{ end }}
-            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
-            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
-            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
-          runbook: >-
-            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
-            {{- else }}http://localhost:10108/runbook{{ end -}}
-            #probesfailing
-          dashboard: *overview
-
-      - alert: StreamsBuffered
-        expr: |
-          group without (condition) (
-            tokenpulse_condition{condition="buffered"} == 1
-            or last_over_time(condition:tokenpulse_holds:bool{condition="buffered"}[4m]) == 1
-          )
-          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
-        labels:
-          severity: warning
-        annotations:
-          summary: Streams arrive in lumps
-          description: >-
-            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            Something between the sidecar and {{ $labels.target }} ({{ $labels.instance }}) holds tokens back.
-            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
-            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
-            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
-          runbook: >-
-            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
-            {{- else }}http://localhost:10108/runbook{{ end -}}
-            #streamsbuffered
-          dashboard: *overview
-
-      # This ends if only other models are served now, and it leaves a replica's own drop to TokenThroughputDrop.
-      - alert: ReplicaSlow
-        expr: |
-          group without (served_model) (
-            replica:tokenpulse_slow:present and on (job, target, served_model) target:tokenpulse_model:info
-            or (replica:tokenpulse_slow:present unless on (job, target) target:tokenpulse_model:info{served_model!=""})
-          )
-          unless (
-            max without (condition) (max_over_time(tokenpulse_condition{condition="slow"}[3m])) == 1
-            unless max_over_time(target:tokenpulse_slowdown_pages:bool[2m]) == 0
-          )
-          unless on (job, target) label_replace(
-            group by (job, target) (replica:tokenpulse_slow:present), "target", "$1-path", "target", "(.+)"
-          )
-          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
-        labels:
-          severity: critical
-        annotations:
-          summary: A replica is slower than its peers or predecessors
-          description: >-
-            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            {{- $speed := print "last_over_time(replica:tokenpulse_unloaded_speed:tokens_per_second" $own "[35m])" -}}
-            {{- $best := "max_over_time(job:tokenpulse_unloaded_speed:sustained[1d])" -}}
-            {{- $peers := "target" }}{{ if $labels.watched_fleet }}{{ $peers = "watched_fleet" }}{{ end -}}
-            {{ $labels.target }} ({{ $labels.instance }}) is slower than this model has been in the last day.
-            {{- with query $speed }} Without load a stream gets {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
-            {{- with query (print $best " and on (job, " $peers ", served_model) " $speed) }}
-            Peers or predecessors got {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
-            {{- if not (query (print "tokenpulse_unloaded_speed_tokens_per_second" $own)) }}
-            That is its last known speed, and no replacement has proved faster yet.{{ end }}
-            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
-            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
-            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
-          runbook: >-
-            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
-            {{- else }}http://localhost:10108/runbook{{ end -}}
-            #replicaslow
-          dashboard: *overview
-
       # An address that is still scraped has not gone: its sidecar is down, or was told to drop the target.
       - alert: TargetVanished
         expr: |
@@ -286,7 +34,12 @@ groups:
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
             #targetvanished
-          dashboard: *overview
+          dashboard: &overview >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "grafana" }}
+            {{- else }}http://localhost:3000{{ end -}}
+            /d/tokenpulse-overview?var-job={{ urlquery $labels.job }}
+            {{- with $labels.instance }}&var-instance={{ urlquery . }}{{ end }}
+            {{- if ne $labels.target $labels.watched_fleet }}&var-target={{ urlquery $labels.target }}{{ end }}
 
       # Every shard counts the whole fleet, so this alert has no instance.
       - alert: FleetEmpty
@@ -364,15 +117,15 @@ groups:
           runbook: *burn_runbook
           dashboard: *users
 
-      # The next two wait for longer than the 2 minute window of their means, so one slow request never fires them.
+      # This waits for longer than the window of its mean, so one slow request never fires it.
       - alert: QueueTimeHigh
         expr: |
           (
-            target:tokenpulse_queue_seconds:mean2m > scalar(max(threshold:tokenpulse_queue:seconds))
-            or (min_over_time(tokenpulse_server_requests_waiting[1m]) >= 1 unless target:tokenpulse_queue_seconds:mean2m) * 0
+            avg_over_time(tokenpulse_queue_wait_seconds[2m]) > scalar(max(threshold:tokenpulse_queue:seconds))
+            or (min_over_time(tokenpulse_server_requests_waiting[1m]) >= 1 unless present_over_time(tokenpulse_queue_wait_seconds[2m])) * 0
           )
-          and present_over_time(target:tokenpulse_watched:present[2m])
-          unless target:tokenpulse_stalled:present
+          and present_over_time(tokenpulse_level[2m])
+          unless ignoring (condition) tokenpulse_condition{condition="stalled"} == 1
           unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
         for: 150s
         labels:
@@ -397,35 +150,15 @@ groups:
             {{- with $labels.instance }}&var-instance={{ urlquery . }}{{ end }}
             {{- with $labels.target }}&var-target={{ urlquery . }}{{ end }}
 
-      - alert: OutsideLatencyHigh
-        expr: |
-          target:tokenpulse_outside_seconds:mean2m > scalar(max(threshold:tokenpulse_outside:seconds))
-          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
-        for: 150s
-        labels:
-          severity: warning
-        annotations:
-          summary: The path to the server is slow
-          description: >-
-            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            Requests to {{ $labels.target }} ({{ $labels.instance }}) spend {{ $value | humanizeDuration }} outside
-            the server.
-            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
-            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
-            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
-          runbook: >-
-            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
-            {{- else }}http://localhost:10108/runbook{{ end -}}
-            #outsidelatencyhigh
-          dashboard: *overview
-
       - alert: ServerMetricsUnavailable
         expr: |
           avg_over_time(tokenpulse_server_scrape_success[2m]) < 0.5
-          and present_over_time(target:tokenpulse_watched:present[1m])
-          unless present_over_time(target:tokenpulse_starting:present[1m])
-          unless target:tokenpulse_failing:present
-          unless target:tokenpulse_stalled:present
+          and present_over_time(tokenpulse_level[1m])
+          unless (
+            max_over_time(tokenpulse_server_starting[1m]) == 1
+            unless time() - tokenpulse_start_time_seconds >= scalar(max(threshold:tokenpulse_startup:seconds))
+          )
+          unless ignoring (condition) tokenpulse_condition{condition=~"probes_failing|stalled"} == 1
         for: 2m
         labels:
           severity: warning
@@ -475,10 +208,30 @@ groups:
             #discoveryfailing
           dashboard: *whole_job
 
-      # A sidecar that has never answered is known only by its job's name.
+      # Users' requests went through this sidecar. The page lasts for a day, and is then the warning below.
+      - alert: SidecarDown
+        expr: up == 0 and on (job, instance) last_over_time(instance:tokenpulse_has_tap:bool[1d]) == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Prometheus cannot reach a sidecar that carries users' requests
+          description: >-
+            The sidecar at {{ $labels.instance }} does not answer. It had a tap, so users may not reach the server.
+          runbook: &sidecar_runbook >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #sidecardown
+          dashboard: *detail
+
+      # A sidecar that has not answered for a day is known only by its job's name.
       - alert: SidecarDown
         expr: |
-          (up == 0 and on (job, instance) instance:tokenpulse_sidecar:present) or up{job=~"(.*/)?tokenpulse"} == 0
+          (
+            up == 0 and on (job, instance) present_over_time(instance:tokenpulse_has_tap:bool[1d])
+            or up{job=~"(.*/)?tokenpulse"} == 0
+          )
+          unless on (job, instance) last_over_time(instance:tokenpulse_has_tap:bool[1d]) == 1
         for: 2m
         labels:
           severity: warning
@@ -486,8 +239,294 @@ groups:
           summary: Prometheus cannot reach the sidecar
           description: >-
             The sidecar at {{ $labels.instance }} does not answer, so nothing watches its targets.
+          runbook: *sidecar_runbook
+          dashboard: *detail
+
+  # These are the sidecar's verdict. It has already waited, so they have no `for`. They outlast a silent sidecar by 4 minutes.
+  - name: tokenpulse-verdict
+    interval: 15s
+    rules:
+      # `make dashboards` writes the rest of this file from the sidecar's symptoms.
+      - alert: ProbesFailing
+        expr: |
+          max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="probes_failing"}[4m])) == 2
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: critical
+        annotations:
+          summary: "Probes are failing"
+          description: &probes_failing >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{ $labels.target }} ({{ $labels.instance }}) cannot be reached, or fails its probes.
+            {{- with query (print "100 * tokenpulse_probe_failure_ratio" $own) }} Of recent probes {{ first . | value | printf "%.0f%%" }} failed, mostly as {{ first . | label "outcome" }}.{{ end }}
+            {{- with query (print "tokenpulse_server_starting" $own " == 1") }} The server has never answered this sidecar.{{ end }}
+            {{- with query (print "tokenpulse_alert{condition='probes_failing',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
-            #sidecardown
-          dashboard: *detail
+            #probesfailing
+          dashboard: *overview
+
+      - alert: GenerationStalled
+        expr: |
+          max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="stalled"}[4m])) == 2
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: critical
+        annotations:
+          summary: "Generation has stalled"
+          description: &stalled >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{ $labels.target }} ({{ $labels.instance }}) has requests open and makes no progress, for good or again and again.
+            {{- with query (print "tokenpulse_server_requests_running" $own) }} Requests running: {{ first . | value | printf "%.0f" }}.{{ end }}
+            {{- with query (print "tokenpulse_server_requests_waiting" $own) }} Requests waiting: {{ first . | value | printf "%.0f" }}.{{ end }}
+            {{- with query (print "tokenpulse_alert{condition='stalled',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #generationstalled
+          dashboard: *overview
+
+      - alert: UserRequestsFailing
+        expr: |
+          max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="errors"}[4m])) == 2
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: critical
+        annotations:
+          summary: "Users' requests are failing"
+          description: &errors >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            Users' requests to {{ $labels.target }} ({{ $labels.instance }}) fail.
+            {{- with query (print "100 * tokenpulse_user_failure_ratio" $own) }} Of the recent ones, on all routes or on the worst, {{ first . | value | printf "%.0f%%" }} failed, mostly as {{ first . | label "outcome" }}.{{ end }}
+            {{- with query (print "tokenpulse_alert{condition='errors',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #userrequestsfailing
+          dashboard: *overview
+
+      - alert: TokenThroughputDrop
+        expr: |
+          max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="slow"}[4m])) == 2
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: critical
+        annotations:
+          summary: "Generation is slower than usual"
+          description: &slow >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            Generation on {{ $labels.target }} ({{ $labels.instance }}) is slow.
+            {{- with query (print "tokenpulse_speed_tokens_per_second" $own) }} A stream gets {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
+            {{- with query (print "tokenpulse_expected_speed_tokens_per_second" $own) }} Usual at this load is {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
+            {{- with query (print "100 * tokenpulse_speed_ratio" $own) }} The speed is {{ first . | value | printf "%.0f%%" }} of the usual one.{{ end }}
+            {{- with query (print "target:tokenpulse_speed_over_floor:ratio" $own " < 1") }} It is below the floor.{{ end }}
+            {{- with query (print "tokenpulse_alert{condition='slow',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #tokenthroughputdrop
+          dashboard: *overview
+
+      - alert: TokenThroughputDegraded
+        expr: |
+          max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="slow"}[4m])) == 1
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: warning
+        annotations:
+          summary: "Generation is slower than usual"
+          description: *slow
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #tokenthroughputdegraded
+          dashboard: *overview
+
+      - alert: ReplicaSlow
+        expr: |
+          (
+            max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="replica_slow"}[4m])) > 0
+            or replica:tokenpulse_slow:severity
+          ) == 2
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: critical
+        annotations:
+          summary: "It is slower than the other replicas"
+          description: &replica_slow >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- $speed := print "last_over_time(replica:tokenpulse_unloaded_speed:tokens_per_second" $own "[35m])" -}}
+            {{- $best := "max_over_time(job:tokenpulse_unloaded_speed:sustained[1d])" -}}
+            {{- $peers := "target" }}{{ if $labels.watched_fleet }}{{ $peers = "watched_fleet" }}{{ end -}}
+            {{- $held := "last_over_time(condition:tokenpulse_alert:severity{condition='replica_slow'}[4m]) > 0" -}}
+            {{- if query (print $held " and on (job, instance, target) last_over_time(tokenpulse_level" $own "[5m])") -}}
+            {{ $labels.target }} ({{ $labels.instance }}) is slower than the other replicas that its sidecar watches.
+            {{- with query (print "100 * tokenpulse_peer_speed_ratio" $own) }} At a like load it has {{ first . | value | printf "%.0f%%" }} of their speed.{{ end }}
+            {{- else -}}
+            {{ $labels.target }} ({{ $labels.instance }}) is slower than this model has been in the last day.
+            {{- with query $speed }} Without load a stream gets {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
+            {{- with query (print $best " and on (job, " $peers ", served_model) " $speed) }}
+            Peers or predecessors got {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
+            {{- if not (query (print "tokenpulse_unloaded_speed_tokens_per_second" $own)) }}
+            That is its last known speed, and no replacement has proved faster yet.{{ end }}{{ end }}
+            {{- with query (print "tokenpulse_alert{condition='replica_slow',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #replicaslow
+          dashboard: *overview
+
+      - alert: ReplicaSlow
+        expr: |
+          (
+            max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="replica_slow"}[4m])) > 0
+            or replica:tokenpulse_slow:severity
+          ) == 1
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: warning
+        annotations:
+          summary: "It is slower than the other replicas"
+          description: *replica_slow
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #replicaslow
+          dashboard: *overview
+
+      - alert: FirstTokenSlow
+        expr: |
+          max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="first_token_slow"}[4m])) == 2
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: critical
+        annotations:
+          summary: "First tokens are late"
+          description: &first_token_slow >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            First tokens of {{ $labels.target }} ({{ $labels.instance }}) are late, and neither the queue nor the size of the prompts explains it.
+            {{- with query (print "tokenpulse_first_token_seconds" $own) }} A first token takes {{ first . | value | humanizeDuration }}.{{ end }}
+            {{- with query (print "tokenpulse_expected_first_token_seconds" $own) }} Usual is {{ first . | value | humanizeDuration }}.{{ end }}
+            {{- with query (print "tokenpulse_alert{condition='first_token_slow',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #firsttokenslow
+          dashboard: *overview
+
+      - alert: FirstTokenSlow
+        expr: |
+          max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="first_token_slow"}[4m])) == 1
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: warning
+        annotations:
+          summary: "First tokens are late"
+          description: *first_token_slow
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #firsttokenslow
+          dashboard: *overview
+
+      - alert: ServerOverloaded
+        expr: |
+          max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="overloaded"}[4m])) == 2
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: critical
+        annotations:
+          summary: "Users are kept waiting"
+          description: &overloaded >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            Requests to {{ $labels.target }} ({{ $labels.instance }}) wait or are refused as overloaded.
+            {{- with query (print "100 * tokenpulse_load_ratio" $own) }} The load is {{ first . | value | printf "%.0f%%" }} of what it can carry.{{ end }}
+            {{- with query (print "tokenpulse_queue_wait_seconds" $own) }} Requests wait {{ first . | value | humanizeDuration }}.{{ end }}
+            {{- with query (print "tokenpulse_prompt_size_tokens" $own) }} Prompts average {{ first . | value | printf "%.0f" }} tokens.{{ end }}
+            {{- with query (print "100 * tokenpulse_probe_failure_ratio" $own) }} Of recent probes {{ first . | value | printf "%.0f%%" }} failed, mostly as {{ first . | label "outcome" }}.{{ end }}
+            {{- with query (print "tokenpulse_alert{condition='overloaded',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #serveroverloaded
+          dashboard: *overview
+
+      - alert: OutsideLatencyHigh
+        expr: |
+          max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="path_slow"}[4m])) == 2
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: critical
+        annotations:
+          summary: "The path to the server is slow"
+          description: &path_slow >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            Time is lost on the way to {{ $labels.target }} ({{ $labels.instance }}).
+            {{- with query (print "tokenpulse_outside_seconds" $own) }} Probes spend {{ first . | value | humanizeDuration }} outside the server.{{ end }}
+            {{- with query (print "tokenpulse_alert{condition='path_slow',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #outsidelatencyhigh
+          dashboard: *overview
+
+      - alert: OutsideLatencyHigh
+        expr: |
+          max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="path_slow"}[4m])) == 1
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: warning
+        annotations:
+          summary: "The path to the server is slow"
+          description: *path_slow
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #outsidelatencyhigh
+          dashboard: *overview
+
+      - alert: StreamsBuffered
+        expr: |
+          max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="buffered"}[4m])) == 1
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: warning
+        annotations:
+          summary: "Streams arrive in lumps"
+          description: &buffered >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            Something between the sidecar and {{ $labels.target }} ({{ $labels.instance }}) holds tokens back.
+            {{- with query (print "tokenpulse_alert{condition='buffered',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #streamsbuffered
+          dashboard: *overview

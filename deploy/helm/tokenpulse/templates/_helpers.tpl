@@ -18,10 +18,6 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 {{- if and .Values.apiKey.existingSecret .Values.apiKey.key -}}
 {{- $_ := set $config "api_key_file" (printf "/var/run/secrets/tokenpulse/%s" .Values.apiKey.key) -}}
 {{- end -}}
-{{- $acceptAfter := get .Values.prometheusRule.thresholds "threshold:tokenpulse_accept_after:seconds" | int64 -}}
-{{- if and $acceptAfter (not (hasKey $config "accept_after")) -}}
-{{- $_ := set $config "accept_after" (printf "%ds" $acceptAfter) -}}
-{{- end -}}
 {{- if include "tokenpulse.tapPorts" . -}}
 {{- if hasKey $config "drain_for" -}}
 {{- fail "set tap.drainSeconds in place of defaults.drain_for, so that the pod's grace period follows it" -}}

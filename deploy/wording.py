@@ -1,0 +1,91 @@
+"""What the alert of each condition tells the person it wakes, as lines of Prometheus's templates.
+
+A condition that is not listed here gets its headline, its cause and the server's model and version.
+"""
+
+_WHO = "{{ $labels.target }} ({{ $labels.instance }})"
+_NUMBER = '{{ first . | value | printf "%.0f" }}'
+_SPEED = '{{ first . | value | printf "%.1f" }} tokens/s'
+_SHARE = '{{ first . | value | printf "%.0f%%" }}'
+_TIME = "{{ first . | value | humanizeDuration }}"
+_FAILED = _SHARE + ' failed, mostly as {{ first . | label "outcome" }}'
+
+
+def _given(query: str, sentence: str, test: str = "") -> str:
+    """The sentence is left out unless the query finds a series of the alert's own target."""
+    arguments = f'"{query}" $own "{test}"' if test else f'"{query}" $own'
+    return "{{- with query (print " + arguments + ") }} " + sentence + "{{ end }}"
+
+
+_OWN = '{{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}'
+_RELEASE = (
+    '{{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}',
+    "{{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}",
+    "{{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}",
+)
+# The sidecar's own comparison comes first. Without one, the rules have compared the replicas of several sidecars.
+_REPLICA = (
+    '{{- $speed := print "last_over_time(replica:tokenpulse_unloaded_speed:tokens_per_second" $own "[35m])" -}}',
+    '{{- $best := "max_over_time(job:tokenpulse_unloaded_speed:sustained[1d])" -}}',
+    '{{- $peers := "target" }}{{ if $labels.watched_fleet }}{{ $peers = "watched_fleet" }}{{ end -}}',
+    "{{- $held := \"last_over_time(condition:tokenpulse_alert:severity{condition='replica_slow'}[4m]) > 0\" -}}",
+    '{{- if query (print $held " and on (job, instance, target) last_over_time(tokenpulse_level" $own "[5m])") -}}',
+    f"{_WHO} is slower than the other replicas that its sidecar watches.",
+    _given("100 * tokenpulse_peer_speed_ratio", f"At a like load it has {_SHARE} of their speed."),
+    "{{- else -}}",
+    f"{_WHO} is slower than this model has been in the last day.",
+    "{{- with query $speed }} Without load a stream gets " + _SPEED + ".{{ end }}",
+    '{{- with query (print $best " and on (job, " $peers ", served_model) " $speed) }}',
+    "Peers or predecessors got " + _SPEED + ".{{ end }}",
+    '{{- if not (query (print "tokenpulse_unloaded_speed_tokens_per_second" $own)) }}',
+    "That is its last known speed, and no replacement has proved faster yet.{{ end }}{{ end }}",
+)
+_LINES: dict[str, tuple[str, ...]] = {
+    "probes_failing": (
+        f"{_WHO} cannot be reached, or fails its probes.",
+        _given("100 * tokenpulse_probe_failure_ratio", f"Of recent probes {_FAILED}."),
+        _given("tokenpulse_server_starting", "The server has never answered this sidecar.", " == 1"),
+    ),
+    "stalled": (
+        f"{_WHO} has requests open and makes no progress, for good or again and again.",
+        _given("tokenpulse_server_requests_running", f"Requests running: {_NUMBER}."),
+        _given("tokenpulse_server_requests_waiting", f"Requests waiting: {_NUMBER}."),
+    ),
+    "errors": (
+        f"Users' requests to {_WHO} fail.",
+        _given("100 * tokenpulse_user_failure_ratio", f"Of the recent ones, on all routes or on the worst, {_FAILED}."),
+    ),
+    "slow": (
+        f"Generation on {_WHO} is slow.",
+        _given("tokenpulse_speed_tokens_per_second", f"A stream gets {_SPEED}."),
+        _given("tokenpulse_expected_speed_tokens_per_second", f"Usual at this load is {_SPEED}."),
+        _given("100 * tokenpulse_speed_ratio", f"The speed is {_SHARE} of the usual one."),
+        _given("target:tokenpulse_speed_over_floor:ratio", "It is below the floor.", " < 1"),
+    ),
+    "replica_slow": _REPLICA,
+    "first_token_slow": (
+        f"First tokens of {_WHO} are late, and neither the queue nor the size of the prompts explains it.",
+        _given("tokenpulse_first_token_seconds", f"A first token takes {_TIME}."),
+        _given("tokenpulse_expected_first_token_seconds", f"Usual is {_TIME}."),
+    ),
+    "overloaded": (
+        f"Requests to {_WHO} wait or are refused as overloaded.",
+        _given("100 * tokenpulse_load_ratio", f"The load is {_SHARE} of what it can carry."),
+        _given("tokenpulse_queue_wait_seconds", f"Requests wait {_TIME}."),
+        _given("tokenpulse_prompt_size_tokens", f"Prompts average {_NUMBER} tokens."),
+        _given("100 * tokenpulse_probe_failure_ratio", f"Of recent probes {_FAILED}."),
+    ),
+    "path_slow": (
+        f"Time is lost on the way to {_WHO}.",
+        _given("tokenpulse_outside_seconds", f"Probes spend {_TIME} outside the server."),
+    ),
+    "buffered": (f"Something between the sidecar and {_WHO} holds tokens back.",),
+}
+
+
+def description(condition: str, headline: str) -> list[str]:
+    with_cause = (
+        f"tokenpulse_alert{{condition='{condition}',cause!=''}} and on (job, instance, target) tokenpulse_level"
+    )
+    cause = _given(with_cause, 'Cause: {{ first . | label "cause" }}.')
+    return [_OWN, *_LINES.get(condition, (f"{headline} on {_WHO}.",)), cause, *_RELEASE]
