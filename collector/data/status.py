@@ -76,6 +76,7 @@ class TargetStatus(Struct, frozen=True, kw_only=True):
     step: StepStatus | None = None
     loop_lag: float | None = None
     verdict: Verdict | None = None  # A load test has none.
+    accepted_at: float | None = None  # A person has accepted the speed that the server had at this time.
     tap: TapStatus | None = None
     spans: SpansStatus | None = None
     objectives: tuple[ObjectiveStatus, ...] = ()

@@ -133,6 +133,7 @@ class Watcher:
             url=self._url,
             probes=tuple(probe for probe in self._schedule.values() if probe.name not in held),
             verdict=self.health.latest,
+            accepted_at=self.config.target.accepted_at,
             tap=tap,
             spans=spans if self.requests.join else None,
             objectives=self.requests.objectives.statuses(),

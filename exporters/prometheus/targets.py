@@ -51,6 +51,7 @@ def target_series(status: TargetStatus, target: dict[str, str]) -> Iterator[Seri
             yield from _server_series(status.server.snapshot, target)
     if status.verdict:
         yield from health_series(status.verdict, target)
+    yield gauge("accepted_timestamp_seconds", "When a person accepted the speed.", status.accepted_at, target)
     if status.tap:
         yield from tap_series(status.tap, target)
     if status.spans:

@@ -70,8 +70,8 @@ def _replicas() -> Panel:
         "Replicas, worst first",
         "A row for each target, now. 'Tok/s' is the speed of one stream, and 'Of usual' sets it against this target's "
         "own past at this load, and 'Of peers' against the other replicas in its sidecar at a like load. 'Unloaded' is "
-        "that speed with the load's effect taken out, and 'Of fastest' sets it against the fastest chosen target of the "
-        "same model, in any sidecar. 'Failed' is the larger share, of users' requests or of probes. 'Load' is the "
+        "that speed with the load's effect taken out, and 'Of fastest' sets it against the fastest chosen target of "
+        "the same model, in any sidecar. 'Failed' is the larger share, of users' requests or of probes. 'Load' is the "
         "share of capacity in use, and 'Learning' the time until the usual speed is learned. n/a is a value that this "
         "target does not give now. An instance is a link.",
         NO_SIDECAR,

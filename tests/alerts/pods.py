@@ -88,7 +88,7 @@ def loading(started):
     page = {"up": 1, "ok": 0, "server_starting": 1, "start_time_seconds": started * 60}
     for name in SYMPTOM:
         page |= condition(name, "unknown")
-    alert = 'alert,condition="probes_failing",alert="ProbesFailing",severity="page"'
+    alert = 'alert,condition="probes_failing",alert="ProbesFailing",severity="page",cause=""'
     return {
         started: page | condition("probes_failing", "suspect") | {"level": 3},
         started + 1: page | condition("probes_failing", "warning") | {"level": 4},

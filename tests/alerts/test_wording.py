@@ -35,7 +35,7 @@ SLOWER = (
     "Peers or predecessors got 40.0 tokens/s."
 )
 LATE = {"first_token_seconds": 5.1, "expected_first_token_seconds": 0.11}
-BUSY = {"load_ratio": 1.3, "queue_wait_seconds": 21, "prompt_size_tokens": 7500}
+BUSY = {"load_ratio": 1.3, "queue_wait_seconds": 0.9, "prompt_size_tokens": 7500}
 OPEN = {"server_requests_running": 8, "server_requests_waiting": 3}
 
 # Each row has an alert, with its severity if that is not the first of its name, the pods that raise it within
@@ -69,7 +69,7 @@ TEXTS = [
         "ServerOverloaded",
         [Pod({0: holding("overloaded") | BUSY | {'probe_failure_ratio,outcome="timeout"': 0.2}})],
         "Requests to llm (a) wait or are refused as overloaded. "
-        "The load is 130% of what it can carry. Requests wait 21s. Prompts average 7500 tokens. "
+        "The load is 130% of what it can carry. Requests wait 900ms. Prompts average 7500 tokens. "
         "Of recent probes 20% failed, mostly as timeout." + SERVER,
     ),
     (

@@ -69,6 +69,12 @@ def serving(observations, *releases):
     return sorted(detections + others, key=time_of)
 
 
+def in_group(observations, target, group):
+    for each in observations:
+        more = {"identity": structs.replace(each.identity, group=group)} if isinstance(each, ServerDetected) else {}
+        yield structs.replace(each, target=target, **more)
+
+
 def users_end_as(observations, outcome, start):
     """From `start` on, as many requests have this outcome as succeed."""
 

@@ -14,8 +14,6 @@ from tests.support.programs import ROOT, free_port, program, serving
 from tests.support.prometheus import is_ready
 
 _ALERT_DELAY = 120
-# At this one time, the threshold of the queue is 0, as if a user had edited it.
-EDITED_THRESHOLD = NOW + SCRAPE_INTERVAL
 
 
 def shipped_thresholds():
@@ -54,9 +52,8 @@ def _lines():
     for scene in scenes():
         yield from _scene_lines(scene)
     for name, value in shipped_thresholds().items():
-        for at in _times(0, EDITED_THRESHOLD):
-            is_edited = at == EDITED_THRESHOLD and name == "threshold:tokenpulse_queue:seconds"
-            yield line(name, {}, 0 if is_edited else value, at)
+        for at in _times(0, NOW):
+            yield line(name, {}, value, at)
 
 
 @dataclass(frozen=True)

@@ -28,14 +28,14 @@ def time_of(observation):
     return observation.scrape.at if isinstance(observation, ScrapeFinished) else observation.at
 
 
-def sidecar_pages(target, observations, start, end, *, probes=True, judges=True, users=None, slo=()):
-    """A sidecar that does not judge stands for one of an earlier release.
+def sidecar_pages(target, observations, start, end, *, probes=True, users=None, slo=(), peers=None):
+    """A sidecar with `users` has a tap and spans. Targets that are given the same `peers` are compared.
 
-    One with `users` has a tap and spans. That is a function from a second to the users' requests that end in it.
+    `users` is a function from a second to the users' requests that end in it.
     """
     objectives = LiveObjectives(map(parse_objective, slo))
     waiting = deque(observation for observation in observations if time_of(observation) >= start)
-    detector, history, page = Detector(_DEFAULT_PACE), History(interval=5), MetricsPage()
+    detector, history, page = Detector(_DEFAULT_PACE, peers=peers), History(interval=5), MetricsPage()
     page.config_ok = lambda: True
     identity = None
     for now in range(start + SCRAPE_INTERVAL, end + 1, SCRAPE_INTERVAL):
@@ -62,7 +62,7 @@ def sidecar_pages(target, observations, start, end, *, probes=True, judges=True,
             server=history.view(now),
             probes=(ProbeStatus("default", 10, 0),) if probes else (),
             loop_lag=0.002,
-            health=detector.health() if judges else None,
+            verdict=detector.verdict(),
             tap=TapStatus("0.0.0.0:10180", open_requests=4, unmeasured=0, restarts=0) if users else None,
             spans=SpansStatus("0.0.0.0:4317", {"too_large": 0}, {"joined": 2 * now}, 1.0) if users else None,
             objectives=objectives.statuses(),

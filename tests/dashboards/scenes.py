@@ -5,6 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from collector.data.observation import ProbeFinished
+from collector.health.seen.peers import Peers
+from tests.alerts.rules import SEVERITY
 from tests.dashboards import changes, users
 from tests.dashboards.pages import load_test_pages, sidecar_pages, time_of
 from tests.modelled import traffic, views
@@ -30,7 +32,15 @@ class Scene(NamedTuple):
     labels: tuple = ()  # The scrape target has these pairs as labels of its own.
 
 
-def _run(server="large-stalling", slowdown=1.0, later_rate=_RATE, later_prompts=600, share_over=0.0, **options):
+def _run(
+    server="large-stalling",
+    slowdown=1.0,
+    later_rate=_RATE,
+    later_prompts=600,
+    share_over=0.0,
+    slow_from=FAULT,
+    **options,
+):
     arrivals = itertools.chain(
         # The detector can take the load's effect out only if it has seen the load vary.
         traffic.arrivals(traffic.random_trace(), _RATE / 8, 0, 240, seed=0),
@@ -39,7 +49,7 @@ def _run(server="large-stalling", slowdown=1.0, later_rate=_RATE, later_prompts=
     )
 
     def speeds(now):
-        return Speeds(decode=slowdown, prefill=slowdown) if now >= FAULT else Speeds()
+        return Speeds(decode=slowdown, prefill=slowdown) if now >= slow_from else Speeds()
 
     observations = observe(SERVERS[server], arrivals, WITHOUT_RULES, speeds=speeds, **options)
     return changes.serving(changes.in_full(observations, share_over), (0, "3.3.5", MODEL))
@@ -47,7 +57,7 @@ def _run(server="large-stalling", slowdown=1.0, later_rate=_RATE, later_prompts=
 
 def _sidecar(target, observations, *alerts, instance=None, start=0, end=WITHOUT_RULES, **options):
     pages = sidecar_pages(target, observations, start, end, **options)
-    firing = tuple({"alertname": name, "target": target} for name in alerts)
+    firing = tuple({"alertname": name, "target": target, "severity": SEVERITY.get(name, "")} for name in alerts)
     return Scene(instance or f"{target}:10108", pages, firing)
 
 
@@ -68,8 +78,9 @@ def _faults(healthy):
         _sidecar("late", changes.first_tokens_late(views.no_metrics(healthy), 2.0, FAULT)),
         _sidecar("cut-off", changes.probes_end_as(healthy, "unreachable", FAULT)),
         _sidecar("buffered", views.in_lumps(views.no_metrics(healthy), 8, FAULT)),
-        _sidecar("queued", changes.users_wait(healthy, 1.3, FAULT)),
+        _sidecar("queued", changes.users_wait(healthy, 1.3, FAULT), "QueueTimeHigh"),
         _sidecar("far", changes.path_delayed(_only_probes(healthy, "plain"), 0.5, FAULT)),
+        _sidecar("very-far", changes.path_delayed(_only_probes(healthy, "plain"), 6, FAULT)),
         _sidecar("blind", changes.scrapes_fail(healthy, FAULT)),
         _sidecar("loading", loading),
         _sidecar("silent", (each for each in views.no_metrics(healthy) if time_of(each) < FAULT)),
@@ -105,13 +116,16 @@ def _deployments(healthy):
     def sidecar(target, *alerts, releases=((0, "3.3.5", MODEL),), **options):
         return _sidecar(target, changes.serving(unprobed, *releases), *alerts, probes=False, **options)
 
-    down = {"alerts": ({"alertname": "SidecarDown"},)}
+    down = {"alerts": ({"alertname": "SidecarDown", "severity": "warning"},)}
     other_model = ((0, "3.3.5", MODEL), (FAULT, "3.3.5", "qwen"))
     return [
         sidecar("healthy", instance="twin:10108", end=FAULT)._replace(down_from=FAULT, **down),
+        sidecar("in-path", end=FAULT)._replace(
+            down_from=FAULT, alerts=({"alertname": "SidecarDown", "severity": "critical"},)
+        ),
         Scene("never:10108", (), job="other/tokenpulse", down_from=0, **down),
         sidecar("gone", end=FAULT)._replace(
-            alerts=({"alertname": "TargetVanished", "target": "gone", "instance": ""},)
+            alerts=({"alertname": "TargetVanished", "target": "gone", "instance": "", "severity": "critical"},)
         ),
         sidecar("rolled", instance="old:10108", end=FAULT + 30),
         sidecar("rolled", instance="new:10108", start=FAULT, releases=[(FAULT, "3.4.0", MODEL)]),
@@ -121,7 +135,6 @@ def _deployments(healthy):
             labels=(("watched_fleet", "pool"), ("team", "search")),
             alerts=({"alertname": "ObjectiveBurning", "target": "pool", "instance": "", "severity": "critical"},),
         ),
-        sidecar("outdated", judges=False),
         sidecar("floored", "TokenThroughputDrop"),
         sidecar("lagging", "ReplicaSlow"),
         sidecar("custom", "SomeoneElsesAlert"),
@@ -142,6 +155,19 @@ def _with_users(healthy):
     ]
 
 
+def _group():
+    """One sidecar compares these two. Their pages are made in step, so that each sees the other as it then is."""
+    peers = Peers()
+
+    def pages(target, **options):
+        observations = changes.in_group(_run(**options), target, "pair")
+        return sidecar_pages(target, observations, 0, WITHOUT_RULES, peers=peers)
+
+    in_step = zip(pages("brisk"), pages("born-slow", slowdown=1.8, slow_from=0), strict=True)
+    brisk, slow = zip(*in_step, strict=True)
+    return [Scene("brisk:10108", brisk), Scene("born-slow:10108", slow)]
+
+
 def _load_tests(healthy):
     first = load_test_pages("rerun", (), LOAD_TESTS, [(None, 2), (None, 3)])
     second = load_test_pages("rerun", (), LOAD_TESTS + 150, [(None, 5)])
@@ -157,6 +183,7 @@ def scenes():
     healthy, chunked = _run(), _run("large-chunked")
     return [
         _sidecar("healthy", healthy),
+        *_group(),
         *_faults(healthy),
         *_kinds(healthy, chunked),
         *_deployments(healthy),

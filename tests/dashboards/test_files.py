@@ -5,12 +5,10 @@ import re
 
 import pytest
 import yaml
-from collector.data.health import CONDITIONS
 from jsonschema import Draft7Validator
 
-from grafana import status
+from collector.health.symptoms.slow import Slow
 from grafana.generate import FOLDER, rendered
-from grafana.queries import DEFAULT_THRESHOLDS
 from tests.dashboards.history import shipped_thresholds
 from tests.dashboards.reading import BOARDS, panels
 from tests.support.programs import ROOT, shared
@@ -67,7 +65,7 @@ def panel_problems(panel):
 @pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 def test_committed_json_is_what_the_generator_writes():
     committed = {path.name: path.read_text() for path in FOLDER.iterdir()}
-    assert (committed == rendered()) is True, "run: python -m grafana.generate && python -m deploy.sync"
+    assert (committed == rendered()) is True, "run: make dashboards"
 
 
 @each_board
@@ -181,14 +179,8 @@ def test_the_dashboards_know_every_alert_and_read_only_thresholds_from_the_rules
     assert set(re.findall(r'alertname=~?\\"(\w+)\\"', text)) == set(re.findall(r"- alert: (\w+)", rules))
 
 
-def test_the_status_knows_every_condition():
-    assert tuple(status.CONDITIONS) == CONDITIONS
-
-
-def test_the_thresholds_that_apply_without_the_rules_are_the_rules_defaults():
-    shipped = shipped_thresholds()
-    for name, value in DEFAULT_THRESHOLDS.items():
-        assert shipped[f"threshold:tokenpulse_{name}"] == value
+def test_the_line_that_pages_is_the_same_with_and_without_the_rules():
+    assert shipped_thresholds()["threshold:tokenpulse_slow:ratio"] == Slow.pages_below
 
 
 @each_board

@@ -35,15 +35,15 @@ _MOST_USER_REQUESTS = 1500
 
 # Each target is named for its fault, and has the value of that fault and the status that it should get.
 FAULTS = {
-    "decode_slowdown": (3, "Throughput drop"),
-    "network_delay_seconds": (0.9, "Slow path"),
-    "validation_delay_seconds": (1, "First token late"),
-    "inference_delay_seconds": (1, "First token late"),
-    "queue_delay_seconds": (1.5, "Overloaded"),
-    "overload": (True, "Overloaded"),
-    "hang": (True, "Stalled"),
-    "error_after_tokens": (10, "Users' requests fail"),  # Probes ask for fewer tokens, and pass.
-    "cut_after_tokens": (2, "Probes failing"),
+    "decode_slowdown": (3, "Generation is slower than usual"),
+    "network_delay_seconds": (0.9, "The path to the server is slow (warning)"),
+    "validation_delay_seconds": (1, "First tokens are late"),
+    "inference_delay_seconds": (1, "First tokens are late"),
+    "queue_delay_seconds": (1.5, "Users are kept waiting"),
+    "overload": (True, "Users are kept waiting"),
+    "hang": (True, "Generation has stalled"),
+    "error_after_tokens": (10, "Users' requests are failing"),  # Probes ask for fewer tokens, and pass.
+    "cut_after_tokens": (2, "Probes are failing"),
     "metrics": ("error", "Metrics unreadable"),
 }
 

@@ -75,7 +75,7 @@ def test_no_panel_needs_the_rules(past, board):
 def test_the_menus_offer_the_sidecars_and_no_load_test(past, board):
     assert past.view().menu(board, "job") == {"tokenpulse"}
     instances = past.view().menu(board, "instance")
-    assert instances >= {"healthy:10108", "twin:10108", "loading:10108", "outdated:10108"}
+    assert instances >= {"healthy:10108", "twin:10108", "loading:10108"}
     assert instances.isdisjoint(past.view().menu("bench", "instance"))
     assert past.view(job="elsewhere").menu(board, "instance") == set()
     assert past.view(instance="twin:10108").menu(board, "target") == {"healthy"}
@@ -251,6 +251,17 @@ def test_the_fleet_has_a_row_for_each_replica_worst_first(past):
     assert [row["Instance"].partition(":")[0] for row in rows] == ["hung", "slow", "twin", "far", "healthy"]
     counted = past.view(job="tokenpulse", target="healthy|slow|hung|far").tile(find("fleet", "Targets that need"))
     assert counted == [4]
+
+
+def test_the_speed_against_peers(past):
+    assert tile(past.view(target="born-slow"), "Of its peers") == pytest.approx(1 / 1.8, rel=0.2)
+    assert rows_by_target(past.view(target="born-slow"))["born-slow"]["Of peers"] == pytest.approx(1 / 1.8, rel=0.2)
+    assert tile(past.view(target="healthy"), "Of its peers") == "Not compared"
+
+
+def test_the_time_that_is_left_to_learn(past):
+    assert tile(past.view(at=180, target="chunked"), "Learning time") == pytest.approx(180, abs=45)
+    assert tile(past.view(target="chunked"), "Learning time") == "Learned"
 
 
 def test_the_fleet_compares_unloaded_speeds_and_shows_versions(past):

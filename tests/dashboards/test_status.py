@@ -2,30 +2,30 @@
 
 import pytest
 
+from collector.health.catalog import SYMPTOMS
 from grafana import status
 from grafana.looks import GOOD
-from tests.dashboards.history import EDITED_THRESHOLD
 from tests.dashboards.reading import BOARDS, find, panels
 from tests.dashboards.scenes import FAULT, WITHOUT_RULES
 
 STATUS, ALERTS = find("overview", "Status", "stat"), find("overview", "Alerts")
 CONDITIONS = find("overview", "Status and conditions")
 FROM_THE_SIDECAR = {
-    "slow": "Throughput drop",
-    "degraded": "Streams slow",
-    "flooded": "Overloaded",
-    "refusing": "Overloaded",
-    "hung": "Stalled",
-    "erring": "Users' requests fail",
-    "late": "First token late",
-    "cut-off": "Probes failing",
-    "buffered": "Streams buffered",
-    "queued": "Long queue",
-    "far": "Slow path",
+    "slow": "Generation is slower than usual",
+    "degraded": "Generation is slower than usual (warning)",
+    "born-slow": "It is slower than the other replicas",
+    "flooded": "Users are kept waiting",
+    "refusing": "Users are kept waiting",
+    "hung": "Generation has stalled",
+    "erring": "Users' requests are failing",
+    "late": "First tokens are late",
+    "cut-off": "Probes are failing",
+    "buffered": "Streams arrive in lumps (warning)",
+    "far": "The path to the server is slow (warning)",
+    "very-far": "The path to the server is slow",
     "blind": "Metrics unreadable",
-    "silent": "No good reply",
-    "unmeasured": "Nothing measured",
-    "outdated": "No verdict",
+    "silent": "Waiting for an answer",
+    "unmeasured": "Waiting for an answer",
 }
 
 
@@ -39,19 +39,26 @@ def test_a_fault_is_named_with_and_without_the_rules(past, target):
     assert of(past, target, at=WITHOUT_RULES).tile(STATUS) == [FROM_THE_SIDECAR[target]]
 
 
-@pytest.mark.parametrize("target", ["healthy", "path", "hosted", "at-finish", "no-tokens", "chunked"])
-def test_a_healthy_target_is_always_ok_even_if_it_can_have_no_usual_speed(past, target):
-    assert of(past, target).tracks(CONDITIONS)["Status"] == ["OK"]
+@pytest.mark.parametrize("target", ["healthy", "hosted", "at-finish", "chunked"])
+def test_a_healthy_target_is_not_green_until_it_has_been_learned(past, target):
+    *before, last = of(past, target).tracks(CONDITIONS)["Status"]
+    assert "Still learning" in before and last == "OK"
+    assert set(before) <= {"Partly judged", "Still learning"}
 
 
-def test_no_target_is_ever_ok_while_a_condition_holds_or_an_alert_fires(past):
+@pytest.mark.parametrize("target", ["path", "no-tokens"])
+def test_a_target_that_can_have_no_usual_speed_is_never_green(past, target):
+    assert of(past, target).tracks(CONDITIONS)["Status"] == ["Partly judged"]
+
+
+def test_no_target_is_ever_ok_while_its_verdict_is_not_or_an_alert_fires(past):
     is_ok = f"({status.STATUS}) == -1"
     assert status.STATES[-1].colour == GOOD
 
     def targets(expr):
         return {labels["target"] for labels, _ in past.view().run({"expr": expr, "instant": False})}
 
-    for trouble in ("tokenpulse_condition == 1", 'ALERTS{alertstate="firing", target!=""}'):
+    for trouble in ("tokenpulse_level > 0", 'ALERTS{alertstate="firing", target!=""}'):
         assert targets(trouble)
         assert targets(f"{is_ok} and on (job, instance, target) {trouble}") == set()
     assert "healthy" in targets(is_ok)
@@ -60,8 +67,9 @@ def test_no_target_is_ever_ok_while_a_condition_holds_or_an_alert_fires(past):
 @pytest.mark.parametrize(
     ("target", "text", "alert"),
     [
-        ("floored", "Throughput drop", "TokenThroughputDrop"),
-        ("lagging", "Slower than peers", "ReplicaSlow"),
+        ("floored", "Generation is slower than usual", "TokenThroughputDrop"),
+        ("lagging", "It is slower than the other replicas", "ReplicaSlow"),
+        ("queued", "Alert firing", "QueueTimeHigh"),
         ("gone", "Target vanished", "TargetVanished"),
     ],
 )
@@ -76,13 +84,10 @@ def test_a_users_own_alert_is_not_ok(past):
 
 
 def test_a_loading_server_is_excused_for_a_limited_time(past):
-    assert of(past, "loading").tracks(CONDITIONS)["Status"] == ["Server starting", "Probes failing"]
-    assert of(past, "loading", at=885).tile(STATUS) == ["Server starting"]
-    assert of(past, "loading", at=900).tile(STATUS) == ["Probes failing"]
-
-
-def test_the_status_follows_an_edited_threshold(past):
-    assert of(past, "healthy", at=EDITED_THRESHOLD).tile(STATUS) == ["Long queue"]
+    waiting = ["Looks wrong, not confirmed", "The server has not answered yet"]
+    assert of(past, "loading").tracks(CONDITIONS)["Status"] == [*waiting, "Probes are failing"]
+    assert of(past, "loading", at=885).tile(STATUS) == ["The server has not answered yet"]
+    assert of(past, "loading", at=915).tile(STATUS) == ["Probes are failing"]
 
 
 def test_quiet_differs_from_rules_not_loaded(past):
@@ -94,9 +99,14 @@ def test_quiet_differs_from_rules_not_loaded(past):
 @pytest.mark.parametrize("instance", ["twin:10108", "never:10108"])
 def test_a_sidecar_that_is_down(past, instance):
     assert past.view(instance=instance).tile(STATUS) == ["Sidecar down"]
-    assert past.view(instance=instance).tile(ALERTS) == ["SidecarDown"]
+    assert past.view(instance=instance).tile(ALERTS) == ["SidecarDown (warning)"]
     assert past.view(instance=instance, at=WITHOUT_RULES).tile(STATUS) == ["Sidecar down"]
     assert past.view(instance=instance, at=WITHOUT_RULES).tile(ALERTS) == ["Unknown: sidecar down"]
+
+
+def test_a_sidecar_that_is_down_with_its_tap(past):
+    assert of(past, "in-path").tile(STATUS) == ["Sidecar down, with its tap"]
+    assert of(past, "in-path").tile(ALERTS) == ["SidecarDown"]
 
 
 def test_a_sidecar_that_is_down_counts_only_for_its_own_targets(past):
@@ -105,8 +115,11 @@ def test_a_sidecar_that_is_down_counts_only_for_its_own_targets(past):
 
 def test_the_timeline_lights_only_the_condition_that_holds(past):
     tracks = of(past, "slow").tracks(CONDITIONS)
-    assert tracks.pop("Status")[-1] == "Throughput drop"
-    assert tracks.pop("Slow for this load?") == ["Cannot tell", "No", "Streams slow"]
+    assert tracks.pop("Status")[-1] == "Generation is slower than usual"
+    assert list(tracks) == [symptom.headline for symptom in SYMPTOMS]
+    slow = tracks.pop("Generation is slower than usual")
+    assert (slow[:2], slow[-1]) == (["Cannot tell", "No"], "Pages")
+    assert tracks.pop("It is slower than the other replicas") == ["Cannot tell"]
     assert {states[-1] for states in tracks.values()} == {"No"}
 
 
@@ -127,6 +140,5 @@ def test_without_a_sidecar_every_timeline_says_so(past):
 
 
 def test_a_sidecar_that_starts_within_the_range_gets_no_row_for_the_time_before(past):
-    assert past.view(instance="new:10108", target="rolled").tracks(find("fleet", "Status over")) == {
-        "rolled @ new:10108": ["OK"]
-    }
+    tracks = past.view(instance="new:10108", target="rolled").tracks(find("fleet", "Status over"))
+    assert list(tracks) == ["rolled @ new:10108"]

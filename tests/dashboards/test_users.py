@@ -133,7 +133,7 @@ def test_a_page_and_a_ticket_differ_in_the_status_and_the_alerts(past):
     assert lately(past).tile(status) == ["Objective burning"]
     assert tile(lately(past), "Alerts") == "ObjectiveBurning"
     assert lately(past, "probed").tile(status) == ["Alert firing"]
-    assert tile(lately(past, "probed"), "Alerts") == "ObjectiveBurning, slowly"
+    assert tile(lately(past, "probed"), "Alerts") == "ObjectiveBurning (warning)"
 
 
 def test_a_fleets_objective_shows_on_its_replicas(past):

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 from urllib.request import Request as HttpRequest
 
 import pytest
-from collector.data.health import CONDITIONS, Condition, Health, Readings
 from msgspec import structs
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
@@ -19,6 +18,7 @@ from collector.data.record import Record
 from collector.data.request import Request
 from collector.data.snapshot import Histogram, Scrape, ServerView, Snapshot
 from collector.data.status import ProbeStatus, TapStatus, TargetStatus
+from collector.data.verdict import NOT_JUDGED, Condition, Readings
 from exporters.prometheus.page import MetricsPage
 from exporters.web.live.page import LivePage
 from exporters.web.server import serving
@@ -29,8 +29,25 @@ from tests.support.sidecar import OPENER, Page, get
 
 OPENMETRICS = "application/openmetrics-text;version=1.0.0"
 AWKWARD = {"Zone": 'a "b" \\ {c}\né', "l": "1", "le2": "2", "team": "search"}
-HEALTH = Health(
-    status="ok", conditions=dict.fromkeys(CONDITIONS, Condition(False, "")), readings=Readings(), starting=False
+
+
+def _condition(holds, level, severity=None, alert=None, cause=None):
+    return Condition(holds=holds, level=level, headline="", summary="", severity=severity, alert=alert, cause=cause)
+
+
+VERDICT = structs.replace(
+    NOT_JUDGED,
+    level="fault",
+    status="path_slow",
+    conditions={
+        "path_slow": _condition(True, "fault", "page", "OutsideLatencyHigh", "path"),
+        "probes_failing": _condition(True, "warning", "warning"),
+        "slow": _condition(True, "warning", "warning", "TokenThroughputDegraded"),
+        "overloaded": _condition(False, "suspect"),
+        "stalled": _condition(False, "ok"),
+        "errors": _condition(None, "unknown"),
+    },
+    readings=Readings(outside_seconds=6, peer_speed_ratio=0.9),
 )
 
 
@@ -54,9 +71,9 @@ class Exporters:
             server=snapshot and ServerView(Scrape(0, 1, snapshot), 1, snapshot, 1, 0, False),
             probes=(ProbeStatus("default", 10, 0),),
             tap=TapStatus("", 0, 0, 0),
-            health=HEALTH,
+            verdict=VERDICT,
         )
-        self.observe(VerdictReached(name, HEALTH, labels))
+        self.observe(VerdictReached(name, VERDICT, labels))
 
     def request(self, name, seconds=0.3):
         """Add a probe and a user's request."""
@@ -98,6 +115,27 @@ def test_the_page_is_what_prometheus_client_would_write(fleet, accept):
 
 def test_promtool_accepts_the_page(fleet):
     subprocess.run([program("promtool"), "check", "metrics"], input=fleet.text().encode(), check=True)
+
+
+def test_the_verdict_is_shown_as_it_is():
+    exporters = Exporters()
+    exporters.add("t")
+    found = {family.name.removeprefix("tokenpulse_"): family.samples for family in families(exporters.page)}
+
+    def by_condition(name):
+        return {sample.labels.get("condition"): sample.value for sample in found[name]}
+
+    assert by_condition("level") == {None: 5}
+    assert by_condition("first_condition") == {"path_slow": 1}
+    assert by_condition("condition") == {"path_slow": 1, "probes_failing": 1, "slow": 1, "overloaded": 0, "stalled": 0}
+    levels = {"path_slow": 5, "probes_failing": 4, "slow": 4, "overloaded": 3, "stalled": 0, "errors": 2}
+    assert by_condition("condition_level") == levels
+    assert [[sample.labels[name] for name in ("alert", "severity", "cause")] for sample in found["alert"]] == [
+        ["OutsideLatencyHigh", "page", "path"],
+        ["TokenThroughputDegraded", "warning", ""],
+    ]
+    assert (by_condition("outside_seconds"), by_condition("peer_speed_ratio")) == ({None: 6}, {None: 0.9})
+    assert "learning_seconds_left" not in found
 
 
 def test_a_bucket_includes_its_bound_and_has_its_last_exemplar(fleet):

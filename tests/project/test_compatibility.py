@@ -4,7 +4,7 @@ import re
 
 import click
 import pytest
-from collector.data.health import CONDITIONS, Condition, Health, Readings
+from msgspec import structs
 
 from collector.cli import COMMANDS, cli
 from collector.config import options
@@ -24,6 +24,8 @@ from collector.data.status import (
     TapStatus,
     TargetStatus,
 )
+from collector.data.verdict import NOT_JUDGED, Condition, Readings
+from collector.health.catalog import SYMPTOMS
 from collector.results.backtest import Incident
 from collector.results.summary import Counts, Stat, StepSummary, Summary
 from collector.servers.registry import identity, read_snapshot
@@ -55,13 +57,14 @@ def fields():
         yield from (f"field {kind.__name__} {name}" for name in kind.__struct_fields__)
     yield from (f"outcome {name}" for name in (*OUTCOMES, "unknown"))
     yield from (f"phase {name}" for name in PHASES)
-    yield from (f"condition {name}" for name in CONDITIONS)
+    yield from (f"condition {symptom.name}" for symptom in SYMPTOMS)
 
 
-def health_with_every_value():
+def verdict_with_every_value():
     readings = {name: "timeout" if name.endswith("outcome") else 1 for name in Readings.__struct_fields__}
-    conditions = dict.fromkeys(CONDITIONS, Condition(True, "", 1))
-    return Health(status="slow", conditions=conditions, readings=Readings(**readings), starting=False)
+    grading = {"since": 1, "severity": "page", "alert": "TokenThroughputDrop", "cause": "rollout"}
+    conditions = {"slow": Condition(holds=True, level="fault", headline="", summary="", **grading)}
+    return structs.replace(NOT_JUDGED, status="slow", conditions=conditions, readings=Readings(**readings))
 
 
 def metrics():
@@ -73,7 +76,7 @@ def metrics():
     page, known = MetricsPage(), identity(ServerInfo(kind="tgi", model="m", version="1"))
     page.config_ok = lambda: True
     rest = {"started_at": 1, "identity": known, "loop_lag": 0.0, "step": StepStatus(0, 1, 1, 1)}
-    rest["health"] = health_with_every_value()
+    rest |= {"verdict": verdict_with_every_value(), "accepted_at": 1}
     counts = dict.fromkeys(OBJECTIVE_SOURCES, 1)
     objective = ObjectiveStatus(rule="r", target_ratio=0.9, source="users", limit=1, good=counts, events=counts)
     rest |= {
