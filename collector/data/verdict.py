@@ -51,12 +51,12 @@ class Verdict(Struct, frozen=True, kw_only=True):
     starting: bool  # The server has never answered this sidecar, and fails only as one that loads its model does.
 
 
-# This stands in where there is no verdict: before the first one, and in a load test.
+# This stands in where there is no verdict: before the first one, in a load test, and while the detector fails.
 NOT_JUDGED = Verdict(
     level="unknown",
     status="unknown",
     headline="Its health has not been judged",
-    evidence=("The sidecar judges a target as soon as it starts to watch it, and a load test never does.",),
+    evidence=("There is no verdict in a load test, in a sidecar's first moments, or while its own log shows a fault.",),
     conditions={},
     readings=Readings(),
     starting=False,

@@ -66,7 +66,11 @@ class TargetHealth:
         self._concerns = concerns
         pause = _REFRESH_SECONDS if self._has_news else _IDLE_REFRESH_SECONDS
         if time.perf_counter() - self._refreshed_at >= pause:
-            self._publish(self.detector.advance(time.perf_counter() + _UNIX_OFFSET))
+            try:
+                self._publish(self.detector.advance(time.perf_counter() + _UNIX_OFFSET))
+            except Exception:
+                self.latest = None  # The last verdict would stay on show, whatever became of the server.
+                raise
 
     def _publish(self, changes: list[Change]) -> None:
         for change in changes:

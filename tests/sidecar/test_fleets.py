@@ -16,12 +16,15 @@ from collector.base import limits
 from collector.base.threads import Threads
 from collector.config.origins import command_line_origin
 from collector.config.resolve import resolve
+from collector.health.detector import DetectorState
 from collector.net import key_file
 from collector.sidecar import follower, supervisor
+from collector.sidecar.departed import Departed
 from collector.sidecar.state_dir import StateDir
 from collector.sidecar.supervisor import Supervisor
 from tests.support.mock import Mock, tgi_pages
 from tests.support.programs import wait_for
+from tests.support.recordings import observations, taught
 from tests.support.resolver import NAME, FakeResolver
 from tests.support.sidecar import QUICK, get, probe, sidecar
 from tests.support.supervised import names, supervise, until
@@ -125,6 +128,36 @@ def test_dns_is_followed_and_only_a_clear_answer_removes_replicas(monkeypatch, c
     assert server.posts[0].headers["Host"].startswith(NAME)
     assert caplog.text.count("cannot be looked up") == 1
     assert caplog.text.count("has no address") == 1
+
+
+def test_a_replica_that_leaves_for_a_moment_keeps_what_was_learned_and_its_peers(monkeypatch, entry):
+    resolver = FakeResolver(monkeypatch, [A, B])
+    watching, state = Supervisor(entry(interval="0")), taught(observations((15, 1))).state()
+
+    def detector(address):
+        return watching._watchers[f"f/{address}"].health.detector
+
+    async def script():
+        await watches(watching, A, B)
+        watching._watchers[f"f/{B}"].health.resume(state)
+        for resolver.answer in ([A], [A, B]):
+            await watches(watching, *resolver.answer)
+        assert detector(B).state().learned == state.learned
+        await watching.reload(lambda: entry(interval="1h"))
+        assert detector(A)._seen.peers is detector(B)._seen.peers is watching._peers
+
+    supervise(watching, script)
+
+
+def test_replicas_that_have_left_are_kept_for_a_while_and_in_bounded_number(monkeypatch):
+    monkeypatch.setattr(limits, "TARGETS", 3)
+    departed = Departed()
+    for name, left_at in {"long gone": 0, "crowded out": 500, "kept": 600}.items():
+        departed.keep(name, DetectorState(), left_at)
+    departed.forget_old(watched=0, now=901)
+    assert departed.take("long gone") is None
+    departed.forget_old(watched=2, now=901)
+    assert [departed.take(name) for name in ("crowded out", "kept")] == [None, DetectorState()]
 
 
 def test_a_hung_resolver_keeps_the_replicas_and_holds_one_thread(monkeypatch, entry):

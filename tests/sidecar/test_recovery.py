@@ -9,6 +9,7 @@ import pytest
 
 from collector.config.resolve import resolve
 from collector.data.observation import ProbeFinished, ScrapeFinished, VerdictReached
+from collector.health.detector import Detector
 from collector.measure.observed_target import ObservedTarget
 from collector.sidecar import failures, pacing
 from collector.sidecar.failures import Failures
@@ -58,6 +59,19 @@ def test_a_part_that_fails_comes_back(monkeypatch, caplog, targets, owner, metho
 
     supervise(watching, script)
     assert caplog.text.count("has failed, and will be tried again") == 1
+
+
+def test_a_detector_that_fails_leaves_no_old_verdict_on_show(monkeypatch, targets):
+    watching = Supervisor(targets())
+
+    async def script():
+        await until(lambda: watching.statuses()[0].verdict)
+        with monkeypatch.context() as broken:
+            broken.setattr(Detector, "verdict", raising(TypeError()))
+            await until(lambda: watching.statuses()[0].verdict is None)
+        await until(lambda: watching.statuses()[0].verdict)
+
+    supervise(watching, script)
 
 
 def test_one_failure_is_no_ill_health_and_pauses_double_up_to_a_bound():

@@ -6,6 +6,7 @@ import os
 import shutil
 import threading
 import time
+from hashlib import sha256
 
 import pytest
 from pytest import approx
@@ -14,17 +15,20 @@ from collector.base.errors import ConfigError
 from collector.base.event_loop import run_loop
 from collector.config.origins import command_line_origin
 from collector.config.resolve import resolve
+from collector.data.observation import time_of
 from collector.health.detector import Detector
 from collector.results import learned
 from collector.sidecar import disk_queue, state_dir
 from collector.sidecar.disk_queue import DiskQueue
 from collector.sidecar.state_dir import StateDir
 from collector.sidecar.supervisor import Supervisor
+from tests.health.runs import run
 from tests.support.mock import Mock
 from tests.support.programs import free_port, tokenpulse, wait_for
-from tests.support.recordings import PACE, STORED, STORED_START, observations, taught
+from tests.support.recordings import PACE, STORED, STORED_NOW, STORED_START, observations, taught
 
 ORIGIN = command_line_origin("state_dir")
+BUSY = STORED.with_name("state-format-1-busy")
 HEALTHY = taught(observations((15, 1))).state()
 
 
@@ -39,13 +43,44 @@ def with_impossible_samples():
     return json.dumps(json.loads(learned.encode_state("t", HEALTHY), object_hook=spoil)).encode()
 
 
-def test_a_file_of_format_1_still_knows_the_usual_speed_and_the_incident():
-    detector = Detector(PACE, learned.read_state(learned.learned_path(STORED, "t"), PACE))
-    for observation in observations((2, 0.5), start=STORED_START + 1230):
-        detector.observe(observation)
-    health = detector.verdict()
-    assert health.readings.expected_speed == approx(50, rel=0.05)
-    assert health.conditions["slow"].since == approx(STORED_START + 900, abs=30)
+def stored(folder):
+    return learned.read_state(learned.learned_path(folder, "t"), PACE)
+
+
+@pytest.mark.parametrize("folder", [STORED, STORED_NOW], ids=lambda folder: folder.name)
+def test_a_stored_file_still_knows_the_usual_speed_and_the_incident(folder):
+    detector, changes = Detector(PACE, stored(folder)), []
+    for observation in observations((5, 0.5), start=STORED_START + 1230):
+        changes += detector.observe(observation)
+    verdict = detector.verdict()
+    assert [(change.condition, change.severity) for change in changes] == [("slow", "page")]
+    assert verdict.readings.expected_speed == approx(50, rel=0.05)
+    assert verdict.conditions["slow"].since == approx(STORED_START + 900, abs=30)
+
+
+def test_the_files_of_format_1_are_as_they_were_written():
+    digests = [sha256(learned.learned_path(folder, "t").read_bytes()).hexdigest()[:16] for folder in (STORED, BUSY)]
+    assert digests == ["2e14024188b291b2", "b84be72c2be3a4da"]
+
+
+@pytest.mark.parametrize(("speed", "holds"), [(0.6, True), (1.0, False)])
+def test_a_busy_servers_file_of_format_1_keeps_every_sample_and_judges_by_them(speed, holds):
+    """It was written at 1,140 s of this run with a speed of 0.6, when the usual speed was 25 tokens/s."""
+    written = json.loads(learned.learned_path(BUSY, "t").read_bytes())["detector"]["checks"]
+    state = stored(BUSY)
+    for signal, learners in written.items():
+        for key, learner in learners.items():
+            assert len(state.learned[signal][key].memory.learned) == len(learner["memory"]["learned"])
+    detector = Detector(PACE, state)
+    detector.advance(1140)
+    assert detector.verdict().conditions["slow"].alert == "TokenThroughputDrop"
+    for observation in run(speed=speed):
+        if time_of(observation) >= 1140:
+            detector.observe(observation)
+    verdict = detector.verdict()
+    assert verdict.conditions["slow"].holds is holds
+    assert verdict.conditions["slow"].since == (approx(902, abs=1) if holds else None)
+    assert verdict.readings.speed_ratio == approx(speed, rel=0.1)
 
 
 def test_any_target_gets_a_file_of_its_own_inside_the_folder(tmp_path):
