@@ -98,6 +98,10 @@ class Overloaded(Symptom):
             return  # A queue that stands still says nothing about the traffic.
         long_wait = self._long_wait(now, window)
         reason = self._refusals(now, window) or long_wait or self._standing_queue(window) or self._crowded(now)
+        probe = self.seen.answers.probe
+        is_backing_off = probe is not None and probe.record.outcome == "overloaded"
+        if not reason and is_backing_off and not any(each.added_requests("ok") for each in window):
+            return  # Nothing has been refused only because nothing has been tried.
         if reason or "requests_waiting" in interval.after.gauges or self._queue_seconds is not None:
             self._vote(now, reason)
 

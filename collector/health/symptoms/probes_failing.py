@@ -190,7 +190,7 @@ class ProbesFailing(Symptom):
         for track, attempt in latest:
             if attempt.outcome == "ok":
                 continue
-            if attempt not in track.attempts:
+            if attempt not in track.attempts and self.seen.delays:
                 summary = "Probes do not get through, which belongs to the queue, slowdown or stall that is reported."
                 return suspected(summary)
             return suspected(f"The last {track.noun} failed: {attempt.error or attempt.outcome}.{self._loading}")
