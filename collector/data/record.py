@@ -87,6 +87,7 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     reply: str | None = None
     cancelled_by: CancelReason | None = None
     no_tpot_reason: str | None = None  # This is a key of NO_TPOT_REASONS.
+    grouped_by_server: bool = False  # After a lone first token, the server itself sent several in each chunk.
 
     @property
     def timings_trusted(self) -> bool:

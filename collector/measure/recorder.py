@@ -184,6 +184,7 @@ class Recorder:
             "tpot_seconds": stream.tpot,
             "chunk_gaps_us": stream.chunk_gaps_us,
             "no_tpot_reason": stream.no_tpot_reason,
+            "grouped_by_server": stream.grouped_by_server,
         }
 
     def _placement_fields(self, facts: RequestFacts) -> dict[str, Any]:

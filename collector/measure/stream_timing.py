@@ -2,12 +2,16 @@
 
 import re
 from itertools import pairwise
+from statistics import median
 from typing import NamedTuple
 
 from collector.protocols.decoder import Decoder
 
 _BURST_SECONDS = 0.001  # Chunks this close together were held back and released at once.
 _FEWEST_LUMPS = 4
+_FEWEST_IN_A_GROUP = 4  # With fewer tokens in a chunk, a stream is read well enough as any other.
+_UNEQUAL_GROUP = 3  # Groups are measured by their text, so equal ones may seem to differ by this factor.
+_ODD_GROUPS = 0.1  # This share of a long stream's groups may be unequal, or be read late and so with the next.
 _SPARE_TOKENS = 2  # A count and its stream may differ by an end-of-text token, or by a chunk that opens a tool call.
 _SPARE_SHARE = 0.15
 # Splitting UTF-8 text like this gives more pieces than a model's tokenizer does.
@@ -20,6 +24,7 @@ class StreamTiming(NamedTuple):
     tpot: float | None = None
     chunk_gaps_us: list[int] | None = None
     no_tpot_reason: str | None = None  # This is a key of record.NO_TPOT_REASONS.
+    grouped_by_server: bool = False
 
 
 def _opens_with_a_burst(times: list[float]) -> bool:
@@ -56,14 +61,39 @@ def _most_tokens_shown(decoder: Decoder) -> int:
     return _SHORT_TOKEN.subn(b"", text)[1] + decoder.forgotten_characters
 
 
-def _tokens_in_first_chunk(decoder: Decoder, tokens: int) -> float:
-    """Estimate this from the chunk's share of the text. A tool call has no text, so its chunks count as equal."""
+def _chunk_sizes(decoder: Decoder, tokens: int) -> list[float]:
+    """Return the tokens in each chunk, estimated from its share of the text unless the API tells them.
+
+    Chunks whose text is not known count as equal, as do those of a tool call.
+    """
     chunks = len(decoder.token_times)
+    if len(decoder.chunk_tokens) == chunks:
+        return list(decoder.chunk_tokens)
     pieces = [*decoder.reasoning, *decoder.texts]
     characters = sum(map(len, pieces)) + decoder.forgotten_characters
     if not (decoder.countable and characters):
-        return tokens / chunks
-    return min(tokens * len(pieces[0]) / characters, tokens - chunks + 1)
+        return [tokens / chunks] * chunks
+    first = min(tokens * len(pieces[0]) / characters, tokens - chunks + 1)
+    if len(pieces) == chunks and not decoder.forgotten_characters:
+        return [first, *(tokens * len(piece) / characters for piece in pieces[1:])]
+    return [first, *((tokens - first) / (chunks - 1) for _ in range(chunks - 1))]
+
+
+def _is_grouped_by_server(decoder: Decoder, tokens: int) -> bool:
+    """A server with a `stream_interval` sends a lone first token, then equal groups, and then what is left.
+
+    A proxy does not merge events. It holds them back, so that several arrive at once.
+    """
+    times = decoder.token_times
+    if len(times) < 3 or tokens - 1 < _FEWEST_IN_A_GROUP * (len(times) - 1):
+        return False
+    first, *later = _chunk_sizes(decoder, tokens)
+    group = median(later[:-1])
+    odd = sum(
+        size > _UNEQUAL_GROUP * group or (size >= _FEWEST_IN_A_GROUP and end - start < _BURST_SECONDS)
+        for size, (start, end) in zip(later, pairwise(times), strict=True)
+    )
+    return first <= min(group / 2, 1 + _spare_tokens(tokens)) and odd <= _ODD_GROUPS * len(later)
 
 
 def _why_no_time_per_token(decoder: Decoder, tokens: int) -> str | None:
@@ -82,8 +112,10 @@ def _why_no_time_per_token(decoder: Decoder, tokens: int) -> str | None:
         return "hidden_reasoning"
     if decoder.countable and tokens > _most_tokens_shown(decoder) + spare:
         return "unseen_tokens"
+    if _is_grouped_by_server(decoder, tokens):
+        return None
     few_large_lumps = chunks < _FEWEST_LUMPS <= tokens / chunks
-    return "buffered" if few_large_lumps or _tokens_in_first_chunk(decoder, tokens) > 1 + spare else None
+    return "buffered" if few_large_lumps or _chunk_sizes(decoder, tokens)[0] > 1 + spare else None
 
 
 def stream_timing(decoder: Decoder, start: float, output_tokens: int | None) -> StreamTiming:
@@ -100,4 +132,7 @@ def stream_timing(decoder: Decoder, start: float, output_tokens: int | None) -> 
     if output_tokens is None or (output_tokens < 2 and len(times) <= output_tokens + _SPARE_TOKENS):
         return StreamTiming(ttft, first_answer, None, gaps)
     reason = _why_no_time_per_token(decoder, output_tokens)
-    return StreamTiming(ttft, first_answer, None if reason else _time_per_token(times, output_tokens), gaps, reason)
+    if reason:
+        return StreamTiming(ttft, first_answer, None, gaps, reason)
+    tpot = _time_per_token(times, output_tokens)
+    return StreamTiming(ttft, first_answer, tpot, gaps, None, _is_grouped_by_server(decoder, output_tokens))

@@ -39,6 +39,7 @@ class Decoder:
         self.forgotten_characters = 0
         self._forgotten_reasoning_bytes = 0
         self.token_times: list[float] = []  # This has the arrival time of each event that held generated tokens.
+        self.chunk_tokens: list[int] = []  # This has the tokens in each of those events, where the API tells them.
         self.first_answer_time: float | None = None  # This is set only where reasoning came first.
         self.finish_reason: str | None = None
         self.ended = False  # This is true once the API's own end marker has been seen.

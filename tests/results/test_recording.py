@@ -95,6 +95,7 @@ def test_the_stored_recording_of_format_3_keeps_its_meaning():
     found, _ = read(ROOT / "tests/results/recording-format-3/outage.jsonl")
     scrapes = [each.scrape for each in found if isinstance(each, ScrapeFinished)]
     assert found[0].identity.group == "h100"
+    assert found[1].record.grouped_by_server
     assert [each.longest_context_tokens for each in found if isinstance(each, UsersOpen)] == [1200, 1450, 0]
     assert [each.answered for each in scrapes if each.snapshot is None] == [True] + [False] * 10
 

@@ -100,6 +100,8 @@ class _GenerateDecoder(Decoder):
         has_tokens = bool(self.texts[-1]) if self.output_tokens is None else self.output_tokens > tokens_before
         if has_tokens:
             self.token_times.append(now)
+            if self.output_tokens is not None:
+                self.chunk_tokens.append(self.output_tokens - tokens_before)
 
     def read_whole(self, data: bytes) -> None:
         self._read(data)
