@@ -121,7 +121,7 @@ def test_requests_that_wait_for_a_sleeping_server_are_no_stall(asleep, stalled):
     snapshot = Snapshot(gauges={"requests_waiting": 3}, counters={"output_tokens": 9}, live=True, asleep=asleep)
     for at in range(0, 600, 5):
         detector.observe(ScrapeFinished("t", Scrape(at, 0, snapshot)))
-    assert bool(detector.health().conditions["stalled"].holds) is stalled
+    assert bool(detector.verdict().conditions["stalled"].holds) is stalled
 
 
 def slow(request):
@@ -182,9 +182,9 @@ def test_failures_from_before_a_pause_do_not_stay_open(interval, still_open_afte
     for count in range(-10, 1):
         detector.observe(ProbeFinished("t", count * interval, "default", failure))
     detector.advance(still_open_after)
-    assert detector.health().conditions["probes_failing"].holds
+    assert detector.verdict().conditions["probes_failing"].holds
     detector.advance(closed_after)
-    assert detector.health().conditions["probes_failing"].holds is None
+    assert detector.verdict().conditions["probes_failing"].holds is None
 
 
 def test_checks_go_on_after_one_has_failed():
