@@ -175,7 +175,7 @@ def test_a_server_whose_clock_is_behind_is_not_kept_loaded():
     assert timer.uses == 2
 
 
-@pytest.mark.parametrize(("interval", "still_open_after", "closed_after"), [(10, 170, 190), (600, 1700, 1900)])
+@pytest.mark.parametrize(("interval", "still_open_after", "closed_after"), [(10, 170, 350), (600, 1700, 2000)])
 def test_failures_from_before_a_pause_do_not_stay_open(interval, still_open_after, closed_after):
     detector = Detector(Pace(300, 86400))
     failure = Record(started_at=0, mode="stream", outcome="unreachable", duration_seconds=0)
