@@ -14,6 +14,7 @@ _OLDEST_MINUTES = 15  # After a longer absence, what was open says too little ab
 _SUDDEN_MINUTES = 3
 _FURTHER_LOSS = 0.8
 _LASTING_MINUTES = 15
+_BURST_MINUTES = 5  # Real servers with a full cache slowed for up to three minutes while they computed prompts again.
 _RECOVERED = 1.13  # A page ends this far above its limit, so that noise does not end it and raise it again.
 
 
@@ -92,7 +93,7 @@ class Incidents:
         elif finding.share is not None:
             incident.share = finding.share
             incident.lowest_share = min(finding.share, incident.lowest_share or finding.share)
-            self._grade(incident, finding.share, symptom.pages_below, self._best_recent_share(name, now), now)
+            self._grade(incident, symptom.pages_below, self._best_recent_share(name, now), finding.may_be_load, now)
         return finding
 
     def _best_recent_share(self, name: str, now: float) -> float:
@@ -103,7 +104,8 @@ class Incidents:
             shares.popleft()
         return max(share for _, share in shares)
 
-    def _grade(self, incident: Incident, share: float, limit: float, best_recent: float, now: float) -> None:
+    def _grade(self, incident: Incident, limit: float, best_recent: float, may_be_load: bool, now: float) -> None:
+        share = incident.share or 1.0
         if share >= _RECOVERED * limit:
             incident.severity = "warning"
             incident.paged_at = incident.tolerated_share = incident.deep_since = None
@@ -115,7 +117,8 @@ class Incidents:
         else:
             incident.deep_since = now if incident.deep_since is None else incident.deep_since
             is_steep = share < _FURTHER_LOSS * max(best_recent, limit * (incident.tolerated_share or 1.0))
-            if is_steep or now - incident.deep_since >= _LASTING_MINUTES * self._pace.minute:
+            minutes = (_BURST_MINUTES if may_be_load else 0) if is_steep else _LASTING_MINUTES
+            if now - incident.deep_since >= minutes * self._pace.minute:
                 incident.severity, incident.paged_at = "page", now
 
 

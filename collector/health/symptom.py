@@ -15,6 +15,7 @@ class Finding(NamedTuple):
     is_suspected: bool = False  # It does not hold yet, but green would mislead.
     share: float | None = None  # What is left of the usual speed. With `pages_below`, this sets the severity.
     share_before: float = 1.0  # This is what was left of it just before the evidence began.
+    may_be_load: bool = False  # A load that cannot be measured may account for the loss.
     severity: str | None = None
     headline: str | None = None
     raises_alert: bool = True
@@ -32,11 +33,12 @@ def unknown(reason: str) -> Finding:
     return Finding(None, lambda: f"Cannot tell, because {reason}.")
 
 
-def too_long(learner: Learner, describe: Callable[[], str], now: float) -> Finding:
+def too_long(learner: Learner, describe: Callable[[], str], seen: Seen, now: float) -> Finding:
     """Return the finding of a learner whose evidence is open."""
     since, ratio = learner.evidence.since, learner.ratio(now)
     finding = Finding(True, lambda: f"{describe()} since {clock(since)}.", since)
-    return finding._replace(share=1 / ratio if ratio else None, share_before=1 / learner.ratio_before())
+    share, may_be_load = 1 / ratio if ratio else None, seen.cache_allowance(now) > 0
+    return finding._replace(share=share, share_before=1 / learner.ratio_before(), may_be_load=may_be_load)
 
 
 class Symptom:

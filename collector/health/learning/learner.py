@@ -5,7 +5,7 @@ from collections import deque
 from statistics import median
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from collector.health.learning.baseline import Baseline, Memory
 from collector.health.learning.early import FIRST_SAMPLES, expect_early
@@ -25,6 +25,8 @@ _HIGHEST_VOTE = 3.0
 _AGREEMENT = 0.12  # Two ratios agree if their logarithms are this close.
 _TOLERATED_SCATTER = 0.7  # Scatter averages out over the votes, so less than its standard deviation is tolerated.
 _LEAST_TRUST = 0.05
+_LEAST_TRACK_RECORD, _TRACK_RECORD = 3, 20
+_TIMES_THE_WORST_MISS = 1.0
 
 
 class Signal(NamedTuple):
@@ -50,6 +52,7 @@ class Measure(NamedTuple):
 class Comparison(Struct, frozen=True, gc=False):
     sample: Sample
     expected: Expectation
+    margin: float
     vote: float
 
     @property
@@ -64,17 +67,21 @@ class LearnerState(Struct):
     first: list[Sample] = []
 
 
-def vote_on(signal: Signal, measure: Measure, expected: Expectation, doubt: float, is_open: bool) -> float:
+def margin_for(signal: Signal, measure: Measure, expected: Expectation) -> float:
+    """Return what is tolerated beyond the signal's own tolerance, for the noise and for the doubt."""
+    tolerated_noise = measure.sample.noise if signal.noise_persists else 0.0
+    scatter = math.hypot(signal.tolerance, _TOLERATED_SCATTER * expected.noise, tolerated_noise) - signal.tolerance
+    return scatter + expected.doubt + measure.allowance
+
+
+def vote_on(signal: Signal, sample: Sample, expected: Expectation, margin: float, is_open: bool) -> float:
     """Return a vote, which never falls as the time rises, so that a worse fault is never harder to catch."""
-    sample = measure.sample
     if sample.seconds - expected.seconds < signal.least_excess:
         return -1.0
-    noise = math.hypot(expected.noise, sample.noise)
-    tolerated_noise = sample.noise if signal.noise_persists else 0.0
-    tolerance = math.hypot(signal.tolerance, _TOLERATED_SCATTER * expected.noise, tolerated_noise)
     leniency = _TOLERANCE_WHILE_OPEN if is_open else 1.0
-    beyond_tolerance = math.log(sample.seconds / expected.seconds) - leniency * tolerance
-    excess = beyond_tolerance - leniency * (doubt + measure.allowance)
+    beyond_tolerance = math.log(sample.seconds / expected.seconds) - leniency * signal.tolerance
+    excess = beyond_tolerance - leniency * margin
+    noise = math.hypot(expected.noise, sample.noise)
     width = max(noise, _LEAST_VOTE_WIDTH)
     vote = max(excess / width, min(beyond_tolerance / width, _EXCUSED_VOTE), -1.0)
     if vote > 1:
@@ -93,6 +100,7 @@ class Learner:
         self._first = state.first if state else []
         self.comparisons: deque[Comparison] = deque(maxlen=_KEPT_COMPARISONS)
         self.latest: Sample | None = None
+        self._needless_margin = 0.0
 
     def state(self) -> LearnerState:
         return LearnerState(self.baseline.state(), self.evidence, self._first)
@@ -117,12 +125,24 @@ class Learner:
         # A slower server fills up, which takes it to loads that are less well known. An unchanged ratio says it all.
         agreeing = self.agreeing(sample.at, sample.seconds / expected.seconds)
         doubt = min([expected.doubt, *(each.expected.doubt for each in agreeing if each.vote > _CLEAR_VOTE)])
-        comparison = Comparison(sample, expected, vote_on(self.signal, measure, expected, doubt, evidence.is_open))
+        margin = margin_for(self.signal, measure, structs.replace(expected, doubt=doubt))
+        if not evidence.score:
+            self._needless_margin = self._margin_proven_needless(sample.at)
+        vote = vote_on(self.signal, sample, expected, max(margin - self._needless_margin, 0.0), evidence.is_open)
+        comparison = Comparison(sample, expected, margin, vote)
         self.comparisons.append(comparison)
         # At a load that is hardly known, a sample can refute a suspicion, but cannot end an incident.
         if comparison.vote > 0 or expected.doubt <= MOST_DOUBT or (evidence.score > 0 and not evidence.is_open):
             evidence.add(sample.at, comparison.vote, self._pace)
         return comparison
+
+    def _margin_proven_needless(self, now: float) -> float:
+        """Noise and doubt are cautious guesses. A server whose times were foretold closely has shown how cautious."""
+        record = [each for each in self.comparisons if each.sample.at < now - self._pace.minute][-_TRACK_RECORD:]
+        if len(record) < _LEAST_TRACK_RECORD:
+            return 0.0
+        worst_miss = max(abs(math.log(each.ratio)) for each in record)
+        return max(median(each.margin for each in record) - _TIMES_THE_WORST_MISS * worst_miss, 0.0)
 
     def _early(self, measure: Measure) -> Comparison | None:
         """The first samples give only an upper bound, so they can show a fault, but not that all is well."""
@@ -130,11 +150,12 @@ class Learner:
         if self.signal.tells != "speed":
             return None
         expected = expect_early(self._first, sample.features, self.signal.prior)
-        vote = vote_on(self.signal, measure, expected, expected.doubt, self.evidence.is_open) if expected else -1.0
+        margin = margin_for(self.signal, measure, expected) if expected else 0.0
+        vote = vote_on(self.signal, sample, expected, margin, self.evidence.is_open) if expected else -1.0
         if vote > 0 or self.evidence.score:
             self.evidence.add(sample.at, vote, self._pace)
         if expected and vote > 0:
-            self.comparisons.append(Comparison(sample, expected, vote))
+            self.comparisons.append(Comparison(sample, expected, margin, vote))
             return self.comparisons[-1]
         if len(self._first) < FIRST_SAMPLES and sample.trust > _LEAST_TRUST:
             self._first.append(sample)

@@ -23,6 +23,7 @@ class Answers:
     def add_scrape(self, scrape: Scrape) -> None:
         if self.scrape:
             self._scrape_interval = scrape.at - self.scrape.at
+            self.may_be_loading &= scrape.answered or not self.scrape.answered  # It has answered, and no longer does.
         self.scrape = scrape
         self._attempt(scrape.at, scrape.snapshot is not None)
 

@@ -14,6 +14,7 @@ _SCRAPES_AFTER_A_FALL = 2  # Counters that fell may be another replica's, and wo
 _KEPT_INTERVALS = 128
 _KEPT_ARRIVALS = 512
 _FEWEST_PROMPTS = 10
+_SEVERAL_TOKENS = 1.1  # With more tokens than this for each gap that is timed, the server speculates.
 _NOTHING = Histogram(0, 0)
 
 
@@ -68,6 +69,23 @@ def total(intervals: Sequence[Interval], counter: str) -> float:
 def total_timings(intervals: Sequence[Interval], histogram: str) -> Histogram:
     added = [interval.added_timings(histogram) for interval in intervals]
     return Histogram(sum(each.count for each in added), sum(each.sum for each in added))
+
+
+def timed_gaps(intervals: Sequence[Interval]) -> float | None:
+    """Count what the server has timed: a gap for each step of each stream, and its first token.
+
+    Unlike the tokens, this does not move with how many a speculative step accepts, or with how many requests stream.
+    """
+    if not (intervals[-1].after.live and "inter_token" in intervals[-1].after.histograms):
+        return None
+    return total_timings(intervals, "inter_token").count + sum(each.started for each in intervals)
+
+
+def speculates(intervals: Sequence[Interval]) -> bool:
+    if total(intervals, "speculative_steps"):
+        return True
+    gaps = timed_gaps(intervals)
+    return gaps is not None and total(intervals, "output_tokens") > _SEVERAL_TOKENS * gaps
 
 
 class _Prompts:

@@ -21,6 +21,9 @@ from collector.health.seen.probes import PlacedProbe, Probes
 from collector.health.seen.prompts import PromptCosts
 from collector.health.seen.windows import Window, Windows
 
+_FULL_CACHE = 0.95  # From here a server preempts requests and computes them again, which no counter shows.
+_FULL_CACHE_ALLOWANCE = 0.3
+
 
 class Measured(NamedTuple):
     """A signal has had a sample. There is no comparison while too little has been learned."""
@@ -112,6 +115,12 @@ class Seen:
             if intervals := self.load.between(now - seconds, now):
                 shares.append(costs.most_seconds_in(intervals) / sum(interval.seconds for interval in intervals))
         return min(max(shares), 1.0)
+
+    def cache_allowance(self, now: float) -> float:
+        """Return how much longer times may be because the KV cache has been full of late."""
+        recent = self.load.between(now - 2 * self.pace.minute, now)
+        is_full = any(each.after.gauge("kv_cache_usage_ratio") >= _FULL_CACHE for each in recent)
+        return _FULL_CACHE_ALLOWANCE if is_full else 0.0
 
     def is_busy(self, now: float) -> bool:
         """Tell whether the server has requests that it does not finish, by its gauges or by a probe that timed out."""

@@ -11,19 +11,12 @@ LONGEST_WINDOW_MINUTES = 2
 MOST_PROMPT_NOISE = 0.5  # With more, the prompt work of a window is too uncertain to time prompts by.
 _WINDOW_MINUTES = 0.45  # This is just under half a minute, so that a scrape which comes early still ends it.
 _LONG_PROMPT = 12_000
-_FULL_CACHE = 0.95  # From here a server preempts requests and computes them again, which no counter shows.
-_FULL_CACHE_ALLOWANCE = 0.3
 _LEAST_PROMPT_NOISE, _LONG_PROMPT_NOISE, _QUEUE_NOISE = 0.06, 0.3, 0.2
 
 
 class Window(NamedTuple):
     intervals: list[Interval]
     wanted_seconds: float
-
-    @property
-    def allowance(self) -> float:
-        is_full = any(each.after.gauge("kv_cache_usage_ratio") >= _FULL_CACHE for each in self.intervals)
-        return _FULL_CACHE_ALLOWANCE if is_full else 0.0
 
     @property
     def prompt_noise(self) -> float:

@@ -9,7 +9,7 @@ from collector.health.seen.features import STEP_PRIOR, step_features
 from collector.health.seen.probes import PlacedProbe
 from collector.health.seen.target import Event, Seen
 
-SIGNAL = Signal("first token", "first token", 4, STEP_PRIOR, tolerance=0.7, least_excess=0.15)
+SIGNAL = Signal("first token", "first token", 50, STEP_PRIOR, tolerance=0.7, least_excess=0.15)
 
 _SHORT_PROMPT = 64
 _TRUST_WITHOUT_LOAD = 0.7

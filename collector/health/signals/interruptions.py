@@ -12,7 +12,7 @@ from collector.health.seen.target import Event, Measured, Seen
 SIGNAL = Signal(
     "interruptions",
     "first token",
-    7,
+    80,
     Prior(means=(1.0,), deviations=(1.0,)),
     tolerance=0.06,
     words="Prompts take longer than usual for their size, and make streams {ratio:.2f} times as slow",
@@ -26,13 +26,15 @@ _PAUSES_THAT_EXPLAIN = 2
 def measure(traffic: Event, seen: Seen) -> Measure | None:
     if not isinstance(traffic, Measured) or traffic.learner.signal.name != "traffic" or traffic.comparison is None:
         return None
+    if traffic.measure.key:  # Under speculation a probe's step follows its own text, and not that of the users.
+        return None
     comparison, sample = traffic.comparison, traffic.comparison.sample
     steps = [each for each in seen.learners.telling("speed") if each.signal.rank < traffic.learner.signal.rank]
     step_ratios = [ratio for each in steps if (ratio := each.highest_ratio(sample.at))]
     prefill_part = seen.prompt_costs.likely_part(sample)
     if not step_ratios or prefill_part < _LEAST_PREFILL_PART or not traffic.learner.baseline.ready:
         return None
-    ratio = comparison.ratio / max(step_ratios[0], 1.0)
+    ratio = max(comparison.ratio / max(step_ratios[0], 1.0), 1.0)
     is_prefill = ratio - 1 <= (_SLOWEST_LIKELY_PREFILL - 1) * prefill_part
     trust = float(is_prefill and len(seen.pauses.recent(sample.at)) < _PAUSES_THAT_EXPLAIN)
     noise = math.hypot(sample.noise, comparison.expected.noise)

@@ -10,7 +10,7 @@ from collector.health.seen.target import Event, Seen
 from collector.health.seen.windows import MOST_PROMPT_NOISE, Window
 
 _WORDS = "Prompts take about {ratio:.1f} times as long as usual for their size"
-SIGNAL = Signal("prefill", "first token", 6, PREFILL_PRIOR, tolerance=0.25, words=_WORDS)
+SIGNAL = Signal("prefill", "first token", 70, PREFILL_PRIOR, tolerance=0.25, words=_WORDS)
 
 
 def measure(window: Event, seen: Seen) -> Measure | None:
@@ -26,4 +26,4 @@ def measure(window: Event, seen: Seen) -> Measure | None:
     sample = prompt_sample(intervals, timings, window.prompt_noise)
     if sample is None:
         return None
-    return Measure(sample, allowance=window.allowance + math.log(seen.learners.slowdown(sample.at)))
+    return Measure(sample, allowance=seen.cache_allowance(sample.at) + math.log(seen.learners.slowdown(sample.at)))

@@ -8,7 +8,7 @@ from collector.health.seen.load import total_timings
 from collector.health.seen.target import Event, Seen
 from collector.health.seen.windows import MOST_PROMPT_NOISE, Window
 
-SIGNAL = Signal("server first token", "first token", 5, PREFILL_PRIOR, tolerance=0.4, least_excess=0.1)
+SIGNAL = Signal("server first token", "first token", 60, PREFILL_PRIOR, tolerance=0.4, least_excess=0.1)
 
 _MOST_QUEUE_SHARE = 0.25
 
@@ -23,4 +23,4 @@ def measure(window: Event, seen: Seen) -> Measure | None:
         return None
     if queue.sum / queue.count >= _MOST_QUEUE_SHARE * sample.seconds:
         return None
-    return Measure(sample, allowance=window.allowance + math.log(seen.learners.slowdown(sample.at)))
+    return Measure(sample, allowance=seen.cache_allowance(sample.at) + math.log(seen.learners.slowdown(sample.at)))

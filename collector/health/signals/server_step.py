@@ -7,7 +7,7 @@ from collector.health.seen.load import total, total_timings
 from collector.health.seen.target import Event, Seen
 from collector.health.seen.windows import Window
 
-SIGNAL = Signal("server step", "speed", 1, STEP_PRIOR, tolerance=0.1, noise_persists=False)
+SIGNAL = Signal("server step", "speed", 20, STEP_PRIOR, tolerance=0.1, noise_persists=False)
 
 _FEWEST_STEPS = 5
 
@@ -23,4 +23,4 @@ def measure(window: Event, seen: Seen) -> Measure | None:
     if intervals[-1].after.live:  # The tokens of each step give its batch exactly. Each prefill has made one of them.
         batch = (total(intervals, "output_tokens") - sum(each.started for each in intervals)) / steps.count
     sample = Sample(at, seen.step_features(at, batch, context), steps.sum / steps.count)
-    return Measure(sample, allowance=window.allowance)
+    return Measure(sample, allowance=seen.cache_allowance(sample.at))

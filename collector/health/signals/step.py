@@ -9,7 +9,7 @@ from collector.health.seen.features import STEP_PRIOR, step_features
 from collector.health.seen.probes import PlacedProbe
 from collector.health.seen.target import Event, Seen
 
-SIGNAL = Signal("step", "speed", 0, STEP_PRIOR, tolerance=0.1, noise_persists=False)
+SIGNAL = Signal("step", "speed", 10, STEP_PRIOR, tolerance=0.1, noise_persists=False)
 
 _SHARE_OF_LOAD_RANGE = 0.3
 _PROMPT_THAT_SPANS_A_PROBE = 8000
@@ -42,6 +42,10 @@ def _noise_of_load(probe: PlacedProbe, learner: Learner) -> float:
 
 def _chance_of_cover(probe: PlacedProbe, step: float, prefill_share: float) -> float:
     """A server that prefills in chunks puts one into each step while it has prompts, so no gap shows a true step."""
+    if probe.record.grouped_by_server:  # A group spans many steps, so any prefill may fall into each of them.
+        starts = sum(each.started for each in probe.intervals) / sum(each.seconds for each in probe.intervals)
+        group_seconds = max(probe.record.chunk_gaps_us or [0]) / 1e6
+        return min(max(1 - math.exp(-starts * group_seconds), prefill_share), _HIGHEST_CHANCE)
     if streams.has_uneven_gaps(probe.record, step):
         return 0.1 * prefill_share
     has_queue = any(load.waiting for load in probe.loads)

@@ -7,7 +7,7 @@ from collector.health.seen.probes import PlacedProbe
 from collector.health.seen.target import Event, Seen
 
 # The load can explain nothing here, and so more has to be tolerated.
-SIGNAL = Signal("step without load", "speed", 3, Prior(means=(1.0,), deviations=(1.0,)), tolerance=0.29)
+SIGNAL = Signal("step without load", "speed", 40, Prior(means=(1.0,), deviations=(1.0,)), tolerance=0.29)
 
 _TRUST = 0.7
 _TRUST_AFTER_A_WAIT = 0.1
@@ -25,4 +25,6 @@ def measure(probe: Event, seen: Seen) -> Measure | None:
     has_waited = (probe.record.ttft_seconds or 0) - probe.path > _STEPS_TO_A_FIRST_TOKEN * probe.step
     is_exposed = has_waited and not streams.has_uneven_gaps(probe.record, probe.step)
     sample = Sample(probe.at, (1.0,), probe.step, trust=_TRUST_AFTER_A_WAIT if is_exposed else _TRUST)
-    return Measure(sample, probe.name, _FULL_BATCH_ALLOWANCE if (probe.queue or 0) >= _LONG_QUEUE else 0.0)
+    # The step of a server that groups its tokens includes prefills, which on a busy one about double it too.
+    may_be_doubled = (probe.queue or 0) >= _LONG_QUEUE or probe.record.grouped_by_server
+    return Measure(sample, probe.name, _FULL_BATCH_ALLOWANCE if may_be_doubled else 0.0)

@@ -8,17 +8,16 @@ from msgspec import structs
 from collector.health.learning.learner import Measure, Signal
 from collector.health.learning.regression import Sample
 from collector.health.seen.features import TRAFFIC_PRIOR, mean_step_load, prefill_features
-from collector.health.seen.load import Interval, total, total_timings
+from collector.health.seen.load import Interval, speculates, timed_gaps, total, total_timings
 from collector.health.seen.target import Event, Seen
 from collector.health.seen.windows import FEWEST_TOKENS, LONGEST_WINDOW_MINUTES, Window, length_of_prompts
 
-SIGNAL = Signal("traffic", "speed", 2, TRAFFIC_PRIOR, tolerance=0.1)
+SIGNAL = Signal("traffic", "speed", 30, TRAFFIC_PRIOR, tolerance=0.1)
 
 _SHORT_REQUEST_SECONDS = 8.0  # A longer request that has finished ran mostly before the window.
 _BUSY_REQUESTS = 2
 _CALM_QUEUE_SHARE = 0.15
 _MISPLACED_PART = 0.08  # If more of a stream's time may be prefill that was counted in another window, it is not used.
-_SEVERAL_TOKENS = 1.1  # With more tokens than this for each gap that is timed, the server speculates.
 _GAUGE_NOISE = 0.2
 _BURST_NOISE = 0.6
 _LONG_PROMPT_NOISE = 0.08
@@ -34,28 +33,13 @@ def measure(window: Event, seen: Seen) -> Measure | None:
     sample = found.sample
     prompt_noise = seen.prompt_costs.highest_part(sample) * window.prompt_noise
     noise = math.hypot(sample.noise, prompt_noise, _LONG_PROMPT_NOISE * length_of_prompts(window.intervals))
-    return Measure(structs.replace(sample, noise=noise), found.key, window.allowance)
-
-
-def _timed_gaps(intervals: Sequence[Interval]) -> float | None:
-    """Count what the server has timed: a gap for each step of each stream, and its first token.
-
-    Unlike the tokens, this does not move with how many a speculative step accepts, or with how many requests stream.
-    """
-    if not (intervals[-1].after.live and "inter_token" in intervals[-1].after.histograms):
-        return None
-    return total_timings(intervals, "inter_token").count + sum(each.started for each in intervals)
-
-
-def _speculates(intervals: Sequence[Interval]) -> bool:
-    gaps = _timed_gaps(intervals)
-    return gaps is not None and total(intervals, "output_tokens") > _SEVERAL_TOKENS * gaps
+    return Measure(structs.replace(sample, noise=noise), found.key, seen.cache_allowance(sample.at))
 
 
 def _stream_seconds_and_tokens(intervals: Sequence[Interval]) -> tuple[float, float]:
     """Return the time that streams spent running, added up, and the tokens that they got in it."""
     latest = intervals[-1].after
-    if (gaps := _timed_gaps(intervals)) is not None:
+    if (gaps := timed_gaps(intervals)) is not None:
         return total_timings(intervals, "inter_token").sum, gaps
     finished_tokens = total(intervals, "finished_output_tokens" if latest.live else "output_tokens")
     if "finished_decode_seconds" in latest.counters:
@@ -89,7 +73,7 @@ def _from_streams(intervals: Sequence[Interval], seen: Seen) -> Measure | None:
     # Requests that come together hold one another up between two scrapes, where no gauge shows it.
     held_up = max(prefill_part, 1 - (seen.probes.step_seconds or sample.seconds) / sample.seconds)
     noise = max(_NOISE_OF_THE_PAST * has_queue, _BURST_NOISE * held_up * _burstiness(intervals))
-    return Measure(structs.replace(sample, noise=noise), "steps" if _speculates(intervals) else "")
+    return Measure(structs.replace(sample, noise=noise), "steps" if speculates(intervals) else "")
 
 
 def _burstiness(intervals: Sequence[Interval]) -> float:
@@ -104,12 +88,8 @@ def _burstiness(intervals: Sequence[Interval]) -> float:
 
 def _is_busy(interval: Interval) -> bool:
     """Tell whether the server is likely to have been at work throughout an interval, and to have counted it."""
-    if not (interval.after.live or "steps" in interval.after.counters):
-        return False
-    is_one_stream = interval.load_before.running == interval.load_after.running == 1
-    if is_one_stream and not (interval.started or interval.prefill_tokens) and interval.added("output_tokens"):
-        return True
-    return min(interval.before.open_requests, interval.after.open_requests) >= _BUSY_REQUESTS
+    can_count_steps = interval.after.live or "steps" in interval.after.counters
+    return can_count_steps and min(interval.before.open_requests, interval.after.open_requests) >= _BUSY_REQUESTS
 
 
 def _from_busy_time(window: Window, seen: Seen) -> Measure | None:
@@ -121,22 +101,21 @@ def _from_busy_time(window: Window, seen: Seen) -> Measure | None:
     if not busy or seconds < 0.66 * window.wanted_seconds:
         return None
     is_live = busy[-1].after.live
-    by_engine = not is_live or ("steps" in busy[-1].after.counters and _speculates(busy))
+    by_engine = not is_live or ("steps" in busy[-1].after.counters and speculates(busy))
     steps_each = [each.added("steps") if by_engine else _steps_by_tokens(each) for each in busy]
     steps = sum(steps_each)
     # If one long prefill has filled the window, or the server hangs, there is no speed. Several prefills give one.
     if steps < 1 and total(busy, "output_tokens") < 5:
         return None
     # One long prompt may have taken this time, and been counted before or after it.
-    has_others = any(each.after.open_requests > 1 for each in busy)
-    if has_others and length_of_prompts(busy) == 1 and not any(each.prefill_tokens > 0 for each in busy):
+    if length_of_prompts(busy) == 1 and not any(each.prefill_tokens > 0 for each in busy):
         return None
     steps, at = max(steps, 1.0), busy[-1].end
     batch, context = mean_step_load(busy, steps_each)
     prefill = (max(amount, 0.0) / steps for amount in prefill_features(busy))
     sample = Sample(at, (*seen.step_features(at, batch, context), *prefill), seconds / steps)
     # The steps come from a gauge that is only sampled. That does not touch the time that prompts take.
-    noise = _GAUGE_NOISE * has_others / max(batch, 1.0) ** 0.5 * (1 - seen.prompt_costs.highest_part(sample))
+    noise = _GAUGE_NOISE / max(batch, 1.0) ** 0.5 * (1 - seen.prompt_costs.highest_part(sample))
     return Measure(structs.replace(sample, noise=noise), "engine steps" if by_engine and is_live else "")
 
 

@@ -25,7 +25,7 @@ class FirstTokenSlow(Symptom):
         if late := max(
             learners.open("first token", now, is_busy=False), key=lambda each: each.ratio(now) or 0, default=None
         ):
-            return too_long(late, lambda: _describe(late, now), now)
+            return too_long(late, lambda: _describe(late, now), self.seen, now)
         judging = [learner for learner in learners.telling("first token") if learner.is_judging(now)]
         if not judging:
             return unknown("no usual time to a first token has been learned for the present load")

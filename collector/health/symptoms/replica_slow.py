@@ -10,7 +10,7 @@ from statistics import median
 from typing import Any
 
 from collector.health.learning.evidence import Evidence
-from collector.health.learning.learner import MOST_DOUBT, Learner, vote_on
+from collector.health.learning.learner import MOST_DOUBT, Learner, margin_for, vote_on
 from collector.health.learning.model import Expectation
 from collector.health.learning.regression import Sample
 from collector.health.seen.target import Event, Measured, Seen
@@ -55,7 +55,7 @@ class ReplicaSlow(Symptom):
         doubt = median(each.doubt for each in by_peers) + _BETWEEN_REPLICAS
         expected = Expectation(seconds, doubt, median(each.noise for each in by_peers))
         standing = self._standings.setdefault((signal.rank, measure.key), _Standing())
-        vote = vote_on(signal, measure, expected, doubt, standing.evidence.is_open)
+        vote = vote_on(signal, sample, expected, margin_for(signal, measure, expected), standing.evidence.is_open)
         if vote > 0 and not standing.evidence.score:
             standing.shares.clear()
         standing.evidence.add(sample.at, min(vote, 1.0), self.seen.pace)

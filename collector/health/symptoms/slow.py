@@ -45,7 +45,7 @@ class Slow(Symptom):
         seen = self.seen
         culprit = self._culprit = next(iter(seen.learners.open("speed", now, seen.is_busy(now))), None)
         if culprit:
-            return too_long(culprit, lambda: self._describe(now), now)
+            return too_long(culprit, lambda: self._describe(now), seen, now)
         for evidence in self._crawls.values():
             if evidence.is_open and evidence.is_fresh(now, seen.pace):
                 return self._crawl(evidence.since)
@@ -96,13 +96,16 @@ class Slow(Symptom):
     def _stream_speed(self, now: float) -> float | None:
         """Return the tokens a second that one stream gets: the probes' median, or else the mean of all traffic."""
         seen = self.seen
-        speed, traffic = seen.probes.stream_speed(now), seen.learners.freshest("traffic")
-        if speed and not (traffic and traffic is self._culprit):  # A ratio of all traffic is not the probes' ratio.
+        speed, culprit = seen.probes.stream_speed(now), self._culprit
+        if speed and not (culprit and culprit.signal.name == "traffic"):  # Its ratio is not that of the probes.
             return speed
-        if traffic is None or traffic.latest is None or now - traffic.latest.at > 3 * self.minute:
+        learners = [each for each in map(seen.learners.freshest, ("traffic", "quiet step")) if each and each.latest]
+        fresh = [each for each in learners if each.latest and now - each.latest.at <= 3 * self.minute]
+        learner = culprit if culprit in fresh else next(iter(fresh), None)
+        if learner is None or learner.latest is None:
             return None
-        if not traffic.key:
-            return 1 / median([each.sample.seconds for each in traffic.recent(now)] or [traffic.latest.seconds])
+        if not learner.key:
+            return 1 / median([each.sample.seconds for each in learner.recent(now)] or [learner.latest.seconds])
         intervals = seen.load.between(now - self.minute, now)  # The samples are of steps that make several tokens.
         stream_seconds = sum(each.mean_running * each.seconds for each in intervals)
         return total(intervals, "output_tokens") / stream_seconds if stream_seconds else None
