@@ -25,7 +25,7 @@ class Incident(Struct):
     share: float | None = None
     lowest_share: float | None = None
     tolerated_share: float | None = None  # It paged for so long at this share that only a further loss pages again.
-    deep_since: float | None = None
+    crossed_at: float | None = None  # Since then the share has called for the other severity.
 
 
 class Incidents:
@@ -105,23 +105,23 @@ class Incidents:
         return max(share for _, share in shares)
 
     def _grade(self, incident: Incident, limit: float, best_recent: float, may_be_load: bool, now: float) -> None:
-        share = incident.share or 1.0
+        share, pages = incident.share or 1.0, incident.paged_at is not None
         if share >= _RECOVERED * limit:
-            incident.severity = "warning"
-            incident.paged_at = incident.tolerated_share = incident.deep_since = None
-        elif incident.paged_at is not None:
-            if now - incident.paged_at >= self._pace.accept_after:
-                _tolerate(incident)
-        elif share >= limit * (incident.tolerated_share or 1.0):
-            incident.deep_since = None
+            incident.tolerated_share = None
+        limit *= incident.tolerated_share or 1.0
+        if pages and now - (incident.paged_at or 0) >= self._pace.accept_after:
+            _tolerate(incident)
+        elif not (share >= _RECOVERED * limit if pages else share < limit):
+            incident.crossed_at = None
         else:
-            incident.deep_since = now if incident.deep_since is None else incident.deep_since
-            is_steep = share < _FURTHER_LOSS * max(best_recent, limit * (incident.tolerated_share or 1.0))
-            minutes = (_BURST_MINUTES if may_be_load else 0) if is_steep else _LASTING_MINUTES
-            if now - incident.deep_since >= minutes * self._pace.minute:
-                incident.severity, incident.paged_at = "page", now
+            incident.crossed_at = now if incident.crossed_at is None else incident.crossed_at
+            is_steep = share < _FURTHER_LOSS * max(best_recent, limit)
+            to_page = (_BURST_MINUTES if may_be_load else 0) if is_steep else _LASTING_MINUTES
+            if now - incident.crossed_at >= (_MINUTES_TO_CONFIRM if pages else to_page) * self._pace.minute:
+                incident.severity, incident.paged_at = ("warning", None) if pages else ("page", now)
+                incident.crossed_at = None
 
 
 def _tolerate(incident: Incident) -> None:
     incident.severity, incident.tolerated_share = "warning", incident.share
-    incident.paged_at = incident.deep_since = None
+    incident.paged_at = incident.crossed_at = None

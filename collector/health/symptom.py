@@ -37,8 +37,10 @@ def too_long(learner: Learner, describe: Callable[[], str], seen: Seen, now: flo
     """Return the finding of a learner whose evidence is open."""
     since, ratio = learner.evidence.since, learner.ratio(now)
     finding = Finding(True, lambda: f"{describe()} since {clock(since)}.", since)
-    share, may_be_load = 1 / ratio if ratio else None, seen.cache_allowance(now) > 0
-    return finding._replace(share=share, share_before=1 / learner.ratio_before(), may_be_load=may_be_load)
+    if ratio is None:
+        return finding
+    may_be_load = seen.may_be_load(now) or learner.has_strayed_before(ratio)
+    return finding._replace(share=1 / ratio, share_before=1 / learner.ratio_before(), may_be_load=may_be_load)
 
 
 class Symptom:

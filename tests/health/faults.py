@@ -117,12 +117,17 @@ def _delayed(record, seconds, phase):
     return fields
 
 
-def proxy_delay(observations, seconds):
-    return _records(observations, lambda record: _delayed(record, seconds, "outside"), FAULT_AT, math.inf)
+def proxy_delay(observations, seconds, until=math.inf):
+    return _records(observations, lambda record: _delayed(record, seconds, "outside"), FAULT_AT, until)
 
 
 def late_first_tokens(observations, seconds, until=math.inf):
     return _records(observations, lambda record: _delayed(record, seconds, "inference"), FAULT_AT, until)
+
+
+def queue_delay(observations, seconds, until=math.inf):
+    """Probes wait in a queue, as on a server whose users do."""
+    return _records(observations, lambda record: _delayed(record, seconds, "queue"), FAULT_AT, until)
 
 
 def buffered(observations, until=math.inf):

@@ -34,7 +34,7 @@ def test_an_incident_from_long_ago_is_not_revived_and_the_baseline_is_kept(away)
 
 def test_an_earlier_outage_does_not_keep_the_status_ok_in_the_next():
     first_outage = faults.scrapes_fail(views.no_probes(run()), 100, 1000)
-    assert watch(faults.scrapes_fail(first_outage, 1030)).verdict.status == "unknown"
+    assert watch(faults.scrapes_fail(first_outage, 1030)).verdict.status == "probes_failing"
 
 
 def test_a_probe_with_a_longer_prompt_is_not_compared_with_the_short_one():

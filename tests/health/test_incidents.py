@@ -15,6 +15,7 @@ INCIDENTS = {
     "first_token_slow": lambda: faults.late_first_tokens(run(end=END), 5, until=MENDED_AT),
     "overloaded": lambda: run(later_load=1.15, until=MENDED_AT, end=END),
     "probes_failing": lambda: faults.server_away(run(end=END), until=MENDED_AT),
+    "path_slow": lambda: faults.proxy_delay(run(end=END), 0.6, until=MENDED_AT),
     "buffered": lambda: faults.buffered(run(end=END), until=MENDED_AT),
 }
 
@@ -22,7 +23,7 @@ INCIDENTS = {
 @pytest.mark.parametrize("condition", INCIDENTS)
 def test_recovery_closes_a_condition_once(condition):
     seen = watch(INCIDENTS[condition]())
-    assert seen.opened - {"probes_failing"} <= {condition}, seen.story
+    assert seen.opened == {condition}, seen.story
     assert len(seen.closings(condition)) == 1, seen.story
     assert MENDED_AT <= seen.closings(condition)[0] <= MENDED_AT + 300, seen.story
     assert seen.verdict.status == "ok", seen.story
@@ -59,6 +60,6 @@ def test_a_model_that_changes_while_the_sidecar_is_away_starts_over():
 
 
 def test_a_hang_stays_open_through_the_restart_of_the_server():
-    seen = watch(faults.server_away(run(hangs=True), start=FAULT_AT + 240))
+    seen = watch(faults.server_away(run(hangs=True), start=FAULT_AT + 240, until=FAULT_AT + 300))
     assert seen.verdict.status == "stalled"
     assert not seen.closings("stalled")

@@ -3,7 +3,6 @@
 import pytest
 
 from collector.health.detector import Detector
-from collector.health.pace import Pace
 from tests.health import faults
 from tests.health.runs import FAULT_AT, run
 from tests.health.watch import watch
@@ -17,17 +16,36 @@ def test_a_worse_slowdown_is_never_harder_to_catch(view):
     for loss in (0.2, 0.4, 0.7, 0.9, 0.95):
         seen = watch(view(run(speed=1 - loss)))
         assert FAULT_AT < seen.opened_at("slow") <= soonest + 45, f"{loss:.0%} slower: {seen.story}"
-        assert seen.opened - {"probes_failing"} == {"slow"}, f"{loss:.0%} slower: {seen.story}"
+        assert seen.opened - {"overloaded"} == {"slow"}, f"{loss:.0%} slower: {seen.story}"
         assert not seen.closings("slow"), f"{loss:.0%} slower: {seen.story}"
         soonest = min(soonest, seen.opened_at("slow"))
 
 
-def test_a_fresh_sidecar_is_ok_and_does_not_judge_speed_yet():
-    seen = watch(faults.between(run(), 0, 120))
+def test_a_fresh_sidecar_is_not_green_and_counts_down_its_learning():
+    seen = watch(faults.between(run(), 0, 480))
+    learning = [(at, verdict) for at, verdict in seen.history if 30 < at < 340]
     assert not seen.opened
-    assert seen.verdict.status == "ok"
-    assert seen.verdict.conditions["slow"].holds is None
-    assert seen.verdict.readings.expected_speed is None
+    assert {(verdict.status, verdict.level) for _, verdict in learning} == {("ok", "partial")}
+    for at, verdict in learning:
+        assert verdict.readings.learning_seconds_left == pytest.approx(365 - at, abs=20)
+        assert verdict.readings.expected_speed is None
+    assert "takes about 5 minutes more" in learning[1][1].evidence[0]
+    assert "takes about 2 minutes more" in learning[10][1].evidence[0]
+    assert (seen.verdict.level, seen.verdict.readings.learning_seconds_left) == ("ok", None)
+
+
+def test_a_server_that_degrades_while_it_is_learned_is_not_learned():
+    seen = watch(observations((2, 1), (20, 0.3), (12, 1)))
+    assert 120 < seen.paged_at("slow") < 240, seen.story
+    assert 22 * 60 < seen.closings("slow")[0] < 25 * 60, seen.story
+    assert seen.verdict.readings.expected_speed == pytest.approx(50, rel=0.02)
+
+
+@pytest.mark.parametrize("view", [views.everything, views.counters_only], ids=lambda view: view.__name__)
+def test_a_server_that_crawls_from_its_start_pages(view):
+    seen = watch(view(faults.between(run(speed=0.02), FAULT_AT + 60)))
+    assert seen.paged_at("slow") < FAULT_AT + 360, seen.story
+    assert all(verdict.level != "ok" for _, verdict in seen.history)
 
 
 def test_a_new_replica_shows_its_unloaded_speed_before_it_has_a_baseline():
@@ -39,13 +57,12 @@ def test_a_server_that_never_starts_fails_its_probes_as_one_that_loads():
     seen = watch(faults.server_away(faults.between(run(), 0.1, 240), start=0))
     assert seen.verdict.status == "probes_failing"
     assert seen.verdict.starting
+    assert (seen.verdict.level, seen.verdict.conditions["probes_failing"].alert) == ("warning", None)
 
 
-def test_a_target_that_is_no_longer_observed_is_not_ok():
-    seen = watch(views.no_probes(faults.scrapes_fail(run())))
-    assert seen.verdict.status == "unknown"
-    assert seen.verdict.readings.speed is None
-    assert seen.verdict.readings.queue_seconds is None
+def test_a_server_that_never_starts_pages_once_it_has_had_time_to_load():
+    seen = watch(faults.server_away(faults.between(run(), 0.1), start=0))
+    assert seen.paged_at("probes_failing") == pytest.approx(900, abs=15)
 
 
 def test_hours_of_an_incident_are_not_learned():
@@ -88,13 +105,6 @@ def test_another_model_is_noticed(identities):
     assert not watch(stream).opened
 
 
-def test_a_lasting_slowdown_is_accepted_and_becomes_the_usual_speed():
-    seen = watch(observations((15, 1), (45, 0.5), (5, 0.25)), Pace(300, accept_after=1800))
-    assert seen.closings("slow") == [pytest.approx(FAULT_AT + 1800, abs=30)]
-    assert seen.holding == {"slow"}
-    assert seen.verdict.readings.expected_speed == pytest.approx(25, rel=0.02)
-
-
 def test_a_slowdown_shows_the_time_of_day_on_a_unix_clock():
     seen = watch(observations((15, 1), (5, 0.5), start=20_000 * 86400 + 14 * 3600))
     assert seen.summary("slow").startswith(
@@ -106,6 +116,6 @@ def test_the_usual_speed_is_never_made_up_while_the_speed_changes():
     detector, usual = Detector(PACE), set()
     for observation in observations((15, 1), (5, 0.4), (6, 1)):
         detector.observe(observation)
-        usual.add(detector.health().readings.expected_speed)
+        usual.add(detector.verdict().readings.expected_speed)
     assert all(45 < speed < 55 for speed in usual - {None})
     assert len(usual) > 10

@@ -1,9 +1,8 @@
 """Packing a history loses nothing that the detector reads."""
 
+from collector.data.snapshot import Histogram, Snapshot
 from collector.health.learning.rows import Rows
 from collector.health.seen.packed import pack
-
-from collector.data.snapshot import Histogram, Snapshot
 
 
 def test_rows_drop_the_oldest():

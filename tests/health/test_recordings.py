@@ -25,6 +25,8 @@ RECORDINGS = {
 @pytest.mark.parametrize(("name", "verdict"), RECORDINGS.items())
 def test_a_recording_gets_its_verdict(name, verdict):
     seen = watch(entry.observation for entry in read_recording([shared(f"recordings/{name}.jsonl.gz")], []))
-    assert seen.opened & SPEED_CONDITIONS == ({verdict} if verdict else set()), seen.story
+    # Streams that are held up again and again are slower too.
+    assert seen.opened & SPEED_CONDITIONS - {"slow"} == {verdict} - {"slow", None}, seen.story
+    assert verdict or "slow" not in seen.opened, seen.story
     if verdict:
-        assert seen.opened_at(verdict) > 1800, seen.story
+        assert 1800 < seen.opened_at(verdict) < 6000, seen.story

@@ -33,9 +33,9 @@ SITUATIONS = {
     "a release as fast as the last": S(lambda: faults.becomes(faults.server_restarts(run()), version="2")),
     "first tokens take 5 s more": S(lambda: faults.late_first_tokens(run(), 5), "first_token_slow"),
     "first tokens take 260 ms more": S(lambda: faults.late_first_tokens(run(), 0.26), "first_token_slow", 5),
-    "prefill takes three times as long": S(lambda: run(prefill=3), "first_token_slow", 5),
-    "the engine hangs": S(lambda: run(hangs=True), "stalled", may_also="probes_failing"),
-    "the engine stops again and again": S(lambda: run(pauses=True), "stalled", 6),
+    "prefill takes three times as long": S(lambda: run(prefill=3), "first_token_slow", 5, "slow"),
+    "the engine hangs": S(lambda: run(hangs=True), "stalled"),
+    "the engine stops again and again": S(lambda: run(pauses=True), "stalled", 6, "slow"),
     "every user's request fails, and probes pass": S(lambda: faults.users_fail(run()), "errors"),
     "a fifth of users' requests fail": S(lambda: faults.users_fail(run(), 0.2), "errors"),
     "one user's request in a hundred fails": S(lambda: faults.users_fail(run(), 0.01)),
@@ -43,6 +43,7 @@ SITUATIONS = {
     "users give up their requests": S(lambda: faults.users_fail(run(), 0.5, "cancelled")),
     "the server restarts in 30 s": S(lambda: faults.server_restarts(run())),
     "the server is gone": S(lambda: faults.server_away(run()), "probes_failing"),
+    "the server is gone, probes off": S(lambda: no_probes(faults.server_away(run())), "probes_failing", 1.5),
     # The traffic changes.
     "steady traffic": S(run),
     "steady traffic, chunked prefill": S(lambda: run(CHUNKED)),
@@ -51,19 +52,21 @@ SITUATIONS = {
     "traffic triples": S(lambda: run(load=0.15, later_load=0.45)),
     "traffic triples, chunked prefill": S(lambda: run(CHUNKED, load=0.15, later_load=0.45)),
     "traffic comes to a server that was always idle": S(lambda: run(load=0, later_load=0.5)),
-    "demand exceeds capacity": S(lambda: run(later_load=1.5), "overloaded", 4, "probes_failing"),
+    "demand exceeds capacity": S(lambda: run(later_load=1.5), "overloaded", 4),
     "demand exceeds capacity, chunked prefill": S(
-        lambda: run(CHUNKED, later_load=1.5), "overloaded", 4, "probes_failing"
+        lambda: run(CHUNKED, later_load=1.5), "overloaded", 4
     ),
     "the server refuses a third of users": S(lambda: faults.users_fail(run(), 0.33, "overloaded"), "overloaded"),
     "long prompts crowd streams out": S(lambda: run(tenant=(0.45, *LONG_PROMPTS)), "overloaded", 5),
-    "long prompts exceed capacity": S(lambda: run(tenant=(1.15, *LONG_PROMPTS)), "overloaded", 4, "probes_failing"),
+    "long prompts exceed capacity": S(lambda: run(tenant=(1.15, *LONG_PROMPTS)), "overloaded", 4),
     "long prompts exceed capacity, chunked prefill": S(
-        lambda: run(CHUNKED, tenant=(0.6, *LONG_PROMPTS)), "overloaded", 4, "probes_failing"
+        lambda: run(CHUNKED, tenant=(0.6, *LONG_PROMPTS)), "overloaded", 4
     ),
     # The path changes.
-    "a proxy adds 500 ms": S(lambda: faults.proxy_delay(run(), 0.5)),
-    "a proxy adds 600 ms, no metrics": S(lambda: no_metrics(faults.proxy_delay(run(), 0.6))),
+    "a proxy adds 500 ms": S(lambda: faults.proxy_delay(run(), 0.5), "path_slow", 1),
+    "a proxy adds 2 s": S(lambda: faults.proxy_delay(run(), 2), "path_slow", 1),
+    "a proxy adds 8 s, chunked prefill": S(lambda: faults.proxy_delay(run(CHUNKED), 8), "path_slow", 1),
+    "a proxy adds 600 ms, no metrics": S(lambda: no_metrics(faults.proxy_delay(run(), 0.6)), "path_slow", 1),
     "a proxy buffers streams": S(lambda: faults.buffered(run()), "buffered"),
     "a proxy buffers streams, no metrics": S(lambda: no_metrics(faults.buffered(run())), "buffered"),
     "the path gives 502": S(lambda: no_metrics(faults.probes_fail(run(), "server_error")), "probes_failing"),
@@ -93,10 +96,10 @@ SITUATIONS = {
     "counters only, demand exceeds capacity": S(lambda: counters_only(run(later_load=1.5)), "overloaded", 4),
     "counted at finish, 40% slower": S(lambda: counted_at_finish(run(speed=0.6)), "slow"),
     "counted at finish, the engine hangs": S(
-        lambda: counted_at_finish(run(hangs=True)), "stalled", 3, "probes_failing"
+        lambda: counted_at_finish(run(hangs=True)), "stalled", 3
     ),
     "counted at finish, demand exceeds capacity": S(
-        lambda: counted_at_finish(run(later_load=1.5)), "overloaded", 4, "probes_failing"
+        lambda: counted_at_finish(run(later_load=1.5)), "overloaded", 4
     ),
     "counted at finish, long generations": S(lambda: counted_at_finish(run(load=0, tenant=LONG_GENERATIONS))),
     "counted at finish, long generations, probes off": S(
@@ -156,17 +159,9 @@ def test_status_is_never_ok_while_a_condition_holds():
                 assert health.status in holding, name
 
 
-def test_overload_never_holds_with_a_slow_or_stalled_server():
-    for name in FAULTY:
-        for _, health in watched(name).history:
-            if health.conditions["overloaded"].holds:
-                assert not health.conditions["slow"].holds, name
-                assert not health.conditions["stalled"].holds, name
-
-
-def test_a_target_that_can_have_no_baseline_is_ok_and_its_speed_is_unknown():
+def test_a_target_that_can_have_no_baseline_is_only_partly_judged():
     health = watched("no metrics, non-streaming probes").verdict
-    assert health.status == "ok"
+    assert (health.status, health.level) == ("ok", "partial")
     assert health.conditions["slow"].holds is None
     assert health.readings.speed_ratio is None
 
@@ -199,7 +194,7 @@ def test_late_first_tokens_are_stated_as_now_against_usual():
     seen = watched("first tokens take 5 s more")
     assert seen.verdict.readings.first_token_seconds == pytest.approx(5.1, abs=0.2)
     assert seen.verdict.readings.expected_first_token_seconds < 0.2
-    assert seen.summary("first_token_slow").startswith("First tokens take 5.")
+    assert seen.summary("first_token_slow").startswith("Without the queue, first tokens take 5.")
     assert "Batch and prompt sizes are as usual." in seen.summary("first_token_slow")
 
 

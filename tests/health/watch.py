@@ -66,11 +66,15 @@ def watch(observations, pace=PACE, state=None):
     return Watched(detector, changes, history)
 
 
+def saved(detector):
+    return msgspec.json.decode(msgspec.json.encode(detector.state()), type=DetectorState)
+
+
 def watch_with_restart(observations, at, away=30):
     """Return what was said before and after a restart of the sidecar. The state passes through JSON."""
     observations = list(observations)
     before = watch(each for each in observations if time_of(each) < at)
-    state = msgspec.json.decode(msgspec.json.encode(before.detector.state()), type=DetectorState)
+    state = saved(before.detector)
     latest = [each for each in observations if isinstance(each, ServerDetected) and each.at < at + away][-1]
     detected = ServerDetected(latest.target, at + away, latest.identity)
     return before, watch([detected, *(each for each in observations if time_of(each) >= at + away)], state=state)

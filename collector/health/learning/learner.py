@@ -85,7 +85,7 @@ def vote_on(signal: Signal, sample: Sample, expected: Expectation, margin: float
     width = max(noise, _LEAST_VOTE_WIDTH)
     vote = max(excess / width, min(beyond_tolerance / width, _EXCUSED_VOTE), -1.0)
     if vote > 1:
-        vote = min(max((excess - noise) / _SEVERE, 1.0), _HIGHEST_VOTE)
+        vote = min(max(sample.trust * (excess - noise) / _SEVERE, 1.0), _HIGHEST_VOTE)
     # Interference can make a sample long but never short, so a usual sample counts in full.
     return vote * sample.trust if vote > 0 else vote
 
@@ -149,9 +149,11 @@ class Learner:
         sample = measure.sample
         if self.signal.tells != "speed":
             return None
+        if not self.evidence.score:  # Where samples are rare, the traffic may since have changed in any way.
+            self._first = [each for each in self._first if sample.at - each.at <= 2 * self._pace.learn_for]
         expected = expect_early(self._first, sample.features, self.signal.prior)
         margin = margin_for(self.signal, measure, expected) if expected else 0.0
-        vote = vote_on(self.signal, sample, expected, margin, self.evidence.is_open) if expected else -1.0
+        vote = vote_on(self.signal, sample, expected, margin, is_open=False) if expected else -1.0
         if vote > 0 or self.evidence.score:
             self.evidence.add(sample.at, vote, self._pace)
         if expected and vote > 0:
@@ -192,6 +194,11 @@ class Learner:
         """Return the recent ratio, or the latest if that is higher, so that a change shows at once."""
         ratios = [comparison.ratio for comparison in self.recent(now)]
         return max(ratios[0], median(ratios)) if ratios else None
+
+    def has_strayed_before(self, ratio: float) -> bool:
+        """Tell whether samples from before the evidence have twice been half as far off, with nothing wrong."""
+        since = self.evidence.since - self._pace.minute
+        return sum(each.sample.at < since and each.vote > 0 and each.ratio**2 > ratio for each in self.comparisons) > 1
 
     def ratio_before(self) -> float:
         """Return the ratio in the three minutes before the evidence began, which tells a sudden loss from a creep."""

@@ -11,6 +11,7 @@ from collector.health.seen.packed import PackedSnapshot, pack
 
 _TYPICAL_CACHE_TOKENS = 400_000  # A context in tokens is divided by this, to be on the scale of a share of the cache.
 _SCRAPES_AFTER_A_FALL = 2  # Counters that fell may be another replica's, and would leap back up.
+_SCRAPES_IN_A_PREFILL = 36  # Within three minutes there is a moment with no prefill, or with only a short one.
 _KEPT_INTERVALS = 128
 _KEPT_ARRIVALS = 512
 _FEWEST_PROMPTS = 10
@@ -36,6 +37,7 @@ class Interval(Struct, frozen=True, gc=False):
     started: float  # This many requests left the queue.
     prefill_tokens: float  # These are the prompt tokens that had to be computed.
     prompt_tokens: float | None  # This is the mean size of recent prompts.
+    unfinished_tokens: float  # These prompt tokens are being computed, and will be counted only when they are done.
 
     @property
     def seconds(self) -> float:
@@ -120,6 +122,7 @@ class LoadTracker:
         self._prompts = _Prompts()
         self._queued_tokens = 0.0
         self._to_skip = 0
+        self._lookup_leads: deque[float] = deque(maxlen=_SCRAPES_IN_A_PREFILL)
 
     def add(self, scrape: Scrape) -> Interval | None:
         """Return the interval that this scrape ends. A failed scrape or a reset leaves a gap between intervals."""
@@ -135,6 +138,8 @@ class LoadTracker:
             self._queued_tokens = self._tokens_in_queue(after)
             self._load = self._load_of(after, self._prompt_size(after))
             self._packed = pack(after)
+            self._lookup_leads.clear()
+            self._unfinished_tokens(after)
             return None
         interval = self._interval(previous.at, scrape.at, before, after)
         self.intervals.append(interval)
@@ -161,9 +166,15 @@ class LoadTracker:
         prompt_tokens = self._prompt_size(after)
         load_before, self._load = self._load, self._load_of(after, prompt_tokens)
         packed_before, self._packed = self._packed, pack(after)
-        return Interval(
-            start, end, packed_before, self._packed, load_before, self._load, started, prefill_tokens, prompt_tokens
-        )
+        ends = packed_before, self._packed, load_before, self._load
+        return Interval(start, end, *ends, started, prefill_tokens, prompt_tokens, self._unfinished_tokens(after))
+
+    def _unfinished_tokens(self, snapshot: Snapshot) -> float:
+        """A prompt is looked up in the cache when its prefill begins. Some are looked up twice, so the gap drifts."""
+        if "cache_lookup_tokens" not in snapshot.counters or snapshot.prompts_counted_on_arrival:
+            return 0.0
+        self._lookup_leads.append(snapshot.counters["cache_lookup_tokens"] - snapshot.counters.get("input_tokens", 0))
+        return self._lookup_leads[-1] - min(self._lookup_leads)
 
     def _tokens_in_queue(self, snapshot: Snapshot) -> float:
         """Return the prompt tokens that have been counted but not yet computed."""

@@ -40,7 +40,7 @@ class Probes:
         self._speeds: deque[tuple[float, float]] = deque(maxlen=32)
         self._paths: deque[float] = deque([0.0], maxlen=3)
         self._queue_seconds = 0.0
-        self._queue_seen_at = -math.inf
+        self._queue_seen_at = self._met_others_at = -math.inf
         self.step_seconds: float | None = None  # This is the latest step at a known load.
 
     def add(self, probe: ProbeFinished) -> None:
@@ -52,6 +52,8 @@ class Probes:
             self._paths.append(phases["outside"])
         if "queue" in phases:
             self._queue_seconds, self._queue_seen_at = phases["queue"], probe.at
+        if phases.get("queue", 0) > _NOTICEABLE_QUEUE:
+            self._met_others_at = probe.at
         if record.tpot_seconds:
             self._speeds.append((probe.at, 1 / record.tpot_seconds))
         self._unplaced.append(probe)
@@ -66,6 +68,10 @@ class Probes:
     def queue_seconds(self, now: float) -> float | None:
         """Return the wait of the latest probe that was told its own, if that was in the last half minute."""
         return self._queue_seconds if now - self._queue_seen_at < self._pace.minute / 2 else None
+
+    def has_met_others(self, now: float) -> bool:
+        """Tell whether a probe has lately had to wait its turn, which is the only sign of load without metrics."""
+        return now - self._met_others_at <= 3 * self._pace.minute
 
     def place(self) -> Iterator[PlacedProbe]:
         while self._unplaced:

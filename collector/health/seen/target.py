@@ -113,14 +113,32 @@ class Seen:
         costs, shares = self.prompt_costs, [0.0]
         for seconds in (self.pace.minute / 4, self.pace.minute):
             if intervals := self.load.between(now - seconds, now):
-                shares.append(costs.most_seconds_in(intervals) / sum(interval.seconds for interval in intervals))
+                counted = costs.most_seconds_in(intervals) / sum(interval.seconds for interval in intervals)
+                shares.append(counted + self.uncounted_share(intervals))
         return min(max(shares), 1.0)
+
+    def uncounted_share(self, intervals: list[Interval]) -> float:
+        """Return the share of these intervals that prompts may have taken which are counted after or before them."""
+        costs, start = self.prompt_costs, intervals[0].start
+        seconds = costs.most_seconds_for(intervals[-1].unfinished_tokens, 1)
+        if intervals[0].after.prompts_counted_on_arrival:
+            for earlier in self.load.between(start - self.pace.minute, start - 1e-6):
+                seconds = max(seconds - earlier.seconds, 0.0) + costs.most_seconds_in([earlier]) / max(
+                    earlier.started, 1
+                )
+        return min(seconds / (intervals[-1].end - start), 1.0)
 
     def cache_allowance(self, now: float) -> float:
         """Return how much longer times may be because the KV cache has been full of late."""
         recent = self.load.between(now - 2 * self.pace.minute, now)
         is_full = any(each.after.gauge("kv_cache_usage_ratio") >= _FULL_CACHE for each in recent)
         return _FULL_CACHE_ALLOWANCE if is_full else 0.0
+
+    def may_be_load(self, now: float) -> bool:
+        """Tell whether a load that cannot be measured may be what slows the server."""
+        if self.answers.has_metrics(now):
+            return self.cache_allowance(now) > 0
+        return self.probes.has_met_others(now)
 
     def is_busy(self, now: float) -> bool:
         """Tell whether the server has requests that it does not finish, by its gauges or by a probe that timed out."""

@@ -18,6 +18,7 @@ _SHORT_REQUEST_SECONDS = 8.0  # A longer request that has finished ran mostly be
 _BUSY_REQUESTS = 2
 _CALM_QUEUE_SHARE = 0.15
 _MISPLACED_PART = 0.08  # If more of a stream's time may be prefill that was counted in another window, it is not used.
+_MOST_UNCOUNTED = 0.97
 _GAUGE_NOISE = 0.2
 _BURST_NOISE = 0.6
 _LONG_PROMPT_NOISE = 0.08
@@ -33,7 +34,9 @@ def measure(window: Event, seen: Seen) -> Measure | None:
     sample = found.sample
     prompt_noise = seen.prompt_costs.highest_part(sample) * window.prompt_noise
     noise = math.hypot(sample.noise, prompt_noise, _LONG_PROMPT_NOISE * length_of_prompts(window.intervals))
-    return Measure(structs.replace(sample, noise=noise), found.key, seen.cache_allowance(sample.at))
+    uncounted = min(seen.uncounted_share(window.intervals), _MOST_UNCOUNTED)
+    allowance = seen.cache_allowance(sample.at) - math.log1p(-uncounted)
+    return Measure(structs.replace(sample, noise=noise, trust=1 - uncounted), found.key, allowance)
 
 
 def _stream_seconds_and_tokens(intervals: Sequence[Interval]) -> tuple[float, float]:

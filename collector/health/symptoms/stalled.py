@@ -24,7 +24,14 @@ def _progress(snapshot: Snapshot) -> float | None:
     """Return a number that rises whenever the server shows that it has generated something."""
     counts = [snapshot.counters.get("output_tokens"), snapshot.counters.get("steps"), snapshot.requests.get("ok")]
     known = [count for count in counts if count is not None]
-    return sum(known) if known else None
+    prefilled = 0 if snapshot.prompts_counted_on_arrival else snapshot.counters.get("input_tokens", 0)
+    return sum(known) + prefilled if known else None
+
+
+def _has_admitted(before: Snapshot, after: Snapshot) -> bool:
+    """Where tokens are counted only at finish, a batch that grows from a queue is the only sign of prefills."""
+    has_grown = after.gauges.get("requests_running", 0) > before.gauges.get("requests_running", 0)
+    return has_grown and bool(before.gauges.get("requests_waiting")) and not after.counts_as_it_generates
 
 
 class Stalled(Symptom):
@@ -68,7 +75,7 @@ class Stalled(Symptom):
         if progress is None and before and _progress(before) is not None:
             return  # The counters are being withheld.
         self._snapshot, self._scraped_at = snapshot, scrape.at
-        if before and progress and progress != _progress(before):
+        if before and ((progress and progress != _progress(before)) or _has_admitted(before, snapshot)):
             self._note_progress()
         if snapshot.open_requests and self._silent_since is None:
             self._silent_since = scrape.at
