@@ -14,7 +14,6 @@ _OLDEST_MINUTES = 15  # After a longer absence, what was open says too little ab
 _SUDDEN_MINUTES = 3
 _FURTHER_LOSS = 0.8
 _LASTING_MINUTES = 15
-_BURST_MINUTES = 5  # Real servers with a full cache slowed for up to three minutes while they computed prompts again.
 _RECOVERED = 1.13  # A page ends this far above its limit, so that noise does not end it and raise it again.
 
 
@@ -93,7 +92,9 @@ class Incidents:
         elif finding.share is not None:
             incident.share = finding.share
             incident.lowest_share = min(finding.share, incident.lowest_share or finding.share)
-            self._grade(incident, symptom.pages_below, self._best_recent_share(name, now), finding.may_be_load, now)
+            self._grade(
+                incident, symptom.pages_below, self._best_recent_share(name, now), finding.minutes_of_doubt, now
+            )
         return finding
 
     def _best_recent_share(self, name: str, now: float) -> float:
@@ -104,7 +105,7 @@ class Incidents:
             shares.popleft()
         return max(share for _, share in shares)
 
-    def _grade(self, incident: Incident, limit: float, best_recent: float, may_be_load: bool, now: float) -> None:
+    def _grade(self, incident: Incident, limit: float, best_recent: float, doubt: float, now: float) -> None:
         share, pages = incident.share or 1.0, incident.paged_at is not None
         if share >= _RECOVERED * limit:
             incident.tolerated_share = None
@@ -116,7 +117,7 @@ class Incidents:
         else:
             incident.crossed_at = now if incident.crossed_at is None else incident.crossed_at
             is_steep = share < _FURTHER_LOSS * max(best_recent, limit)
-            to_page = (_BURST_MINUTES if may_be_load else 0) if is_steep else _LASTING_MINUTES
+            to_page = doubt if is_steep else _LASTING_MINUTES
             if now - incident.crossed_at >= (_MINUTES_TO_CONFIRM if pages else to_page) * self._pace.minute:
                 incident.severity, incident.paged_at = ("warning", None) if pages else ("page", now)
                 incident.crossed_at = None

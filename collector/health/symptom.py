@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from collector.health.learning.learner import Learner
-from collector.health.seen.target import Event, Seen
+from collector.health.seen.target import BURST_MINUTES, Event, Seen
 from collector.health.words import clock
 
 
@@ -15,7 +15,7 @@ class Finding(NamedTuple):
     is_suspected: bool = False  # It does not hold yet, but green would mislead.
     share: float | None = None  # What is left of the usual speed. With `pages_below`, this sets the severity.
     share_before: float = 1.0  # This is what was left of it just before the evidence began.
-    may_be_load: bool = False  # A load that cannot be measured may account for the loss.
+    minutes_of_doubt: float = 0.0  # For so long, a load that cannot be measured could account for the loss.
     severity: str | None = None
     headline: str | None = None
     raises_alert: bool = True
@@ -39,8 +39,9 @@ def too_long(learner: Learner, describe: Callable[[], str], seen: Seen, now: flo
     finding = Finding(True, lambda: f"{describe()} since {clock(since)}.", since)
     if ratio is None:
         return finding
-    may_be_load = seen.may_be_load(now) or learner.has_strayed_before(ratio)
-    return finding._replace(share=1 / ratio, share_before=1 / learner.ratio_before(), may_be_load=may_be_load)
+    is_erratic = learner.signal.tells == "speed" and learner.has_strayed_before(ratio)
+    doubt = max(seen.minutes_of_doubt(now), BURST_MINUTES * is_erratic)
+    return finding._replace(share=1 / ratio, share_before=1 / learner.ratio_before(), minutes_of_doubt=doubt)
 
 
 class Symptom:

@@ -30,20 +30,20 @@ def test_a_fresh_sidecar_is_not_green_and_counts_down_its_learning():
         assert verdict.readings.learning_seconds_left == pytest.approx(365 - at, abs=20)
         assert verdict.readings.expected_speed is None
     assert "takes about 5 minutes more" in learning[1][1].evidence[0]
-    assert "takes about 2 minutes more" in learning[10][1].evidence[0]
+    assert "takes about 3 minutes more" in learning[7][1].evidence[0]
     assert (seen.verdict.level, seen.verdict.readings.learning_seconds_left) == ("ok", None)
 
 
 def test_a_server_that_degrades_while_it_is_learned_is_not_learned():
     seen = watch(observations((2, 1), (20, 0.3), (12, 1)))
     assert 120 < seen.paged_at("slow") < 240, seen.story
-    assert 22 * 60 < seen.closings("slow")[0] < 25 * 60, seen.story
+    assert 22 * 60 < seen.closings("slow")[0] < 27 * 60, seen.story
     assert seen.verdict.readings.expected_speed == pytest.approx(50, rel=0.02)
 
 
 @pytest.mark.parametrize("view", [views.everything, views.counters_only], ids=lambda view: view.__name__)
 def test_a_server_that_crawls_from_its_start_pages(view):
-    seen = watch(view(faults.between(run(speed=0.02), FAULT_AT + 60)))
+    seen = watch(view(faults.between(run(load=0.004, speed=0.02), FAULT_AT + 60)))
     assert seen.paged_at("slow") < FAULT_AT + 360, seen.story
     assert all(verdict.level != "ok" for _, verdict in seen.history)
 

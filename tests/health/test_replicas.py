@@ -1,5 +1,7 @@
 """Replicas are compared with one another at a like load."""
 
+import math
+
 import pytest
 from msgspec import structs
 
@@ -15,7 +17,7 @@ from tests.support.recordings import PACE
 def replica(start=0, **changes):
     """A replica that starts at FAULT_AT has been as slow as its `speed` from its start."""
     detected, *rest = run(CHUNKED, **changes)
-    return [structs.replace(detected, at=start), *faults.between(rest, start)]
+    return [structs.replace(detected, at=start), *faults.between(rest, start, math.inf)]
 
 
 def verdicts(replicas, view=views.everything, identities=(), pace=PACE):

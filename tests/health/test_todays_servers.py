@@ -53,10 +53,11 @@ def test_a_speculating_server_that_slows_is_seen_and_its_speed_counts_every_toke
 
 def with_one_long_reply(knows_context):
     """A level batch, whose step follows its longest context as was measured on a B200: 1.3 ms for 1,000 tokens."""
-    tokens = finished = 0
+    tokens = 0
     for at in range(0, 3600, 5):
         longest = 2000 + at % 300 * 5 if at < 1800 else 2000 + (at - 1800) * 15
-        tokens, finished = tokens + 64 * 5 / (0.036 + 1.3e-6 * longest), finished + 10
+        tokens += 64 * 5 / (0.036 + 1.3e-6 * longest)
+        finished = tokens // 800
         gauges = {"requests_running": 64, "requests_waiting": 0, "kv_cache_usage_ratio": 0.3}
         counters = {"output_tokens": tokens, "input_tokens": 200 * finished}
         snapshot = Snapshot(gauges=gauges, counters=counters, requests={"ok": finished}, live=True)

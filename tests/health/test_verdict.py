@@ -81,7 +81,7 @@ def test_a_loss_of_60_percent_pages_within_a_minute(server, view):
 @pytest.mark.parametrize("server", [STALLING, CHUNKED])
 def test_first_tokens_that_take_ten_times_as_long_page_within_three_minutes(server):
     usual = watch(run(server)).verdict.readings.expected_first_token_seconds
-    for late in (run(server, prefill=10), faults.late_first_tokens(run(server), 9 * usual)):
+    for late in (run(server, load=0.05, prefill=10), faults.late_first_tokens(run(server), 9 * usual)):
         seen = watch(late)
         assert FAULT_AT < seen.paged_at("first_token_slow") <= FAULT_AT + 180, seen.story
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from itertools import islice
 from statistics import median
 from typing import Literal, NamedTuple
 
@@ -46,7 +47,8 @@ class Measure(NamedTuple):
     sample: Sample
     key: str = ""  # Samples that cannot be compared, such as those of two probes, have different keys.
     allowance: float = 0.0  # This widens the tolerance for this sample alone.
-    use: Literal["judge", "learn", "clear"] = "judge"  # A sample that can only clear is too rough for the rest.
+    # A sample that is too rough to judge or to learn can still clear a suspicion, or confirm one.
+    use: Literal["judge", "learn", "clear", "confirm"] = "judge"
 
 
 class Comparison(Struct, frozen=True, gc=False):
@@ -107,8 +109,9 @@ class Learner:
 
     def add(self, measure: Measure, may_learn: bool) -> Comparison | None:
         sample = measure.sample
-        if measure.use == "clear":
-            self.evidence.add(sample.at, -1.0, self._pace)
+        if measure.use in ("clear", "confirm"):
+            if measure.use == "clear" or self.has_just_been_long(times=2):
+                self.evidence.add(sample.at, -1.0 if measure.use == "clear" else 1.0, self._pace)
             return None
         expected = self.baseline.expect(sample.features)
         comparison = None
@@ -172,9 +175,9 @@ class Learner:
     def is_judging(self, now: float) -> bool:
         return self.evidence.is_fresh(now, self._pace) and (self.evidence.is_open or self.baseline.ready)
 
-    @property
-    def has_just_been_long(self) -> bool:
-        return bool(self.comparisons) and self.comparisons[-1].vote > _CLEAR_VOTE
+    def has_just_been_long(self, times: int = 1) -> bool:
+        latest = list(islice(reversed(self.comparisons), times))
+        return len(latest) == times and all(comparison.vote > _CLEAR_VOTE for comparison in latest)
 
     def recent(self, now: float) -> list[Comparison]:
         """Return the telling comparisons of the last two minutes, newest first. An incident cuts them at its start."""

@@ -65,11 +65,14 @@ class Learners:
         return [learner for learner in learners if learner.evidence.is_open]
 
     def slowdown(self, now: float) -> float:
-        """Return how many times as long as usual a token now takes, by the most direct measure, erring high."""
-        for learner in self.telling("speed"):
-            if ratio := learner.highest_ratio(now):
-                return max(ratio, 1.0)
-        return 1.0
+        """Return how many times as long as usual a token now takes, by the most direct measure that is up to date."""
+        ratios = [(each, ratio) for each in self.telling("speed") if (ratio := each.highest_ratio(now))]
+        highest = 1.0
+        for learner, ratio in ratios:
+            highest = max(highest, ratio)
+            if now - learner.comparisons[-1].sample.at <= self._pace.minute / 4:
+                break
+        return highest
 
     def any_suspicious(self, now: float) -> bool:
         return any(each.evidence.suspicious and each.evidence.is_fresh(now, self._pace) for each in self)

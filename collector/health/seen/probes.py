@@ -36,7 +36,7 @@ class Probes:
     def __init__(self, pace: Pace, load: LoadTracker) -> None:
         self._pace = pace
         self._load = load
-        self._unplaced: deque[ProbeFinished] = deque(maxlen=256)
+        self._unplaced: deque[tuple[ProbeFinished, float | None]] = deque(maxlen=256)
         self._speeds: deque[tuple[float, float]] = deque(maxlen=32)
         self._paths: deque[float] = deque([0.0], maxlen=3)
         self._queue_seconds = 0.0
@@ -52,11 +52,12 @@ class Probes:
             self._paths.append(phases["outside"])
         if "queue" in phases:
             self._queue_seconds, self._queue_seen_at = phases["queue"], probe.at
-        if phases.get("queue", 0) > _NOTICEABLE_QUEUE:
+        step = streams.step_seconds(record)
+        if phases.get("queue", 0) > _NOTICEABLE_QUEUE or (step and streams.has_uneven_gaps(record, step)):
             self._met_others_at = probe.at
         if record.tpot_seconds:
             self._speeds.append((probe.at, 1 / record.tpot_seconds))
-        self._unplaced.append(probe)
+        self._unplaced.append((probe, step))
 
     def stream_speed(self, now: float) -> float | None:
         """Return the median tokens a second of the last minute's probes, or of the last few if they are rare."""
@@ -70,16 +71,16 @@ class Probes:
         return self._queue_seconds if now - self._queue_seen_at < self._pace.minute / 2 else None
 
     def has_met_others(self, now: float) -> bool:
-        """Tell whether a probe has lately had to wait its turn, which is the only sign of load without metrics."""
-        return now - self._met_others_at <= 3 * self._pace.minute
+        """Tell whether a probe has lately had to wait for others, which is the only sign of load without metrics."""
+        return now - self._met_others_at <= 10 * self._pace.minute
 
     def place(self) -> Iterator[PlacedProbe]:
         while self._unplaced:
-            yield self._placed(self._unplaced.popleft())
+            yield self._placed(*self._unplaced.popleft())
 
-    def _placed(self, probe: ProbeFinished) -> PlacedProbe:
+    def _placed(self, probe: ProbeFinished, step: float | None) -> PlacedProbe:
         record = probe.record
-        step, load, loads = streams.step_seconds(record), None, []
+        load, loads = None, []
         intervals = self._load.between(probe.at - record.duration_seconds, probe.at)
         if intervals and intervals[-1].end >= probe.at and "requests_running" in intervals[-1].after.gauges:
             # Every lump of a buffered stream includes prefills. The server's counters judge its speed instead.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from collector.data.observation import ProbeFinished, ScrapeFinished, UsersCounted, UsersOpen
 from collector.data.snapshot import Scrape
 from collector.data.status import Identity
-from collector.health.learning.learner import Comparison, Learner, Measure
+from collector.health.learning.learner import Comparison, Learner, Measure, Signal
 from collector.health.learning.learners import Learners
 from collector.health.learning.regression import Sample
 from collector.health.pace import Pace
@@ -21,6 +21,8 @@ from collector.health.seen.probes import PlacedProbe, Probes
 from collector.health.seen.prompts import PromptCosts
 from collector.health.seen.windows import Window, Windows
 
+BURST_MINUTES = 5  # Real servers with a full cache slowed for up to three minutes while they computed prompts again.
+_SURGE_MINUTES = 15
 _FULL_CACHE = 0.95  # From here a server preempts requests and computes them again, which no counter shows.
 _FULL_CACHE_ALLOWANCE = 0.3
 
@@ -81,7 +83,7 @@ class Seen:
         yield scrape
         yield from self._placed_probes()
         if interval:
-            is_urgent = any(each.has_just_been_long and not each.evidence.is_open for each in self.learners)
+            is_urgent = any(each.has_just_been_long() and not each.evidence.is_open for each in self.learners)
             if window := self._windows.add(interval, is_urgent):
                 yield window
             yield interval
@@ -90,6 +92,13 @@ class Seen:
         for probe in self.probes.place():
             self.pauses.add(probe)
             yield probe
+
+    def timeout_for(self, signal: Signal, event: Event) -> Measure | None:
+        """A server that has slowed soon fills up, and probes no longer get through. The last ones that did stand."""
+        if not isinstance(event, ProbeFinished) or event.record.outcome != "timeout":
+            return None
+        timeout = Measure(Sample(event.at, (), event.record.duration_seconds), event.probe, use="confirm")
+        return timeout if self.learners.find(signal.name, event.probe) else None
 
     def step_features(self, at: float, batch: float, context: float) -> tuple[float, ...]:
         """A step waits for the longest context in its batch, which only the tap knows."""
@@ -113,20 +122,8 @@ class Seen:
         costs, shares = self.prompt_costs, [0.0]
         for seconds in (self.pace.minute / 4, self.pace.minute):
             if intervals := self.load.between(now - seconds, now):
-                counted = costs.most_seconds_in(intervals) / sum(interval.seconds for interval in intervals)
-                shares.append(counted + self.uncounted_share(intervals))
+                shares.append(costs.most_seconds_in(intervals) / sum(interval.seconds for interval in intervals))
         return min(max(shares), 1.0)
-
-    def uncounted_share(self, intervals: list[Interval]) -> float:
-        """Return the share of these intervals that prompts may have taken which are counted after or before them."""
-        costs, start = self.prompt_costs, intervals[0].start
-        seconds = costs.most_seconds_for(intervals[-1].unfinished_tokens, 1)
-        if intervals[0].after.prompts_counted_on_arrival:
-            for earlier in self.load.between(start - self.pace.minute, start - 1e-6):
-                seconds = max(seconds - earlier.seconds, 0.0) + costs.most_seconds_in([earlier]) / max(
-                    earlier.started, 1
-                )
-        return min(seconds / (intervals[-1].end - start), 1.0)
 
     def cache_allowance(self, now: float) -> float:
         """Return how much longer times may be because the KV cache has been full of late."""
@@ -134,11 +131,11 @@ class Seen:
         is_full = any(each.after.gauge("kv_cache_usage_ratio") >= _FULL_CACHE for each in recent)
         return _FULL_CACHE_ALLOWANCE if is_full else 0.0
 
-    def may_be_load(self, now: float) -> bool:
-        """Tell whether a load that cannot be measured may be what slows the server."""
+    def minutes_of_doubt(self, now: float) -> float:
+        """Return for how long a load that cannot be measured could be what slows the server."""
         if self.answers.has_metrics(now):
-            return self.cache_allowance(now) > 0
-        return self.probes.has_met_others(now)
+            return BURST_MINUTES if self.cache_allowance(now) else 0
+        return _SURGE_MINUTES if self.probes.has_met_others(now) else 0
 
     def is_busy(self, now: float) -> bool:
         """Tell whether the server has requests that it does not finish, by its gauges or by a probe that timed out."""

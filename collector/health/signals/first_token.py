@@ -13,7 +13,6 @@ SIGNAL = Signal("first token", "first token", 50, STEP_PRIOR, tolerance=0.7, lea
 
 _SHORT_PROMPT = 64
 _TRUST_WITHOUT_LOAD = 0.7
-_TRUST_AMONG_OTHERS = 0.1
 _LEAST_REMAINDER = 0.25  # If the queue and the path leave a smaller share than this, it is too rough to learn.
 
 
@@ -26,9 +25,10 @@ def measure(probe: Event, seen: Seen) -> Measure | None:
     if probe.load:  # Other requests' prompts may have come first.
         features = seen.step_features(probe.at, probe.load.running, probe.load.context)
         trust = max((1 - seen.prefill_share(probe.at)) ** 2, 0.01)
+    elif seen.probes.has_met_others(probe.at):
+        return None
     else:
-        features = step_features(1, 0)
-        trust = _TRUST_AMONG_OTHERS if seen.probes.has_met_others(probe.at) else _TRUST_WITHOUT_LOAD
+        features, trust = step_features(1, 0), _TRUST_WITHOUT_LOAD
     seconds = record.ttft_seconds - probe.queue - probe.path
     # A probe whose prompt has been set to another size starts a baseline of its own.
     key = f"{probe.name}, {round(math.log2(max(record.input_tokens or 0, _SHORT_PROMPT)))}"

@@ -14,11 +14,12 @@ SIGNAL = Signal(
     "first token",
     80,
     Prior(means=(1.0,), deviations=(1.0,)),
-    tolerance=0.06,
+    tolerance=0.02,
     words="Prompts take longer than usual for their size, and make streams {ratio:.2f} times as slow",
 )
 
-_LEAST_PREFILL_PART = 0.03
+_LEAST_PREFILL_PART = 0.05  # A window with fewer prompts than this says nothing about prefill.
+_TOLERATED_PREFILL = 0.3
 _SLOWEST_LIKELY_PREFILL = 5.0  # If prefill would have to be slower than this, something else interrupts the streams.
 _PAUSES_THAT_EXPLAIN = 2
 
@@ -31,6 +32,9 @@ def measure(traffic: Event, seen: Seen) -> Measure | None:
     comparison, sample = traffic.comparison, traffic.comparison.sample
     steps = [each for each in seen.learners.telling("speed") if each.signal.rank < traffic.learner.signal.rank]
     step_ratios = [ratio for each in steps if (ratio := each.highest_ratio(sample.at))]
+    is_timed = any(each.signal.name == "prefill" and each.is_judging(sample.at) for each in seen.learners)
+    if is_timed or any(each.evidence.suspicious for each in steps):
+        return None
     prefill_part = seen.prompt_costs.likely_part(sample)
     if not step_ratios or prefill_part < _LEAST_PREFILL_PART or not traffic.learner.baseline.ready:
         return None
@@ -38,5 +42,5 @@ def measure(traffic: Event, seen: Seen) -> Measure | None:
     is_prefill = ratio - 1 <= (_SLOWEST_LIKELY_PREFILL - 1) * prefill_part
     trust = float(is_prefill and len(seen.pauses.recent(sample.at)) < _PAUSES_THAT_EXPLAIN)
     noise = math.hypot(sample.noise, comparison.expected.noise)
-    allowance = comparison.expected.doubt + traffic.measure.allowance
+    allowance = max(comparison.expected.doubt, _TOLERATED_PREFILL * prefill_part) + traffic.measure.allowance
     return Measure(Sample(sample.at, (1.0,), ratio, noise, trust), allowance=allowance)

@@ -19,6 +19,8 @@ _HIGHEST_CHANCE = 0.95
 
 
 def measure(probe: Event, seen: Seen) -> Measure | None:
+    if timeout := seen.timeout_for(SIGNAL, probe):
+        return timeout
     if not isinstance(probe, PlacedProbe) or probe.load is None or probe.step is None:
         return None
     learner = seen.learners.of(SIGNAL, probe.name)

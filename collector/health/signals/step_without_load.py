@@ -12,11 +12,12 @@ SIGNAL = Signal("step without load", "speed", 40, Prior(means=(1.0,), deviations
 _TRUST = 0.7
 _TRUST_AFTER_A_WAIT = 0.1
 _STEPS_TO_A_FIRST_TOKEN = 4
-_LONG_QUEUE = 0.5
-_FULL_BATCH_ALLOWANCE = 0.7  # A queue shows that the batch is full, which about doubles a step.
+_GROUP_ALLOWANCE = 0.7  # The step of a server that groups its tokens includes prefills, which can double it.
 
 
 def measure(probe: Event, seen: Seen) -> Measure | None:
+    if timeout := seen.timeout_for(SIGNAL, probe):
+        return timeout
     if not isinstance(probe, PlacedProbe) or probe.step is None:
         return None
     if probe.load:
@@ -25,6 +26,4 @@ def measure(probe: Event, seen: Seen) -> Measure | None:
     has_waited = (probe.record.ttft_seconds or 0) - probe.path > _STEPS_TO_A_FIRST_TOKEN * probe.step
     is_exposed = has_waited and not streams.has_uneven_gaps(probe.record, probe.step)
     sample = Sample(probe.at, (1.0,), probe.step, trust=_TRUST_AFTER_A_WAIT if is_exposed else _TRUST)
-    # The step of a server that groups its tokens includes prefills, which on a busy one about double it too.
-    may_be_doubled = (probe.queue or 0) >= _LONG_QUEUE or probe.record.grouped_by_server
-    return Measure(sample, probe.name, _FULL_BATCH_ALLOWANCE if may_be_doubled else 0.0)
+    return Measure(sample, probe.name, _GROUP_ALLOWANCE if probe.record.grouped_by_server else 0.0)

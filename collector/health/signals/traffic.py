@@ -34,9 +34,11 @@ def measure(window: Event, seen: Seen) -> Measure | None:
     sample = found.sample
     prompt_noise = seen.prompt_costs.highest_part(sample) * window.prompt_noise
     noise = math.hypot(sample.noise, prompt_noise, _LONG_PROMPT_NOISE * length_of_prompts(window.intervals))
-    uncounted = min(seen.uncounted_share(window.intervals), _MOST_UNCOUNTED)
+    # A prompt that is still being computed may have taken much of the window, and will be counted only in a later one.
+    unfinished = seen.prompt_costs.most_seconds_for(window.intervals[-1].unfinished_tokens, 1)
+    uncounted = min(unfinished / sum(each.seconds for each in window.intervals), _MOST_UNCOUNTED)
     allowance = seen.cache_allowance(sample.at) - math.log1p(-uncounted)
-    return Measure(structs.replace(sample, noise=noise, trust=1 - uncounted), found.key, allowance)
+    return Measure(structs.replace(sample, noise=noise), found.key, allowance)
 
 
 def _stream_seconds_and_tokens(intervals: Sequence[Interval]) -> tuple[float, float]:

@@ -146,7 +146,9 @@ class Overloaded(Symptom):
         """The server's own mean covers all traffic, but only once it has finished. Probes show a new queue sooner."""
         waits = []
         queue = total_timings(window, "queue")
-        if queue.count:
+        # A wait that spanned a scrape would have shown in its gauge. If none did, those requests waited long ago.
+        is_past = queue.sum > queue.count * self.minute / 2 and not any(each.load_before.waiting for each in window)
+        if queue.count and not is_past:
             work = total_timings(window, "request_duration").sum - queue.sum
             waits.append((queue.sum / queue.count, work / queue.count))
         if probes := [wait for wait in self._probe_waits if now - wait.at <= self.minute / 2]:

@@ -83,8 +83,10 @@ class _Track:
         if not failures or self.ratio < _FAILING_SHARE / 2:
             return True
         until_last = attempts.index(failures[-1]) + 1
-        share, successes = len(failures) / (until_last - attempts.index(failures[0])), len(attempts) - until_last
-        return attempts[-1].at - failures[-1].at >= self._minute and (1 - share) ** successes < _CHANCE
+        tried, successes = until_last - attempts.index(failures[0]), len(attempts) - until_last
+        share = len(failures) / tried
+        least_share = max(share - 2 * math.sqrt(share * (1 - share) / tried), 0.0)
+        return attempts[-1].at - failures[-1].at >= self._minute and (1 - least_share) ** successes < _CHANCE
 
     @property
     def outcome(self) -> str:

@@ -110,7 +110,7 @@ class Stalled(Symptom):
             return Finding(True, lambda: self._describe_hang(now, since), since)
         if pausing := self._pausing(now):
             return pausing
-        if snapshot and _progress(snapshot) is not None:
+        if snapshot and _progress(snapshot) is not None and self.seen.answers.is_observed(now):
             silence = 0.0 if self._silent_since is None else self._scraped_at - self._silent_since
             if snapshot.counts_as_it_generates and silence >= max(_SUSPECT_MINUTES * self.minute, 2):
                 return suspected(f"Requests are open, and nothing has been generated for {duration(silence)}.")
