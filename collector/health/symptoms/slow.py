@@ -119,8 +119,9 @@ class Slow(Symptom):
         recent = learner.recent(now)
         last_minute = [each for each in learner.comparisons if now - each.sample.at <= self.minute]
         medians = [median(each.ratio for each in part) for part in (recent, recent[:3], last_minute) if part]
-        if len(last_minute) == len(learner.comparisons) != learner.comparisons.maxlen:
-            medians.append(1.0)  # The speed also covers the end of the learning, which counts as usual.
+        has_just_learned = len(last_minute) == len(learner.comparisons) != learner.comparisons.maxlen
+        if has_just_learned or (learner.evidence.suspicious and now - learner.evidence.since < self.minute):
+            medians.append(1.0)  # The speed also covers the time before, which counts as usual.
         is_steady = medians and max(medians) / min(medians) < _SHARP_CHANGE
         return speed, speed * ratio if speed and is_steady else None, 1 / ratio
 
