@@ -153,3 +153,12 @@ def test_a_slowdown_straight_after_learning_is_given_no_false_usual_speed(health
     _, verdicts = watch(served((healthy_minutes, 1), (3, 0.5)))
     usual = [verdict.readings.expected_speed for _, verdict in verdicts if verdict.readings.expected_speed]
     assert usual == approx([50] * max(len(usual), 1), rel=0.25)
+
+
+@pytest.mark.parametrize("index", [1, 3, 5, 7, 9])
+def test_one_probe_that_looks_too_fast_does_not_make_a_new_server_slow(index):
+    """On a busy host, the chunks of a stream can be read late, and then in quick succession."""
+    stream = served((10, 1))
+    stream[index] = served((1, 2.5))[index]
+    _, verdicts = watch(stream)
+    assert {verdict.level for _, verdict in verdicts} == {"unknown", "partial", "ok"}

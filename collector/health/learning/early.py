@@ -18,7 +18,8 @@ def expect_early(first: Sequence[Sample], features: Vector, prior: Prior) -> Exp
     if len(first) < _FEWEST_SAMPLES:
         return None
     bounds = sorted(sample.seconds * _most_growth(sample.features, features, prior) for sample in first)
-    return Expectation(bounds[len(bounds) // 4], _DOUBT, _NOISE)
+    # Never the lowest: one sample that a late read has shortened would make all later ones slow, for good.
+    return Expectation(bounds[max(len(bounds) // 4, 1)], _DOUBT, _NOISE)
 
 
 def _most_growth(before: Vector, now: Vector, prior: Prior) -> float:
