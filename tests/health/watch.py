@@ -40,8 +40,9 @@ class Watched(NamedTuple):
         lines = [f"{each.at:.0f} s, {each.condition} {each.severity}: {each.summary}" for each in self.changes]
         return "\n".join(lines) or f"Nothing opened. {self.verdict.conditions['slow'].summary}"
 
-    def opened_at(self, condition):
-        return min((each.at for each in self.changes if each.condition == condition and each.opened), default=math.inf)
+    def opened_at(self, condition, after=-math.inf):
+        openings = (each.at for each in self.changes if each.condition == condition and each.opened)
+        return min((at for at in openings if at > after), default=math.inf)
 
     def paged_at(self, condition):
         pages = (each.at for each in self.changes if each.condition == condition and each.severity == "page")

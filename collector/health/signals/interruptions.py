@@ -33,10 +33,10 @@ def measure(traffic: Event, seen: Seen) -> Measure | None:
     steps = [each for each in seen.learners.telling("speed") if each.signal.rank < traffic.learner.signal.rank]
     step_ratios = [ratio for each in steps if (ratio := each.highest_ratio(sample.at))]
     is_timed = any(each.signal.name == "prefill" and each.is_judging(sample.at) for each in seen.learners)
-    if is_timed or any(each.evidence.suspicious for each in steps):
+    if is_timed or not step_ratios or math.log(step_ratios[0]) > steps[0].signal.tolerance:
         return None
     prefill_part = seen.prompt_costs.likely_part(sample)
-    if not step_ratios or prefill_part < _LEAST_PREFILL_PART or not traffic.learner.baseline.ready:
+    if prefill_part < _LEAST_PREFILL_PART or not traffic.learner.baseline.ready:
         return None
     ratio = max(comparison.ratio / max(step_ratios[0], 1.0), 1.0)
     is_prefill = ratio - 1 <= (_SLOWEST_LIKELY_PREFILL - 1) * prefill_part
