@@ -5,18 +5,19 @@ The detector is tuned on the small and the large servers. The default ones are h
 
 import itertools
 import zlib
+from collections import Counter
 from multiprocessing import Pool
 from statistics import median
 from typing import NamedTuple
 
 import click
-from collector.data.health import Change
 
-from collector.data.observation import ScrapeFinished
+from collector.data.observation import time_of
+from collector.data.verdict import Change
 from collector.health.detector import Detector
 from collector.health.pace import Pace
 from tests.benchmarks.reporting import judge, table
-from tests.modelled import scenarios, traffic, views
+from tests.modelled import scenarios, traffic, truth, views
 from tests.modelled.hardware import SERVERS
 from tests.modelled.scenarios import CHANGE_AT, LOADS, SITUATIONS
 from tests.support.programs import ROOT
@@ -24,28 +25,31 @@ from tests.support.programs import ROOT
 HELD_OUT = ("medium-stalling", "medium-chunked")
 TRACES = ("chat", "code", "long")
 VIEWS = ("everything", "no_step_timings", "no_probes", "counters_only", "counted_at_finish", "no_metrics", "in_lumps")
-PAGES = ("slow", "stalled", "first_token_slow")
+OF_THE_SERVER = ("slow", "stalled", "first_token_slow")
 PACE = Pace(learn_for=300, accept_after=86400)
 READ_EVERY = 60
 
 LEAST_HEALTHY_HOURS = 100
-MOST_FALSE_PAGES_A_DAY = 0.5
+MOST_FALSE_PAGES_A_DAY = 0.1
 
 
 class Target(NamedTuple):
     least_caught: float
     name: str  # This is the condition that describes the fault.
     longest_median_delay: float | None = None
+    longest_median_page: float | None = None
 
 
 TARGETS = {
     "20% slower": Target(0.9, "slow", 150),
     "40% slower": Target(0.95, "slow", 150),
+    "60% slower": Target(0.9, "slow", 150, 60),
     "70% slower": Target(0.95, "slow", 150),
     "90% slower": Target(0.95, "slow", 150),
     "40% slower with a surge": Target(0.85, "slow"),
     "30% slower over an hour": Target(0.9, "slow"),
     "prefill twice as slow": Target(0.6, "first_token_slow"),
+    "prefill ten times as slow": Target(0.9, "first_token_slow", None, 180),
     "stalls": Target(0.6, "stalled"),
 }
 
@@ -68,23 +72,27 @@ class Run(NamedTuple):
 class Replay(NamedTuple):
     run: Run
     view: str
-    false_pages: list[Change]
-    true_pages: list[Change]
+    false_alarms: list[Change]
+    catches: list[Change]
     load_ratios: list[float | None]  # There is one for each minute after the learning time.
 
 
+def is_false(change, observations):
+    """A healthy server is not slow or stalled. It may be overloaded, so the other conditions are checked."""
+    return change.condition in OF_THE_SERVER or not truth.users_suffer(observations, change.at)
+
+
 def replay(run, view, observations):
-    detector, pages, load_ratios = Detector(PACE), [], []
+    detector, alarms, load_ratios = Detector(PACE), [], []
     next_reading = PACE.learn_for
     for observation in getattr(views, view)(observations):
-        pages += [change for change in detector.observe(observation) if change.opened and change.condition in PAGES]
-        now = observation.scrape.at if isinstance(observation, ScrapeFinished) else observation.at
-        if run.situation == "steady" and now >= next_reading:
-            load_ratios.append(detector.health().readings.load_ratio)
-            next_reading = now + READ_EVERY
-    false_pages = [page for page in pages if page.at <= run.healthy_seconds]
-    true_pages = [page for page in pages if page.at > run.healthy_seconds]
-    return Replay(run, view, false_pages, true_pages, load_ratios)
+        alarms += [change for change in detector.observe(observation) if change.opened or change.severity == "page"]
+        if run.situation == "steady" and time_of(observation) >= next_reading:
+            load_ratios.append(detector.verdict().readings.load_ratio)
+            next_reading = time_of(observation) + READ_EVERY
+    false_alarms = [each for each in alarms if each.at <= run.healthy_seconds and is_false(each, observations)]
+    catches = [each for each in alarms if each.at > run.healthy_seconds and each.condition in OF_THE_SERVER]
+    return Replay(run, view, false_alarms, catches, load_ratios)
 
 
 def simulate(run, view_names, paths, seed):
@@ -97,17 +105,22 @@ def simulate(run, view_names, paths, seed):
 
 def false_page_checks(view, replays):
     hours = sum(each.run.healthy_seconds for each in replays) / 3600
-    count = sum(len(each.false_pages) for each in replays)
-    daily = 24 * count / hours
+    counts = Counter(alarm.severity for each in replays for alarm in each.false_alarms)
+    pages, warnings = (f"{24 * counts[name] / hours:.2f} ({counts[name]} in all)" for name in ("page", "warning"))
+    print(f"False warnings a day ({view}): {warnings}")
+    is_met = 24 * counts["page"] / hours <= MOST_FALSE_PAGES_A_DAY
     return [
         (f"{view}: healthy hours", f"{hours:.1f}", f">= {LEAST_HEALTHY_HOURS}", hours >= LEAST_HEALTHY_HOURS),
-        (
-            f"{view}: false pages a day",
-            f"{daily:.2f} ({count} in all)",
-            f"<= {MOST_FALSE_PAGES_A_DAY}",
-            daily <= MOST_FALSE_PAGES_A_DAY,
-        ),
+        (f"{view}: false pages a day", pages, f"<= {MOST_FALSE_PAGES_A_DAY}", is_met),
     ]
+
+
+def delays_of(runs):
+    return [changes[0].at - CHANGE_AT for changes in runs if changes]
+
+
+def in_words(delays):
+    return f"{median(delays):.0f} s" if delays else "never"
 
 
 def report_faults(view, replays):
@@ -115,18 +128,19 @@ def report_faults(view, replays):
     rows, checks = [], []
     for fault in (name for name, situation in SITUATIONS.items() if not situation.healthy):
         target = TARGETS[fault]
-        runs = [each.true_pages for each in replays if each.run.situation == fault]
-        delays = [pages[0].at - CHANGE_AT for pages in runs if pages]
-        named = sum(any(page.condition == target.name for page in pages) for pages in runs)
-        delay = f"{median(delays):.0f} s" if delays else "none caught"
-        rows.append((fault, len(runs), len(delays), f"{named} as {target.name}", delay))
-        caught = len(delays) / len(runs)
-        least = target.least_caught
+        runs = [each.catches for each in replays if each.run.situation == fault]
+        opened = delays_of(runs)
+        paged = delays_of([change for change in changes if change.severity == "page"] for changes in runs)
+        named = sum(any(change.condition == target.name for change in changes) for changes in runs)
+        rows.append((fault, len(runs), len(opened), in_words(opened), len(paged), in_words(paged), named))
+        caught, least = len(opened) / len(runs), target.least_caught
         checks.append((f"{view}: {fault}, caught", f"{caught:.0%}", f">= {least:.0%}", caught >= least))
-        if target.longest_median_delay:
-            in_time = bool(delays) and median(delays) <= target.longest_median_delay
-            checks.append((f"{view}: {fault}, median delay", delay, f"<= {target.longest_median_delay} s", in_time))
-    table((f"Fault ({view})", "Runs", "Caught", "Under the right name", "Median delay of those caught"), rows)
+        limits = (("opens", opened, target.longest_median_delay), ("pages", paged, target.longest_median_page))
+        for what, delays, limit in limits:
+            if limit:
+                in_time = bool(delays) and median(delays) <= limit
+                checks.append((f"{view}: {fault}, {what} after", in_words(delays), f"<= {limit} s", in_time))
+    table((f"Fault ({view})", "Runs", "Caught", "Median delay", "Paged", "Median delay", "Rightly named"), rows)
     return checks
 
 
@@ -145,9 +159,9 @@ def report_load_ratios(view, replays):
 
 def list_mistakes(replays):
     for each in replays:
-        for page in each.false_pages:
-            print(f"False page ({each.view}): {each.run}: {page.condition} at {page.at:.0f} s. {page.summary}")
-        if not SITUATIONS[each.run.situation].healthy and not each.true_pages:
+        for alarm in each.false_alarms:
+            print(f"False {alarm.severity} ({each.view}): {each.run}: at {alarm.at:.0f} s. {alarm.summary}")
+        if not SITUATIONS[each.run.situation].healthy and not each.catches:
             print(f"Miss ({each.view}): {each.run}")
 
 
@@ -168,7 +182,7 @@ def some_of(*declarations, choices, default):
 @some_of("--traces", choices=TRACES, default=TRACES)
 @some_of("--loads", choices=LOADS, default=LOADS)
 @click.option("--seed", default=0, help="Seed for the arrivals, the servers' noise and the stalls.")
-@click.option("--mistakes", is_flag=True, help="List the false pages and the misses.")
+@click.option("--mistakes", is_flag=True, help="List the false alarms and the misses.")
 def main(servers, view_names, traces, loads, seed, mistakes):
     # Every trace is needed even for a narrower run, because one situation shifts to another trace's prompts.
     paths = {name: ROOT.parent / "shared" / "traces" / f"{name}.csv.gz" for name in TRACES}
