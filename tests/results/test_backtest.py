@@ -14,7 +14,7 @@ from collector.data.record import Record
 from collector.results.backtest import run_backtest
 from collector.results.rolling import RollingRecording, recording_files
 from tests.support.programs import ROOT, shared, tokenpulse
-from tests.support.recordings import IDENTITY, PACE, STORED, STORED_START, observations, recording
+from tests.support.recordings import IDENTITY, PACE, STORED, STORED_NOW, STORED_START, observations, recording
 
 
 @pytest.fixture
@@ -212,8 +212,9 @@ def test_a_state_folder_with_nothing_whole_names_the_damage(tmp_path):
         run_backtest(str(tmp_path), PACE)
 
 
-def test_a_state_folder_of_format_1_opens():
-    [incident] = incidents(STORED)
+@pytest.mark.parametrize("folder", [STORED, STORED_NOW], ids=lambda folder: folder.name)
+def test_a_stored_state_folder_opens(folder):
+    [incident] = incidents(folder)
     assert incident["condition"] == "slow"
     assert incident["since"] == approx(STORED_START + 900, abs=30)
 
