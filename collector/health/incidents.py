@@ -117,7 +117,7 @@ class Incidents:
         else:
             incident.crossed_at = now if incident.crossed_at is None else incident.crossed_at
             is_steep = share < _FURTHER_LOSS * max(best_recent, limit)
-            to_page = doubt if is_steep else _LASTING_MINUTES
+            to_page = doubt if is_steep else max(doubt, _LASTING_MINUTES)
             if now - incident.crossed_at >= (_MINUTES_TO_CONFIRM if pages else to_page) * self._pace.minute:
                 incident.severity, incident.paged_at = ("warning", None) if pages else ("page", now)
                 incident.crossed_at = None

@@ -1,5 +1,6 @@
 """What every symptom has, and what it answers. The symptoms themselves are in `symptoms/`."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
@@ -40,7 +41,8 @@ def too_long(learner: Learner, describe: Callable[[], str], seen: Seen, now: flo
     if ratio is None:
         return finding
     is_erratic = learner.signal.tells == "speed" and learner.has_strayed_before(ratio)
-    doubt = max(seen.minutes_of_doubt(now), BURST_MINUTES * is_erratic)
+    doubt = max(seen.minutes_of_doubt(since, now), BURST_MINUTES * is_erratic)
+    doubt = math.inf if learner.is_unfamiliar(now, ratio) else doubt
     return finding._replace(share=1 / ratio, share_before=1 / learner.ratio_before(), minutes_of_doubt=doubt)
 
 

@@ -87,7 +87,8 @@ def vote_on(signal: Signal, sample: Sample, expected: Expectation, margin: float
     width = max(noise, _LEAST_VOTE_WIDTH)
     vote = max(excess / width, min(beyond_tolerance / width, _EXCUSED_VOTE), -1.0)
     if vote > 1:
-        vote = min(max(sample.trust * (excess - noise) / _SEVERE, 1.0), _HIGHEST_VOTE)
+        severity = min((excess - noise) / _SEVERE, _HIGHEST_VOTE) if sample.trust > 0.5 else 1.0
+        vote = max(severity, 1.0)
     # Interference can make a sample long but never short, so a usual sample counts in full.
     return vote * sample.trust if vote > 0 else vote
 
@@ -197,6 +198,11 @@ class Learner:
         """Return the recent ratio, or the latest if that is higher, so that a change shows at once."""
         ratios = [comparison.ratio for comparison in self.recent(now)]
         return max(ratios[0], median(ratios)) if ratios else None
+
+    def is_unfamiliar(self, now: float, ratio: float) -> bool:
+        """Tell whether the load has been so far from all that was learned that it could be most of this ratio."""
+        doubt = min((each.expected.doubt for each in self.recent(now)), default=0.0)
+        return self.baseline.ready and math.log(ratio) < 2 * doubt
 
     def has_strayed_before(self, ratio: float) -> bool:
         """Tell whether samples from before the evidence have twice been half as far off, with nothing wrong."""

@@ -48,10 +48,11 @@ def _chance_of_cover(probe: PlacedProbe, step: float, prefill_share: float) -> f
         starts = sum(each.started for each in probe.intervals) / sum(each.seconds for each in probe.intervals)
         group_seconds = max(probe.record.chunk_gaps_us or [0]) / 1e6
         return min(max(1 - math.exp(-starts * group_seconds), prefill_share), _HIGHEST_CHANCE)
-    if streams.has_uneven_gaps(probe.record, step):
-        return 0.1 * prefill_share
     has_queue = any(load.waiting for load in probe.loads)
-    if prefill_share > (_DENSE_SHARE_WITH_A_QUEUE if has_queue else _DENSE_SHARE):
+    is_dense = prefill_share > (_DENSE_SHARE_WITH_A_QUEUE if has_queue else _DENSE_SHARE)
+    if streams.has_uneven_gaps(probe.record, step):  # Under dense prefill, the short gaps may just hold short prompts.
+        return 0.5 if prefill_share == 1 else 0.1 * prefill_share
+    if is_dense:
         return _HIGHEST_CHANCE
     return prefill_share * min((probe.intervals[-1].prompt_tokens or 0) / _PROMPT_THAT_SPANS_A_PROBE, 1.0)
 

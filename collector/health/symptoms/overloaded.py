@@ -1,5 +1,6 @@
 """Users are kept waiting, are refused, or are crowded out by others' prompts."""
 
+import math
 from collections import deque
 from statistics import median
 from typing import Any, NamedTuple
@@ -47,7 +48,7 @@ class Overloaded(Symptom):
         self._probe_waits: deque[_Wait] = deque(maxlen=16)
         self._tapped: deque[_Admissions] = deque(maxlen=64)
         self._usual_token_seconds: float | None = None
-        self._traffic_samples = 0
+        self._usual_weight = 0.0
         self._crowding, self._crowding_at = 1.0, 0.0
 
     def observe(self, event: Event) -> None:
@@ -118,8 +119,9 @@ class Overloaded(Symptom):
         has_many_prompts = seen.prompt_costs.highest_part(sample) >= _CROWDING_PREFILL_PART
         self._crowding = sample.seconds / max(usual * slowdown, step) if has_many_prompts else 1.0
         if not self._evidence.suspicious and not seen.learners.any_suspicious(sample.at):
-            self._traffic_samples += 1
-            share = max(min(elapsed / _USUAL_MEMORY, 0.1), 1 / self._traffic_samples)
+            streams = sample.features[1] + 1  # What is usual is what most users get, and not what an idle server gives.
+            self._usual_weight = self._usual_weight * math.exp(-elapsed / _USUAL_MEMORY) + streams
+            share = streams / self._usual_weight
             self._usual_token_seconds = usual + share * (sample.seconds - usual)
 
     def _vote(self, at: float, reason: str | None) -> None:

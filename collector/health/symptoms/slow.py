@@ -14,6 +14,7 @@ from collector.health.words import amount, clock, duration
 _PAGES_BELOW = 0.75
 _CRAWL = 1.0  # No reader would wait for a stream with fewer tokens a second than this.
 _PROMPT_THAT_FILLS_A_STEP = 1000  # With this many prompt tokens in each step, a crawl is the traffic's doing.
+_RECOVERING = 0.95
 _SHARP_CHANGE = 1.25
 _MOST_UNLOADED_DOUBT = 0.3
 
@@ -123,13 +124,16 @@ class Slow(Symptom):
         if has_just_learned or (learner.evidence.suspicious and now - learner.evidence.since < self.minute):
             medians.append(1.0)  # The speed also covers the time before, which counts as usual.
         is_steady = medians and max(medians) / min(medians) < _SHARP_CHANGE
-        return speed, speed * ratio if speed and is_steady else None, 1 / ratio
+        # Probes that get through between bursts do not meet the load that the ratio is of.
+        usual_step = min((each.expected.seconds for each in recent), default=0.0)
+        is_possible = speed and ("steps" in learner.key or speed * ratio * usual_step < _SHARP_CHANGE)
+        return speed, speed * ratio if speed and is_steady and is_possible else None, 1 / ratio
 
     def _describe(self, now: float) -> str:
         speed, usual_speed, share = self._speeds(now)
         learner = self._deciding(now)
-        if share is None:
-            return "Streams have been slower than is usual"
+        if share is None or (self._culprit and share > _RECOVERING):
+            return "Streams have at times been slower than is usual"
         if learner and not learner.baseline.ready:
             return f"Streams get at most {share:.0%} of the speed that they first got, allowing for the load,"
         usual = "is usual at this load" if learner and len(learner.signal.prior.means) > 1 else "is usual"
