@@ -37,14 +37,18 @@ class DetectorState(Struct, kw_only=True):
 class Detector:
     """Times are seconds on any one clock. With saved state, that clock has to run on between processes."""
 
-    def __init__(self, pace: Pace, state: DetectorState | None = None, peers: Peers | None = None) -> None:
+    def __init__(
+        self, pace: Pace, state: DetectorState | None = None, peers: Peers | None = None, has_answered: bool = False
+    ) -> None:
         state = state or DetectorState()
         self._pace = pace
         self._now = state.saved_at
         self._target: str | None = None
         self._incidents = Incidents(pace, state.incidents, state.saved_at)
-        was_up = any(symptom.is_outage and symptom.name in state.incidents for symptom in SYMPTOMS)
-        self._seen = Seen(pace, self._learners(state.learned), state.usual or Usual(), Answers(pace, not was_up))
+        paging = [name for name, incident in state.incidents.items() if incident.severity == "page"]
+        has_answered |= any(symptom.is_outage and symptom.name in paging for symptom in SYMPTOMS)
+        answers = Answers(pace, may_be_loading=not has_answered)
+        self._seen = Seen(pace, self._learners(state.learned), state.usual or Usual(), answers)
         self._seen.identity, self._seen.accepted_shares = state.identity, state.accepted_shares
         self._seen.peers = peers or self._seen.peers
         self._learning_since = state.learning_since
@@ -88,14 +92,14 @@ class Detector:
     def _handle(self, event: Event) -> None:
         seen = self._seen
         for signal, measure_of in SIGNALS:
-            if measure := measure_of(event, seen):
+            if (measure := measure_of(event, seen)) and (measure.sample.seconds > 0 or measure.use == "clear"):
                 learner = seen.learners.of(signal, measure.key)
                 self._handle(Measured(learner, measure, learner.add(measure, seen.may_learn)))
         for symptom in self._symptoms:
             symptom.observe(event)
         if isinstance(event, Interval):
             self._headroom.learn()
-            if seen.may_learn and not seen.delays:
+            if seen.may_learn and not any(delay.is_confirmed for delay in seen.delays):
                 seen.usual.add(event)
 
     def _may_learn(self, now: float) -> bool:
@@ -117,6 +121,13 @@ class Detector:
             seen.usual.version_change = (at, before.version, identity.version)
         self._join_peers()
 
+    def _accept(self, at: float, now: float) -> None:
+        self._learning_since = now
+        if (shares := self._incidents.accept(at)) is not None:
+            accepted = self._seen.accepted_shares
+            accepted |= {name: share * accepted.get(name, 1.0) for name, share in shares.items()}
+            self._forget(now)
+
     def _forget(self, now: float) -> None:
         """Start to learn afresh. What was slower than the speed that is forgotten no longer is."""
         seen = self._seen
@@ -137,9 +148,7 @@ class Detector:
         seen = self._seen
         now = self._now = max(now, self._now if self._judged and self._now is not None else -math.inf)
         if self._pace.accepted_at is not None and self._learning_since < self._pace.accepted_at <= now:
-            for name, share in self._incidents.tolerate().items():
-                seen.accepted_shares[name] = share * seen.accepted_shares.get(name, 1.0)
-            self._forget(now)
+            self._accept(self._pace.accepted_at, now)
         # Probes that fail are judged last, so that it is known which incidents they may belong to.
         seen.delays, self._judged = [], []
         for symptom in reversed(self._symptoms):
@@ -176,8 +185,8 @@ class Detector:
 
 
 def _delay_of(judged: Judged, now: float) -> Delay | None:
-    symptom, finding, incident = judged
-    if incident is None:
-        return Delay(now, is_confirmed=False) if finding.is_suspected else None
-    is_severe = incident.severity == "page" or (incident.share or 1.0) < (symptom.pages_below or 0.0)
-    return Delay(incident.since, is_confirmed=True) if is_severe else None
+    """Only an incident that pages takes the probes' timeouts on itself. Anything less makes them wait a little."""
+    incident = judged.incident
+    if incident and incident.severity == "page":
+        return Delay(incident.since, is_confirmed=True)
+    return Delay(now, is_confirmed=False) if incident or judged.finding.is_suspected else None

@@ -9,6 +9,7 @@ from collector.health.symptom import Finding, Symptom
 from collector.health.words import clock
 
 _MINUTES_TO_CONFIRM = 2.5  # A gap in the evidence, or a restart of the sidecar, must not resolve a page.
+_MINUTES_FOR_RARE_PROBES = 45
 _OLDEST_MINUTES = 15  # After a longer absence, what was open says too little about the present.
 # A loss pages at once if it is sudden or deep. A mild one that crept up may be the load, so it has to last.
 _SUDDEN_MINUTES = 3
@@ -25,57 +26,76 @@ class Incident(Struct):
     lowest_share: float | None = None
     tolerated_share: float | None = None  # It paged for so long at this share that only a further loss pages again.
     crossed_at: float | None = None  # Since then the share has called for the other severity.
+    is_dormant: bool = False
 
 
 class Incidents:
     def __init__(self, pace: Pace, saved: dict[str, Incident], saved_at: float | None) -> None:
         self._pace = pace
         self.open: dict[str, Incident] = {}
-        self._inherited, self._saved_at = dict(saved), saved_at
-        self._unconfirmed: set[str] = set()  # An earlier process found these, and this one has not yet.
+        self._dormant = dict(saved)  # These are not open, but have not been seen to end.
+        self._saved_at = saved_at
+        self._to_resume = {name for name, incident in saved.items() if not incident.is_dormant}
+        self._unconfirmed: dict[str, float] = {}  # An earlier process found these. Each has the minutes it may wait.
         self._confirmed_at: dict[str, float] = {}
         self._shares: dict[str, deque[tuple[float, float]]] = {}
 
     def state(self) -> dict[str, Incident]:
-        return self._inherited | self.open
+        return self._dormant | self.open
 
-    def tolerate(self) -> dict[str, float]:
-        """Stop paging for the present losses of speed, and return the share that is left in each."""
-        shares = {}
-        for name, incident in self.state().items():
-            if incident.share is not None:
-                _tolerate(incident)
-                shares[name] = incident.share
-        return shares
+    def accept(self, at: float) -> dict[str, float] | None:
+        """Stop paging for the losses of speed, and return their shares. One that came after that time prevents it."""
+        losses = {name: incident for name, incident in self.state().items() if incident.share is not None}
+        if any(max(incident.since, incident.paged_at or 0) > at for incident in losses.values()):
+            return None
+        for incident in losses.values():
+            _tolerate(incident)
+        return {name: incident.share or 1.0 for name, incident in losses.items()}
 
     def drop(self, name: str) -> None:
-        self._inherited.pop(name, None)
+        self._dormant.pop(name, None)
         self.open.pop(name, None)
 
     def follow(self, symptom: Symptom, finding: Finding, now: float) -> Finding:
         """Open, grade or close a symptom's incident, and return the finding that stands."""
-        name, minute = symptom.name, self._pace.minute
-        inherited = self._inherited.pop(name, None)
-        if inherited and self._saved_at is not None and now - self._saved_at <= _OLDEST_MINUTES * minute:
-            self._open(name, inherited, inherited.share or 1.0, now)
-            self._unconfirmed.add(name)
+        name = symptom.name
+        if name in self._to_resume:
+            self._resume(name, now)
         if finding.holds:
             return self._confirm(symptom, finding, now)
-        if name not in self.open:
-            return finding
-        is_blind = finding.holds is None or name in self._unconfirmed
-        # Evidence that is adding up again gets the time that it needs, or the page would end and begin anew.
-        patience = 2 if name in self._unconfirmed and finding.is_suspected else 1
-        if not is_blind or now - self._confirmed_at[name] > patience * _MINUTES_TO_CONFIRM * minute:
-            del self.open[name]
+        if name in self._unconfirmed:  # Evidence that adds up again gets the time that rare probes need.
+            self._unconfirmed[name] = _MINUTES_FOR_RARE_PROBES if finding.is_suspected else self._unconfirmed[name]
+            if finding.holds is False and not finding.is_suspected:
+                self._unconfirmed[name] = _MINUTES_TO_CONFIRM
+        patience = self._unconfirmed.get(name, _MINUTES_TO_CONFIRM if finding.holds is None else -1)
+        if name not in self.open or now - self._confirmed_at[name] > patience * self._pace.minute:
+            self._close(name, is_over=finding.holds is False and not finding.is_suspected)
             return finding
         held = f"This has held since {clock(self.open[name].since)}."
         if name in self._unconfirmed:
             return Finding(True, lambda: f"{held} After a break, the sidecar is checking whether it still does.")
         return Finding(True, lambda: f"{held} It stands for now, but may be over. {finding.describe()}")
 
+    def _resume(self, name: str, now: float) -> None:
+        self._to_resume.discard(name)
+        is_recent = self._saved_at is not None and now - self._saved_at <= _OLDEST_MINUTES * self._pace.minute
+        if incident := self._dormant.pop(name, None):
+            self._open(name, incident, incident.share or 1.0, now)
+            self._unconfirmed[name] = _MINUTES_TO_CONFIRM
+            if not is_recent:
+                self._close(name, is_over=False)
+
+    def _close(self, name: str, is_over: bool) -> None:
+        """A loss of speed that was not seen to end is remembered, so that an idle night does not make it new."""
+        self._unconfirmed.pop(name, None)
+        incident = self.open.pop(name, None)
+        if is_over:
+            self._dormant.pop(name, None)
+        elif incident and incident.share is not None:
+            incident.is_dormant, self._dormant[name] = True, incident
+
     def _open(self, name: str, incident: Incident, share_before: float, now: float) -> None:
-        self.open[name] = incident
+        self.open[name], incident.is_dormant = incident, False
         self._confirmed_at[name] = now
         self._shares[name] = deque([(now, share_before)])
 
@@ -83,10 +103,10 @@ class Incidents:
         name = symptom.name
         if name not in self.open:
             since = now if finding.since is None else finding.since
-            self._open(name, Incident(since, "warning"), finding.share_before, now)
+            self._open(name, self._dormant.pop(name, Incident(since, "warning")), finding.share_before, now)
         incident = self.open[name]
         self._confirmed_at[name] = now
-        self._unconfirmed.discard(name)
+        self._unconfirmed.pop(name, None)
         if symptom.pages_below is None:
             incident.severity = finding.severity or next(iter(symptom.alerts))
         elif finding.share is not None:

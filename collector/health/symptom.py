@@ -41,7 +41,7 @@ def too_long(learner: Learner, describe: Callable[[], str], seen: Seen, now: flo
     if ratio is None:
         return finding
     is_erratic = learner.signal.tells == "speed" and learner.has_strayed_before(ratio)
-    doubt = max(seen.minutes_of_doubt(since, now), BURST_MINUTES * is_erratic)
+    doubt = max(seen.minutes_of_doubt(now), BURST_MINUTES * is_erratic)
     doubt = math.inf if learner.is_unfamiliar(now, ratio) else doubt
     return finding._replace(share=1 / ratio, share_before=1 / learner.ratio_before(), minutes_of_doubt=doubt)
 

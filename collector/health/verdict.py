@@ -8,7 +8,9 @@ from collector.health.incidents import Incident
 from collector.health.seen import context
 from collector.health.seen.target import Seen
 from collector.health.symptom import Finding, Symptom, unknown
+from collector.health.words import duration
 
+_LONG_AGO = 12 * 3600  # From then on, the time of day does not say when it began.
 _SILENT = "The server gives no good answer"
 _UNCONFIRMED = "Something looks wrong, but is not confirmed"
 
@@ -30,6 +32,8 @@ class Concern(NamedTuple):
 def summary_of(judged: Judged, seen: Seen, now: float) -> str:
     symptom, finding, incident = judged
     sentences = [finding.describe()]
+    if incident and now - incident.since > _LONG_AGO:
+        sentences.append(f"It has lasted for {duration(now - incident.since)}.")
     if incident and incident.tolerated_share and incident.severity == "warning":
         sentences.append("It no longer pages, unless it gets worse.")
     if incident and symptom.depends_on_load:

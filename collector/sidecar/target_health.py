@@ -44,9 +44,9 @@ class TargetHealth:
         self._refreshed_at = -math.inf
         self._has_news = False
 
-    def resume(self, state: DetectorState) -> None:
+    def resume(self, state: DetectorState, has_answered: bool = False) -> None:
         """Carry on from what an earlier detector of this target had learned."""
-        self.detector = Detector(self.pace, state, self._peers)
+        self.detector = Detector(self.pace, state, self._peers, has_answered)
 
     def save(self) -> None:
         if self.latest is not None:  # A detector that has never judged does not yet know which incidents are open.

@@ -65,7 +65,8 @@ class Watcher:
         if predecessor.config == self.config:
             self.health = predecessor.health
         else:
-            self.health.resume(predecessor.health.detector.state())
+            verdict = predecessor.health.latest
+            self.health.resume(predecessor.health.detector.state(), bool(verdict and not verdict.starting))
 
     def sources(self, lag: LagMonitor, stagger: float) -> list[Source]:
         context = SourceContext(self.target, lag, self._faults, stagger)

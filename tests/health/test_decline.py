@@ -10,6 +10,7 @@ from collector.data.record import Record
 from collector.health.pace import Pace
 from tests.health.runs import FAULT_AT
 from tests.health.watch import saved, watch
+from tests.modelled import views
 from tests.support.recordings import PACE, observations
 
 HOUR, DAY = 3600, 86400
@@ -76,3 +77,25 @@ def test_a_person_accepts_a_slowdown_once():
 
     restarted = watch(observations((3, 0.25), start=2430), accepted, saved(seen.detector))
     assert restarted.paged == {"slow"}
+
+
+def test_a_loss_that_came_after_the_accepted_time_is_not_accepted():
+    before = watch(observations((15, 1), (10, 0.2)))
+    seen = watch(observations((5, 0.2), start=1510), structs.replace(PACE, accepted_at=600), saved(before.detector))
+    assert seen.verdict.conditions["slow"].severity == "page"
+    assert seen.verdict.readings.expected_speed == pytest.approx(50, rel=0.02)
+
+
+def test_a_slowdown_that_has_stopped_paging_does_not_page_again_after_a_break():
+    pace = Pace(300, accept_after=1800)
+    before = watch(observations((15, 1), (45, 0.5)), pace)
+    seen = watch(observations((10, 0.5), start=3 * HOUR), pace, saved(before.detector))
+    assert [change.severity for change in seen.changes] == ["warning"]
+    assert seen.verdict.conditions["slow"].since == before.verdict.conditions["slow"].since
+
+
+def test_a_slowdown_that_only_warns_does_not_hide_probes_that_time_out():
+    timeout = Record(started_at=0, mode="stream", outcome="timeout", duration_seconds=30)
+    timeouts = [ProbeFinished("t", at, "default", timeout) for at in range(3630, 4200, 30)]
+    slow = views.no_metrics(observations((15, 1), (45, 0.5)))
+    assert watch([*slow, *timeouts], Pace(300, accept_after=1800)).paged_at("probes_failing") < 3600 + 300

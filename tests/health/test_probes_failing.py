@@ -4,13 +4,15 @@ import random
 
 import pytest
 
-from collector.data.observation import ProbeFinished, ScrapeFinished, UsersCounted
+from collector.data.observation import ProbeFinished, ScrapeFinished, UsersCounted, time_of
 from collector.data.record import Record
 from collector.data.snapshot import Scrape
+from collector.health.detector import Detector
 from tests.health import faults
 from tests.health.runs import FAULT_AT, run
-from tests.health.watch import watch
+from tests.health.watch import saved, watch
 from tests.modelled import views
+from tests.support.recordings import PACE
 
 
 def probes(seconds, share_at, seed=0):
@@ -55,3 +57,17 @@ def test_a_server_that_serves_its_users_is_not_down_because_its_metrics_are():
                 yield UsersCounted("t", at + 1, "tap", {"/generate": {"ok": 1}})
 
     assert not watch(observations()).opened
+
+
+def test_requests_that_a_dying_server_still_finishes_do_not_prove_it_up():
+    dying = [*views.no_probes(faults.server_away(run())), UsersCounted("t", FAULT_AT + 10, "tap", {"/": {"ok": 3}})]
+    assert watch(sorted(dying, key=time_of)).paged_at("probes_failing") < FAULT_AT + 90
+
+
+def test_a_restart_does_not_resolve_the_page_of_rare_probes():
+    failure = Record(started_at=0, mode="plain", outcome="unauthorized", duration_seconds=1)
+    before = watch(ProbeFinished("t", at, "default", failure) for at in range(0, 3000, 600))
+    detector, changes = Detector(PACE, saved(before.detector)), []
+    for at in range(2500, 6000, 10):
+        changes += detector.advance(at) if at % 600 != 100 else detector.observe(ProbeFinished("t", at, "p", failure))
+    assert [change.severity for change in changes] == ["page"]

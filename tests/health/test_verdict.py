@@ -1,7 +1,9 @@
 """How the symptoms come to one verdict: none clears another, and nothing is green without evidence."""
 
 import pytest
+from msgspec import structs
 
+from collector.data.observation import ProbeFinished, time_of
 from collector.health.catalog import SIGNALS, SYMPTOMS
 from tests.health import faults
 from tests.health.runs import CHUNKED, FAULT_AT, STALLING, run
@@ -93,3 +95,19 @@ def test_first_tokens_that_take_ten_times_as_long_page_within_three_minutes(serv
 def test_each_symptom_and_each_signal_is_one_file(folder, names):
     files = {path.stem for path in (ROOT / "collector/health" / folder).glob("[a-z]*.py")}
     assert sorted(files) == sorted(name.replace(" ", "_") for name in names)
+
+
+def test_the_slowest_probe_decides_and_gives_the_speeds():
+    def named(name, *stretches):
+        probes = (each for each in observations(*stretches) if isinstance(each, ProbeFinished))
+        return [structs.replace(each, probe=name) for each in probes]
+
+    scrapes = views.no_probes(views.no_step_timings(observations((35, 1))))
+    both = [*scrapes, *named("a", (15, 1), (20, 0.8)), *named("b", (25, 1), (10, 0.3))]
+    verdict = watch(sorted(both, key=time_of)).verdict
+    assert verdict.conditions["slow"].severity == "page"
+    assert (verdict.readings.speed, verdict.readings.expected_speed) == pytest.approx((15, 50), rel=0.03)
+
+
+def test_a_queue_that_cannot_be_seen_is_not_called_short():
+    assert watch(views.no_metrics(observations((10, 1)))).verdict.conditions["overloaded"].holds is None

@@ -22,6 +22,7 @@ class Evidence(Struct):
     since: float = 0.0  # This is when the score last left 0.
     latest: float | None = None
     interval: float = 0.0
+    unresolved_until: float = 0.0  # This is set when it was open, and was cleared for lack of samples.
 
     def add(self, at: float, vote: float, pace: Pace) -> None:
         # Two stray samples far apart are no fault. An incident waits longer for its next one.

@@ -27,7 +27,6 @@ _AGREEMENT = 0.12  # Two ratios agree if their logarithms are this close.
 _TOLERATED_SCATTER = 0.7  # Scatter averages out over the votes, so less than its standard deviation is tolerated.
 _LEAST_TRUST = 0.05
 _LEAST_TRACK_RECORD, _TRACK_RECORD = 3, 20
-_TIMES_THE_WORST_MISS = 1.0
 
 
 class Signal(NamedTuple):
@@ -111,7 +110,7 @@ class Learner:
     def add(self, measure: Measure, may_learn: bool) -> Comparison | None:
         sample = measure.sample
         if measure.use in ("clear", "confirm"):
-            if measure.use == "clear" or self.has_just_been_long(times=2):
+            if measure.use == "clear" or (self.has_just_been_long(times=2) and not self.evidence.is_open):
                 self.evidence.add(sample.at, -1.0 if measure.use == "clear" else 1.0, self._pace)
             return None
         expected = self.baseline.expect(sample.features)
@@ -119,7 +118,9 @@ class Learner:
         if measure.use == "judge":
             self.latest = sample
             comparison = self._judge(measure, expected) if expected and self.baseline.ready else self._early(measure)
-        if may_learn and not self.evidence.suspicious and sample.trust > _LEAST_TRUST:
+        # After a fault that was not seen to end, a load that is new may be as slow as the known ones were.
+        is_in_doubt = self.evidence.suspicious or sample.at < self.evidence.unresolved_until
+        if may_learn and not is_in_doubt and sample.trust > _LEAST_TRUST:
             self.baseline.offer(sample, expected)
         return comparison
 
@@ -138,6 +139,7 @@ class Learner:
         # At a load that is hardly known, a sample can refute a suspicion, but cannot end an incident.
         if comparison.vote > 0 or expected.doubt <= MOST_DOUBT or (evidence.score > 0 and not evidence.is_open):
             evidence.add(sample.at, comparison.vote, self._pace)
+            evidence.unresolved_until = 0.0
         return comparison
 
     def _margin_proven_needless(self, now: float) -> float:
@@ -146,7 +148,7 @@ class Learner:
         if len(record) < _LEAST_TRACK_RECORD:
             return 0.0
         worst_miss = max(abs(math.log(each.ratio)) for each in record)
-        return max(median(each.margin for each in record) - _TIMES_THE_WORST_MISS * worst_miss, 0.0)
+        return max(median(each.margin for each in record) - worst_miss, 0.0)
 
     def _early(self, measure: Measure) -> Comparison | None:
         """The first samples give only an upper bound, so they can show a fault, but not that all is well."""

@@ -48,8 +48,8 @@ class Learners:
         """Return the learner of a signal that had a sample last. The others may be of probes that are gone."""
         return max((each for each in self if each.signal.name == name), key=_last_sampled, default=None)
 
-    def open(self, what: str, now: float, is_busy: bool) -> list[Learner]:
-        """Return the learners which show a fault.
+    def worst_open(self, what: str, now: float, is_busy: bool) -> Learner | None:
+        """Return the learner that shows the largest fault by the most direct signal, and close those that are stale.
 
         A fault can keep the samples from coming, as when probes no longer get through. So it stands for a while
         without them, if the server is still busy and no other measure shows that it is over.
@@ -62,7 +62,10 @@ class Learners:
                 is_old = now - (learner.evidence.latest or 0) > _MINUTES_WITHOUT_SAMPLES * self._pace.minute
                 if is_over or is_old or not is_busy:
                     learner.evidence.clear()
-        return [learner for learner in learners if learner.evidence.is_open]
+                    is_unresolved = learner.baseline.ready and not is_over
+                    learner.evidence.unresolved_until = now + self._pace.accept_after if is_unresolved else 0.0
+        still_open = [learner for learner in learners if learner.evidence.is_open]
+        return min(still_open, key=lambda each: (each.signal.rank, -(each.ratio(now) or 0)), default=None)
 
     def slowdown(self, now: float) -> float:
         """Return how many times as long as usual a token now takes, by the most direct measure that is up to date."""

@@ -1,6 +1,7 @@
 """What else has changed: the sentences that follow a condition's own evidence."""
 
 import math
+from statistics import mean
 
 from msgspec import Struct
 
@@ -23,6 +24,8 @@ class Usual(Struct):
     version_change: tuple[float, str, str] | None = None
 
     def add(self, interval: Interval) -> None:
+        if not interval.load_after.running:  # Idle time would make any batch look larger than usual.
+            return
         self.seconds = min(self.seconds + interval.seconds, _USUAL_MEMORY)
         share = min(interval.seconds / self.seconds, 1.0)
         self.batch += share * (interval.load_after.running - self.batch)
@@ -44,8 +47,8 @@ def describe_load(usual: Usual, load: LoadTracker, now: float, pace: Pace) -> st
     window = load.between(now - pace.minute, now)
     if not window or "requests_running" not in window[-1].after.gauges:
         return "The server's load is not known."
-    batch = sum(interval.load_after.running for interval in window) / len(window)
-    if not usual.seconds:
+    batch = mean([each.load_after.running for each in window if each.load_after.running] or [0])
+    if not usual.seconds and batch:
         return f"The batch holds {counted(batch, 'request')}."
     prompt_tokens = recent_prompt_tokens(load, now, pace)
     batch_differs = _differs(batch, usual.batch) and abs(batch - usual.batch) >= _NOTABLE_BATCH

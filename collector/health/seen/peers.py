@@ -1,10 +1,13 @@
 """The replicas that one sidecar watches, so that each can be compared with the others."""
 
+import math
 from collections.abc import Iterator
 from weakref import WeakValueDictionary
 
 from collector.data.status import Identity
 from collector.health.learning.learners import Learners
+
+MOST_PEERS = 7  # The median of these is sound with three of them slow, and a large fleet costs no more.
 
 
 class Peers:
@@ -20,6 +23,10 @@ class Peers:
         if identity.group:
             self._groups.setdefault((identity.group, identity.model), WeakValueDictionary())[target] = learners
 
-    def of(self, identity: Identity | None, own: Learners) -> Iterator[Learners]:
+    def of(self, identity: Identity | None, own: Learners, turn: int) -> Iterator[Learners]:
+        """Yield the peers in another order at each turn, spread out, because replicas on one node join together."""
         members = self._groups.get((identity.group, identity.model)) if identity and identity.group else None
-        return (peer for peer in (members.values() if members else ()) if peer is not own)
+        peers = [peer for peer in members.values() if peer is not own] if members else []
+        stride = math.ceil(len(peers) / MOST_PEERS)
+        for offset in range(stride):
+            yield from peers[(turn + offset) % stride :: stride]

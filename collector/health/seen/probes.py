@@ -37,7 +37,7 @@ class Probes:
         self._pace = pace
         self._load = load
         self._unplaced: deque[tuple[ProbeFinished, float | None]] = deque(maxlen=256)
-        self._speeds: deque[tuple[float, float]] = deque(maxlen=32)
+        self._speeds: deque[tuple[float, float, str]] = deque(maxlen=32)
         self._paths: deque[float] = deque([0.0], maxlen=3)
         self._queue_seconds = 0.0
         self._queue_seen_at = self._met_others_at = -math.inf
@@ -56,14 +56,18 @@ class Probes:
         if phases.get("queue", 0) > _NOTICEABLE_QUEUE or (step and streams.has_uneven_gaps(record, step)):
             self._met_others_at = probe.at
         if record.tpot_seconds:
-            self._speeds.append((probe.at, 1 / record.tpot_seconds))
+            self._speeds.append((probe.at, 1 / record.tpot_seconds, probe.probe))
         self._unplaced.append((probe, step))
 
-    def stream_speed(self, now: float) -> float | None:
-        """Return the median tokens a second of the last minute's probes, or of the last few if they are rare."""
-        spacing = self._speeds[-1][0] - self._speeds[-2][0] if len(self._speeds) > 1 else 0.0
+    def stream_speed(self, now: float, name: str) -> float | None:
+        """Return the median tokens a second of the last minute's probes, or of the last few if they are rare.
+
+        If a probe has this name, only it counts.
+        """
+        speeds = [each for each in self._speeds if each[2] == name] or list(self._speeds)
+        spacing = speeds[-1][0] - speeds[-2][0] if len(speeds) > 1 else 0.0
         span = max(self._pace.minute, min(2.5 * spacing, 3600))
-        recent = [speed for at, speed in self._speeds if now - at <= span]
+        recent = [speed for at, speed, _ in speeds if now - at <= span]
         return median(recent) if recent else None
 
     def queue_seconds(self, now: float) -> float | None:

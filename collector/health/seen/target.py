@@ -131,14 +131,11 @@ class Seen:
         is_full = any(each.after.gauge("kv_cache_usage_ratio") >= _FULL_CACHE for each in recent)
         return _FULL_CACHE_ALLOWANCE if is_full else 0.0
 
-    def minutes_of_doubt(self, since: float, now: float) -> float:
-        """Return for how long a load that cannot be measured could be what has slowed the server since that time."""
-        if not self.answers.has_metrics(now):
-            return _SURGE_MINUTES if self.probes.has_met_others(now) else 0
-        # A slower server builds a queue. A queue that was there first makes every measure rough.
-        before = self.load.between(since - self.pace.minute, since)
-        had_queue = sum(each.load_before.waiting > 0 for each in before) > len(before) / 2
-        return BURST_MINUTES if had_queue or self.cache_allowance(now) else 0
+    def minutes_of_doubt(self, now: float) -> float:
+        """Return for how long a load that cannot be measured could be what slows the server."""
+        if self.answers.has_metrics(now):
+            return BURST_MINUTES if self.cache_allowance(now) else 0
+        return _SURGE_MINUTES if self.probes.has_met_others(now) else 0
 
     def is_busy(self, now: float) -> bool:
         """Tell whether the server has requests that it does not finish, by its gauges or by a probe that timed out."""

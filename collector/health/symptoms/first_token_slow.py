@@ -22,9 +22,7 @@ class FirstTokenSlow(Symptom):
 
     def judge(self, now: float) -> Finding:
         learners = self.seen.learners
-        if late := max(
-            learners.open("first token", now, is_busy=False), key=lambda each: each.ratio(now) or 0, default=None
-        ):
+        if late := learners.worst_open("first token", now, is_busy=False):
             return too_long(late, lambda: _describe(late, now), self.seen, now)
         judging = [learner for learner in learners.telling("first token") if learner.is_judging(now)]
         if not judging:

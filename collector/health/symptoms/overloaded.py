@@ -76,7 +76,7 @@ class Overloaded(Symptom):
             self._vote(probe.at, "Probes are refused as overloaded")
         elif record.outcome == "timeout" and self._evidence.score > 0:
             self._vote(probe.at, "Probes waited ever longer in the queue, and now time out")
-        elif queue is not None or (record.outcome == "ok" and not self._probe_waits):
+        elif queue is not None or (record.outcome == "ok" and not self._probe_waits and self._evidence.score):
             self._vote(probe.at, self._long_wait(probe.at, []) or self._refusals(probe.at, []))
 
     def _add_users(self, users: UsersCounted) -> None:
@@ -86,7 +86,7 @@ class Overloaded(Symptom):
         self._tapped.append(_Admissions(users.at, refused, successful))
         reason = self._refusals(users.at, [])
         # A lack of refusals says nothing against a queue that probes wait in.
-        if not self.seen.answers.has_metrics(users.at) and (reason or not self._probe_waits):
+        if not self.seen.answers.has_metrics(users.at) and (reason or (self._evidence.score and not self._probe_waits)):
             self._vote(users.at, reason)
 
     def _add_interval(self, interval: Interval) -> None:

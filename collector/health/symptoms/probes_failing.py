@@ -16,6 +16,7 @@ _FAILING_SHARE = 0.25
 _FEWEST_ATTEMPTS, _WINDOW_MINUTES = 8, 2  # Probes that hang come rarely, so the window is the longer of these.
 _KEPT_ATTEMPTS = 32
 _CHANCE = 1e-4  # An incident ends at a run of successes that its share of failures would make this unlikely.
+_SURELY_OVER_MINUTES = 15  # Rare probes would take hours to reach that chance.
 _PAUSED_GAPS = 3
 _MINUTES_TO_CONFIRM_A_DELAY = 3
 _LOADING_MINUTES = 15  # A server beside a fresh sidecar may take this long to load its model.
@@ -86,7 +87,9 @@ class _Track:
         tried, successes = until_last - attempts.index(failures[0]), len(attempts) - until_last
         share = len(failures) / tried
         least_share = max(share - 2 * math.sqrt(share * (1 - share) / tried), 0.0)
-        return attempts[-1].at - failures[-1].at >= self._minute and (1 - least_share) ** successes < _CHANCE
+        minutes = (attempts[-1].at - failures[-1].at) / self._minute
+        is_long_enough = minutes >= _SURELY_OVER_MINUTES and successes >= _FEWEST_ATTEMPTS
+        return is_long_enough or (minutes >= 1 and (1 - least_share) ** successes < _CHANCE)
 
     @property
     def outcome(self) -> str:
@@ -117,7 +120,8 @@ class ProbesFailing(Symptom):
         self._scrapes = _Track("scrape", self.minute)
         self._serves_without_metrics = False
         self._was_loading = seen.answers.may_be_loading
-        self._first_attempt, self._back_at = math.inf, -math.inf
+        self._first_attempt = self._unanswered_since = math.inf
+        self._back_at = -math.inf
 
     def observe(self, event: Event) -> None:
         if isinstance(event, ProbeFinished) and event.record.outcome != "cancelled":
@@ -125,7 +129,7 @@ class ProbesFailing(Symptom):
         elif isinstance(event, Scrape):
             self._add_scrape(event)
         elif isinstance(event, UsersCounted) and were_served(event):
-            self._forget_scrapes(self._scrapes.latest is not None)
+            self._add_success(event.at)
 
     def _add_probe(self, probe: ProbeFinished) -> None:
         record = probe.record
@@ -134,21 +138,25 @@ class ProbesFailing(Symptom):
         track = self._probes.setdefault((probe.probe, record.mode), _Track("probe", self.minute))
         track.add(_Attempt(probe.at, record.outcome, record.error, is_refused or record.outcome == "timeout"))
         if record.outcome == "ok":
-            self._forget_scrapes(self._scrapes.latest is not None)
+            self._add_success(probe.at)
 
     def _add_scrape(self, scrape: Scrape) -> None:
         """With probes off, scrapes are all that can show a server to be down."""
         self._note_attempt(scrape.at)
         if scrape.snapshot or scrape.answered:
-            self._serves_without_metrics = False
-            self._forget_scrapes(False)
+            self._unanswered_since, self._serves_without_metrics = math.inf, False
+            self._forget_scrapes()
         elif not self._serves_without_metrics:
-            probe = self.seen.answers.probe
-            is_hanging = probe is not None and probe.record.outcome == "timeout"
-            self._scrapes.add(_Attempt(scrape.at, "unreachable", scrape.error, is_hanging))
+            self._unanswered_since = min(self._unanswered_since, scrape.at)
+            self._scrapes.add(_Attempt(scrape.at, "unreachable", scrape.error))
 
-    def _forget_scrapes(self, serves_without_metrics: bool) -> None:
-        self._serves_without_metrics |= serves_without_metrics
+    def _add_success(self, at: float) -> None:
+        """A server that is going down still finishes its requests, so a success has to come late to prove it up."""
+        has_never_answered = self._unanswered_since == self._first_attempt < math.inf
+        self._serves_without_metrics |= has_never_answered or at - self._unanswered_since >= self.minute
+        self._forget_scrapes()
+
+    def _forget_scrapes(self) -> None:
         if self._scrapes.latest:
             self._back_at = self._scrapes.latest.at
             self._scrapes = _Track("scrape", self.minute)
@@ -180,7 +188,7 @@ class ProbesFailing(Symptom):
         worst = max(tracks, key=lambda track: track.ratio)
         since = min(track.since for track in tracks if track.since is not None)
         answers = self.seen.answers
-        is_down = answers.is_silent and worst.failures[-1].outcome == "unreachable"
+        is_down = answers.is_silent and any(track.failures[-1].outcome == "unreachable" for track in tracks)
         headline = "The server is down" if is_down else None
         finding = Finding(True, lambda: self._describe(worst, since), since, headline=headline)
         if answers.may_be_loading and now - self._first_attempt < _LOADING_MINUTES * self.minute:

@@ -13,12 +13,12 @@ from collector.health.learning.evidence import Evidence
 from collector.health.learning.learner import MOST_DOUBT, Learner, margin_for, vote_on
 from collector.health.learning.model import Expectation
 from collector.health.learning.regression import Sample
+from collector.health.seen.peers import MOST_PEERS
 from collector.health.seen.target import Event, Measured, Seen
 from collector.health.symptom import Finding, Symptom, fine, suspected, unknown
 from collector.health.words import clock, counted
 
 _PAGES_BELOW = 0.7
-_MOST_PEERS = 7  # The median of these is sound with three of them slow, and a large fleet costs no more.
 _BETWEEN_REPLICAS = 0.12  # Healthy replicas differ by up to this much, on top of what one may differ from itself.
 
 
@@ -48,7 +48,7 @@ class ReplicaSlow(Symptom):
             return
         signal, measure = event.learner.signal, event.measure
         sample = measure.sample
-        by_peers = list(islice(self._expected_by_peers(event.learner, sample), _MOST_PEERS))
+        by_peers = list(islice(self._expected_by_peers(event.learner, sample), MOST_PEERS))
         if not by_peers or self.seen.answers.warm_in(sample.at):
             return
         seconds = median(each.seconds for each in by_peers) / self._accepted_share
@@ -68,7 +68,7 @@ class ReplicaSlow(Symptom):
 
     def _expected_by_peers(self, own: Learner, sample: Sample) -> Iterator[Expectation]:
         """Yield what each peer would take at this load, as fast as it is now. So a slow fleet blames no replica."""
-        for learners in self.seen.peers.of(self.seen.identity, self.seen.learners):
+        for learners in self.seen.peers.of(self.seen.identity, self.seen.learners, round(1000 * sample.at)):
             peer = learners.find(own.signal.name, own.key)
             if peer is None or peer.latest is None:
                 continue
@@ -80,9 +80,11 @@ class ReplicaSlow(Symptom):
                 yield Expectation(usual.seconds * slowdown, usual.doubt, usual.noise)
 
     def _deciding(self, now: float) -> _Standing | None:
-        standings = [self._standings[key] for key in sorted(self._standings)]
-        fresh = [each for each in standings if each.evidence.is_fresh(now, self.seen.pace)]
-        return min(fresh, key=lambda each: not each.evidence.is_open, default=None)
+        fresh = [
+            (rank, each) for (rank, _), each in self._standings.items() if each.evidence.is_fresh(now, self.seen.pace)
+        ]
+        order = [(not each.evidence.is_open, rank, median(each.shares)) for rank, each in fresh]
+        return fresh[order.index(min(order))][1] if fresh else None
 
     def judge(self, now: float) -> Finding:
         standing = self._deciding(now)

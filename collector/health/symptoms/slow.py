@@ -44,12 +44,13 @@ class Slow(Symptom):
 
     def judge(self, now: float) -> Finding:
         seen = self.seen
-        culprit = self._culprit = next(iter(seen.learners.open("speed", now, seen.is_busy(now))), None)
-        if culprit:
-            return too_long(culprit, lambda: self._describe(now), seen, now)
-        for evidence in self._crawls.values():
-            if evidence.is_open and evidence.is_fresh(now, seen.pace):
-                return self._crawl(evidence.since)
+        culprit = self._culprit = seen.learners.worst_open("speed", now, seen.is_busy(now))
+        findings = [too_long(culprit, lambda: self._describe(now), seen, now)] if culprit else []
+        crawls = [each for each in self._crawls.values() if each.is_open and each.is_fresh(now, seen.pace)]
+        if crawls and not (findings and (findings[0].share or 1) < _PAGES_BELOW):
+            return self._crawl(crawls[0].since)
+        if findings:
+            return findings[0]
         deciding = self._deciding(now)
         if (speed := self._stream_speed(now)) and speed < _CRAWL:
             return suspected(f"Streams get {amount(speed)} tokens/s.")._replace(holds=None)
@@ -97,7 +98,8 @@ class Slow(Symptom):
     def _stream_speed(self, now: float) -> float | None:
         """Return the tokens a second that one stream gets: the probes' median, or else the mean of all traffic."""
         seen = self.seen
-        speed, culprit = seen.probes.stream_speed(now), self._culprit
+        deciding = self._deciding(now)
+        speed, culprit = seen.probes.stream_speed(now, deciding.key if deciding else ""), self._culprit
         if speed and not (culprit and culprit.signal.name == "traffic"):  # Its ratio is not that of the probes.
             return speed
         learners = [each for each in map(seen.learners.freshest, ("traffic", "quiet step")) if each and each.latest]

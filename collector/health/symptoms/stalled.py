@@ -1,7 +1,5 @@
 """Requests are open and nothing is generated: for good, or again and again."""
 
-import math
-
 from collector.data.observation import ProbeFinished
 from collector.data.snapshot import Scrape, Snapshot
 from collector.health.seen.pauses import Pause
@@ -52,8 +50,6 @@ class Stalled(Symptom):
         self._first_timeout_start: float | None = None
         self._timeouts = 0
         self._prompts_ahead = 0.0  # This many requests were open when the silence began.
-        self._queued_before_silence = False
-        self._timed_out_at = -math.inf
 
     def observe(self, event: Event) -> None:
         if isinstance(event, Scrape):
@@ -88,24 +84,22 @@ class Stalled(Symptom):
             self._note_progress()
         elif probe.record.outcome == "timeout":
             self._timeouts += 1
-            self._timed_out_at = probe.at
             if self._first_timeout_start is None:
                 self._first_timeout_start = probe.at - probe.record.duration_seconds
 
     def _note_progress(self) -> None:
         self._hung_since = self._silent_since = self._first_timeout_start = None
         self._timeouts, self._prompts_ahead = 0, 0.0
-        self._queued_before_silence = bool(self._snapshot and self._snapshot.gauges.get("requests_waiting"))
 
     def judge(self, now: float) -> Finding:
         snapshot = self._snapshot if self._is_readable else None
         if snapshot and snapshot.asleep:
             return unknown("the server has been put to sleep")
         # A hang stays open through the restart that cures it, but not while nothing shows whether it goes on.
-        is_seen = snapshot is not None or now - max(self._scraped_at, self._timed_out_at) <= self.minute
-        self._hung_since = (
-            (self._start_of_hang(now) if self._hung_since is None else self._hung_since) if is_seen else None
-        )
+        if snapshot and self._hung_since is None:
+            self._hung_since = self._start_of_hang(snapshot, now)
+        elif snapshot is None and now - self._scraped_at > self.minute:
+            self._hung_since = None
         if (since := self._hung_since) is not None:
             return Finding(True, lambda: self._describe_hang(now, since), since)
         if pausing := self._pausing(now):
@@ -146,25 +140,18 @@ class Stalled(Symptom):
             _SILENT_MINUTES * self.minute, min(_PREFILL_MARGIN * prefill, _LONGEST_EXCUSED_MINUTES * self.minute)
         )
 
-    def _start_of_hang(self, now: float) -> float | None:
-        snapshot = self._snapshot
-        if snapshot is None or (self._silent_since in (None, self._scraped_at) and not self._timeouts):
-            return None
-        least_silence = self._least_silence()
-        is_live = snapshot.counts_as_it_generates
-        if is_live and self._silent_since is not None and self._scraped_at - self._silent_since >= least_silence:
-            return self._silent_since
-
+    def _start_of_hang(self, snapshot: Snapshot, now: float) -> float | None:
+        is_live, silent_since = snapshot.counts_as_it_generates, self._silent_since
+        silence = 0.0 if silent_since is None else self._scraped_at - silent_since
+        if is_live and silence and silence >= self._least_silence():
+            return silent_since
         start = self._first_timeout_start
-        if start is None or self._timeouts < _TIMEOUTS or now - start < least_silence:
+        if start is None or self._timeouts < _TIMEOUTS or now - start < self._least_silence():
             return None
-        if is_live and self._is_readable:
+        if is_live:
             return start
         # No counter shows tokens as they come, so the probes must not just have been waiting their turn.
-        would_show_finishes = self._is_readable and _progress(snapshot) is not None
-        if self._queued_before_silence and not would_show_finishes:
-            return None
-        if not self._is_readable and start - self._scraped_at > self.minute:
+        if _progress(snapshot) is None and snapshot.gauges.get("requests_waiting"):
             return None
         durations = snapshot.histograms.get("request_duration")
         usual_duration = durations.sum / durations.count if durations and durations.count else 0.0
