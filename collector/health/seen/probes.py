@@ -15,6 +15,7 @@ from collector.health.seen import streams
 from collector.health.seen.load import Interval, Load, LoadTracker, total_timings
 
 _NEGLIGIBLE_QUEUE = 0.075
+_IN_A_ROW = 6
 _NOTICEABLE_QUEUE = 0.1
 
 
@@ -38,6 +39,7 @@ class Probes:
         self._load = load
         self._unplaced: deque[tuple[ProbeFinished, float | None]] = deque(maxlen=256)
         self._speeds: deque[tuple[float, float, str]] = deque(maxlen=32)
+        self._first_tokens: dict[str, deque[float]] = {}
         self._paths: deque[float] = deque([0.0], maxlen=3)
         self._queue_seconds = 0.0
         self._queue_seen_at = self._met_others_at = -math.inf
@@ -57,9 +59,11 @@ class Probes:
             self._met_others_at = probe.at
         if record.tpot_seconds:
             self._speeds.append((probe.at, 1 / record.tpot_seconds, probe.probe))
+        if record.ttft_seconds:
+            self._first_tokens.setdefault(probe.probe, deque(maxlen=_IN_A_ROW)).append(record.ttft_seconds)
         self._unplaced.append((probe, step))
 
-    def stream_speed(self, now: float, name: str) -> float | None:
+    def stream_speed(self, now: float, name: str, since: float) -> float | None:
         """Return the median tokens a second of the last minute's probes, or of the last few if they are rare.
 
         If a probe has this name, only it counts.
@@ -67,8 +71,12 @@ class Probes:
         speeds = [each for each in self._speeds if each[2] == name] or list(self._speeds)
         spacing = speeds[-1][0] - speeds[-2][0] if len(speeds) > 1 else 0.0
         span = max(self._pace.minute, min(2.5 * spacing, 3600))
-        recent = [speed for at, speed, _ in speeds if now - at <= span]
+        recent = [speed for at, speed, _ in speeds if at >= max(now - span, since)]
         return median(recent) if recent else None
+
+    def soonest_first_token(self, name: str) -> float:
+        """Other requests delay some first tokens, and a fault delays them all. So return the least of the last few."""
+        return min(self._first_tokens[name])
 
     def queue_seconds(self, now: float) -> float | None:
         """Return the wait of the latest probe that was told its own, if that was in the last half minute."""

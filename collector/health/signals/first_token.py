@@ -25,14 +25,14 @@ def measure(probe: Event, seen: Seen) -> Measure | None:
     if probe.load:  # Other requests' prompts may have come first.
         features = seen.step_features(probe.at, probe.load.running, probe.load.context)
         trust = max((1 - seen.prefill_share(probe.at)) ** 2, 0.01)
-    elif seen.probes.has_met_others(probe.at):
-        return None
     else:
         features, trust = step_features(1, 0), _TRUST_WITHOUT_LOAD
-    seconds = record.ttft_seconds - probe.queue - probe.path
+    among_others = not probe.load and seen.probes.has_met_others(probe.at)
+    first_token = seen.probes.soonest_first_token(probe.name) if among_others else record.ttft_seconds
+    seconds = first_token - probe.queue - probe.path
     # A probe whose prompt has been set to another size starts a baseline of its own.
     key = f"{probe.name}, {round(math.log2(max(record.input_tokens or 0, _SHORT_PROMPT)))}"
     sample = Sample(probe.at, features, seconds, trust=trust)
-    if seconds <= _LEAST_REMAINDER * record.ttft_seconds:
+    if seconds <= _LEAST_REMAINDER * first_token:
         return Measure(sample, key, use="clear")
     return Measure(sample, key, allowance=math.log(seen.learners.slowdown(probe.at)))

@@ -28,7 +28,7 @@ class FirstTokenSlow(Symptom):
         if not judging:
             return unknown("no usual time to a first token has been learned for the present load")
         for learner in judging:
-            if learner.evidence.suspicious and 1 / (learner.ratio(now) or 1) < _PAGES_BELOW:
+            if learner.evidence.score and 1 / (learner.ratio(now) or 1) < _PAGES_BELOW:
                 return suspected(f"{_describe(learner, now)}.")
         return Finding(False, lambda: self._describe_usual(now))
 

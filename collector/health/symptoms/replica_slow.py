@@ -95,7 +95,7 @@ class ReplicaSlow(Symptom):
         if evidence.is_open:
             summary = f"{speed} at a like load, since {clock(evidence.since)}."
             return Finding(True, lambda: summary, evidence.since, share=share)
-        is_suspected = evidence.suspicious and share < _PAGES_BELOW
+        is_suspected = evidence.score > 0 and share < _PAGES_BELOW
         return (suspected if is_suspected else fine)(f"{speed} at a like load.")
 
     def readings(self, now: float) -> dict[str, Any]:

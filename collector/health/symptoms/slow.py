@@ -1,5 +1,6 @@
 """Streams get fewer tokens a second than is usual at this load, or so few that no usual speed could excuse it."""
 
+import math
 from statistics import median
 from typing import Any
 
@@ -56,7 +57,7 @@ class Slow(Symptom):
             return suspected(f"Streams get {amount(speed)} tokens/s.")._replace(holds=None)
         if deciding is None:
             return self._without_speed(now)
-        is_suspected = deciding.evidence.suspicious and 1 / (deciding.ratio(now) or 1) < _PAGES_BELOW
+        is_suspected = deciding.evidence.score > 0 and 1 / (deciding.ratio(now) or 1) < _PAGES_BELOW
         return Finding(False, lambda: f"{self._describe(now)}.", is_suspected=is_suspected)
 
     def _crawl(self, since: float) -> Finding:
@@ -99,7 +100,9 @@ class Slow(Symptom):
         """Return the tokens a second that one stream gets: the probes' median, or else the mean of all traffic."""
         seen = self.seen
         deciding = self._deciding(now)
-        speed, culprit = seen.probes.stream_speed(now, deciding.key if deciding else ""), self._culprit
+        culprit = self._culprit
+        since = culprit.evidence.since if culprit else -math.inf
+        speed = seen.probes.stream_speed(now, deciding.key if deciding else "", since)
         if speed and not (culprit and culprit.signal.name == "traffic"):  # Its ratio is not that of the probes.
             return speed
         learners = [each for each in map(seen.learners.freshest, ("traffic", "quiet step")) if each and each.latest]
@@ -120,10 +123,11 @@ class Slow(Symptom):
             return speed, None, None
         # The speed and its ratio are medians over different times, so during a change they give no usual speed.
         recent = learner.recent(now)
-        last_minute = [each for each in learner.comparisons if now - each.sample.at <= self.minute]
+        oldest = max(now - self.minute, learner.evidence.since if self._culprit else -math.inf)
+        last_minute = [each for each in learner.comparisons if each.sample.at >= oldest]
         medians = [median(each.ratio for each in part) for part in (recent, recent[:3], last_minute) if part]
         has_just_learned = len(last_minute) == len(learner.comparisons) != learner.comparisons.maxlen
-        if has_just_learned or (learner.evidence.suspicious and now - learner.evidence.since < self.minute):
+        if not self._culprit and (has_just_learned or learner.evidence.suspicious):
             medians.append(1.0)  # The speed also covers the time before, which counts as usual.
         is_steady = medians and max(medians) / min(medians) < _SHARP_CHANGE
         # Probes that get through between bursts do not meet the load that the ratio is of.
