@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from collector.health.pace import Pace
 from collector.health.symptom import Finding, Symptom
@@ -92,7 +92,7 @@ class Incidents:
         if is_over:
             self._dormant.pop(name, None)
         elif incident and incident.share is not None:
-            incident.is_dormant, self._dormant[name] = True, incident
+            self._dormant[name] = structs.replace(incident, is_dormant=True, severity="warning", crossed_at=None)
 
     def _open(self, name: str, incident: Incident, share_before: float, now: float) -> None:
         self.open[name], incident.is_dormant = incident, False
@@ -126,11 +126,11 @@ class Incidents:
         return max(share for _, share in shares)
 
     def _grade(self, incident: Incident, limit: float, best_recent: float, doubt: float, now: float) -> None:
-        share, pages = incident.share or 1.0, incident.paged_at is not None
+        share, pages = incident.share or 1.0, incident.severity == "page"
         if share >= _RECOVERED * limit:
             incident.tolerated_share = None
         limit *= incident.tolerated_share or 1.0
-        if pages and now - (incident.paged_at or 0) >= self._pace.accept_after:
+        if incident.paged_at is not None and now - incident.paged_at >= self._pace.accept_after:
             _tolerate(incident)
         elif not (share >= _RECOVERED * limit if pages else share < limit):
             incident.crossed_at = None
@@ -139,7 +139,7 @@ class Incidents:
             is_steep = share < _FURTHER_LOSS * max(best_recent, limit)
             to_page = doubt if is_steep else max(doubt, _LASTING_MINUTES)
             if now - incident.crossed_at >= (_MINUTES_TO_CONFIRM if pages else to_page) * self._pace.minute:
-                incident.severity, incident.paged_at = ("warning", None) if pages else ("page", now)
+                incident.severity, incident.paged_at = ("warning", None) if pages else ("page", incident.paged_at or now)
                 incident.crossed_at = None
 
 

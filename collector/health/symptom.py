@@ -40,9 +40,11 @@ def too_long(learner: Learner, describe: Callable[[], str], seen: Seen, now: flo
     finding = Finding(True, lambda: f"{describe()} since {clock(since)}.", since)
     if ratio is None:
         return finding
-    is_erratic = learner.signal.tells == "speed" and learner.has_strayed_before(ratio)
-    doubt = max(seen.minutes_of_doubt(now), BURST_MINUTES * is_erratic)
-    doubt = math.inf if learner.is_unfamiliar(now, ratio) else doubt
+    doubt = BURST_MINUTES if seen.cache_allowance(now) else 0.0
+    if learner.is_unfamiliar(now, ratio):
+        doubt = math.inf
+    elif learner.signal.tells == "speed":
+        doubt = max(seen.minutes_of_doubt(now), BURST_MINUTES * learner.has_strayed_before(ratio))
     return finding._replace(share=1 / ratio, share_before=1 / learner.ratio_before(), minutes_of_doubt=doubt)
 
 

@@ -15,6 +15,7 @@ from collector.health.seen import streams
 from collector.health.seen.load import Interval, Load, LoadTracker, total_timings
 
 _NEGLIGIBLE_QUEUE = 0.075
+_LONG_QUEUE = 2.0
 _IN_A_ROW = 6
 _NOTICEABLE_QUEUE = 0.1
 
@@ -42,11 +43,13 @@ class Probes:
         self._first_tokens: dict[str, deque[float]] = {}
         self._paths: deque[float] = deque([0.0], maxlen=3)
         self._queue_seconds = 0.0
-        self._queue_seen_at = self._met_others_at = -math.inf
+        self._queue_seen_at = self._met_others_at = self.queued_at = -math.inf
         self.step_seconds: float | None = None  # This is the latest step at a known load.
 
     def add(self, probe: ProbeFinished) -> None:
         record = probe.record
+        if (record.phases or {}).get("queue", 0) >= _LONG_QUEUE:
+            self.queued_at = probe.at
         if record.outcome != "ok" or not record.timings_trusted:
             return
         phases = record.phases or {}

@@ -132,9 +132,11 @@ class Seen:
         return _FULL_CACHE_ALLOWANCE if is_full else 0.0
 
     def minutes_of_doubt(self, now: float) -> float:
-        """Return for how long a load that cannot be measured could be what slows the server."""
+        """Return for how long a load that cannot be measured could be what slows the streams."""
         if self.answers.has_metrics(now):
             return BURST_MINUTES if self.cache_allowance(now) else 0
+        if now - self.probes.queued_at <= BURST_MINUTES * self.pace.minute:
+            return math.inf  # The server is full, which pages under its own name.
         return _SURGE_MINUTES if self.probes.has_met_others(now) else 0
 
     def is_busy(self, now: float) -> bool:
