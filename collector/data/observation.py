@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from collector.data.gpu import Gpu
 from collector.data.record import Record
 from collector.data.request import Request
 from collector.data.snapshot import Scrape
@@ -86,6 +87,15 @@ class UsersOpen(Struct, frozen=True):
     longest_context_tokens: int  # This is the largest sum of one request's prompt and its reply so far.
 
 
+class GpusRead(Struct, frozen=True):
+    """One attempt to read a GPU exporter. It has no GPUs if it failed."""
+
+    target: str
+    at: float
+    gpus: tuple[Gpu, ...]
+    are_own: bool = True  # This is false if some of them may serve something else.
+
+
 class VerdictReached(Struct, frozen=True):
     """The detector has judged a target again, which it does at most twice a second."""
 
@@ -95,7 +105,7 @@ class VerdictReached(Struct, frozen=True):
 
 
 # The detector reads these, and a recording holds them.
-Recorded = ServerDetected | ScrapeFinished | ProbeFinished | UsersCounted | UsersOpen
+Recorded = ServerDetected | ScrapeFinished | ProbeFinished | GpusRead | UsersCounted | UsersOpen
 Observation = (
     Recorded | ProbeScheduled | UserRequestOpened | UserRequestEnded | RequestTraced | RequestSettled | VerdictReached
 )

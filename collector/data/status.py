@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from collector.data.gpu import GpuStatus
 from collector.data.snapshot import ServerView
 from collector.data.verdict import Verdict
 
@@ -79,5 +80,6 @@ class TargetStatus(Struct, frozen=True, kw_only=True):
     accepted_at: float | None = None  # A person has accepted the speed that the server had at this time.
     tap: TapStatus | None = None
     spans: SpansStatus | None = None
+    gpu: GpuStatus | None = None  # This is None where no GPU exporter was named.
     objectives: tuple[ObjectiveStatus, ...] = ()
     advice: dict[str, str] = {}  # By topic, this says why something is unknown and how to get it.

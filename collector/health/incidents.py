@@ -139,7 +139,9 @@ class Incidents:
             is_steep = share < _FURTHER_LOSS * max(best_recent, limit)
             to_page = doubt if is_steep else max(doubt, _LASTING_MINUTES)
             if now - incident.crossed_at >= (_MINUTES_TO_CONFIRM if pages else to_page) * self._pace.minute:
-                incident.severity, incident.paged_at = ("warning", None) if pages else ("page", incident.paged_at or now)
+                incident.severity, incident.paged_at = (
+                    ("warning", None) if pages else ("page", incident.paged_at or now)
+                )
                 incident.crossed_at = None
 
 

@@ -17,7 +17,16 @@ from msgspec import UNSET, Struct, UnsetType, structs
 
 from collector.base import limits
 from collector.base.errors import ConfigError
-from collector.data.observation import ProbeFinished, Recorded, ScrapeFinished, ServerDetected, UsersCounted, UsersOpen
+from collector.data.gpu import Gpu
+from collector.data.observation import (
+    GpusRead,
+    ProbeFinished,
+    Recorded,
+    ScrapeFinished,
+    ServerDetected,
+    UsersCounted,
+    UsersOpen,
+)
 from collector.data.record import Record
 from collector.data.snapshot import Histogram, Scrape, Snapshot
 from collector.data.status import Identity
@@ -58,8 +67,13 @@ class _Open(Struct):
     longest_context_tokens: Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 
 
+class _Gpus(Struct, omit_defaults=True):
+    each: tuple[Gpu, ...]
+    are_own: bool = True
+
+
 class _Line(Struct, omit_defaults=True):
-    """A line has a server, a snapshot, a record, users who have been served, or users' open requests."""
+    """A line has a server, a snapshot, a record, users who have been served, users' open requests, or GPUs."""
 
     at: float
     target: str
@@ -71,6 +85,7 @@ class _Line(Struct, omit_defaults=True):
     record: _Record | None = None
     users: _Users | None = None
     open: _Open | None = None
+    gpus: _Gpus | None = None
 
 
 class _Versioned(Struct):
@@ -92,6 +107,8 @@ def encode_line(observation: Recorded, at: float, starts_file: bool) -> bytes:
         line.answered = None if snapshot else observation.scrape.answered
     elif isinstance(observation, UsersCounted):
         line.users = _Users(observation.source, observation.outcomes)
+    elif isinstance(observation, GpusRead):
+        line.gpus = _Gpus(observation.gpus, observation.are_own)
     elif isinstance(observation, UsersOpen):
         line.open = _Open(observation.longest_context_tokens)
     else:
@@ -228,9 +245,9 @@ def _decode(text: str) -> _Line:
         _require_known_format(msgspec.json.decode(text, type=_Versioned).format)
         raise
     _require_known_format(line.format or FORMAT)
-    contents = [each is not None for each in (line.server, line.record, line.users, line.open)]
+    contents = [each is not None for each in (line.server, line.record, line.users, line.gpus, line.open)]
     if sum(contents) + (line.snapshot is not UNSET) != 1:
-        raise ValueError("a line must have exactly one of 'server', 'snapshot', 'record', 'users' and 'open'")
+        raise ValueError("a line must have exactly one of 'server', 'snapshot', 'record', 'users', 'gpus' and 'open'")
     if abs(line.at) >= _LATEST_TIME:
         raise ValueError("'at' is too large to be a time in seconds")
     return line
@@ -248,6 +265,8 @@ def _observation(line: _Line, kind: str) -> Recorded:
         return ServerDetected(line.target, line.at, identity)
     if line.users:
         return UsersCounted(line.target, line.at, line.users.source, line.users.outcomes)
+    if line.gpus:
+        return GpusRead(line.target, line.at, line.gpus.each, line.gpus.are_own)
     if line.open:
         return UsersOpen(line.target, line.at, line.open.longest_context_tokens)
     if line.record:

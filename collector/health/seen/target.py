@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from collector.data.observation import ProbeFinished, ScrapeFinished, UsersCounted, UsersOpen
+from collector.data.observation import GpusRead, ProbeFinished, ScrapeFinished, UsersCounted, UsersOpen
 from collector.data.snapshot import Scrape
 from collector.data.status import Identity
 from collector.health.learning.learner import Comparison, Learner, Measure, Signal
@@ -14,6 +14,7 @@ from collector.health.pace import Pace
 from collector.health.seen.answers import Answers
 from collector.health.seen.context import Usual
 from collector.health.seen.features import step_features
+from collector.health.seen.gpus import Gpus
 from collector.health.seen.load import Interval, LoadTracker
 from collector.health.seen.pauses import Pauses
 from collector.health.seen.peers import Peers
@@ -54,6 +55,7 @@ class Seen:
         self.peers = Peers()
         self.identity: Identity | None = None
         self.load = LoadTracker()
+        self.gpus = Gpus(pace)
         self.probes = Probes(pace, self.load)
         self.pauses = Pauses(self)
         self.may_learn = False  # This is true while the server is warm and nothing seems wrong with its speed.
@@ -62,7 +64,9 @@ class Seen:
         self._windows = Windows(pace)
         self._open = UsersOpen("", -math.inf, 0)
 
-    def events_of(self, observation: ScrapeFinished | ProbeFinished | UsersCounted | UsersOpen) -> Iterator[Event]:
+    def events_of(
+        self, observation: ScrapeFinished | ProbeFinished | GpusRead | UsersCounted | UsersOpen
+    ) -> Iterator[Event]:
         if isinstance(observation, ScrapeFinished):
             yield from self._events_of_scrape(observation.scrape)
         elif isinstance(observation, ProbeFinished):
@@ -71,6 +75,8 @@ class Seen:
             yield observation
             if not self.answers.has_metrics(observation.at):
                 yield from self._placed_probes()
+        elif isinstance(observation, GpusRead):
+            self.gpus.add(observation)
         elif isinstance(observation, UsersCounted):
             self.answers.add_users(observation)
             yield observation
