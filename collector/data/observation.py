@@ -10,6 +10,7 @@ from collector.data.request import Request
 from collector.data.snapshot import Scrape
 from collector.data.spans import TracedRequest
 from collector.data.status import Identity, ProbeStatus
+from collector.data.users import Holder, KindWaits
 from collector.data.verdict import Verdict
 
 
@@ -77,6 +78,7 @@ class UsersCounted(Struct, frozen=True):
     at: float
     source: str
     outcomes: dict[str, dict[str, int]]  # This counts them by route, and then by outcome.
+    empty_replies: int | None = None  # So many of those that are `ok` had no content. Only the tap can tell.
 
 
 class UsersOpen(Struct, frozen=True):
@@ -85,6 +87,9 @@ class UsersOpen(Struct, frozen=True):
     target: str
     at: float
     longest_context_tokens: int  # This is the largest sum of one request's prompt and its reply so far.
+    holder: Holder | None = None  # This is set only where one of several tenants holds most of the work.
+    kinds: tuple[KindWaits, ...] = ()  # This is empty unless some request has waited long for its first token.
+    token_seconds: float | None = None  # This comes with `kinds`. It is the time of a token in recent replies.
 
 
 class GpusRead(Struct, frozen=True):

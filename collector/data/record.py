@@ -88,6 +88,11 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     cancelled_by: CancelReason | None = None
     no_tpot_reason: str | None = None  # This is a key of NO_TPOT_REASONS.
     grouped_by_server: bool = False  # After a lone first token, the server itself sent several in each chunk.
+    # These say what is wrong with a reply that succeeded. None means that the check did not apply, or was not made.
+    empty: bool | None = None
+    repetitive: bool | None = None
+    bad_tool_call: bool | None = None
+    bad_json: bool | None = None
 
     @property
     def timings_trusted(self) -> bool:

@@ -7,6 +7,7 @@ from collector.data.verdict import LEVELS, Condition, Readings, Verdict
 from collector.health.incidents import Incident
 from collector.health.seen import context
 from collector.health.seen.target import Seen
+from collector.health.seen.tenants import describe_holder
 from collector.health.symptom import Finding, Symptom, unknown
 from collector.health.words import duration
 
@@ -38,6 +39,7 @@ def summary_of(judged: Judged, seen: Seen, now: float) -> str:
         sentences.append("It no longer pages, unless it gets worse.")
     if incident and symptom.depends_on_load:
         sentences.append(context.describe_load(seen.usual, seen.load, now, seen.pace))
+        sentences.append(describe_holder(seen.holder(now)))
     if incident:
         sentences.append(context.describe_release(seen.usual, incident.since))
     return " ".join(sentence for sentence in sentences if sentence)

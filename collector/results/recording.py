@@ -30,6 +30,7 @@ from collector.data.observation import (
 from collector.data.record import Record
 from collector.data.snapshot import Histogram, Scrape, Snapshot
 from collector.data.status import Identity
+from collector.data.users import Count, Holder, KindWaits, Seconds
 from collector.servers.registry import profile_of
 
 FORMAT = 3
@@ -58,13 +59,17 @@ class _Record(Record, frozen=True, kw_only=True, omit_defaults=True):
     pass
 
 
-class _Users(Struct):
+class _Users(Struct, omit_defaults=True):
     source: str
-    outcomes: dict[str, dict[str, Annotated[int, msgspec.Meta(ge=0, le=10**12)]]]
+    outcomes: dict[str, dict[str, Count]]
+    empty_replies: Count | None = None
 
 
-class _Open(Struct):
-    longest_context_tokens: Annotated[int, msgspec.Meta(ge=0, le=10**12)]
+class _Open(Struct, omit_defaults=True):
+    longest_context_tokens: Count
+    holder: Holder | None = None
+    kinds: tuple[KindWaits, ...] = ()
+    token_seconds: Seconds | None = None
 
 
 class _Gpus(Struct, omit_defaults=True):
@@ -106,11 +111,11 @@ def encode_line(observation: Recorded, at: float, starts_file: bool) -> bytes:
         line.snapshot = _without_buckets(snapshot) if snapshot else None
         line.answered = None if snapshot else observation.scrape.answered
     elif isinstance(observation, UsersCounted):
-        line.users = _Users(observation.source, observation.outcomes)
+        line.users = _Users(observation.source, observation.outcomes, observation.empty_replies)
     elif isinstance(observation, GpusRead):
         line.gpus = _Gpus(observation.gpus, observation.are_own)
     elif isinstance(observation, UsersOpen):
-        line.open = _Open(observation.longest_context_tokens)
+        line.open = _Open(*(getattr(observation, name) for name in _Open.__struct_fields__))
     else:
         textless = structs.replace(observation.record, prompt=None, reply=None, error=None, trace_id=None)
         line.probe = observation.probe
@@ -264,11 +269,11 @@ def _observation(line: _Line, kind: str) -> Recorded:
         identity = Identity(kind, profile.title, server.model, server.version, server.batch_limit, server.group)
         return ServerDetected(line.target, line.at, identity)
     if line.users:
-        return UsersCounted(line.target, line.at, line.users.source, line.users.outcomes)
+        return UsersCounted(line.target, line.at, **structs.asdict(line.users))
     if line.gpus:
         return GpusRead(line.target, line.at, line.gpus.each, line.gpus.are_own)
     if line.open:
-        return UsersOpen(line.target, line.at, line.open.longest_context_tokens)
+        return UsersOpen(line.target, line.at, **structs.asdict(line.open))
     if line.record:
         return ProbeFinished(line.target, line.at, line.probe or "default", Record(**structs.asdict(line.record)))
     if not isinstance(line.snapshot, _Snapshot):

@@ -48,6 +48,7 @@ class TargetRequests:
         self.coverage = SpanCoverage()
         self.objectives = LiveObjectives(target.slo, minute=pace.minute)
         self._outcomes: defaultdict[str, defaultdict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+        self._empty_replies = 0
         self._counted_at = perf_counter()
 
     def take_over_from(self, predecessor: "TargetRequests") -> None:
@@ -100,6 +101,7 @@ class TargetRequests:
 
     def _count(self, request: Request) -> None:
         self._outcomes[request.source][request.route or UNKNOWN_ROUTE][request.record.outcome] += 1
+        self._empty_replies += bool(request.record.empty)
         self.coverage.seen["users"] += request.record.outcome == "ok"
 
     def advice(self) -> dict[str, str]:
@@ -133,7 +135,9 @@ class TargetRequests:
         while self._outcomes:
             source, by_route = self._outcomes.popitem()
             outcomes = {route: dict(counts) for route, counts in by_route.items()}
-            self.emit(UsersCounted(self._target.name, now, source, outcomes))
+            empty = self._empty_replies if source == "tap" else None
+            self.emit(UsersCounted(self._target.name, now, source, outcomes, empty))
+        self._empty_replies = 0
 
     def _log_join(self, join: SpanJoin) -> None:
         if join.results["joined"]:

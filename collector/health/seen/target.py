@@ -7,6 +7,7 @@ from typing import NamedTuple
 from collector.data.observation import GpusRead, ProbeFinished, ScrapeFinished, UsersCounted, UsersOpen
 from collector.data.snapshot import Scrape
 from collector.data.status import Identity
+from collector.data.users import Holder
 from collector.health.learning.learner import Comparison, Learner, Measure, Signal
 from collector.health.learning.learners import Learners
 from collector.health.learning.regression import Sample
@@ -110,6 +111,10 @@ class Seen:
         """A step waits for the longest context in its batch, which only the tap knows."""
         is_known = at - self._open.at <= self.pace.minute / 2
         return step_features(batch, context, self._open.longest_context_tokens if is_known else 0)
+
+    def holder(self, now: float) -> Holder | None:
+        """Return the tenant that holds most of the work now, if the tap knows of one."""
+        return self._open.holder if now - self._open.at <= self.pace.minute / 2 else None
 
     @property
     def traffic(self) -> Sample | None:

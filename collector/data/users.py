@@ -1,0 +1,39 @@
+"""What the tap tells the detector of users' open requests: whose they are, and which kinds go unanswered."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=0, le=10**12)]
+Seconds = Annotated[float, Meta(ge=0, le=10**12)]
+
+
+class Holder(Struct, frozen=True):
+    """The tenant that holds most of the work in progress. docs/detector.md says how work is weighed."""
+
+    tenant: str
+    share: Annotated[float, Meta(ge=0, le=1)]
+
+
+class RequestKind(Struct, frozen=True, omit_defaults=True):
+    route: str
+    model: str | None = None
+    stream: bool = False
+    tools: bool = False
+    schema: bool = False  # The reply must be JSON, or follow a grammar.
+
+
+class Unanswered(Struct, frozen=True):
+    """A request that has had no token. It came `age` seconds ago, and has waited for less if it has ended."""
+
+    age: Seconds
+    waited: Seconds
+    prompt_tokens: Count
+    output_limit: Count | None = None
+
+
+class KindWaits(Struct, frozen=True, omit_defaults=True):
+    kind: RequestKind
+    answered_age: Seconds | None = None  # The newest request of this kind that has had a token came so long ago.
+    longest_wait: Seconds = 0.0  # This is among its recent requests that did get a token.
+    unanswered: tuple[Unanswered, ...] = ()  # These are a few of those that came after that newest one.
