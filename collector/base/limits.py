@@ -14,6 +14,7 @@ PAGES_AT_ONCE_BYTES = 64 * MIB  # All targets share this, for pages that are arr
 METRICS_SERIES = 20_000
 METRICS_LINE_BYTES = 2304
 HISTOGRAM_BUCKETS = 200
+ENGINES = 512  # A server that shows more is judged as a whole.
 DETECTION_BYTES = 4 * MIB
 TARGETS = 1024  # One sidecar watches no more, replicas included.
 CONFIG_BYTES = 1 * MIB

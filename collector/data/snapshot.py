@@ -36,6 +36,15 @@ class Booking(Struct, frozen=True, kw_only=True, omit_defaults=True):
     total_omits_tokenizing: bool = False
 
 
+class Engine(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One of a server's data-parallel engines, each of which schedules its own requests."""
+
+    running: float
+    waiting: float
+    tokens: float  # This counts what it has prefilled and generated.
+    cache_usage: float | None = None
+
+
 class Snapshot(Struct, frozen=True, kw_only=True):
     """A server's metrics at one moment. A metric that the server does not export has no key.
 
@@ -51,6 +60,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     counters: dict[str, float] = {}
     requests: dict[str, float] = {}  # This counts finished requests by outcome.
     histograms: dict[str, Histogram] = {}
+    engines: dict[str, Engine] = {}  # If there are several, this has those that are awake, by names such as "rank 5".
     live: bool = False  # This is true if output_tokens moves during generation, and not only at its end.
     prompts_counted_on_arrival: bool = False  # Otherwise input_tokens moves when a prompt has been prefilled.
     process_started: float | None = None  # This time, on the server's clock, tells one process from another.

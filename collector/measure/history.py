@@ -92,7 +92,7 @@ class History:
             snapshot = self._last.snapshot if self._last and is_fresh and not self.several_processes else None
             running_seconds = None
             if snapshot and self.doubt:
-                snapshot = structs.replace(snapshot, counters={}, requests={}, histograms={})
+                snapshot = structs.replace(snapshot, counters={}, requests={}, histograms={}, engines={})
             elif snapshot and "requests_running" in snapshot.gauges:
                 running_seconds = self._running_seconds
             return ServerView(self._last, age, snapshot, running_seconds, self.restarts, self.several_processes)

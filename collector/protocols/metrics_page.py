@@ -50,6 +50,15 @@ class Page:
     def label_values(self, label: str) -> set[str]:
         return {labels[label] for samples in self._samples.values() for labels, _ in samples if label in labels}
 
+    def split(self, label: str, *names: str) -> dict[str, "Page"]:
+        """Return a page of these families for each value of a label."""
+        parts: dict[str, dict[str, Samples]] = defaultdict(lambda: defaultdict(list))
+        for name in names:
+            for sample in self._samples.get(name, ()):
+                if value := sample[0].get(label):
+                    parts[value][name].append(sample)
+        return {value: Page(samples, self._help_texts) for value, samples in parts.items()}
+
     def lacks_model(self, label: str, model: str | None) -> bool:
         """Tell whether the page has several models and none is this one. A lone model may be an adapter's base."""
         models = self.label_values(label)

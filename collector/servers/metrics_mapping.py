@@ -1,12 +1,14 @@
 """The part of a Profile that describes the server's metrics page."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from msgspec import structs
 
+from collector.base import limits
 from collector.config.address import Address
-from collector.data.snapshot import Snapshot
+from collector.data.snapshot import Engine, Snapshot
 from collector.protocols.metrics_page import Page
 from collector.protocols.process_start import process_start
 from collector.protocols.prometheus_text import has_family, has_prefix, parse_page
@@ -19,6 +21,12 @@ _MAIN_FIGURES = {
     "requests_running": "the running requests",
     "output_tokens": "the output token counter",
 }
+
+
+def numbered_engines(noun: str, engines: Mapping[str, Engine]) -> dict[str, Engine]:
+    """Name the engines, if there are several. Only a number gets into a name, which recordings and alerts hold."""
+    named = {f"{noun} {label}": engine for label, engine in engines.items() if re.fullmatch("[0-9]{1,4}", label)}
+    return named if 1 < len(named) <= limits.ENGINES else {}
 
 
 @dataclass(frozen=True, kw_only=True)

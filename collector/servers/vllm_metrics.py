@@ -3,9 +3,9 @@
 import re
 
 from collector.base.mappings import drop_none
-from collector.data.snapshot import Snapshot
+from collector.data.snapshot import Engine, Snapshot
 from collector.protocols.metrics_page import Page
-from collector.servers.metrics_mapping import OTHER_MODELS, MetricsMapping
+from collector.servers.metrics_mapping import OTHER_MODELS, MetricsMapping, numbered_engines
 
 NIM_PATH = "/v1/metrics"
 _HISTOGRAMS = {
@@ -71,6 +71,16 @@ def _router_snapshot(page: Page, model: str | None) -> Snapshot:
     return Snapshot(gauges=drop_none(gauges), caveat=_ROUTER)
 
 
+def _engines(page: Page) -> dict[str, Engine]:
+    families = (*_REQUEST_GAUGES.values(), *_KV_CACHE, "generation_tokens", "prompt_tokens", "engine_sleep_state")
+    engines = {}
+    for number, own in page.split("engine", *families).items():
+        running, tokens = own.total("num_requests_running"), own.total_with("generation_tokens", "prompt_tokens")
+        if running is not None and tokens is not None and own.total("engine_sleep_state", sleep_state="awake") != 0:
+            engines[number] = Engine(running, own.total("num_requests_waiting") or 0.0, tokens, own.mean(*_KV_CACHE))
+    return numbered_engines("engine", engines)
+
+
 def snapshot(page: Page, model: str | None) -> Snapshot:
     """A model's engines and replicas add up."""
     if page.label_values("server") and not page.label_values("model_name"):
@@ -93,6 +103,7 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
         counters=drop_none(counters),
         requests=_requests_by_outcome(page),
         histograms=drop_none({ours: page.histogram(*theirs) for ours, theirs in _HISTOGRAMS.items()}),
+        engines=_engines(page),
         live=True,
         asleep=None if awake is None else not awake,
         caveat=_NO_BLOCK_SIZE if None in cache.values() else None,

@@ -5,13 +5,13 @@ from typing import Any
 from collector.base import limits
 from collector.base.mappings import drop_none
 from collector.data.lineup import ServerTiming
-from collector.data.snapshot import Snapshot
+from collector.data.snapshot import Engine, Snapshot
 from collector.protocols.bodies import Body, GenerationParams, sampling_fields
 from collector.protocols.decoder import DONE, Decoder, unrecognised
 from collector.protocols.failures import error_inside_reply
 from collector.protocols.json_values import dig, parse_json, to_seconds, token_count
 from collector.protocols.metrics_page import Page
-from collector.servers.metrics_mapping import OTHER_MODELS, MetricsMapping
+from collector.servers.metrics_mapping import OTHER_MODELS, MetricsMapping, numbered_engines
 from collector.servers.profile import Extras, Headers, NativeApi, Profile, TokenizeApi
 from collector.servers.server_info import Lookup, ServerInfo, label_text, listed_models, positive_count
 from collector.servers.spans.sglang import SPANS
@@ -147,6 +147,19 @@ def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
     )
 
 
+def _ranks(page: Page) -> dict[str, Engine]:
+    """Only `realtime_tokens` is counted by rank. A request in a handover waits for another worker, and is left out."""
+    pages = page.split("dp_rank", "num_running_reqs", "num_queue_reqs", "token_usage", "realtime_tokens")
+    if not any(own.total("realtime_tokens") for own in pages.values()):
+        return {}
+    ranks = {}
+    for number, own in pages.items():
+        if (running := own.total("num_running_reqs")) is not None:
+            waiting, tokens = own.total("num_queue_reqs") or 0.0, own.total("realtime_tokens") or 0.0
+            ranks[number] = Engine(running, waiting, tokens, own.mean("token_usage"))
+    return numbered_engines("rank", ranks)
+
+
 def snapshot(page: Page, model: str | None) -> Snapshot:
     """`gen_throughput` is not read, because it keeps its last value when the server goes idle."""
     if page.lacks_model("model_name", model):
@@ -176,6 +189,7 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
         counters=drop_none(counters),
         requests=drop_none({"ok": page.total("num_requests"), "cancelled": page.total("num_aborted_requests")}),
         histograms=drop_none({ours: page.histogram(*theirs) for ours, theirs in _HISTOGRAMS.items()}),
+        engines=_ranks(page),
         live=live is not None,
     )
 
