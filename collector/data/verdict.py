@@ -16,6 +16,9 @@ class Condition(Struct, frozen=True, kw_only=True):
     severity: str | None = None  # This is "page" or "warning".
     alert: str | None = None  # The runbook has a section of this name. A server that may be loading raises none.
     cause: str | None = None
+    cause_title: str | None = None  # This is the cause in a few words.
+    cause_evidence: str | None = None  # The summary ends with this. Without a cause, it says what was ruled out.
+    advice: str | None = None  # This is what to do about the cause.
 
 
 class Readings(Struct, frozen=True, kw_only=True):

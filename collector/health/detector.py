@@ -14,10 +14,11 @@ from collector.health.incidents import Incident, Incidents
 from collector.health.learning.learners import Learners, LearnersState
 from collector.health.pace import Pace
 from collector.health.seen.answers import Answers
-from collector.health.seen.context import Usual, recent_prompt_tokens
 from collector.health.seen.load import Interval
 from collector.health.seen.peers import Peers
+from collector.health.seen.releases import Releases
 from collector.health.seen.target import Delay, Event, Measured, Seen
+from collector.health.seen.trends import Trends, TrendsState
 from collector.health.verdict import Concern, Judged, summary_of, verdict_of
 
 
@@ -27,7 +28,8 @@ class DetectorState(Struct, kw_only=True):
     identity: Identity | None = None
     learned: LearnersState = {}
     learning_since: float = 0.0
-    usual: Usual | None = None
+    releases: Releases | None = None
+    trends: TrendsState = {}
     batch_limit: float | None = None
     accepted_shares: dict[str, float] = {}
     incidents: dict[str, Incident] = {}
@@ -48,8 +50,9 @@ class Detector:
         paging = [name for name, incident in state.incidents.items() if incident.severity == "page"]
         has_answered |= any(symptom.is_outage and symptom.name in paging for symptom in SYMPTOMS)
         answers = Answers(pace, may_be_loading=not has_answered)
-        self._seen = Seen(pace, self._learners(state.learned), state.usual or Usual(), answers)
+        self._seen = Seen(pace, self._learners(state.learned), state.releases or Releases(), answers)
         self._seen.identity, self._seen.accepted_shares = state.identity, state.accepted_shares
+        self._seen.trends = Trends(pace, state.trends)
         self._seen.peers = peers or self._seen.peers
         self._learning_since = state.learning_since
         self._headroom = Headroom(self._seen, state.batch_limit)
@@ -66,7 +69,8 @@ class Detector:
             identity=self._seen.identity,
             learned=self._seen.learners.state(),
             learning_since=self._learning_since,
-            usual=self._seen.usual,
+            releases=self._seen.releases,
+            trends=self._seen.trends.state(),
             batch_limit=self._headroom.batch_limit,
             accepted_shares=self._seen.accepted_shares,
             incidents=self._incidents.state(),
@@ -99,8 +103,6 @@ class Detector:
             symptom.observe(event)
         if isinstance(event, Interval):
             self._headroom.learn()
-            if seen.may_learn and not any(delay.is_confirmed for delay in seen.delays):
-                seen.usual.add(event)
 
     def _may_learn(self, now: float) -> bool:
         in_incident = any(symptom.stops_learning and symptom.name in self._told for symptom in self._symptoms)
@@ -115,10 +117,10 @@ class Detector:
         seen.identity = structs.replace(identity, model=model, version=version)
         if before.model and identity.model and before.model != identity.model:
             self._forget(at)
-            seen.accepted_shares, seen.answers.first_success = {}, None
+            seen.accepted_shares, seen.answers.first_success, seen.trends = {}, None, Trends(self._pace)
             self._symptoms = [type(each)(seen) if each.depends_on_load else each for each in self._symptoms]
         elif before.version and identity.version and before.version != identity.version:
-            seen.usual.version_change = (at, before.version, identity.version)
+            seen.releases.add(at, f"The version changed from {before.version} to {identity.version}")
         self._join_peers()
 
     def _accept(self, at: float, now: float) -> None:
@@ -134,7 +136,7 @@ class Detector:
         for symptom in self._symptoms:
             if symptom.pages_below and symptom.stops_learning:
                 self._incidents.drop(symptom.name)
-        seen.learners, seen.usual = self._learners({}), Usual()
+        seen.learners = self._learners({})
         self._headroom = Headroom(seen, None)
         self._learning_since = now
         self._join_peers()
@@ -153,6 +155,7 @@ class Detector:
         seen.delays, self._judged = [], []
         for symptom in reversed(self._symptoms):
             finding = self._incidents.follow(symptom, symptom.judge(now), now)
+            self._incidents.explain(symptom.name, finding, seen, now)
             self._judged.insert(0, judged := Judged(symptom, finding, self._incidents.open.get(symptom.name)))
             if symptom.delays_probes and (delay := _delay_of(judged, now)):
                 seen.delays.append(delay)
@@ -175,10 +178,11 @@ class Detector:
         seen, now = self._seen, self._now or 0.0
         figures = {name: value for symptom in self._symptoms for name, value in symptom.readings(now).items()}
         slowdown = self._incidents.open.get("slow")
+        sizes = [each.prompt_tokens for each in seen.load.between(now - self._pace.minute, now) if each.prompt_tokens]
         readings = Readings(
             **figures,
             lowest_speed_ratio=slowdown.lowest_share if slowdown else None,
-            prompt_tokens=recent_prompt_tokens(seen.load, now, self._pace),
+            prompt_tokens=sum(sizes) / len(sizes) if sizes else None,
             load_ratio=self._headroom.load_ratio(now, figures["speed_ratio"]),
         )
         return verdict_of(self._judged, seen, readings, concerns, now)

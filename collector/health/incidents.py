@@ -4,7 +4,9 @@ from collections import deque
 
 from msgspec import Struct, structs
 
+from collector.health.explanation import Explanation, explain
 from collector.health.pace import Pace
+from collector.health.seen.target import Seen
 from collector.health.symptom import Finding, Symptom
 from collector.health.words import clock
 
@@ -27,6 +29,7 @@ class Incident(Struct):
     tolerated_share: float | None = None  # It paged for so long at this share that only a further loss pages again.
     crossed_at: float | None = None  # Since then the share has called for the other severity.
     is_dormant: bool = False
+    explanation: Explanation | None = None
 
 
 class Incidents:
@@ -75,6 +78,15 @@ class Incidents:
         if name in self._unconfirmed:
             return Finding(True, lambda: f"{held} After a break, the sidecar is checking whether it still does.")
         return Finding(True, lambda: f"{held} It stands for now, but may be over. {finding.describe()}")
+
+    def explain(self, name: str, finding: Finding, seen: Seen, now: float) -> None:
+        """Look for the cause of an open incident. That changes its words, and nothing else."""
+        if incident := self.open.get(name):
+            known = incident.explanation or Explanation(incident.since, now)
+            if finding.cause:
+                incident.explanation = structs.replace(known, cause=finding.cause, evidence="")
+            else:
+                incident.explanation = explain(known, name, incident.share, seen, now)
 
     def _resume(self, name: str, now: float) -> None:
         self._to_resume.discard(name)

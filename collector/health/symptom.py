@@ -20,6 +20,7 @@ class Finding(NamedTuple):
     severity: str | None = None
     headline: str | None = None
     raises_alert: bool = True
+    cause: str | None = None  # A symptom that knows its own cause names one from `causes/table.py`.
 
 
 def fine(summary: str) -> Finding:
@@ -55,10 +56,9 @@ class Symptom:
     rank: ClassVar[int]  # Among conditions of one severity, the lowest comes first.
     headline: ClassVar[str]
     alerts: ClassVar[Mapping[str, str]]  # This has an alert for each severity. The first is the usual severity.
-    cause: ClassVar[str | None] = None
     pages_below: ClassVar[float | None] = None
     is_outage: ClassVar[bool] = False  # It accounts for a server that gives no answer.
-    depends_on_load: ClassVar[bool] = False  # Its evidence is followed by a description of the load.
+    depends_on_load: ClassVar[bool] = False  # What it has seen is forgotten when the model changes.
     stops_learning: ClassVar[bool] = False
     delays_probes: ClassVar[bool] = False  # Probes that time out while it is severe belong to it.
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from collector.data.verdict import LEVELS, Condition, Readings, Verdict
+from collector.health.causes.table import CAUSES
 from collector.health.incidents import Incident
-from collector.health.seen import context
 from collector.health.seen.target import Seen
 from collector.health.seen.tenants import describe_holder
 from collector.health.symptom import Finding, Symptom, unknown
@@ -38,10 +38,9 @@ def summary_of(judged: Judged, seen: Seen, now: float) -> str:
     if incident and incident.tolerated_share and incident.severity == "warning":
         sentences.append("It no longer pages, unless it gets worse.")
     if incident and symptom.depends_on_load:
-        sentences.append(context.describe_load(seen.usual, seen.load, now, seen.pace))
         sentences.append(describe_holder(seen.holder(now)))
-    if incident:
-        sentences.append(context.describe_release(seen.usual, incident.since))
+    if incident and incident.explanation:
+        sentences.append(incident.explanation.evidence)
     return " ".join(sentence for sentence in sentences if sentence)
 
 
@@ -49,6 +48,8 @@ def _condition_of(judged: Judged, seen: Seen, now: float) -> Condition:
     symptom, finding, incident = judged
     headline = finding.headline or symptom.headline
     if incident:
+        explanation = incident.explanation
+        cause = CAUSES.get(explanation.cause or "") if explanation else None
         return Condition(
             holds=True,
             level="fault" if incident.severity == "page" else "warning",
@@ -57,7 +58,10 @@ def _condition_of(judged: Judged, seen: Seen, now: float) -> Condition:
             since=incident.since,
             severity=incident.severity,
             alert=symptom.alerts.get(incident.severity) if finding.raises_alert else None,
-            cause=symptom.cause,
+            cause=cause.name if cause else None,
+            cause_title=cause.title if cause else None,
+            cause_evidence=explanation.evidence or None if explanation else None,
+            advice=cause.advice if cause else None,
         )
     if finding.holds is False and not finding.is_suspected and seen.answers.is_silent:
         finding = unknown("the server gives no good answer")

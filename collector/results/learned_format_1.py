@@ -10,7 +10,6 @@ from collector.health.detector import DetectorState
 from collector.health.incidents import Incident
 from collector.health.learning.learners import LearnersState
 from collector.health.learning.regression import Sample
-from collector.health.seen.context import Usual
 
 _WITH_STEP_FEATURES = ("step", "server step", "traffic", "first token")
 _LONGEST_CONTEXT = 4  # Format 1 lacks the feature at this index, which is 0 wherever it is not known.
@@ -20,7 +19,6 @@ _PAGED_BELOW = 0.75
 class _Detector(Struct):
     identity: Identity | None = None
     checks: LearnersState = {}
-    usual: Usual | None = None
     batch_limit: float | None = None
     open_since: dict[str, float] = {}
     saved_at: float | None = None
@@ -42,7 +40,6 @@ def from_format_1(data: bytes) -> dict[str, Any]:
     state = DetectorState(
         identity=old.identity,
         learned=old.checks,
-        usual=old.usual,
         batch_limit=old.batch_limit,
         incidents={name: _incident(name, since, old.lowest_speed_ratio) for name, since in old.open_since.items()},
         saved_at=old.saved_at,

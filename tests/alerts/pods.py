@@ -54,7 +54,8 @@ def holding(name, severity=None, **options):
     symptom = SYMPTOM[name]
     severity = severity or next(iter(symptom.alerts))
     level = "fault" if severity == "page" else "warning"
-    grading = f'alert="{symptom.alerts[severity]}",severity="{severity}",cause="{symptom.cause or ""}"'
+    cause = "path" if name == "path_slow" else ""
+    grading = f'alert="{symptom.alerts[severity]}",severity="{severity}",cause="{cause}"'
     verdict = {"ok": 0, "level": LEVEL_NUMBERS[level], f'alert,condition="{name}",{grading}': 1}
     return healthy(**options) | condition(name, level) | verdict
 

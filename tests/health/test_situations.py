@@ -195,7 +195,7 @@ def test_late_first_tokens_are_stated_as_now_against_usual():
     assert seen.verdict.readings.first_token_seconds == pytest.approx(5.1, abs=0.2)
     assert seen.verdict.readings.expected_first_token_seconds < 0.2
     assert seen.summary("first_token_slow").startswith("Without the queue, first tokens take 5.")
-    assert "Batch and prompt sizes are as usual." in seen.summary("first_token_slow")
+    assert "Ruled out: " in seen.summary("first_token_slow")
 
 
 def test_overload_by_long_prompts_names_their_size():

@@ -13,7 +13,6 @@ from collector.health.learning.learners import Learners
 from collector.health.learning.regression import Sample
 from collector.health.pace import Pace
 from collector.health.seen.answers import Answers
-from collector.health.seen.context import Usual
 from collector.health.seen.features import step_features
 from collector.health.seen.gpus import Gpus
 from collector.health.seen.load import Interval, LoadTracker
@@ -21,6 +20,8 @@ from collector.health.seen.pauses import Pauses
 from collector.health.seen.peers import Peers
 from collector.health.seen.probes import PlacedProbe, Probes
 from collector.health.seen.prompts import PromptCosts
+from collector.health.seen.releases import Releases
+from collector.health.seen.trends import Trends
 from collector.health.seen.windows import Window, Windows
 
 BURST_MINUTES = 5  # Real servers with a full cache slowed for up to three minutes while they computed prompts again.
@@ -48,11 +49,12 @@ class Delay(NamedTuple):
 
 
 class Seen:
-    def __init__(self, pace: Pace, learners: Learners, usual: Usual, answers: Answers) -> None:
+    def __init__(self, pace: Pace, learners: Learners, releases: Releases, answers: Answers) -> None:
         self.pace = pace
         self.learners = learners
-        self.usual = usual
+        self.releases = releases
         self.answers = answers
+        self.trends = Trends(pace)
         self.peers = Peers()
         self.identity: Identity | None = None
         self.load = LoadTracker()

@@ -26,7 +26,6 @@ class PathSlow(Symptom):
     rank = 70
     headline = "The path to the server is slow"
     alerts = {"warning": "OutsideLatencyHigh", "page": "OutsideLatencyHigh"}
-    cause = "path"
     delays_probes = True
 
     def __init__(self, seen: Seen) -> None:
@@ -62,7 +61,7 @@ class PathSlow(Symptom):
             f"Probes spend {duration(median(trip.seconds for trip in trips))} outside the server "
             f"since {clock(since)}: in the network, a proxy or a gateway."
         )
-        return Finding(True, lambda: summary, since, severity="page" if self._pages else "warning")
+        return Finding(True, lambda: summary, since, severity="page" if self._pages else "warning", cause="path")
 
     def readings(self, now: float) -> dict[str, Any]:
         trips = self._slowest(now)

@@ -1,0 +1,48 @@
+"""Look for an incident's cause while it is young, and then keep what was found."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct, structs
+
+from collector.health.cause import Onset
+from collector.health.causes.table import CAUSES
+from collector.health.seen.target import Seen
+
+_LOOKS_IN_A_MINUTE = 4
+_MINUTES_OF_LOOKING = 5  # What moves later did not begin the incident.
+
+
+class Explanation(Struct, frozen=True):
+    """This is saved with its incident, because the figures from before are soon forgotten."""
+
+    since: float  # The evidence is compared before and after this time.
+    opened_at: float
+    looked_at: float | None = None
+    cause: str | None = None
+    evidence: str = ""
+
+
+def explain(known: Explanation, condition: str, share: float | None, seen: Seen, now: float) -> Explanation:
+    """A cause that has been named gives way only to one that is earlier in the table."""
+    minute = seen.pace.minute
+    is_due = known.looked_at is None or now - known.looked_at >= minute / _LOOKS_IN_A_MINUTE
+    if not is_due or now - known.opened_at > _MINUTES_OF_LOOKING * minute:
+        return known
+    known, onset = structs.replace(known, looked_at=now), Onset(condition, known.since, now, share)
+    titles: dict[str, list[str]] = {"ruled out": [], "unseen": [], "unclear": []}
+    notes = []
+    for cause in CAUSES.values():
+        clue = cause.look(seen, onset) if condition in cause.explains else None
+        if clue and clue.state == "moved":
+            return structs.replace(known, cause=cause.name, evidence=clue.sentence)
+        if cause.name == known.cause:
+            return known
+        if clue:
+            titles[clue.state].append(cause.title)
+            notes.append(clue.sentence)
+    notes += [_listed("Ruled out", titles["ruled out"]), _listed("Could not be seen", titles["unseen"])]
+    return structs.replace(known, cause=None, evidence=" ".join(filter(None, notes)))
+
+
+def _listed(heading: str, titles: Sequence[str]) -> str:
+    return f"{heading}: {', '.join(titles)}." if titles else ""
