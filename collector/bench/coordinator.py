@@ -72,6 +72,7 @@ class Coordinator:
             identity=self._manifest.server,
             server=self._scraper.view(),
             step=self._current,
+            gpu=self._scraper.gpus.status if self._scraper.gpus else None,
         )
         return [status]
 
@@ -115,6 +116,8 @@ class Coordinator:
                 for record in records:
                     tally.add(record)
         log.records = count
+        if self._scraper.gpus:
+            log.gpu = self._scraper.gpus.take_use(self._start + log.offset_seconds, time.perf_counter())
         log.finished = not self._stopping
         if log.finished:
             self._scraper.end_step(step.index, successes)

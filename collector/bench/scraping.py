@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from collector.base.event_loop import new_loop
+from collector.bench.gpus import StepGpus
 from collector.data.snapshot import Scrape, ServerView
 from collector.measure import scraper
 from collector.measure.bracket import Bracket
@@ -38,6 +39,7 @@ class StepScraper:
         self.brackets: list[StoredScrape] = []  # These are the scrapes around the latest step.
         self._lines: deque[bytes] = deque()
         self._step: int | None = None
+        self.gpus = StepGpus(upstream.target) if upstream.target.gpu_metrics_url else None
         self._closed = asyncio.Event()
         self._loop = new_loop()
         threading.Thread(target=self._run_until_closed, args=(Fetcher(upstream),), daemon=True).start()
@@ -45,9 +47,11 @@ class StepScraper:
     def _run_until_closed(self, fetcher: Fetcher) -> None:
         async def scrape_until_closed() -> None:
             async with aclosing(fetcher), aclosing(self._fetcher):
-                scraping = asyncio.create_task(self._keep_scraping(fetcher))
+                gpus = [self.gpus.keep_reading()] if self.gpus else []
+                scraping = [asyncio.create_task(work) for work in (self._keep_scraping(fetcher), *gpus)]
                 await self._closed.wait()
-                scraping.cancel()
+                for task in scraping:
+                    task.cancel()
 
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(scrape_until_closed())

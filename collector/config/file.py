@@ -20,7 +20,8 @@ from collector.config.yaml_nodes import compose, entries, false_space, normal_ke
 
 _PROBE_KEYS = {option.key: option for option in (options.ALL["name"], options.INTERVAL, *options.REQUEST)}
 _TARGET_KEYS = _PROBE_KEYS | {
-    option.key: option for option in (*options.TARGET, options.REFRESH_INTERVAL, *options.DETECTOR, *options.USERS)
+    option.key: option
+    for option in (*options.TARGET, *options.GPU, options.REFRESH_INTERVAL, *options.DETECTOR, *options.USERS)
 }
 
 
@@ -88,15 +89,22 @@ def _value(path: Path, option: Option, node: yaml.Node) -> Any:
         return tuple(option.parse(f"{name.value}: {written_text(value)}") for name, value in entries(path, node))
     if isinstance(node, yaml.MappingNode) and option.key == "labels":
         return tuple(checked_label(name.value, written_text(value)) for name, value in entries(path, node))
+    if isinstance(node, yaml.MappingNode) and option.key == "gpu":
+        pairs = [(name.value, item) for name, value in entries(path, node) for item in _items(value)]
+        return tuple(option.parse(f"{name}={written_text(item)}") for name, item in pairs)
     if isinstance(node, yaml.MappingNode) and option.key == "extra_body":
         return option.parse(_as_json(node))
 
-    items = node.value if isinstance(node, yaml.SequenceNode) else [node]
+    items = _items(node)
     if option.repeatable:
         return tuple(_one_value(path, option, item) for item in items)
     if option.comma_separated:
         return option.parse(",".join(map(written_text, items)))
     return _one_value(path, option, node)
+
+
+def _items(node: yaml.Node) -> list[yaml.Node]:
+    return list(node.value) if isinstance(node, yaml.SequenceNode) else [node]
 
 
 def _one_value(path: Path, option: Option, node: yaml.Node) -> Any:

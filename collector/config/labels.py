@@ -18,6 +18,17 @@ def parse_label(text: str) -> tuple[str, str]:
     return checked_label(name.strip(), value)
 
 
+def parse_gpu_label(text: str) -> tuple[str, str]:
+    name, _, value = (part.strip() for part in text.partition("="))
+    if len(value) > 1 and value[0] == value[-1] == '"':  # It was copied from the exporter's page.
+        value = value[1:-1]
+    if not (_NAME.fullmatch(name) and value and value.isprintable()):
+        raise ValueError("is not a label of the GPU exporter's; write it like gpu=0 or 'pod=vllm-*'")
+    if "=" in value or re.fullmatch(r"\d+(,\s*\d+)+", value):
+        raise ValueError("takes one label with one value; repeat it for more, or write a pattern like 'gpu=[0-3]'")
+    return name, value
+
+
 def checked_label(name: str, value: str) -> tuple[str, str]:
     """An empty value is allowed. As in Prometheus, it means that the label is absent."""
     if not _NAME.fullmatch(name):

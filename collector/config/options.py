@@ -4,7 +4,7 @@ from typing import Any
 
 from collector.base import limits
 from collector.config import values
-from collector.config.labels import parse_label
+from collector.config.labels import parse_gpu_label, parse_label
 from collector.config.lengths import MAX_TOKENS, parse_lengths
 from collector.config.objectives import parse_objective
 from collector.config.option import Option, choice_option, file_option, switch_option, text_option
@@ -59,6 +59,18 @@ TARGET = (
     switch_option("insecure", "Do not verify the server's certificate."),
     text_option("proxy", "URL", "HTTP proxy. HTTP_PROXY and the like are ignored."),
     text_option("tokenizer", "NAME", "Hub name or folder of a tokenizer, to size prompts and count tokens."),
+)
+
+GPU = (
+    text_option("gpu_metrics_url", "URL", "The page of dcgm-exporter, nvidia_gpu_exporter or AMD's exporter."),
+    Option(
+        "gpu",
+        parse_gpu_label,
+        "NAME=VALUE",
+        "A label that picks this server's GPUs there, such as gpu=0 or 'pod=vllm-*'. Repeatable.",
+        repeatable=True,
+        if_unset="all",
+    ),
 )
 
 REQUEST = (
@@ -304,9 +316,10 @@ BY_COMMAND = {
         DRAIN_FOR,
         *DETECTOR,
         *TARGET,
+        *GPU,
         *REQUEST,
     ),
-    "bench": (*LOAD, *WORKLOAD, *TARGET, *REQUEST),
+    "bench": (*LOAD, *WORKLOAD, *TARGET, *GPU, *REQUEST),
 }
 ALL = {option.key: option for command in BY_COMMAND.values() for option in command}
 

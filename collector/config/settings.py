@@ -26,6 +26,8 @@ class Target:
     metrics_url: Address | None = None
     scraping: bool = True  # `metrics_url: none` turns this off.
     scrape_interval: float = default("scrape_interval")
+    gpu_metrics_url: Address | None = None
+    gpu: tuple[tuple[str, str], ...] = ()  # These labels pick the GPUs. A value is a pattern, and a name may repeat.
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     api_key: str | None = field(default=None, repr=False)
     api_key_file: str | None = None

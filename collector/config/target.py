@@ -1,6 +1,7 @@
 """Make the typed settings of a target and its probes. The files and variables that they name are read here."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from collector.config.settings import ProbeConfig, RequestSettings, Target
 from collector.config.template import BodyTemplate, parse_template
 from collector.config.values import header_value
 
-_THIS_HOST = {"localhost", "127.0.0.1", "::1", "0.0.0.0", "::"}
+THIS_HOST = {"localhost", "127.0.0.1", "::1", "0.0.0.0", "::"}
 
 
 def target_name(layer: Layer, place: str) -> str:
@@ -42,6 +43,7 @@ def make_target(layer: Layer, place: str, command: str) -> Target:
         labels=combined(layer.get("labels") or ()),
         scraping=scraping,
         metrics_url=metrics_url,
+        gpu_metrics_url=_gpu_page(layer, url),
         proxy=layer.convert("proxy", _proxy_address),
         api_key=_api_key(layer),
         slo=_live_objectives(layer) if command == "run" else (),
@@ -76,7 +78,7 @@ def _check_tap(layer: Layer, url: Address) -> None:
     if url.scheme == "https":
         origins.require_at_most_one("tap", "cert_file", hint="the tap never lends the sidecar's credentials to callers")
     host, port = layer.get("tap")
-    if port == url.port and (host == url.host or {host, url.host} <= _THIS_HOST):
+    if port == url.port and (host == url.host or {host, url.host} <= THIS_HOST):
         raise origins.error("tap", "is the server's own address; give the tap another port, and send users to that")
 
 
@@ -111,6 +113,22 @@ def _server_address(text: str) -> Address:
 
 def _metrics_address(text: str, server: Address) -> Address:
     return parse_address(server.origin + text if text.startswith("/") else text)
+
+
+def _gpu_page(layer: Layer, server: Address) -> Address | None:
+    """A file_sd file may name each replica's exporter, and a file's `gpu` may be meant for other targets."""
+    if "gpu" in layer and not ("gpu_metrics_url" in layer or "file_sd" in layer or layer.origins["gpu"].kind == "file"):
+        raise layer.origins.error("gpu", "needs --gpu-metrics-url, the page on which it picks GPUs")
+    if (layer.get("gpu_metrics_url") or "none").lower() == "none":
+        return None
+    return layer.convert("gpu_metrics_url", lambda text: _gpu_address(text, server))
+
+
+def _gpu_address(text: str, server: Address) -> Address:
+    """A bare port, as in `:9400`, is on the server's host. In a fleet, that is each replica's."""
+    if re.match(r":\d", text):
+        return parse_address(server.label.rpartition(":")[0] + text)
+    return _metrics_address(text, server)
 
 
 def _proxy_address(text: str) -> Address:

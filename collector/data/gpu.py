@@ -33,5 +33,4 @@ class GpuUse(Struct, frozen=True, kw_only=True):
     watts: float | None = None  # This is their sum.
     lowest_clock_mhz: float | None = None
     highest_celsius: float | None = None
-    joules_per_token: float | None = None
-    note: str | None = None  # This says why figures are missing.
+    note: str | None = None  # This says why figures are missing, or why the power is not this server's alone.

@@ -22,6 +22,8 @@ class Replica:
     metrics_path: str | None = None
     metrics_query: str = ""
     labels: Labels = ()
+    gpu_metrics_url: Address | None = None
+    gpu: Labels = ()
 
 
 class Found(NamedTuple):
@@ -51,6 +53,8 @@ def _inherit(entry: Target, replica: Replica, name: str) -> Target:
         group=entry.group or entry.name,
         connect_to=replica.connect_to,
         metrics_url=_metrics_url(entry, replica, url) if entry.scraping else None,
+        gpu_metrics_url=replica.gpu_metrics_url or _gpu_metrics_url(entry, url),
+        gpu=replica.gpu or entry.gpu,
         labels=combined([*entry.labels, *replica.labels, (FLEET_LABEL, entry.name)]),
     )
 
@@ -59,6 +63,14 @@ def _url(entry: Address, replica: Replica) -> Address:
     scheme = replica.scheme or entry.scheme
     implied_port = DEFAULT_PORTS[scheme] if entry.port == DEFAULT_PORTS[entry.scheme] else entry.port
     return replace(entry, scheme=scheme, host=replica.host or entry.host, port=replica.port or implied_port)
+
+
+def _gpu_metrics_url(entry: Target, url: Address) -> Address | None:
+    """An exporter on the entry's host is on each replica's. Any other is shared by all."""
+    page = entry.gpu_metrics_url
+    if page and page.origin == entry.url.origin:
+        return replace(page, scheme=url.scheme, host=url.host, port=url.port)
+    return replace(page, host=url.host) if page and page.host == entry.url.host else page
 
 
 def _metrics_url(entry: Target, replica: Replica, url: Address) -> Address | None:

@@ -13,13 +13,14 @@ import yaml
 from collector.base.errors import ConfigError, suggest
 from collector.config import values
 from collector.config.address import parse_address
-from collector.config.labels import Labels, checked_label
+from collector.config.labels import Labels, checked_label, parse_gpu_label
 from collector.config.yaml_nodes import compose, entries, false_space, place_of
 from collector.data.labels import RESERVED_LABELS
 from collector.discovery.replica import Replica
 
 _KEYS = ("targets", "labels")
 _PARAMETER = "__param_"
+_GPU_PAGE, _GPU_LABEL = "__gpu_metrics_url__", "__gpu_label_"
 _EXAMPLE = '[{"targets": ["10.0.0.7:8080"]}]'
 
 _Note = Callable[[str], None]
@@ -103,7 +104,11 @@ def _add_group(listing: Listing, place: str, group: Any) -> None:
     if not isinstance(addresses, list):
         raise ValueError("'targets' must be a list of HOST:PORT")
     labels = _label_texts(group.get("labels") or {}, listing.notes.append)
-    shared = _steering_fields(labels) | {"labels": _own_labels(labels, listing.notes.append)}
+    shared = (
+        _steering_fields(labels)
+        | _gpu_fields(labels, listing.notes.append)
+        | {"labels": _own_labels(labels, listing.notes.append)}
+    )
     instance = _instance(labels, listing.notes.append) if len(addresses) == 1 else None
     for address in addresses:
         try:
@@ -138,6 +143,17 @@ def _steering_fields(labels: dict[str, str]) -> dict[str, Any]:
         "metrics_path": quote("/" + path.removeprefix("/"), safe="/:@") if path else None,
         "metrics_query": urlencode(sorted(parameters.items())),
     }
+
+
+def _gpu_fields(labels: dict[str, str], note: _Note) -> dict[str, Any]:
+    """A mistake here costs only the GPUs' figures, and not the replica."""
+    picking = [f"{name.removeprefix(_GPU_LABEL)}={labels[name]}" for name in labels if name.startswith(_GPU_LABEL)]
+    try:
+        page = parse_address(labels[_GPU_PAGE]) if labels.get(_GPU_PAGE) else None
+        return {"gpu_metrics_url": page, "gpu": tuple(map(parse_gpu_label, picking))}
+    except ValueError as error:
+        note(f"'{_GPU_PAGE}' or a '{_GPU_LABEL}' label {error}. They are left out")
+        return {}
 
 
 def _own_labels(labels: dict[str, str], note: _Note) -> Labels:

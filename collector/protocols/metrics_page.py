@@ -38,6 +38,9 @@ class Page:
         self._samples = samples
         self._help_texts = help_texts
 
+    def samples(self, name: str) -> Samples:
+        return self._samples.get(name, [])
+
     def help_text(self, name: str) -> str:
         return self._help_texts.get(name, "")
 

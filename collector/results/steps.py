@@ -7,6 +7,7 @@ from collector.data import lineup
 from collector.data.record import PHASES
 from collector.data.snapshot import Snapshot
 from collector.results.client_limit import client_limit
+from collector.results.energy import with_gpu_figures
 from collector.results.store import Manifest, StoredScrape
 from collector.results.summary import Counts, ObjectiveResult, Stat, StepSummary, TurnSummary, enough_samples
 from collector.results.tally import Successes, Tally
@@ -176,4 +177,6 @@ def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[S
         empty_replies=tally.empty_replies,
         silent_seconds=final_silence(tally.course, cut_off_at if log.records is None and log.concurrency else 0),
     )
+    if log.gpu:
+        step = with_gpu_figures(step, log.gpu, scrapes)
     return judged(step, log, tally, manifest.config)

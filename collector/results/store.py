@@ -16,6 +16,7 @@ from msgspec import Struct
 from collector.base import limits
 from collector.base.errors import ConfigError, TokenpulseError
 from collector.config.origins import Origins
+from collector.data.gpu import GpuUse
 from collector.data.snapshot import Snapshot
 from collector.data.status import Identity
 
@@ -41,6 +42,7 @@ class StepLog(Struct, kw_only=True):
     unsent: int = 0  # These were due, but the step ended before they could be sent.
     server_after: str | None = None  # This describes the server after the step, if it had become another.
     ran_seconds: float | None = None  # This is saved as the step runs, so that a killed run still knows its length.
+    gpu: GpuUse | None = None
 
 
 class Manifest(Struct, kw_only=True):

@@ -92,6 +92,8 @@ def open_run(folder: Path) -> StoredRun:
     notes = [*cautions(manifest, steps, tallies, objectives), *map(Note, manifest.notes)]
     if scrape_error and any(step.requests.ok for step in steps):
         notes.append(Note(f"A scrape failed: {scrape_error}."))
+    for reason in dict.fromkeys(step.gpu_note for step in steps if step.gpu_note):
+        notes.append(Note(f"Joules a token are unknown, because {reason}."))
     if timeline.several_processes:
         notes.append(Note(f"Server metrics: {DOUBTS['several']}."))
     if damaged:

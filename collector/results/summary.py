@@ -114,6 +114,13 @@ class StepSummary(Struct, frozen=True, kw_only=True):
     backlog_grows: bool = False
     needs_more_load: bool = False  # The only objectives that were missed are ones that more load cures.
     silent_seconds: float | None = None  # The step ended in a hang: for this long requests waited, and none succeeded.
+    gpus: int | None = None
+    gpu_utilization_ratio: float | None = None
+    gpu_watts: float | None = None
+    gpu_lowest_clock_mhz: float | None = None
+    gpu_highest_celsius: float | None = None
+    gpu_joules_per_output_token: float | None = None
+    gpu_note: str | None = None  # This says why one of the GPUs' figures is unknown.
 
     @property
     def level(self) -> float | None:

@@ -23,6 +23,8 @@ from collector.data.verdict import Verdict
 from collector.health.seen.peers import Peers
 from collector.health.verdict import Concern
 from collector.measure import advice
+from collector.measure.gpu_meter import GpuMeter
+from collector.measure.gpu_reader import GpuReader
 from collector.measure.observed_target import ObservedTarget
 from collector.measure.prober import Prober
 from collector.servers.registry import booking, profile_of
@@ -31,6 +33,7 @@ from collector.sidecar.probe_gate import HELD, GatedProbe, ProbeGate, needs_gate
 from collector.sidecar.target_health import TargetHealth
 from collector.sidecar.target_requests import TargetRequests
 from collector.sources.detection import DetectionSource
+from collector.sources.gpu_metrics import GpuMetricsSource
 from collector.sources.probes import ProbeSource
 from collector.sources.server_metrics import ServerMetricsSource
 from collector.sources.source import Source, SourceContext
@@ -45,6 +48,8 @@ class Watcher:
         self.name = config.target.name
         self.target = ObservedTarget(config.target)
         self._prober = Prober(self.target, config.probes)
+        self._gpu_reader = GpuReader(config.target) if config.target.gpu_metrics_url else None
+        self._gpu_meter = GpuMeter()
         self._url = redact(config.target.url.shown)  # Its path may hold a key, which has been registered by now.
         if config.target.url.paid and not all(probe.interval_given for probe in config.probes):
             raise ConfigError(f"{self.name} charges for each request; choose how often to probe with --interval")
@@ -71,7 +76,8 @@ class Watcher:
     def sources(self, lag: LagMonitor, stagger: float) -> list[Source]:
         context = SourceContext(self.target, lag, self._faults, stagger)
         probes = [self._probe_source(context, probe) for probe in self._active_probes]
-        return [DetectionSource(context), ServerMetricsSource(context), *probes]
+        gpus = [GpuMetricsSource(context, self._gpu_reader, self._gpu_meter)] if self._gpu_reader else []
+        return [DetectionSource(context), ServerMetricsSource(context), *gpus, *probes]
 
     def _probe_source(self, context: SourceContext, probe: ProbeConfig) -> Source:
         source = ProbeSource(context, self._prober, probe)
@@ -136,11 +142,14 @@ class Watcher:
             verdict=self.health.latest,
             accepted_at=self.config.target.accepted_at,
             tap=tap,
+            gpu=self._gpu_meter.status if self._gpu_reader else None,
             spans=spans if self.requests.join else None,
             objectives=self.requests.objectives.statuses(),
         )
         profile = profile_of(self.target.server.kind)
         lacking = advice.about_target(status, profile, self.config.target.scraping, self._prober.advice)
+        if status.gpu and status.gpu.note:
+            lacking["gpu"] = status.gpu.note
         if held:
             lacking["probes"] = f"Probes without an interval: {HELD}."
         return structs.replace(status, advice=lacking | self.requests.advice())
@@ -148,3 +157,5 @@ class Watcher:
     async def close(self) -> None:
         await self._prober.close()
         await self.target.close()
+        if self._gpu_reader:
+            await self._gpu_reader.aclose()

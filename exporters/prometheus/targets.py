@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from collector import __version__
 from collector.data.snapshot import ServerView, Snapshot
 from collector.data.status import Identity, TargetStatus
+from exporters.prometheus.gpus import gpu_series
 from exporters.prometheus.health import health_series
 from exporters.prometheus.series import Series, counter, gauge, histogram
 from exporters.prometheus.sources import objective_series, span_series, tap_series
@@ -52,6 +53,8 @@ def target_series(status: TargetStatus, target: dict[str, str]) -> Iterator[Seri
     if status.verdict:
         yield from health_series(status.verdict, target)
     yield gauge("accepted_timestamp_seconds", "When a person accepted the speed.", status.accepted_at, target)
+    if status.gpu:
+        yield from gpu_series(status.gpu, target)
     if status.tap:
         yield from tap_series(status.tap, target)
     if status.spans:

@@ -119,6 +119,16 @@ _TOKENS: Columns = {
 }
 
 
+_GPUS: Columns = {
+    "GPUs": lambda step: _number(step.gpus),
+    "use": lambda step: Cell(percent(step.gpu_utilization_ratio)),
+    "total watts": lambda step: _number(step.gpu_watts),
+    "joules a token": lambda step: _number(step.gpu_joules_per_output_token),
+    "lowest MHz": lambda step: _number(step.gpu_lowest_clock_mhz),
+    "highest °C": lambda step: _number(step.gpu_highest_celsius),
+}
+
+
 def _phases() -> Columns:
     def column(name: str) -> Callable[[StepSummary], Cell]:
         return lambda step: _time((step.phases or {}).get(name), "mean")
@@ -202,6 +212,8 @@ def tables(summary: Summary) -> Iterator[Table]:
     if any(step.phases for step in steps):
         sources = " or ".join(sorted({step.phase_source for step in steps if step.phase_source}))
         yield _by_step(summary, f"Where the time went, mean (source: {sources})", _phases())
+    if any(step.gpu_utilization_ratio is not None or step.gpu_watts for step in steps):
+        yield _by_step(summary, "GPU use and energy", _GPUS)
     if any(step.slos for step in steps):
         yield _by_step(summary, "Objectives", _objectives(summary))
     yield from (table for table in (_turns(summary), _errors(summary)) if table.rows)
