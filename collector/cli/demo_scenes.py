@@ -29,7 +29,7 @@ class Scene:
 LEARNING = Scene("Healthy: the detector learns the usual speed, and then the faults begin", longest_seconds=75.0)
 RECOVERY = Scene("Recovery: the fault is removed, and the verdict needs a few seconds to clear")
 FAULTS = (
-    Scene("Fault: the GPU slows down", {"decode_slowdown": 2.5}),
+    Scene("Fault: the GPU slows down, because it is too hot", {"gpu_clock_share": 810 / 1980}),
     Scene("Fault: the tenant 'search' goes from 2 users to 48", users={**_USUAL_USERS, "search": 48}),
     Scene("Fault: a proxy in front adds 600 ms", {"network_delay_seconds": 0.6}),
     Scene("Fault: long answers fail, while the short probes pass", {"error_after_tokens": 30}),

@@ -71,6 +71,8 @@ def watched_target(url: str, spans: tuple[str, int] | None) -> TargetConfig:
         url=parse_address(url),
         name="simulator",
         scrape_interval=0.5,
+        gpu_metrics_url=parse_address(f"{url}/gpu/metrics"),
+        gpu=(("gpu", "*"),),
         learn_for=LEARN_FOR,
         tap=(_LOOPBACK, 0),
         tenant_header=TENANT_HEADER,

@@ -29,6 +29,7 @@ class Engine:
         self.dialect = dialect
         self.faults = faults
         self.metrics = TgiMetrics(settings, dialect)
+        self.on_step: Callable[[float, InjectedFaults], None] = lambda seconds, faults: None
         self._log = log
         self._cache = PrefixCache(settings.prefix_cache_tokens if dialect.since_2_3 else 0)
         self._admitted: set[Generation] = set()
@@ -171,8 +172,9 @@ class Engine:
         """Give each generation a token, and return those that stay in the batch. `method` is TGI's metric label."""
         self.metrics.add("batch_inference_count", method)
         began = now()
-        await self._forward(cost)
+        await self._forward(lambda: cost() / self.faults.gpu_clock_share)
         computed = now()
+        self.on_step(computed - began, self.faults)
         failed = False
         served = []
         for generation in batch:

@@ -21,6 +21,9 @@ class InjectedFaults(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     error_after_tokens: Count | None = None
     cut_after_tokens: Count | None = None
     metrics: Literal["ok", "error", "hang", "empty"] = "ok"
+    gpu_clock_share: Annotated[float, msgspec.Meta(ge=0.01, le=1)] = 1.0
+    gpu_xid: Annotated[int, msgspec.Meta(ge=0, le=999)] = 0
+    gpu_metrics: Literal["ok", "error", "empty"] = "ok"
 
 
 class RestartRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

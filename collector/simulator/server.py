@@ -19,6 +19,7 @@ from collector.simulator.clock import pause
 from collector.simulator.dialect import dialect_of
 from collector.simulator.engine import Engine
 from collector.simulator.faults import InjectedFaults, RestartRequest
+from collector.simulator.gpus import Gpus
 from collector.simulator.respond import json_response
 from collector.simulator.routes import PAYLOAD_BYTES, TgiRoutes
 from collector.simulator.settings import SimulatorSettings
@@ -67,6 +68,7 @@ class SimulatedServer:
         self._host = host
         self._port = port
         self._log = log
+        self._gpus = Gpus()
         self._engine = Engine(settings, dialect_of(settings.tgi_version), InjectedFaults(), log)
         self._stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -76,6 +78,7 @@ class SimulatedServer:
         app.router.add_get("/sim/faults", self._show_faults)
         app.router.add_post("/sim/faults", self._set_faults)
         app.router.add_post("/sim/restart", self._restart)
+        app.router.add_get("/gpu/metrics", self._gpu_page)
         app.router.add_get("/sim/timings", self._timings)
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
 
@@ -105,6 +108,7 @@ class SimulatedServer:
             self._stopped.set_result(None)
 
     def _start_work(self) -> None:
+        self._engine.on_step = self._gpus.add_step
         self._spawn(self._engine.run())
         if self._exporter:
             self._spawn(self._exporter.run())
@@ -167,6 +171,12 @@ class SimulatedServer:
         faults = await _read(request, InjectedFaults)
         self._engine.set_faults(faults)
         return json_response(faults)
+
+    async def _gpu_page(self, request: web.Request) -> web.Response:
+        faults = self._engine.faults
+        if faults.gpu_metrics == "error":
+            raise web.HTTPInternalServerError
+        return web.Response(text="" if faults.gpu_metrics == "empty" else self._gpus.page(faults))
 
     async def _timings(self, request: web.Request) -> web.Response:
         return json_response(list(self._log.recent))

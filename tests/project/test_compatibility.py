@@ -9,6 +9,7 @@ from msgspec import structs
 from collector.cli import COMMANDS, cli
 from collector.config import options
 from collector.data.fleet import FleetStatus
+from collector.data.gpu import Gpu, GpuStatus
 from collector.data.labels import OUR_LABELS
 from collector.data.observation import RequestSettled
 from collector.data.record import OUTCOMES, PHASES, Record
@@ -80,6 +81,7 @@ def metrics():
     counts = dict.fromkeys(OBJECTIVE_SOURCES, 1)
     objective = ObjectiveStatus(rule="r", target_ratio=0.9, source="users", limit=1, good=counts, events=counts)
     rest |= {
+        "gpu": GpuStatus(gpus=(Gpu(name="0", clock_mhz=1, celsius=1, watts=1, joules=1, use=1),), joules_per_token=1),
         "tap": TapStatus("", 1, 1, 1),
         "spans": SpansStatus("", {"busy": 1}, {"late": 1}, 1.0),
         "objectives": [objective],

@@ -17,6 +17,11 @@ targets: []
 #    tap: 0.0.0.0:10180
 #    spans: 0.0.0.0:4317
 #    tenant_header: X-Tenant
+#  # One server with its GPUs. The exporter must be its own node's: a Service would lead to any node's.
+#  - name: code
+#    url: http://code-0.code-pods.models.svc.cluster.local:8080
+#    gpu_metrics_url: http://gpu-node-1:9400/metrics
+#    gpu: {namespace: models, pod: code-0}
 #  # Each target in these files is a replica. They come from fileSd.existingConfigMap.
 #  - name: gpus
 #    file_sd: /etc/tokenpulse-sd/*.json

@@ -51,6 +51,7 @@ def target_document(status: TargetStatus, history: History, seconds: float, poin
         "verdict": explained_verdict(status, own, now),
         "checks": [{"name": name, "level": each.level, "summary": each.summary} for name, each in conditions.items()],
         "advice": status.advice,
+        "gpu": status.gpu,
         "objectives": status.objectives,
         "incidents": [structs.asdict(incident) for incident in own.incidents.copy()],
         "tenants": own.tenants.rows(now),

@@ -1,7 +1,7 @@
 // One target's verdict, its tenants, its conditions, and what is not known of it.
 
 import { byId, html, show, showOrHide, table } from "./dom.js";
-import { badge, clock, labelPairs, number, percent, seconds, span } from "./format.js";
+import { UNKNOWN, badge, clock, labelPairs, number, percent, seconds, span } from "./format.js";
 
 const CONDITIONS = {
   stalled: "Progress",
@@ -28,6 +28,24 @@ const TENANT_COLUMNS = [
   { title: "Mean tokens out", cell: (row) => number(row.output_tokens), class: "number" },
 ];
 
+const HELD_BY = { heat: "heat", power_cap: "power cap", power_brake: "power brake", hardware: "hardware" };
+
+const GPU_COLUMNS = [
+  { title: "GPU", cell: (gpu) => gpu.name, class: "name" },
+  { title: "Use", cell: (gpu) => percent(gpu.use), class: "number" },
+  { title: "Clock, MHz", cell: (gpu) => number(gpu.clock_mhz), class: "number" },
+  { title: "°C", cell: (gpu) => number(gpu.celsius), class: "number" },
+  { title: "Watts", cell: (gpu) => number(gpu.watts), class: "number" },
+  { title: "Clock held by", cell: (gpu) => (gpu.held_by ? gpu.held_by.map((why) => HELD_BY[why]).join(", ") || "nothing" : UNKNOWN), class: "wide-only" },
+];
+
+function showGpus(status) {
+  byId("gpus-section").hidden = !status;
+  if (!status) return;
+  show(byId("gpu-energy"), status.joules_per_token == null ? null : `${number(status.joules_per_token)} joules a token`);
+  show(byId("gpus"), status.gpus.length ? table(GPU_COLUMNS, status.gpus) : html("p", {}, status.note));
+}
+
 function showVerdict(verdict, now) {
   byId("verdict").dataset.level = verdict.level;
   show(byId("headline"), badge(verdict.level), " ", verdict.headline);
@@ -50,6 +68,7 @@ export function showTarget(target, now) {
   show(byId("target-server"), target.server ?? "not identified yet");
   showOrHide(byId("target-labels"), labelPairs(target.labels));
   showVerdict(target.verdict, now);
+  showGpus(target.gpu);
 
   byId("tenants-section").hidden = !target.tenants.length;
   show(byId("tenants-since"), `since ${clock(target.tenants_since)}`);
