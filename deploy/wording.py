@@ -47,7 +47,7 @@ _LINES: dict[str, tuple[str, ...]] = {
         _given("tokenpulse_server_starting", "The server has never answered this sidecar.", " == 1"),
     ),
     "stalled": (
-        f"{_WHO} has requests open and makes no progress, for good or again and again.",
+        f"{_WHO} has requests open and makes no progress with all or some of them, for good or again and again.",
         _given("tokenpulse_server_requests_running", f"Requests running: {_NUMBER}."),
         _given("tokenpulse_server_requests_waiting", f"Requests waiting: {_NUMBER}."),
     ),

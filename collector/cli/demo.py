@@ -50,7 +50,11 @@ def demo(listen: tuple[str, int] | None, duration: float | None) -> None:
 
     def serve(address: tuple[str, int]) -> str:
         sidecar = SidecarView(
-            problem=supervisor.problem, statuses=supervisor.statuses, conditions=CONDITIONS, live=page
+            problem=supervisor.problem,
+            statuses=supervisor.statuses,
+            verdicts=supervisor.verdicts,
+            conditions=CONDITIONS,
+            live=page,
         )
         return stack.enter_context(serving(address, metrics.registry, sidecar)).removesuffix("metrics")
 

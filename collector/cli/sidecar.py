@@ -74,6 +74,7 @@ def run(check_config: bool, verbose: bool, **flags: Any) -> None:
         problem=supervisor.problem,
         is_stopping=lambda: supervisor.is_stopping,
         statuses=supervisor.statuses,
+        verdicts=supervisor.verdicts,
         conditions=CONDITIONS,
         live=live,
     )

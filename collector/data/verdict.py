@@ -43,6 +43,13 @@ class Readings(Struct, frozen=True, kw_only=True):
     probe_failure_outcome: str | None = None
 
 
+class Serving(Struct, frozen=True):
+    """What /-/serving tells a balancer, which needs only the fault, and a liveness probe."""
+
+    fault: str | None = None  # This is `stalled` or `wrong_output`, while it pages.
+    objection: str | None = None  # This says why the server should not be restarted for it.
+
+
 class Verdict(Struct, frozen=True, kw_only=True):
     level: str
     # The status is the first condition that holds. Without one it is "ok", or "unknown" if nothing is being observed.
@@ -52,6 +59,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     conditions: dict[str, Condition]  # Those that page come first, then those that warn, and then the rest.
     readings: Readings
     starting: bool  # The server has never answered this sidecar, and fails only as one that loads its model does.
+    serving: Serving = Serving()
 
 
 # This stands in where there is no verdict: before the first one, in a load test, and while the detector fails.

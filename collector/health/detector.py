@@ -19,6 +19,7 @@ from collector.health.seen.peers import Peers
 from collector.health.seen.releases import Releases
 from collector.health.seen.target import Delay, Event, Measured, Seen
 from collector.health.seen.trends import Trends, TrendsState
+from collector.health.serving import Restarts
 from collector.health.verdict import Concern, Judged, summary_of, verdict_of
 
 
@@ -33,6 +34,7 @@ class DetectorState(Struct, kw_only=True):
     batch_limit: float | None = None
     accepted_shares: dict[str, float] = {}
     incidents: dict[str, Incident] = {}
+    restarts: int = 0
     saved_at: float | None = None
 
 
@@ -57,6 +59,7 @@ class Detector:
         self._learning_since = state.learning_since
         self._headroom = Headroom(self._seen, state.batch_limit)
         self._symptoms = [symptom(self._seen) for symptom in SYMPTOMS]
+        self._restarts = Restarts(pace, state.restarts)
         self._judged: list[Judged] = []
         self._told: dict[str, str] = {}  # This has the severity that was last reported for each open condition.
 
@@ -74,6 +77,7 @@ class Detector:
             batch_limit=self._headroom.batch_limit,
             accepted_shares=self._seen.accepted_shares,
             incidents=self._incidents.state(),
+            restarts=self._restarts.count,
             saved_at=self._now,
         )
 
@@ -101,6 +105,7 @@ class Detector:
                 self._handle(Measured(learner, measure, learner.add(measure, seen.may_learn)))
         for symptom in self._symptoms:
             symptom.observe(event)
+        self._restarts.observe(event)
         if isinstance(event, Interval):
             self._headroom.learn()
 
@@ -159,6 +164,7 @@ class Detector:
             self._judged.insert(0, judged := Judged(symptom, finding, self._incidents.open.get(symptom.name)))
             if symptom.delays_probes and (delay := _delay_of(judged, now)):
                 seen.delays.append(delay)
+        self._restarts.judge(self._judged, now)
         return [change for judged in self._judged if (change := self._change_in(judged, now))]
 
     def _change_in(self, judged: Judged, now: float) -> Change | None:
@@ -185,7 +191,8 @@ class Detector:
             prompt_tokens=sum(sizes) / len(sizes) if sizes else None,
             load_ratio=self._headroom.load_ratio(now, figures["speed_ratio"]),
         )
-        return verdict_of(self._judged, seen, readings, concerns, now)
+        verdict = verdict_of(self._judged, seen, readings, concerns, now)
+        return structs.replace(verdict, serving=self._restarts.serving)
 
 
 def _delay_of(judged: Judged, now: float) -> Delay | None:

@@ -20,6 +20,7 @@ class Finding(NamedTuple):
     severity: str | None = None
     headline: str | None = None
     raises_alert: bool = True
+    restart_may_cure: bool = False  # Without this, /-/serving asks for no restart.
     cause: str | None = None  # A symptom that knows its own cause names one from `causes/table.py`.
 
 

@@ -17,6 +17,7 @@ from collector.config.settings import TargetConfig
 from collector.data.fleet import FleetStatus
 from collector.data.observation import Observation, ServerDetected
 from collector.data.status import TargetStatus
+from collector.data.verdict import Verdict
 from collector.health.detector import DetectorState
 from collector.health.seen.peers import Peers
 from collector.sidecar.departed import Departed
@@ -95,6 +96,9 @@ class Supervisor:
     def statuses(self) -> list[TargetStatus]:
         watchers = self._watchers.copy().values()
         return [structs.replace(self._listeners.status_of(each), loop_lag=self._loop_lag) for each in watchers]
+
+    def verdicts(self) -> dict[str, Verdict | None]:
+        return {name: watcher.health.latest for name, watcher in self._watchers.copy().items()}
 
     def fleets(self) -> list[FleetStatus]:
         return self._followers.statuses()

@@ -7,7 +7,7 @@ import socketserver
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
@@ -19,10 +19,12 @@ import msgspec
 from collector import __version__
 from collector.base.errors import ConfigError
 from collector.data.status import TargetStatus
+from collector.data.verdict import Verdict
 from exporters.prometheus.exposition import Registry
 from exporters.web.live.page import LivePage, static_files
 from exporters.web.metrics import SharedPages
 from exporters.web.requests import BadQuery
+from exporters.web.serving import serving_answer
 from exporters.web.status import status_document
 from exporters.web.turns import TooManyViewers, Turns
 
@@ -49,6 +51,7 @@ _LANDING_PAGE = f"""<!doctype html>
 <li><a href="api/status">Status</a>: each target's verdict and its evidence, as JSON
 <li><a href="runbook">Runbook</a>: what to do about each alert
 <li><a href="-/healthy">Healthy</a> and <a href="-/ready">ready</a>: about this process, never the server it watches
+<li><a href="-/serving">Serving</a>: 503 while the server should be restarted
 </ul>
 """.encode()
 
@@ -60,6 +63,7 @@ class SidecarView:
     problem: Callable[[], str | None] = lambda: None  # This says why the process is unhealthy.
     is_stopping: Callable[[], bool] = lambda: False
     statuses: Callable[[], Iterable[TargetStatus]] = lambda: ()
+    verdicts: Callable[[], Mapping[str, Verdict | None]] = dict  # This is cheap enough for every replica to ask.
     conditions: tuple[str, ...] = ()  # /api/status names these even for a target that has no verdict.
     live: LivePage | None = None
 
@@ -126,6 +130,10 @@ class _Handler(BaseHTTPRequestHandler):
             is_unready = path == "/-/ready" and sidecar.is_stopping()
             problem = "the sidecar is stopping" if is_unready else sidecar.problem()
             self._reply(503 if problem else 200, f"{problem or 'OK'}\n".encode())
+        elif path == "/-/serving":
+            asked = dict(parse_qsl(query, keep_blank_values=True))
+            status, sentence = serving_answer(sidecar.verdicts(), asked, sidecar.problem())
+            self._reply(status, f"{sentence}\n".encode())
         elif path == "/api/status":
             self._reply_in_turn(lambda: status_document(sidecar.statuses(), sidecar.conditions))
         elif live and path == "/api/requests":

@@ -39,6 +39,14 @@ def example(name):
     return list(yaml.safe_load_all((ROOT / "deploy/kubernetes" / name).read_text()))
 
 
+def kustomized(name):
+    folder = ROOT / "deploy/kubernetes" / name
+    command = [program("kubectl"), "kustomize", "--load-restrictor", "LoadRestrictionsNone", folder]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 0, result.stderr
+    return list(yaml.safe_load_all(result.stdout))
+
+
 def only(kind, documents):
     [document] = [document for document in documents if document["kind"] == kind]
     return document

@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from collector.cli import cli
-from tests.deploy.manifests import WATCHER, check_config, dry_run, example, helm_template, only, render
+from tests.deploy.manifests import WATCHER, check_config, dry_run, example, helm_template, kustomized, only, render
 from tests.deploy.test_compose import config as compose_config
-from tests.support.programs import ROOT, TOKENPULSE, program
+from tests.support.programs import ROOT, TOKENPULSE
 
 CHAT = {"name": "chat", "url": "http://chat.models:80", "slo": ["ttft.p99<500ms", "errors<1%"]}
 TAP = {"tap": "0.0.0.0:10180", "tenant_header": "X-Tenant"}
@@ -21,14 +21,6 @@ SEARCH = {"name": "search", "url": "http://search.models:80", "tap": "[::]:10181
 def values(*targets, **more):
     bare = {"dashboards": {"enabled": False}, "prometheusRule": {"enabled": False}}
     return {**WATCHER, **bare, "targets": list(targets), **more}
-
-
-def kustomized():
-    folder = ROOT / "deploy/kubernetes/users"
-    command = [program("kubectl"), "kustomize", "--load-restrictor", "LoadRestrictionsNone", folder]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert result.returncode == 0, result.stderr
-    return list(yaml.safe_load_all(result.stdout))
 
 
 def pod_of(documents):
@@ -66,7 +58,7 @@ def sleep_before_stop(one_container):
 @pytest.fixture(params=["example", "chart"])
 def documents(request):
     if request.param == "example":
-        return kustomized()
+        return kustomized("users")
     return render(values(CHAT | TAP | SPANS, SEARCH, tap={"drainSeconds": 120}, podMonitor={"enabled": False}))
 
 
@@ -99,7 +91,7 @@ def test_a_rollout_cuts_no_stream(documents):
 
 
 def test_example_server_outlasts_the_drain_and_is_probed_directly():
-    documents = kustomized()
+    documents = kustomized("users")
     sidecar, server = container(documents, "tokenpulse"), container(documents, "tgi")
     drained = sleep_before_stop(sidecar) + seconds(sidecar_config(documents)["drain_for"])
     assert drained <= sleep_before_stop(server) < pod_of(documents)["terminationGracePeriodSeconds"]
@@ -107,11 +99,11 @@ def test_example_server_outlasts_the_drain_and_is_probed_directly():
 
 
 def test_example_service_is_unchanged_so_that_old_pods_stay_in_it():
-    assert only("Service", kustomized()) == only("Service", example("tgi.yaml"))
+    assert only("Service", kustomized("users")) == only("Service", example("tgi.yaml"))
 
 
 def test_example_server_sends_its_spans_to_the_sidecar():
-    documents = kustomized()
+    documents = kustomized("users")
     environment = {each["name"]: each["value"] for each in container(documents, "tgi")["env"]}
     assert urlsplit(environment["OTLP_ENDPOINT"]).netloc == sidecar_config(documents)["targets"][0]["spans"]
     assert environment["OTEL_TRACES_SAMPLER"] == "always_on"

@@ -6,7 +6,7 @@ from collector.data.observation import ProbeFinished, UsersCounted
 from collector.data.snapshot import Scrape
 from collector.health.pace import Pace
 
-_WHILE_LOADING = ("unreachable", "overloaded", "server_error")
+WHILE_LOADING = ("unreachable", "overloaded", "server_error")
 
 
 class Answers:
@@ -34,7 +34,7 @@ class Answers:
         self.probe = probe
         self._attempt(probe.at, record.outcome == "ok")
         # A server that says when to come back is under maintenance, and one that is loading does not know.
-        if record.outcome not in _WHILE_LOADING or record.retry_after_seconds:
+        if record.outcome not in WHILE_LOADING or record.retry_after_seconds:
             self.may_be_loading = False
 
     def add_users(self, users: UsersCounted) -> None:

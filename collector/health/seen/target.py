@@ -13,6 +13,7 @@ from collector.health.learning.learners import Learners
 from collector.health.learning.regression import Sample
 from collector.health.pace import Pace
 from collector.health.seen.answers import Answers
+from collector.health.seen.engines import Engines
 from collector.health.seen.features import step_features
 from collector.health.seen.gpus import Gpus
 from collector.health.seen.load import Interval, LoadTracker
@@ -58,6 +59,7 @@ class Seen:
         self.peers = Peers()
         self.identity: Identity | None = None
         self.load = LoadTracker()
+        self.engines = Engines(pace)
         self.gpus = Gpus(pace)
         self.probes = Probes(pace, self.load)
         self.pauses = Pauses(self)
@@ -75,6 +77,7 @@ class Seen:
         elif isinstance(observation, ProbeFinished):
             self.answers.add_probe(observation)
             self.probes.add(observation)
+            self.engines.add_probe(observation)
             yield observation
             if not self.answers.has_metrics(observation.at):
                 yield from self._placed_probes()
@@ -88,6 +91,7 @@ class Seen:
 
     def _events_of_scrape(self, scrape: Scrape) -> Iterator[Event]:
         self.answers.add_scrape(scrape)
+        self.engines.add_scrape(scrape)
         interval = self.load.add(scrape)
         yield scrape
         yield from self._placed_probes()

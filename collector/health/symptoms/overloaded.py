@@ -95,8 +95,8 @@ class Overloaded(Symptom):
         has_moved = total(window, "output_tokens") or total(window, "steps") or total(window, "input_tokens") > 0
         if interval.after.prompts_counted_on_arrival:
             has_moved = total(window, "output_tokens")
-        if interval.after.open_requests and not has_moved:
-            return  # A queue that stands still says nothing about the traffic.
+        if (interval.after.open_requests and not has_moved) or self.seen.engines.hold_requests_up:
+            return  # A queue that stands still, even on one engine, says nothing about the traffic.
         long_wait = self._long_wait(now, window)
         reason = self._refusals(now, window) or long_wait or self._standing_queue(window) or self._crowded(now)
         probe = self.seen.answers.probe

@@ -2,6 +2,7 @@
 
 from collector.data.observation import ProbeFinished
 from collector.data.snapshot import Scrape, Snapshot
+from collector.health.seen.engines import Prefill
 from collector.health.seen.pauses import Pause
 from collector.health.seen.target import Event, Seen
 from collector.health.symptom import Finding, Symptom, fine, suspected, unknown
@@ -16,6 +17,7 @@ _USUAL_REQUESTS_OF_SILENCE = 3  # A server that counts only at finish is silent 
 _PAUSES_THAT_PROVE = 4  # Half as many are enough if all traffic is slower than usual too.
 _TIMES_THE_USUAL = 4
 _MINUTES_AFTER_A_PAUSE = 4
+_CACHE = "kv_cache_usage_ratio"
 
 
 def _progress(snapshot: Snapshot) -> float | None:
@@ -50,6 +52,7 @@ class Stalled(Symptom):
         self._first_timeout_start: float | None = None
         self._timeouts = 0
         self._prompts_ahead = 0.0  # This many requests were open when the silence began.
+        self._prefill = Prefill()
 
     def observe(self, event: Event) -> None:
         if isinstance(event, Scrape):
@@ -73,6 +76,8 @@ class Stalled(Symptom):
         self._snapshot, self._scraped_at = snapshot, scrape.at
         if before and ((progress and progress != _progress(before)) or _has_admitted(before, snapshot)):
             self._note_progress()
+        if self._prefill.has_advanced(snapshot.gauges.get("requests_running", 0), snapshot.gauges.get(_CACHE)):
+            self._silent_since = self._first_timeout_start = None
         if snapshot.open_requests and self._silent_since is None:
             self._silent_since = scrape.at
             self._prompts_ahead = snapshot.open_requests
@@ -89,7 +94,7 @@ class Stalled(Symptom):
 
     def _note_progress(self) -> None:
         self._hung_since = self._silent_since = self._first_timeout_start = None
-        self._timeouts, self._prompts_ahead = 0, 0.0
+        self._timeouts, self._prompts_ahead, self._prefill = 0, 0.0, Prefill()
 
     def judge(self, now: float) -> Finding:
         snapshot = self._snapshot if self._is_readable else None
@@ -101,9 +106,15 @@ class Stalled(Symptom):
         elif snapshot is None and now - self._scraped_at > self.minute:
             self._hung_since = None
         if (since := self._hung_since) is not None:
-            return Finding(True, lambda: self._describe_hang(now, since), since)
+            is_sure = snapshot is not None and snapshot.counts_as_it_generates  # Otherwise it could be a long queue.
+            return Finding(True, lambda: self._describe_hang(now, since), since, restart_may_cure=is_sure)
+        engines = self._stuck_engines()
+        if engines and engines.restart_may_cure:
+            return engines
         if pausing := self._pausing(now):
             return pausing
+        if engines:
+            return engines
         if snapshot and _progress(snapshot) is not None and self.seen.answers.is_observed(now):
             silence = 0.0 if self._silent_since is None else self._scraped_at - self._silent_since
             if snapshot.counts_as_it_generates and silence >= max(_SUSPECT_MINUTES * self.minute, 2):
@@ -115,6 +126,21 @@ class Stalled(Symptom):
         if probe and probe.record.outcome == "ok" and self.seen.answers.is_observed(now):
             return fine("Probes are answered.")
         return unknown("without the server's counters, a hang looks just like a long queue")
+
+    def _stuck_engines(self) -> Finding | None:
+        engines = self.seen.engines
+        if not (silent := engines.silent):
+            return None
+        for each in silent:
+            each.is_stuck |= each.seconds >= self._least_silence(each.first_requests)
+        if not (stuck := [each for each in silent if each.is_stuck]):
+            return suspected(engines.describe(silent))
+        since, summary = min(each.since for each in stuck), engines.describe(stuck)
+        finding = Finding(True, lambda: summary, since, headline="An engine is stuck", cause="engine_stuck")
+        if any(each.is_proven for each in stuck):
+            return finding._replace(restart_may_cure=True)
+        doubt = "Nothing shows that a request has come since, so these could be the stale gauges of an idle engine."
+        return finding._replace(describe=lambda: f"{summary} {doubt}", severity="warning", raises_alert=False)
 
     def _pausing(self, now: float) -> Finding | None:
         pauses = self.seen.pauses.recent(now)
@@ -131,9 +157,9 @@ class Stalled(Symptom):
         since = self._pausing_since
         return Finding(True, lambda: _describe_pauses(pauses, since), since)
 
-    def _least_silence(self) -> float:
+    def _least_silence(self, requests: float) -> float:
         """A healthy server may take a while over the prompts of all its open requests."""
-        intervals, requests = self.seen.load.intervals, self._prompts_ahead
+        intervals = self.seen.load.intervals
         prompt_tokens = (intervals[-1].prompt_tokens or 0) if intervals else 0
         prefill = self.seen.prompt_costs.most_seconds_for(requests * prompt_tokens, requests)
         return max(
@@ -143,10 +169,10 @@ class Stalled(Symptom):
     def _start_of_hang(self, snapshot: Snapshot, now: float) -> float | None:
         is_live, silent_since = snapshot.counts_as_it_generates, self._silent_since
         silence = 0.0 if silent_since is None else self._scraped_at - silent_since
-        if is_live and silence and silence >= self._least_silence():
+        if is_live and silence and silence >= self._least_silence(self._prompts_ahead):
             return silent_since
         start = self._first_timeout_start
-        if start is None or self._timeouts < _TIMEOUTS or now - start < self._least_silence():
+        if start is None or self._timeouts < _TIMEOUTS or now - start < self._least_silence(self._prompts_ahead):
             return None
         if is_live:
             return start

@@ -47,6 +47,11 @@ tap:
   # A pod that stops waits this long for open streams.
   drainSeconds: 25
 
+# This lets the servers' pods ask the watcher whether they hang, at the port 10108 of the chart's Service. The chart does
+# not own those pods, so `helm get notes RELEASE` gives the liveness probe to add to each.
+serverLiveness:
+  enabled: false
+
 # There is no public image. Build deploy/Dockerfile and name your copy here.
 image:
   repository: ""

@@ -280,7 +280,7 @@ groups:
           summary: "Generation has stalled"
           description: &stalled >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            {{ $labels.target }} ({{ $labels.instance }}) has requests open and makes no progress, for good or again and again.
+            {{ $labels.target }} ({{ $labels.instance }}) has requests open and makes no progress with all or some of them, for good or again and again.
             {{- with query (print "tokenpulse_server_requests_running" $own) }} Requests running: {{ first . | value | printf "%.0f" }}.{{ end }}
             {{- with query (print "tokenpulse_server_requests_waiting" $own) }} Requests waiting: {{ first . | value | printf "%.0f" }}.{{ end }}
             {{- with query (print "tokenpulse_alert{condition='stalled',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}

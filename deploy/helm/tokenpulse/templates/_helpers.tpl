@@ -56,3 +56,16 @@ tap-{{ . }}: {{ . }}
 spans-{{ . }}: {{ . }}
 {{- end }}
 {{- end -}}
+
+{{- /* This takes an address of /-/serving, and gives a probe for a server's container. A parent chart can include it.
+Only the sidecar's own words fail it: a sidecar that is down does not, nor the 503 that a mesh's proxy then gives. */ -}}
+{{- define "tokenpulse.serverLivenessProbe" -}}
+exec:
+  command:
+    - sh
+    - -c
+    - {{ printf "! curl -s --noproxy '*' --max-time 3 \"%s\" | grep '^Not serving'" . | toJson }}
+periodSeconds: 10
+timeoutSeconds: 10
+failureThreshold: 3
+{{- end -}}

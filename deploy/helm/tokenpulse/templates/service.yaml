@@ -1,4 +1,14 @@
-{{- with include "tokenpulse.servicePorts" . | fromYaml }}
+{{- $ports := include "tokenpulse.servicePorts" . | fromYaml }}
+{{- if .Values.serverLiveness.enabled }}
+{{- if not .Values.targets }}
+{{- fail "serverLiveness needs targets: for a sidecar in the server's pod, see deploy/kubernetes/liveness" }}
+{{- end }}
+{{- if gt (int .Values.shards) 1 }}
+{{- fail "serverLiveness cannot be used with shards: a probe could reach a shard that does not watch its pod" }}
+{{- end }}
+{{- $_ := set $ports "tokenpulse" 10108 }}
+{{- end }}
+{{- with $ports }}
 apiVersion: v1
 kind: Service
 metadata:
