@@ -10,6 +10,7 @@ from grafana.queries import reading
 from grafana.states import each_of
 
 WHO = "{{target}} @ {{instance}}"
+NO_GPUS = "No GPU exporter is read, or it lacks this; see --gpu-metrics-url"
 
 # An empty chart shows one fixed text, so that text has to allow for a healthy target that is only minutes old.
 NO_PROBES = "Still measuring, or no probe succeeded, or probes are off"

@@ -11,6 +11,7 @@ from collector.measure.gpu_reader import GpuReader, GpuScrape
 from collector.measure.gpu_use import Reading, refreshed_part, use_over
 
 _LEAST_COVERAGE = 0.5  # The mean power of less of a step than this may not be the step's.
+_READINGS_AT_FULL_PACE = 600  # A long step is read ever less often, so that its readings take little memory.
 _TOO_SLOW = (
     "the exporter's figures changed too seldom in a step; dcgm-exporter refreshes every 30 s, "
     "so give steps of 2m or lower its --collect-interval"
@@ -32,7 +33,7 @@ class StepGpus:
                 scrape = await self._reader.read()
                 self._scrapes.append(scrape)
                 self.status = GpuStatus(gpus=scrape.gpus)
-                await asyncio.sleep(self._interval)
+                await asyncio.sleep(self._interval * (1 + len(self._scrapes) // _READINGS_AT_FULL_PACE))
 
     def take_use(self, start: float, end: float) -> GpuUse:
         scrapes, self._scrapes = self._scrapes, []

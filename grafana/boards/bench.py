@@ -175,6 +175,26 @@ def _limits() -> list[Panel]:
     ]
 
 
+def _gpus() -> list[Panel]:
+    return [
+        chart(
+            "GPU: use",
+            "The mean over the GPUs. It reaches 100% long before the server is full.",
+            "percentunit",
+            charts.NO_GPUS,
+            Line(f"avg by ({TARGET}) {_running(series('gpu_utilization_ratio'))}", "use", colour="blue"),
+            top=1,
+        ),
+        chart(
+            "GPU: power",
+            "All the GPUs together. The run's report has the joules a token of each step.",
+            "watt",
+            charts.NO_GPUS,
+            Line(total(_running(series("gpu_power_watts")), TARGET), "power", colour="blue"),
+        ),
+    ]
+
+
 def _shorten_windows(panel: Panel) -> None:
     for query in panel.targets or ():
         assert isinstance(query, prometheus.Dataquery)
@@ -188,6 +208,7 @@ def build() -> Dashboard:
         _latency("time per output token", "It rises as batches fill.", "time_per_output_token_seconds", _NO_STREAMS),
     ]
     bands = [Band(7, [_steps()]), Band(8, _load()), Band(8, _phases()), Band(8, latency), Band(7, _limits())]
+    bands.append(Band(7, _gpus()))
     for band in bands:
         for panel in band.panels:
             _shorten_windows(panel)

@@ -186,6 +186,34 @@ def _saturation() -> list[Band]:
     return [Band(8, queue), Band(7, load), Band(7, memory)]
 
 
+def _gpus() -> list[Band]:
+    def each_gpu(title: str, description: str, unit: str, name: str, top: float | None = None) -> Panel:
+        line = Line(f"max by ({TARGET}, gpu_index) ({gauge(name)})", "GPU {{gpu_index}} " + WHO)
+        return chart(f"GPU: {title}", description, unit, charts.NO_GPUS, line, top=top)
+
+    state = [
+        each_gpu("use", "How much of the time each GPU is busy.", "percentunit", "gpu_utilization_ratio", top=1),
+        each_gpu(
+            "clock",
+            "A busy GPU whose clock and power both fall is throttled. Idle or at its power cap, a lower one is usual.",
+            "rothz",
+            "gpu_clock_hertz",
+        ),
+        each_gpu("temperature", "Near 90 °C, NVIDIA's GPUs slow themselves.", "celsius", "gpu_temperature_celsius"),
+    ]
+    energy = [
+        each_gpu("power", "A flat top is the power cap, where healthy GPUs often sit.", "watt", "gpu_power_watts"),
+        chart(
+            "GPU: joules a token",
+            "The GPUs' energy for an output token, prompts and idle time included. It falls as batches fill.",
+            "joule",
+            "No GPU exporter, no tokens, or GPUs that may not be this server's; the live page says which",
+            Line(queries.per_target("gpu_joules_per_token"), WHO),
+        ),
+    ]
+    return [Band(7, state), Band(7, energy)]
+
+
 _SIDECAR = (
     State("Sidecar down", BLIND, alerts.SIDECAR_DOWN),
     State("Metrics unreadable", BLIND, METRICS_UNREADABLE),
@@ -257,6 +285,8 @@ def build() -> Dashboard:
             *_latency(),
             "Saturation",
             *_saturation(),
+            "The GPUs",
+            *_gpus(),
             "The sidecar",
             *_sidecar(),
         ],

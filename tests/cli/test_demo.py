@@ -56,6 +56,7 @@ def test_the_first_fault_gets_its_verdict_in_the_output_and_on_the_page(tmp_path
     log = tmp_path / "log"
     with demo(log) as (_, url):
         wait_for(lambda: f"Fault: {SLOW.headline}" in log.read_text(), timeout=150)
+        wait_for(lambda: "GPU 3's clock fell from 1,980 to 810 MHz at 90 °C" in str(live_target(url)["verdict"]))
         live = json.loads(get(f"{url}api/live"))
     assert live["target"]["verdict"]["condition"] == "slow"
     assert "the GPU slows down" in live["note"]

@@ -6,6 +6,7 @@ Each function yields pairs of a time, in seconds from the start of the history, 
 from collections import deque
 
 from collector.config.objectives import parse_objective
+from collector.data.gpu import Gpu, GpuStatus
 from collector.data.observation import ProbeFinished, RequestSettled, ScrapeFinished, ServerDetected
 from collector.data.record import Record
 from collector.data.request import Request
@@ -21,6 +22,7 @@ EPOCH = 1_767_276_000  # The history begins at this Unix time, which is 14:00 UT
 SCRAPE_INTERVAL = 15
 STEP_SECONDS = 60
 _BENCH_SCRAPE_INTERVAL = 5
+_GPUS = GpuStatus(gpus=(Gpu(name="0", clock_mhz=1980, celsius=60, watts=500, use=0.9),), joules_per_token=1.5)
 _DEFAULT_PACE = Pace(learn_for=300, accept_after=86_400)
 
 
@@ -62,6 +64,7 @@ def sidecar_pages(target, observations, start, end, *, probes=True, users=None, 
             server=history.view(now),
             probes=(ProbeStatus("default", 10, 0),) if probes else (),
             loop_lag=0.002,
+            gpu=_GPUS if target == "healthy" else None,
             verdict=detector.verdict(),
             tap=TapStatus("0.0.0.0:10180", open_requests=4, unmeasured=0, restarts=0) if users else None,
             spans=SpansStatus("0.0.0.0:4317", {"too_large": 0}, {"joined": 2 * now}, 1.0) if users else None,
@@ -91,7 +94,7 @@ def load_test_pages(target, observations, start, steps, outcomes=("ok",), second
         if now % _BENCH_SCRAPE_INTERVAL == 0:
             step = StepStatus(index, *steps[index], in_flight=index + 1)
             status = TargetStatus(
-                name=target, started_at=EPOCH + start, identity=None, server=history.view(now), step=step
+                name=target, started_at=EPOCH + start, identity=None, server=history.view(now), step=step, gpu=_GPUS
             )
             yield now, _metrics(page, status)
 

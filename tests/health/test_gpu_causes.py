@@ -6,10 +6,16 @@ from msgspec import structs
 from collector.data.observation import GpusRead, time_of
 from collector.results.backtest import run_backtest
 from collector.results.recording import encode_line
-from tests.health.runs import FAULT_AT, run
+from tests.health import runs
+from tests.health.runs import FAULT_AT
 from tests.health.watch import watch
 from tests.modelled.gpu_readings import FAULTY, HARMLESS, THROTTLED, with_gpus
 from tests.support.recordings import PACE
+
+
+def run(**fault):
+    """A light load and an early end keep these runs quick."""
+    return runs.run(load=0.1, end=FAULT_AT + 330, **fault)
 
 
 def named(observations, condition):
@@ -18,8 +24,7 @@ def named(observations, condition):
     return found.cause, f"{found.summary} {found.cause_evidence}"
 
 
-@pytest.mark.parametrize("all_counters", [False, True])
-@pytest.mark.parametrize("state", THROTTLED)
+@pytest.mark.parametrize(("state", "all_counters"), [("power brake", False), *((state, True) for state in THROTTLED)])
 def test_a_throttled_gpu_is_named_with_its_clock_before_and_after(state, all_counters):
     cause, text = named(with_gpus(run(speed=0.4), state, FAULT_AT, all_counters=all_counters), "slow")
     assert cause == "gpu_throttled"

@@ -20,6 +20,7 @@ from tests.support.simulator import FAST, simulator
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 SLOW = fault("Generation is slower than usual", "Streams get 20 tokens/s where 60 is usual.", START + 125)
 DROP = {"slow": SLOW, "readings": Readings(speed=20, expected_speed=60)}
+GPUS = ("--gpu-metrics-url", "/gpu/metrics", "--gpu", "gpu=[23]")
 expect.set_options(timeout=30_000)
 
 
@@ -59,13 +60,16 @@ def stage():
 
 
 def test_one_command_gives_a_verdict_phases_and_what_is_missing(page, tmp_path):
-    with simulator(*FAST) as server, sidecar(tmp_path, server.url, *QUICK) as running:
+    with simulator(*FAST) as server, sidecar(tmp_path, server.url, *QUICK, *GPUS) as running:
         page.goto(running.url)
         expect(page.locator("#headline")).to_contain_text("its speed cannot be judged yet")
         expect(page.locator("#chart-phases .legend")).to_contain_text(re.compile(r"inference [\d.]+ ms"))
         expect(page.locator("#advice")).to_contain_text("--tap HOST:PORT")
         expect(page.locator("#conditions dt")).to_have_count(len(CONDITIONS))
-        server.faults(error_after_tokens=1)
+        expect(page.locator("#gpus tbody tr")).to_have_count(2)
+        expect(page.locator("#gpu-energy")).to_contain_text(re.compile(r"[\d.]+ joules a token"))
+        server.faults(error_after_tokens=1, gpu_metrics="error")
+        expect(page.locator("#gpus")).to_contain_text("answered HTTP 500")
         expect(page.locator("#evidence")).to_contain_text("The last probe failed")
 
 

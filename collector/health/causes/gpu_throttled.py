@@ -9,7 +9,7 @@ from collector.health.seen.gpus import REFRESH_SECONDS, Course, Sample
 from collector.health.seen.target import Seen
 
 _FALL = 0.8  # A healthy GPU's clock wanders by a tenth or so with its work.
-_DEEP_FALL = 0.55  # A data-centre GPU that meets its cap stays above this, so one reading is enough.
+_DEEP_FALL = 0.55  # No fall proves anything alone: a healthy T4 at its cap runs at 660 of its 1,590 MHz.
 _LESS_POWER = 0.85  # At its cap a GPU draws more than before, and one that is held back draws less.
 _LESS_USE = 0.15  # A GPU that has so much less to do may have lowered its clock by itself.
 _AT_LIMIT = 0.9
@@ -40,7 +40,7 @@ def look(seen: Seen, onset: Onset) -> Clue:
 
 def _look_at(course: Course, onset: Onset, minute: float) -> Clue:
     gpu = course.gpu
-    if gpu.clock_mhz is None or gpu.use is None:
+    if gpu.clock_mhz is None:
         return UNSEEN
     reason = next((words for name, words in _REASONS.items() if name in (gpu.held_by or ())), None)
     heat = f" at {gpu.celsius:.0f} °C" if gpu.celsius else ""
@@ -88,13 +88,15 @@ def _why_held_back(course: Course, usual: Sample) -> str | None:
     if now.use < usual.use - _LESS_USE:
         return None
 
-    def draws_less(sample: Sample) -> bool:
+    def draws_less(sample: Sample, share: float = _LESS_POWER) -> bool:
         is_lower = sample.clock_mhz <= _FALL * usual.clock_mhz
-        return bool(is_lower and sample.watts and usual.watts and sample.watts <= _LESS_POWER * usual.watts)
+        return bool(is_lower and sample.watts and usual.watts and sample.watts <= share * usual.watts)
 
     is_deep = now.clock_mhz <= _DEEP_FALL * usual.clock_mhz
     is_too_hot = is_deep and gpu.held_by is None and (gpu.celsius or 0) >= _HOT_CELSIUS
-    return "" if is_too_hot or (draws_less(now) and (is_deep or all(map(draws_less, course.recent)))) else None
+    # Power swings from one moment to the next, so it takes several readings unless it has about halved.
+    has_less_power = (is_deep and draws_less(now, _DEEP_FALL)) or all(map(draws_less, course.recent))
+    return "" if is_too_hot or has_less_power else None
 
 
 def _fell_with(onset: Onset, course: Course, usual: Sample, minute: float) -> bool:
