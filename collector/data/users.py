@@ -28,12 +28,14 @@ class Unanswered(Struct, frozen=True):
 
     age: Seconds
     waited: Seconds
+    overtaken_by: Seconds  # While it waited, a request that came this much later had a token.
+    overtaken_in_model: Seconds  # This is the same among the requests for its model.
     prompt_tokens: Count
     output_limit: Count | None = None
 
 
 class KindWaits(Struct, frozen=True, omit_defaults=True):
     kind: RequestKind
-    answered_age: Seconds | None = None  # The newest request of this kind that has had a token came so long ago.
+    served_ago: Seconds | None = None  # A request of this kind last got a token so long ago.
     longest_wait: Seconds = 0.0  # This is among its recent requests that did get a token.
-    unanswered: tuple[Unanswered, ...] = ()  # These are a few of those that came after that newest one.
+    unanswered: tuple[Unanswered, ...] = ()  # These are a few that came after all of those, the oldest first.

@@ -10,6 +10,7 @@ from collector.data.request import SERVER_FAILURES, Request
 from collector.data.snapshot import Histogram, Snapshot
 from collector.data.status import OBJECTIVE_SOURCES, ObjectiveStatus
 from collector.health.recent_misses import RecentMisses
+from collector.health.tenant_misses import TenantMisses
 
 _SERVER_HISTOGRAMS = {
     "latency": "request_duration",
@@ -66,6 +67,7 @@ class ObjectiveCounter:
         self._good = dict.fromkeys(OBJECTIVE_SOURCES, 0.0)
         self._events = dict.fromkeys(OBJECTIVE_SOURCES, 0.0)
         self.recent = RecentMisses(round(1 - objective.good_share(), 12), minute)
+        self._tenants = TenantMisses(round(1 - objective.good_share(), 12))
         self._standing = self.recent.judge(0.0)
 
     def _count(self, source: str, good: float, events: float, limit: float, now: float) -> None:
@@ -88,6 +90,8 @@ class ObjectiveCounter:
                 self._end_unless_tapped()
             source = "probes" if request.source == "probe" else "users"
             self._count(source, sum(verdicts), len(verdicts), self.objective.limit, now)
+            if request.tenant:
+                self._tenants.add(request.tenant, verdicts.count(False), len(verdicts), self.recent.minute, now)
 
     def _shows_a_hang(self, probe: Record, now: float) -> bool:
         """The server's counts and spans show only what ends, so in a hang they fall silent and the probes take over."""
@@ -132,7 +136,9 @@ class ObjectiveCounter:
             )
 
     def judge(self, now: float) -> None:
-        self._standing = self.recent.judge(now)
+        level, summary = self.recent.judge(now)
+        about_tenant = self._tenants.judge(self.recent.totals()[1], level == "warning", now)
+        self._standing = ("warning", f"{about_tenant} In all, {summary}") if about_tenant else (level, summary)
 
     def status(self) -> ObjectiveStatus:
         good = self._good.copy()  # Another thread may count meanwhile, and the good must never exceed the events.

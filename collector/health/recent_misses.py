@@ -62,6 +62,10 @@ class RecentMisses:
         usual_gap = (slots[-1].at - slots[0].at) / max(len(slots) - 1, 1)
         return now - slots[-1].at <= max(_WINDOW_MINUTES * self.minute, _PAUSED_GAPS * usual_gap)
 
+    def totals(self) -> tuple[float, float]:
+        """Return the misses and the events that were last judged, with any since."""
+        return sum(slot.misses for slot in self._slots), sum(slot.events for slot in self._slots)
+
     def judge(self, now: float) -> tuple[str, str]:
         """Return a level and its evidence."""
         self._forget_old(now)
@@ -69,7 +73,7 @@ class RecentMisses:
             self._is_missed = False
             return "unknown", "Nothing has been counted of late."
         slots = self._slots
-        misses, events = sum(slot.misses for slot in slots), sum(slot.events for slot in slots)
+        misses, events = self.totals()
         counts = (
             f"{misses:,.0f} of {events:,.0f} missed it in the last {duration(now - slots[0].at)}, "
             f"where {100 * self._allowed:g}% may."

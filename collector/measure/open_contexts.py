@@ -5,7 +5,7 @@ from statistics import fmean
 
 from collector.data.record import Record
 
-_BYTES_PER_TOKEN = 4
+BYTES_PER_TOKEN = 4
 _SAMPLES = 5
 _MEMORY = 0.99  # Each stream that ends leaves this much weight to the earlier ones.
 
@@ -26,10 +26,12 @@ class OpenContexts:
             self._tokens = _MEMORY * self._tokens + record.output_tokens - 1
             self._chunks = _MEMORY * self._chunks + len(record.chunk_gaps_us)
 
+    def tokens(self, text_bytes: int, chunks: int) -> float:
+        return text_bytes / BYTES_PER_TOKEN + chunks * self._tokens / self._chunks
+
     def add_sample(self, sizes: Iterable[tuple[int, int]]) -> int | None:
         """Take each request's bytes of text and chunks so far. After every few samples, return their mean in tokens."""
-        per_chunk = self._tokens / self._chunks
-        self._samples.append(max((text / _BYTES_PER_TOKEN + chunks * per_chunk for text, chunks in sizes), default=0))
+        self._samples.append(max((self.tokens(text, chunks) for text, chunks in sizes), default=0))
         if len(self._samples) < _SAMPLES:
             return None
         samples, self._samples = self._samples, []

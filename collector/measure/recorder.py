@@ -3,8 +3,10 @@
 from typing import Any
 
 from collector.base.redact import excerpt
+from collector.data.asks import Asks, asks_of
 from collector.data.lineup import with_phases
 from collector.data.record import Record
+from collector.measure.reply_checks import check_reply
 from collector.measure.request_facts import RequestFacts
 from collector.measure.stream_timing import StreamTiming, stream_timing
 from collector.measure.token_counts import TokenCounts, reported_counts
@@ -28,6 +30,7 @@ class Recorder:
     def __init__(self, reply_format: ReplyFormat) -> None:
         self.arrived_at = 0.0  # The transport sets this before it hands over the bytes of a read.
         self.failure: ReplyError | None = None
+        self.asks: Asks | None = None  # The tap sets this, since the format has no body of a user's.
         self.decoder = reply_format.decoder
         self._format = reply_format
         self._reader = ReplyReader(self.decoder, reply_format.mode == "stream", bool(reply_format.phase_rules))
@@ -185,6 +188,7 @@ class Recorder:
             "chunk_gaps_us": stream.chunk_gaps_us,
             "no_tpot_reason": stream.no_tpot_reason,
             "grouped_by_server": stream.grouped_by_server,
+            **check_reply(decoder, self.asks or asks_of(self._format.request_body), counts.output_tokens),
         }
 
     def _placement_fields(self, facts: RequestFacts) -> dict[str, Any]:

@@ -98,7 +98,7 @@ class ChatCompletionsDecoder(Decoder):
             delta = choice.delta
             text = choice.text if delta is None else delta.content
             continues = self.texts and not (choice.finish_reason or choice.index or self.several_choices)
-            if continues and text and type(text) is str:
+            if continues and text and type(text) is str and not (delta and (delta.tool_calls or delta.function_call)):
                 self.texts.append(text)
                 self.token_times.append(now)
                 return
@@ -126,8 +126,7 @@ class ChatCompletionsDecoder(Decoder):
             if self.reasoning and not self.texts:
                 self.first_answer_time = now
             self.texts.append(text)
-        if delta.calls_a_tool:
-            self.countable = False
+        self._read_calls(index, delta, is_whole=False)
 
         if text or thought or delta.calls_a_tool:
             self.token_times.append(now)
@@ -141,6 +140,12 @@ class ChatCompletionsDecoder(Decoder):
             self.set_finish_reason(choice.finish_reason)
         elif text or thought:
             self._open_choices.add(index)
+
+    def _read_calls(self, choice: int, delta: Delta, is_whole: bool) -> None:
+        self.refused |= bool(delta.refusal)
+        if delta.calls_a_tool:
+            self.countable = False
+            self.tool_calls.add_chat_calls(choice, delta.tool_calls or delta.function_call, is_whole)
 
     def read_textless_chunk(self, choice: Choice, delta: Delta, now: float) -> None:
         """Servers disagree on whether a chunk with empty text is a token. By default it is not."""
@@ -161,8 +166,7 @@ class ChatCompletionsDecoder(Decoder):
             self.texts.append(message.answer or "")
             if thought := message.thought or _unusual_thought(data, position):
                 self.reasoning.append(thought)
-            if message.calls_a_tool:
-                self.countable = False
+            self._read_calls(position, message, is_whole=True)
             self.set_finish_reason(choice.finish_reason)
         self.read_usage(reply)
         self._keep_extras(data)

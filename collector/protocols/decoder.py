@@ -6,10 +6,12 @@ from collector.base import limits
 from collector.protocols import shape
 from collector.protocols.failures import ReplyError, error_inside_reply, error_of_finish_reason
 from collector.protocols.json_values import parse_json, token_count
+from collector.protocols.tool_calls import ToolCalls
 from collector.protocols.usage import Usage
 
 DONE = b"[DONE]"
 REASONING_MARKERS = 3  # The tokens that open and close the reasoning are counted, but have no text.
+TAIL_CHARS = 1024  # This much of a text's end shows whether it has fallen into a loop.
 
 
 def is_error(document: Any) -> bool:
@@ -38,6 +40,11 @@ class Decoder:
         self.reasoning: list[str] = []
         self.forgotten_characters = 0
         self._forgotten_reasoning_bytes = 0
+        self.forgot_content = False  # Some of the text that was freed was not blank.
+        self._kept_text = self._kept_thought = ""  # These are the ends of what was freed.
+        self._lost_text = False
+        self.tool_calls = ToolCalls()
+        self.refused = False
         self.token_times: list[float] = []  # This has the arrival time of each event that held generated tokens.
         self.chunk_tokens: list[int] = []  # This has the tokens in each of those events, where the API tells them.
         self.first_answer_time: float | None = None  # This is set only where reasoning came first.
@@ -70,11 +77,25 @@ class Decoder:
             chunks = len(self.token_times)
             raise ReplyError("truncated", f"the stream ended after {chunks} chunks with no finish reason")
 
-    def forget_text(self) -> None:
-        """Free the text so far, where nobody will count it. The first pieces stay, to show that there was some."""
+    def forget_text(self, keeps: int = TAIL_CHARS) -> None:
+        """Free the text so far, where nobody will count it. Its first piece stays, and up to `keeps` of the rest."""
+        text = self._kept_text + "".join(self.texts[1:])
+        self.forgot_content = self.forgot_content or bool(text.strip())
+        self._lost_text |= len(text) > keeps
+        self._kept_text = text[-TAIL_CHARS:] if self._lost_text else text
+        self._kept_thought = (self._kept_thought + "".join(self.reasoning[1:]))[-TAIL_CHARS:]
         self.forgotten_characters += sum(map(len, self.texts[1:])) + sum(map(len, self.reasoning[1:]))
         self._forgotten_reasoning_bytes += _size(self.reasoning[1:])
         del self.texts[1:], self.reasoning[1:]
+
+    def answer(self) -> tuple[str, bool]:
+        """Return the text and True, or only its end and False."""
+        start = [] if self._lost_text else self.texts[:1]
+        return "".join([*start, self._kept_text, *self.texts[1:]]), not self._lost_text
+
+    def thought_tail(self) -> str:
+        start = [] if self._kept_thought else self.reasoning[:1]
+        return "".join([*start, self._kept_thought, *self.reasoning[1:]])[-TAIL_CHARS:]
 
     @property
     def hides_reasoning(self) -> bool:

@@ -53,6 +53,8 @@ class MessagesDecoder(TypedEventsDecoder):
 
     def read_typed_event(self, kind: str, event: Document, now: float) -> None:
         if kind == "content_block_delta":
+            if arguments := dig(event, "delta", "partial_json"):
+                self.tool_calls.add(str(event.get("index")), arguments)
             self._read_content(event.get("delta"), now)
         elif kind == "content_block_start":
             self._note_block(dig(event, "content_block", "type"))
@@ -82,6 +84,8 @@ class MessagesDecoder(TypedEventsDecoder):
     def _note_block(self, kind: Any) -> None:
         if kind in ("thinking", "redacted_thinking"):
             self._has_thinking_block = True
+        if kind == "tool_use":  # Its input is an object, unless a stream's pieces replace that.
+            self.tool_calls.add(None, {})
         if kind not in ("text", "thinking"):
             self.countable = False
 

@@ -115,6 +115,10 @@ class ResponsesDecoder(TypedEventsDecoder):
         if isinstance(response.get("usage"), dict):
             self.take_usage(usage_of(response["usage"]))
         self.keep_extras(response)
+        for position, item in enumerate(objects_in(response.get("output"))):  # A stream's last event has them too.
+            self.refused |= bool(texts_under("refusal", objects_in(item.get("content"))))
+            if str(item.get("type")).endswith("_call"):
+                self.tool_calls.add(position, item.get("arguments") if item["type"] == "function_call" else None)
         not_text = [item.get("type") for item in objects_in(response.get("output")) if not _is_all_text(item)]
         if not_text:
             self.countable = False

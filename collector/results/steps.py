@@ -175,6 +175,8 @@ def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[S
         confirming=log.confirming,
         unsent=log.unsent,
         empty_replies=tally.empty_replies,
+        finish_reasons=dict(tally.finish_reasons),
+        reply_checks=dict(tally.reply_checks),
         silent_seconds=final_silence(tally.course, cut_off_at if log.records is None and log.concurrency else 0),
     )
     if log.gpu:

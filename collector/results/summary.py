@@ -49,6 +49,11 @@ class FailureCount(Struct):
     example: str
 
 
+class CheckCount(Struct):
+    found: int = 0
+    checked: int = 0
+
+
 class ObjectiveResult(Struct, frozen=True):
     rule: str
     value: float | None
@@ -108,6 +113,8 @@ class StepSummary(Struct, frozen=True, kw_only=True):
     confirming: bool = False
     unsent: int = 0
     empty_replies: int = 0
+    finish_reasons: dict[str, int] = {}
+    reply_checks: dict[str, CheckCount] = {}  # A check that applied to no reply is left out.
     verdict: StepVerdict = "inconclusive"
     doubt: DoubtKind | None = None
     reason: str | None = None  # This explains a miss or a doubt.

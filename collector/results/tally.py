@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from collector.config.objectives import Objective
 from collector.data.record import Record, metrics_of
+from collector.data.replies import checks_of, finish_label
 from collector.results.cancellations import Cancellations
 from collector.results.course import Course
 from collector.results.stats import Gaps, Series
-from collector.results.summary import FailureCount
+from collector.results.summary import CheckCount, FailureCount
 
 _TOKENS = ("input_tokens", "output_tokens", "asked_input_tokens", "asked_output_tokens", "cached_tokens")
 
@@ -68,6 +69,8 @@ class Tally:
         self.within_objectives = 0
         self.unjudged = 0  # These successes lack a metric that has an objective, so they are no goodput.
         self.empty_replies = 0
+        self.finish_reasons: Counter[str] = Counter()
+        self.reply_checks: dict[str, CheckCount] = defaultdict(CheckCount)
         self.below_threshold = 0
         self.reconnects = 0
 
@@ -95,6 +98,7 @@ class Tally:
         self.course.add(record, metrics)
         self.ok.gaps.extend(record.chunk_gaps_us or [])
         self.token_sources.add(record.token_source)
+        self._count_checks(record)
         if record.no_tpot_reason:
             self.no_tpot_reasons[record.no_tpot_reason] += 1
         if record.turn is not None:
@@ -111,6 +115,15 @@ class Tally:
         elif self.objectives:
             longest_gap = max(record.chunk_gaps_us) / 1e6 if record.chunk_gaps_us else None
             self._count_goodput({**metrics, "gap": longest_gap})
+
+    def _count_checks(self, record: Record) -> None:
+        self.finish_reasons[finish_label(record.finish_reason)] += 1
+        checks = checks_of(record)
+        if record.empty is not None:
+            checks["degenerate"] = record.empty or bool(record.repetitive)
+        for name, found in checks.items():
+            self.reply_checks[name].found += found
+            self.reply_checks[name].checked += 1
 
     def _count_goodput(self, metrics: Mapping[str, float | None]) -> None:
         """A request is good if it is known to be within the limit of every objective that applies to one request."""

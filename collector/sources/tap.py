@@ -15,12 +15,17 @@ from collector.base.logs import FaultLog, log
 from collector.base.redact import excerpt
 from collector.config.address import Address
 from collector.config.settings import TargetConfig
+from collector.data.asks import Asks
 from collector.data.observation import Sink, UserRequestEnded, UserRequestOpened, UsersOpen
 from collector.data.prompt import Prompt
+from collector.data.record import Record
 from collector.data.request import Request
 from collector.data.status import TapStatus
+from collector.data.users import RequestKind
+from collector.measure.held_work import HeldWork, OpenWork
+from collector.measure.kind_waits import KindsWatch, Waiting
 from collector.measure.observed_target import ObservedTarget
-from collector.measure.open_contexts import OpenContexts, seconds_between_samples
+from collector.measure.open_contexts import BYTES_PER_TOKEN, OpenContexts, seconds_between_samples
 from collector.measure.patience import Patience
 from collector.measure.probe_budget import OUTAGE_OUTCOMES
 from collector.measure.recorder import Recorder
@@ -28,10 +33,20 @@ from collector.measure.request_facts import RequestFacts
 from collector.measure.tapped import conclude, delivered_counts, has_waited_in_vain, tapped_record
 from collector.measure.token_counts import TokenCounts, complete_counts
 from collector.measure.tokenizing import NotTokenized, tokenize_aside
+from collector.protocols.decoder import TAIL_CHARS
 from collector.servers.registry import profile_of
 from collector.servers.user_routes import UserRoutes
 from collector.sources.child import ChildProcess
-from collector.sources.relay.messages import Ending, Generating, Opened, Progress, RelaySettings, Report, TurnedAway
+from collector.sources.relay.messages import (
+    Ending,
+    Generating,
+    Opened,
+    Progress,
+    RelaySettings,
+    Report,
+    Sampled,
+    TurnedAway,
+)
 from collector.workload.tokenizer import Tokenizer, load_tokenizer
 
 _MOST_TO_TOKENIZE = 256  # With more replies than this waiting for the tokenizer, the next gets no count.
@@ -50,7 +65,30 @@ def _is_loopback(host: str) -> bool:
 class _OpenRequest:
     opened: Opened
     route: str
+    tenant: str | None
     recorder: Recorder | None = None
+    sampled: Sampled | None = None
+    last_waiting: Waiting | None = None  # This is set if it had no token at the last sample.
+
+    @property
+    def has_token(self) -> bool:
+        """A reply that cannot be followed is taken to have one."""
+        if self.sampled and self.sampled.is_flowing:
+            return True
+        return self.recorder is not None and not (self.recorder.awaits_first_token and self.recorder.shows_its_tokens)
+
+    def kind(self, asks: Asks | None, asks_for_stream: bool) -> RequestKind:
+        asks = asks or Asks()
+        stream = asks_for_stream or self.route.endswith("stream")
+        return RequestKind(self.route, asks.model, stream, asks.tools, asks.schema)
+
+    def waiting(self) -> Waiting | None:
+        """A request whose body could not be read may be of any kind, and may ask for any amount of work."""
+        sampled = self.sampled
+        if not (sampled and sampled.asks and sampled.waits_since) or self.has_token:
+            return None
+        kind = self.kind(sampled.asks, sampled.is_stream)
+        return Waiting(sampled.waits_since, kind, sampled.text_bytes // BYTES_PER_TOKEN, sampled.asks.output_limit)
 
 
 class Tap:
@@ -67,6 +105,8 @@ class Tap:
         self._turned_away = 0
         self._patience = Patience()
         self._contexts = OpenContexts()
+        self._work = HeldWork()
+        self._kinds = KindsWatch()
         self._checks_host_at: Address | None = None  # This outlasts a reload, after which the kind is found anew.
         self._is_exposed = not _is_loopback(listener.getsockname()[0])
 
@@ -88,6 +128,7 @@ class Tap:
             adds_traceparent=settings.spans is not None,
             sample_seconds=seconds_between_samples(settings.learn_for),
         )
+        self._kinds.sample_seconds = self._settings.sample_seconds
         self._address = address
         self._tell_relay()
         log.info("%s: tap on http://%s", target.name, self._relay.address)
@@ -125,16 +166,16 @@ class Tap:
         """A fault in measuring one request must not end the relay, which users depend on."""
         try:
             if isinstance(report, Opened):
-                self._open[report.number] = _OpenRequest(
-                    report, self._routes.route_of(report.path, self._target.server)
-                )
+                route = self._routes.route_of(report.path, self._target.server)
+                tenant = excerpt(report.tenant or "", limits.TENANT_CHARS) or None
+                self._open[report.number] = _OpenRequest(report, route, tenant)
+                self._work.meet(tenant)
                 self._target.open_user_requests = len(self._open)
                 self._emit(UserRequestOpened(self._target.name, report.trace_id, report.parent_id))
             elif isinstance(report, Progress):
                 self._add_progress(report)
             elif isinstance(report, Generating):
-                if (longest := self._contexts.add_sample(report.sizes)) is not None:
-                    self._emit(UsersOpen(self._target.name, perf_counter(), longest))
+                self._add_sample(report.requests, perf_counter())
             elif isinstance(report, TurnedAway):
                 self._turned_away += 1
                 self._faults.report("tap", "turned_away", f"users get a 503: {report.cause}")
@@ -143,6 +184,38 @@ class Tap:
         except Exception as error:
             self._unmeasured += 1
             self._faults.report("tap", "measuring", f"a request could not be measured: {type(error).__name__}")
+
+    def _add_sample(self, samples: list[Sampled], now: float) -> None:
+        work, sizes = [], []
+        for sampled in samples:
+            request = self._open[sampled.number]
+            has_advanced = sampled.pieces > (request.sampled.pieces if request.sampled else 0)
+            request.sampled, since = sampled, sampled.waits_since or request.opened.start
+            request.last_waiting = request.waiting()
+            if has_advanced and request.has_token:
+                self._kinds.serve(request.kind(sampled.asks, sampled.is_stream), since, now)
+            # A stream is taken to be queued until its first piece. Any other request gives no such sign.
+            if sampled.pieces or (sampled.waits_since and not sampled.is_stream):
+                sizes.append((sampled.text_bytes, sampled.pieces))
+            if sampled.pieces or sampled.waits_since:
+                tokens = self._contexts.tokens(sampled.text_bytes, sampled.pieces)
+                work.append(OpenWork(since, request.tenant, tokens, sampled.is_stream, request.has_token))
+        snapshot = self._target.history.view(now).snapshot
+        running = snapshot.gauges.get("requests_running") if snapshot else None
+        self._work.add_sample(work, running, self._kinds.newest_answered)
+        if (longest := self._contexts.add_sample(sizes)) is not None:
+            kinds = self._kinds.report([each.last_waiting for each in self._open.values() if each.last_waiting], now)
+            token_seconds = self._kinds.token_seconds if kinds else None
+            self._emit(UsersOpen(self._target.name, now, longest, self._work.holder(), kinds, token_seconds))
+
+    def _follow_kind(self, request: _OpenRequest, progress: Progress, record: Record) -> None:
+        now = perf_counter()
+        if record.outcome == "ok" or record.ttft_seconds is not None:
+            kind = request.kind(progress.asks, progress.asks_for_stream)
+            self._kinds.serve(kind, progress.waits_since or request.opened.start, now)
+            self._kinds.learn(kind, record, now)
+        elif request.last_waiting and record.outcome != "unknown":
+            self._kinds.give_up(request.last_waiting, now)
 
     def _end_lost_requests(self) -> None:
         for number in list(self._open):
@@ -156,11 +229,14 @@ class Tap:
             opening = b"".join(progress.pieces[:2])
             request.recorder = Recorder(self._routes.reply_format(self._target.server, request.route, mode, opening))
         recorder = request.recorder
+        recorder.asks = progress.asks
         if progress.status is not None:
             recorder.on_head(progress.status, progress.headers)
         recorder.on_pieces(progress.pieces, progress.times)
         if self._tokenizer is None:
-            recorder.decoder.forget_text()
+            recorder.decoder.forget_text(
+                limits.CHECKED_JSON_CHARS if progress.asks and progress.asks.json else TAIL_CHARS
+            )
         if progress.ending:
             self._finish(request, recorder, progress, progress.ending)
 
@@ -211,9 +287,9 @@ class Tap:
             target=name,
             client_stall_seconds=progress.held_seconds,
         )
-        tenant = excerpt(opened.tenant or "", limits.TENANT_CHARS) or None
-        ended = Request("tap", tapped_record(recorder, facts, counts), route=request.route, tenant=tenant)
+        ended = Request("tap", tapped_record(recorder, facts, counts), route=request.route, tenant=request.tenant)
         self._target.failed_user_requests += ended.record.outcome in OUTAGE_OUTCOMES
         self._patience.learn(request.route, ended.record)
         self._contexts.learn(ended.record)
+        self._follow_kind(request, progress, ended.record)
         self._emit(UserRequestEnded(name, ended, opened.parent_id, recorder.decoder.several_choices, opened.is_sampled))

@@ -1,10 +1,12 @@
 """Accumulate users' requests in counters and histograms, by route and by a bounded set of tenants."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import structs
 
 from collector.data.record import OUTCOMES, Record
+from collector.data.replies import FINISH_LABELS, checks_of, finish_label
 from collector.data.request import UNKNOWN_ROUTE, Request
 from exporters.prometheus.instruments import RequestInstruments
 from exporters.prometheus.series import Family, Series
@@ -13,9 +15,14 @@ from exporters.prometheus.tally import Tally
 NO_TENANT = "none"
 OTHER_TENANTS = "other"
 _IDLE_SECONDS = 3600.0  # A tenant that has sent nothing for this long gives its place to a new one.
+_BUSY_REQUESTS = 20  # A tenant without a label takes a place sooner once it has sent so many.
+_IDLE_SECONDS_FOR_THE_BUSY = 60.0  # By then, Prometheus has read the last counts of the one that leaves.
 _COMMON = RequestInstruments("user_", "users'")
 _UNCOUNTED = Family("user_uncounted_requests", "counter", "Successes whose output tokens are not known.")
 _DISCARDED = Family("user_timings_discarded", "counter", "Timings left out because the user read slowly.")
+_FINISHES = Family("user_finishes", "counter", "Successes at the tap, by why the reply ended.")
+_CHECKED = Family("user_replies_checked", "counter", "Successes at the tap that were checked for each kind of fault.")
+_FAULTS = Family("user_reply_faults", "counter", "Those of the checked replies that had the fault.")
 
 
 def _new_tally() -> Tally:
@@ -42,6 +49,14 @@ def _observe(tally: Tally, record: Record) -> None:
     _COMMON.count(tally, record)
 
 
+def _count_reply(tally: Tally, record: Record) -> None:
+    for label in FINISH_LABELS:  # The first of each must show as an increase.
+        tally.add(_FINISHES, label == finish_label(record.finish_reason), reason=label)
+    for kind, found in checks_of(record).items():
+        tally.add(_CHECKED, kind=kind)
+        tally.add(_FAULTS, found, kind=kind)
+
+
 class UserMetrics:
     """An instance holds the series of one target."""
 
@@ -50,6 +65,8 @@ class UserMetrics:
         self._tallies: dict[str, dict[str, Tally]] = {}  # The keys are a tenant, and then a route.
         self._last_seen: dict[str, float] = {}  # This has the tenants with a label of their own, the idlest first.
         self._unproven: set[str] = set()  # These have never succeeded, as a guessed key does not, and give way.
+        self._unlabelled: Counter[str] = Counter()  # This counts the successes of the busiest tenants under `other`.
+        self._replies: dict[str, Tally] = {}  # These are by route alone, since a fault in replies is the server's.
 
     def observe(self, request: Request, now: float) -> None:
         routes = self._tallies.setdefault(self._label_of(request, now), {})
@@ -57,6 +74,8 @@ class UserMetrics:
         if route not in routes:
             routes[route] = _new_tally()
         _observe(routes[route], request.record)
+        if request.source == "tap" and request.record.outcome == "ok":
+            _count_reply(self._replies.setdefault(route, Tally()), request.record)
 
     def _label_of(self, request: Request, now: float) -> str:
         tenant = request.tenant or NO_TENANT
@@ -64,22 +83,30 @@ class UserMetrics:
             return tenant
         has_succeeded = request.record.outcome == "ok"
         is_known = self._last_seen.pop(tenant, None) is not None
-        if not is_known and not self._make_room(now, has_succeeded):
+        if not is_known and not self._make_room(now, has_succeeded, self._is_busy(tenant, has_succeeded)):
             return OTHER_TENANTS
         self._last_seen[tenant] = now
+        self._unlabelled.pop(tenant, None)
         if has_succeeded:
             self._unproven.discard(tenant)
         elif not is_known:
             self._unproven.add(tenant)
         return tenant
 
-    def _make_room(self, now: float, has_succeeded: bool) -> bool:
+    def _is_busy(self, tenant: str, has_succeeded: bool) -> bool:
+        """Count as Misra and Gries do, which keeps the busiest in bounded memory."""
+        self._unlabelled[tenant] += has_succeeded
+        if len(self._unlabelled) > self._max_tenants:
+            self._unlabelled -= Counter(self._unlabelled.keys())
+        return self._unlabelled[tenant] >= _BUSY_REQUESTS
+
+    def _make_room(self, now: float, has_succeeded: bool, is_busy: bool) -> bool:
         if len(self._last_seen) < self._max_tenants:
             return True
         leaver, seen_at = next(iter(self._last_seen.items()))
         if has_succeeded and self._unproven:
             leaver = min(self._unproven)
-        elif now - seen_at < _IDLE_SECONDS:
+        elif now - seen_at < (_IDLE_SECONDS_FOR_THE_BUSY if is_busy else _IDLE_SECONDS):
             return False
         del self._last_seen[leaver], self._tallies[leaver]
         self._unproven.discard(leaver)
@@ -89,3 +116,5 @@ class UserMetrics:
         for tenant, routes in self._tallies.copy().items():
             for route, tally in routes.copy().items():
                 yield from tally.series({**target, "route": route, "tenant": tenant})
+        for route, tally in self._replies.copy().items():
+            yield from tally.series({**target, "route": route})

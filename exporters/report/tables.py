@@ -5,12 +5,19 @@ from typing import NamedTuple
 
 from collector.base.redact import printable
 from collector.data.record import PHASES
+from collector.data.replies import FINISH_LABELS
 from collector.results.stored_run import StoredRun
 from collector.results.summary import ObjectiveResult, Stat, StepSummary, Summary, enough_samples
-from exporters.formatting import in_unit, number, percent, seconds
+from exporters.formatting import UNKNOWN, in_unit, number, percent, seconds
 
 _FEW_SAMPLES_MARK = "*"
 _CLIENT_LIMITED_MARK = "!"
+_CHECKS = {
+    "empty": "no content",
+    "repetitive": "repetitive",
+    "bad_tool_call": "broken tool call",
+    "bad_json": "not JSON",
+}
 
 
 class Cell(NamedTuple):
@@ -139,6 +146,24 @@ def _phases() -> Columns:
     }
 
 
+def _replies(steps: list[StepSummary]) -> Columns:
+    def reason(label: str) -> Callable[[StepSummary], Cell]:
+        return lambda step: _number(step.finish_reasons.get(label, 0))
+
+    def check(name: str) -> Callable[[StepSummary], Cell]:
+        def cell(step: StepSummary) -> Cell:
+            count = step.reply_checks.get(name)
+            return Cell(f"{count.found:,} of {count.checked:,}", bad=count.found > 0) if count else Cell(UNKNOWN)
+
+        return cell
+
+    labels = [label for label in FINISH_LABELS if any(label in step.finish_reasons for step in steps)]
+    return {
+        **{f"finish: {label}": reason(label) for label in labels},
+        **{title: check(name) for name, title in _CHECKS.items() if any(name in step.reply_checks for step in steps)},
+    }
+
+
 def _objective_cell(result: ObjectiveResult, partial: bool) -> Cell:
     value = in_unit(result.value, result.unit)
     if result.few_samples:
@@ -209,6 +234,8 @@ def tables(summary: Summary) -> Iterator[Table]:
         yield _by_step(summary, "From the due time", _FROM_DUE)
     if any(step.requests.ok for step in steps):
         yield _by_step(summary, "Tokens in a request, mean", _TOKENS)
+    if any(step.reply_checks for step in steps):
+        yield _by_step(summary, "Replies", _replies(steps))
     if any(step.phases for step in steps):
         sources = " or ".join(sorted({step.phase_source for step in steps if step.phase_source}))
         yield _by_step(summary, f"Where the time went, mean (source: {sources})", _phases())

@@ -227,6 +227,32 @@ def _outcomes() -> list[Panel]:
     ]
 
 
+def _replies() -> list[Panel]:
+    def rate(name: str) -> str:
+        return present_rate(series(f"user_{name}_total", 'route=~"$route"'), CHART_WINDOW)
+
+    no_tap = "No user's request has succeeded at a tap yet. This needs --tap"
+    return [
+        chart(
+            "Replies/s, by finish reason",
+            "Replies that succeeded, of all tenants. A rise in `length` can mean that the model no longer stops.",
+            "reqps",
+            no_tap,
+            Line(f"{total(rate('finishes'), 'reason')} > 0", "{{reason}}", STACKED),
+        ),
+        chart(
+            "Faulty replies, of those checked",
+            "These succeeded, and are of all tenants. `empty` has no content, and `repetitive` is one thing repeated. "
+            "`bad_tool_call` is a share of the replies that call a tool, and `bad_json` of those that were asked to be "
+            "JSON. Those two leave out replies that were cut at their length limit.",
+            "percentunit",
+            no_tap,
+            Line(ratio(rate("reply_faults"), rate("replies_checked"), "kind"), "{{kind}}"),
+            top=0.05,
+        ),
+    ]
+
+
 def _by_tenant(title: str, description: str, unit: str, empty: str, counter: str) -> Panel:
     description += " The tenant comes from --tenant-header: `none` is without one, and `other` is beyond --max-tenants."
     return chart(title, description, unit, empty, Line(total(_rate(counter), "tenant"), "{{tenant}}", STACKED))
@@ -306,6 +332,7 @@ def build() -> Dashboard:
             Band(7, [_stream_speed("route"), _stream_speed("tenant")]),
             Band(8, [_where_time_goes()]),
             Band(7, _outcomes()),
+            Band(7, _replies()),
             "Who sends the load",
             Band(7, _load()),
             "What is not seen",

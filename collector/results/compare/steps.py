@@ -9,6 +9,7 @@ from collector.results.compare import cache, workload
 from collector.results.compare.length import Length, is_too_short, needed_length
 from collector.results.compare.metrics import judge_metrics
 from collector.results.compare.outcome import Difference, StepComparison
+from collector.results.compare.replies import judge_replies, unmatched_faults
 from collector.results.compare.sides import Side
 from collector.results.latency_parts import moved_most
 
@@ -96,7 +97,7 @@ def _what_moved(first: Side, second: Side, differences: list[Difference]) -> str
 
 def compare_steps(first: Side, second: Side, tolerance: float) -> StepComparison:
     load = first.step.load
-    judged = judge_metrics(first, second, tolerance)
+    judged = [*judge_metrics(first, second, tolerance), *judge_replies(first, second, tolerance)]
     differences = _with_caveats(first, second, judged)
     worse = [difference for difference in differences if difference.verdict == "worse"]
     reasons = list(_doubts(first, second, tolerance))
@@ -119,6 +120,7 @@ def compare_steps(first: Side, second: Side, tolerance: float) -> StepComparison
 
 
 def step_warnings(first: Side, second: Side) -> Iterator[str]:
+    yield from unmatched_faults(first, second)
     if warning := cache.hits_warning(first, second):
         yield warning
     for gap in workload.gaps(first, second):

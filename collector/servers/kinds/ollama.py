@@ -210,6 +210,7 @@ class NativeDecoder(Decoder):
         if message.content:
             self.texts.append(message.content)
         if message.tool_calls:
+            self.tool_calls.add(None, {})  # Ollama gives arguments only as objects.
             self.countable = False
         return bool(message.thinking or message.content or message.tool_calls)
 

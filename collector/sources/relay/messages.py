@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from collector.data.asks import Asks
 from collector.sources.channel import Stop
 
 Ending = Literal[
@@ -62,6 +63,7 @@ class Progress(Struct, array_like=True, tag=True, gc=False):
     cause: str | None = None  # This says why no connection was made.
     # From this time on, the next move was the server's. It is None during the upload, or if pieces were left out.
     waits_since: float | None = None
+    asks: Asks | None = None
 
 
 class Unmeasured(Struct, array_like=True, tag=True):
@@ -76,10 +78,20 @@ class TurnedAway(Struct, array_like=True, tag=True):
     cause: str
 
 
-class Generating(Struct, array_like=True, tag=True):
-    """For each request that the server is at work on, this has the bytes of its text and the pieces of its reply."""
+class Sampled(Struct, frozen=True, array_like=True, gc=False):
+    """How far an open request has come."""
 
-    sizes: list[tuple[int, int]]
+    number: int
+    text_bytes: int
+    pieces: int
+    is_flowing: bool  # More pieces have come than have been reported, at a pace that only tokens have.
+    is_stream: bool
+    waits_since: float | None
+    asks: Asks | None
+
+
+class Generating(Struct, array_like=True, tag=True):
+    requests: list[Sampled]
 
 
 Order = RelaySettings | Stop

@@ -6,12 +6,13 @@ import time
 
 from collector.base import limits
 from collector.sources.channel import Channel
-from collector.sources.relay.messages import Ending, Generating, Opened, Progress, Report, Unmeasured
+from collector.sources.relay.messages import Ending, Generating, Opened, Progress, Report, Sampled, Unmeasured
 from collector.sources.relay.requests import RequestHead
 
 _FLUSH_SECONDS = 0.02  # Messages gather for this long, so that the sidecar does not wake beside each first token.
 _PIECES_IN_A_MESSAGE = 256
 _BYTES_IN_A_MESSAGE = 64 * 1024
+_OPENING_PIECES = 16  # A stream may open with a few events that hold no token.
 
 
 class Reporter:
@@ -41,7 +42,7 @@ class Reporter:
 
     def sample(self) -> None:
         if not self.is_behind:
-            self.send(Generating([size for followed in self.open if (size := followed.size())]))
+            self.send(Generating([followed.sample() for followed in self.open]))
 
     def count_unmeasured(self) -> None:
         """These gather in one message, which hardly adds to a backlog."""
@@ -72,11 +73,19 @@ class FollowedRequest:
         self._has_lost_pieces = False
         self._earlier_pieces = 0
 
-    def size(self) -> tuple[int, int] | None:
-        """A stream is taken to be queued until its first piece. Any other request gives no such sign."""
-        head, pieces = self._head, self._earlier_pieces + len(self._progress.times)
-        is_waiting = head.waits_since is None or head.asks_for_stream or head.path.endswith("stream")
-        return None if is_waiting and not pieces else (int(head.text_bytes), pieces)
+    def sample(self) -> Sampled:
+        """Only the sidecar can tell a token from a greeting or a ping, so it gets the first pieces and rare ones now.
+
+        It chooses a decoder by the first two, which therefore go together.
+        """
+        head, unsent = self._head, len(self._progress.times)
+        pieces = self._earlier_pieces + unsent
+        if unsent and pieces > 1 and (unsent == 1 or self._earlier_pieces < _OPENING_PIECES):
+            self._send_progress()
+        is_flowing = self._has_lost_pieces or len(self._progress.times) > 1
+        is_stream = head.asks_for_stream or head.path.endswith("stream")
+        number = self._progress.number
+        return Sampled(number, int(head.text_bytes), pieces, is_flowing, is_stream, head.waits_since, head.asks)
 
     def add_head(self, status: int, headers: dict[str, str]) -> None:
         self._progress.status = status
@@ -105,7 +114,7 @@ class FollowedRequest:
         self._earlier_pieces += len(progress.times)
         is_large = self._size >= _BYTES_IN_A_MESSAGE
         self._progress, self._size = Progress(progress.number), 0
-        progress.asks_for_stream = self._head.asks_for_stream
+        progress.asks_for_stream, progress.asks = self._head.asks_for_stream, self._head.asks
         if progress.ending is None and self._reporter.is_behind:
             self._has_lost_pieces = True
         if self._has_lost_pieces:

@@ -10,6 +10,7 @@ import httptools
 
 from collector.base import limits
 from collector.base.redact import CREDENTIAL_NAME
+from collector.data.asks import Asks, asks_of
 from collector.data.request import PROBE_TRACE_PREFIX
 from collector.sources.relay.messages import RelaySettings
 from collector.sources.relay.prompt_size import text_bytes
@@ -32,6 +33,7 @@ class RequestHead:
     keeps_alive: bool = False
     is_measured: bool = False
     asks_for_stream: bool = False
+    asks: Asks | None = None  # This is known once the whole body has come.
     text_bytes: float = 0.0
     trace_id: str | None = None
     parent_id: str | None = None
@@ -72,6 +74,7 @@ class RequestScanner:
         self._head = RequestHead(0.0)
         self._new_heads: list[RequestHead] = []
         self._held = bytearray()
+        self._body = bytearray()  # A measured request's body is here until it ends, as far as the limit.
         self._in_message = False
         self._in_body = False
         self._unframed_bytes = 0  # The parser keeps these until their header or trailer ends.
@@ -107,6 +110,7 @@ class RequestScanner:
     def close(self) -> None:
         """The parser and its scanner refer to each other, which would keep the last head and its key in memory."""
         self.is_opaque = True
+        self._body.clear()
         del self._parser
 
     def _parse(self, data: bytes) -> None:
@@ -194,9 +198,12 @@ class RequestScanner:
         if head.is_measured:
             head.asks_for_stream = head.asks_for_stream or _ASKS_FOR_STREAM.search(piece) is not None
             head.text_bytes += text_bytes(piece)
+            self._body += piece[: limits.ASKS_BODY_BYTES + 1 - len(self._body)]
 
     def on_message_complete(self) -> None:
         if not self._parser.should_upgrade():  # After such an offer, the body is still to come.
             self.begin_wait()
+        if self._body:
+            self._head.asks, self._body = asks_of(self._body), bytearray()
         self._in_message = self._in_body = False
         self._unframed_bytes = 0

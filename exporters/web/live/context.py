@@ -1,10 +1,11 @@
-"""Sentences that follow a verdict's own evidence: where the time has grown, and whose requests are involved."""
+"""Sentences that follow a verdict's own evidence: where the time has grown, and whose requests fail."""
 
 from collections import Counter
 from statistics import median
 
 from collector.data.record import PHASES
 from exporters.formatting import percent, seconds
+from exporters.prometheus.users import NO_TENANT, OTHER_TENANTS
 from exporters.web.live.history import RECENT_BUCKETS, TargetHistory
 from exporters.web.live.timeline import BUCKETS, Row, Timeline
 
@@ -47,19 +48,14 @@ def where_time_grew(history: TargetHistory, since: float | None, now: float) -> 
     return None
 
 
-def whose_requests(history: TargetHistory, condition: str | None, now: float) -> str | None:
-    """Name the tenant that sends most of an overload, or that has most of the failures."""
-    requests: Counter[str] = Counter()
+def whose_failures(history: TargetHistory, now: float) -> str | None:
+    """Name the tenant that has most of the failures, where there are several."""
     failures: Counter[str] = Counter()
     for row in history.tenants.rows(now):
-        requests[row.tenant] += row.requests
         failures[row.tenant] += row.failed or 0
-    if len(requests) < 2:
+    if len(failures) < 2 or not failures.total():
         return None
-    if condition == "overloaded":
-        [(tenant, count)] = requests.most_common(1)
-        return f"The tenant {tenant} sent {percent(count / requests.total())} of the requests that ended lately."
-    if condition == "errors" and failures.total():
-        [(tenant, count)] = failures.most_common(1)
-        return f"The tenant {tenant} had {percent(count / failures.total())} of the failures lately."
-    return None
+    [(tenant, count)] = failures.most_common(1)
+    if tenant in (NO_TENANT, OTHER_TENANTS):
+        return None
+    return f"The tenant {tenant} had {percent(count / failures.total())} of the failures lately."

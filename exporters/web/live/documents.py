@@ -55,6 +55,7 @@ def target_document(status: TargetStatus, history: History, seconds: float, poin
         "objectives": status.objectives,
         "incidents": [structs.asdict(incident) for incident in own.incidents.copy()],
         "tenants": own.tenants.rows(now),
+        "replies": own.tenants.replies(now),
         "tenants_since": max(own.tenants.since(now), own.origin),
         **_series(own, now, seconds, points),
     }

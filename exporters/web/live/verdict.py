@@ -4,7 +4,7 @@ from msgspec import Struct, structs
 
 from collector.data.status import TargetStatus
 from collector.data.verdict import NOT_JUDGED
-from exporters.web.live.context import where_time_grew, whose_requests
+from exporters.web.live.context import where_time_grew, whose_failures
 from exporters.web.live.history import TargetHistory
 
 _EXPLAINED_BY_PHASES = ("slow", "first_token_slow", "overloaded")
@@ -34,5 +34,6 @@ def explained_verdict(target: TargetStatus, history: TargetHistory, now: float) 
     """Add what the history says of the trouble. This reads all of it, so a list of targets does without."""
     verdict = shown_verdict(target)
     growth = where_time_grew(history, verdict.since, now) if verdict.condition in _EXPLAINED_BY_PHASES else None
-    context = [sentence for sentence in (growth, whose_requests(history, verdict.condition, now)) if sentence]
+    failures = whose_failures(history, now) if verdict.condition == "errors" else None
+    context = [sentence for sentence in (growth, failures) if sentence]
     return structs.replace(verdict, evidence=verdict.evidence + context)

@@ -20,7 +20,7 @@ const TENANT_COLUMNS = [
   { title: "Route", cell: (row) => row.route, class: "wide-only" },
   { title: "Requests", cell: (row) => number(row.requests), class: "number" },
   { title: "Server failed", cell: (row) => html("span", { class: row.failed ? "bad" : null }, number(row.failed)), class: "number" },
-  { title: "Refused (4xx)", cell: (row) => number(row.refused), class: "number wide-only" },
+  { title: "Refused", cell: (row) => number(row.refused), class: "number wide-only" },
   { title: "Hung up", cell: (row) => number(row.hung_up), class: "number wide-only" },
   { title: "Mean first token", cell: (row) => seconds(row.ttft_seconds), class: "number" },
   { title: "Mean latency", cell: (row) => seconds(row.duration_seconds), class: "number" },
@@ -45,6 +45,21 @@ function showGpus(status) {
   show(byId("gpu-energy"), status.joules_per_token == null ? null : `${number(status.joules_per_token)} joules a token`);
   show(byId("gpus"), status.gpus.length ? table(GPU_COLUMNS, status.gpus) : html("p", {}, status.note));
 }
+
+function checkColumn(title, name) {
+  const cell = ({ checks: { [name]: count } }) =>
+    count ? html("span", { class: count[0] ? "bad" : null }, `${number(count[0])} of ${number(count[1])}`) : number(null);
+  return { title, cell, class: "number" };
+}
+
+const REPLY_COLUMNS = [
+  { title: "Route", cell: (row) => row.route, class: "name" },
+  checkColumn("No content", "empty"),
+  checkColumn("Repetitive", "repetitive"),
+  checkColumn("Broken tool call", "bad_tool_call"),
+  checkColumn("Not the JSON asked for", "bad_json"),
+  { title: "Finish reasons", cell: (row) => Object.entries(row.finishes).map(([reason, count]) => `${reason} ${number(count)}`).join(", ") },
+];
 
 function showVerdict(verdict, now) {
   byId("verdict").dataset.level = verdict.level;
@@ -74,6 +89,9 @@ export function showTarget(target, now) {
   show(byId("tenants-since"), `since ${clock(target.tenants_since)}`);
   byId("uncounted").hidden = !target.tenants.some((row) => row.duration_seconds && !(row.input_tokens && row.output_tokens));
   show(byId("tenants"), table(TENANT_COLUMNS, target.tenants));
+  byId("replies-section").hidden = !target.replies.length;
+  show(byId("replies-since"), `since ${clock(target.tenants_since)}`);
+  show(byId("replies"), table(REPLY_COLUMNS, target.replies));
 
   show(byId("conditions"), [...target.checks.map(conditionRow), ...target.objectives.map(objectiveRow)]);
   const advice = [...new Set(Object.values(target.advice))];

@@ -1,0 +1,65 @@
+"""Judge whether more of the second step's replies are faulty. A faster server with worse replies has regressed."""
+
+import math
+from collections.abc import Iterator
+
+from collector.results import intervals
+from collector.results.compare.outcome import Difference, MetricVerdict
+from collector.results.compare.sides import Side
+
+_CHANCE = 0.005  # A sweep makes many of these tests, and an unchanged server should still pass them all.
+_TITLES = {
+    "degenerate": "degenerate replies",
+    "bad_tool_call": "replies with a broken tool call",
+    "bad_json": "replies that are not the JSON asked for",
+}
+_CUT = "replies cut at the length limit"
+_SETS_THE_LIMIT = ("output_tokens", "forces_length", "dataset_digest", "extra_body", "body", "api")
+
+Share = tuple[int, int]  # This is a count and its total.
+
+
+def _log_ways(total: int, chosen: int) -> float:
+    return math.lgamma(total + 1) - math.lgamma(chosen + 1) - math.lgamma(total - chosen + 1)
+
+
+def _chance_of_rise(first: Share, second: Share) -> float:
+    """This is Fisher's exact test, on one side."""
+    found = first[0] + second[0]
+    all_ways = _log_ways(first[1] + second[1], found)
+    counts = range(second[0], min(found, second[1]) + 1)
+    return sum(math.exp(_log_ways(second[1], n) + _log_ways(first[1], found - n) - all_ways) for n in counts)
+
+
+def _shares(side: Side, with_cuts: bool) -> dict[str, Share]:
+    checks, reasons = side.step.reply_checks, side.step.finish_reasons
+    shares = {title: (checks[name].found, checks[name].checked) for name, title in _TITLES.items() if name in checks}
+    if with_cuts and (with_reason := sum(reasons.values()) - reasons.get("none", 0)):
+        shares[_CUT] = (reasons.get("length", 0), with_reason)
+    return shares
+
+
+def judge_replies(first: Side, second: Side, tolerance: float) -> Iterator[Difference]:
+    """A share has a row if both runs have it, unless it is 0 in both, or is a length that both forced."""
+    configs = first.run.summary.config, second.run.summary.config
+    has_same_limit = all(configs[0].get(key) == configs[1].get(key) for key in _SETS_THE_LIMIT)
+    firsts, seconds = _shares(first, has_same_limit), _shares(second, has_same_limit)
+    for title in [title for title in firsts if title in seconds]:
+        before, after = firsts[title], seconds[title]
+        a, b = before[0] / before[1], after[0] / after[1]
+        if a == b == 0 or (a == b == 1 and title == _CUT):
+            continue
+        verdict: MetricVerdict = "same" if abs(b - a) <= tolerance * a else "unclear"
+        if verdict == "unclear" and min(_chance_of_rise(before, after), _chance_of_rise(after, before)) <= _CHANCE:
+            verdict = "worse" if b > a else "better"
+        low, high = intervals.of_shares(before, after) or (None, None)
+        yield Difference(title, "ratio", a, b, b - a, low, high, verdict)
+
+
+def unmatched_faults(first: Side, second: Side) -> Iterator[str]:
+    """The first run may be from a version that made no checks."""
+    firsts = _shares(first, with_cuts=False)
+    for title, (found, checked) in _shares(second, with_cuts=False).items():
+        if found and title not in firsts:
+            count = f"{found} {title} among {checked}"
+            yield f"At {first.step.load} the second run has {count}, and the first has no such figure to compare."
