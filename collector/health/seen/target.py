@@ -16,6 +16,7 @@ from collector.health.seen.answers import Answers
 from collector.health.seen.engines import Engines
 from collector.health.seen.features import step_features
 from collector.health.seen.gpus import Gpus
+from collector.health.seen.kinds import Kinds
 from collector.health.seen.load import Interval, LoadTracker
 from collector.health.seen.pauses import Pauses
 from collector.health.seen.peers import Peers
@@ -63,6 +64,7 @@ class Seen:
         self.gpus = Gpus(pace)
         self.probes = Probes(pace, self.load)
         self.pauses = Pauses(self)
+        self.kinds = Kinds(pace)
         self.may_learn = False  # This is true while the server is warm and nothing seems wrong with its speed.
         self.delays: list[Delay] = []
         self.accepted_shares: dict[str, float] = {}  # By condition, a person has accepted this share of the speed.
@@ -78,6 +80,7 @@ class Seen:
             self.answers.add_probe(observation)
             self.probes.add(observation)
             self.engines.add_probe(observation)
+            self.kinds.add_probe(observation, self.prompt_costs)
             yield observation
             if not self.answers.has_metrics(observation.at):
                 yield from self._placed_probes()
@@ -88,6 +91,7 @@ class Seen:
             yield observation
         else:
             self._open = observation
+            self.kinds.add_users(observation, self.prompt_costs)
 
     def _events_of_scrape(self, scrape: Scrape) -> Iterator[Event]:
         self.answers.add_scrape(scrape)
