@@ -17,14 +17,14 @@ class TenantMisses:
 
     def add(self, tenant: str, misses: int, events: int, minute: float, now: float) -> None:
         if misses:
-            self._tenants[tenant] = self._tenants.pop(tenant, None) or RecentMisses(self._bar, minute)
+            self._tenants[tenant] = self._tenants.pop(tenant, RecentMisses(self._bar, minute))
             if len(self._tenants) > _MOST_TENANTS:
                 del self._tenants[next(iter(self._tenants))]
         if recent := self._tenants.get(tenant):
             recent.add(misses, events, now)
 
     def judge(self, all_events: float, is_missed: bool, now: float) -> str | None:
-        """Name the tenant that fares worst. One with nearly all of the traffic adds nothing to a sum that `is_missed`."""
+        """Name the tenant that fares worst, unless it is nearly all of a sum that `is_missed` already."""
         missing = {name: each.totals() for name, each in self._tenants.items() if each.judge(now)[0] == "warning"}
         if not missing:
             return None

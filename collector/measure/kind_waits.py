@@ -47,7 +47,7 @@ class KindsWatch:
         self._token_seconds: deque[float] = deque(maxlen=_REMEMBERED_WAITS)
 
     def _touch(self, kind: RequestKind, now: float) -> _Kind:
-        state = self._kinds[kind] = self._kinds.pop(kind, None) or _Kind(now)
+        state = self._kinds[kind] = self._kinds.pop(kind) if kind in self._kinds else _Kind(now)
         if now - state.asked_at > _IDLE_SAMPLES * self.sample_seconds:
             state.ended.clear()
         state.asked_at = now

@@ -3,13 +3,13 @@
 from typing import Any
 
 from collector.base.redact import excerpt
-from collector.data.asks import Asks, asks_of
 from collector.data.lineup import with_phases
 from collector.data.record import Record
 from collector.measure.reply_checks import check_reply
 from collector.measure.request_facts import RequestFacts
 from collector.measure.stream_timing import StreamTiming, stream_timing
 from collector.measure.token_counts import TokenCounts, reported_counts
+from collector.protocols.asks import Asks, asks_of
 from collector.protocols.failures import ReplyError, retry_after
 from collector.protocols.private_parts import without_keys, without_private_parts
 from collector.protocols.reply_reader import ReplyReader

@@ -1,8 +1,8 @@
 """Say what is wrong with a reply that succeeded. docs/formulas.md defines the checks."""
 
 from collector.base import limits
-from collector.data.asks import Asks
 from collector.data.replies import finish_label
+from collector.protocols.asks import Asks
 from collector.protocols.decoder import REASONING_MARKERS, TAIL_CHARS, Decoder
 from collector.protocols.tool_calls import is_json
 

@@ -15,7 +15,6 @@ from collector.base.logs import FaultLog, log
 from collector.base.redact import excerpt
 from collector.config.address import Address
 from collector.config.settings import TargetConfig
-from collector.data.asks import Asks
 from collector.data.observation import Sink, UserRequestEnded, UserRequestOpened, UsersOpen
 from collector.data.prompt import Prompt
 from collector.data.record import Record
@@ -33,6 +32,7 @@ from collector.measure.request_facts import RequestFacts
 from collector.measure.tapped import conclude, delivered_counts, has_waited_in_vain, tapped_record
 from collector.measure.token_counts import TokenCounts, complete_counts
 from collector.measure.tokenizing import NotTokenized, tokenize_aside
+from collector.protocols.asks import Asks
 from collector.protocols.decoder import TAIL_CHARS
 from collector.servers.registry import profile_of
 from collector.servers.user_routes import UserRoutes

@@ -150,11 +150,15 @@ def test_no_speed_is_drawn_during_a_stall_and_a_relapse_starts_no_earlier_than_t
     assert [incident["start"] - START for incident in target["incidents"]] == [120, 150]
 
 
-def test_a_flood_names_its_tenant(stage):
-    for tenant in ["search"] * 9 + ["chat"]:
+def test_a_late_flood_has_its_own_row_and_a_429_is_a_refusal(stage):
+    for tenant in [f"small-{number}" for number in range(70)] + ["flood"] * 200:
         stage.request(tenant=tenant)
-    stage.judge(overloaded=fault("Waiting", "Requests wait.", stage.now))
-    assert stage.verdict().evidence[-1] == "The tenant search sent 90% of the requests that ended lately."
+    record = Record(started_at=stage.now, mode="stream", outcome="overloaded", duration_seconds=1)
+    stage.live.observe(RequestSettled("t", Request("tap", record, route="/refusing", tenant="late")))
+    rows = {row.tenant: row for row in stage.document()["target"]["tenants"]}
+    assert rows["flood"].requests == 200 and sum(row.requests for row in rows.values()) == 271
+    assert (rows["late"].refused, rows["late"].failed) == (1, 0)
+    assert len(rows) <= 65
 
 
 def test_spans_alone_give_no_count_of_failures(stage):

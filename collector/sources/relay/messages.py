@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from collector.data.asks import Asks
+from collector.protocols.asks import Asks
 from collector.sources.channel import Stop
 
 Ending = Literal[

@@ -10,8 +10,8 @@ import httptools
 
 from collector.base import limits
 from collector.base.redact import CREDENTIAL_NAME
-from collector.data.asks import Asks, asks_of
 from collector.data.request import PROBE_TRACE_PREFIX
+from collector.protocols.asks import Asks, asks_of
 from collector.sources.relay.messages import RelaySettings
 from collector.sources.relay.prompt_size import text_bytes
 

@@ -91,7 +91,7 @@ def asks_of(body: bytes | bytearray) -> Asks | None:
     try:
         top = _decode(body)
         inner = (top.parameters, top.sampling_params, top.options, top.structured_outputs, top.output_config, top.text)
-        parts = [*(_decode(each) for each in inner if memoryview(each)[:1] == b"{"), top]
+        parts = [*(_decode(each) for each in inner if bytes(memoryview(each)[:1]) == b"{"), top]
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return None
     model = next((name for part in parts for name in (part.adapter_id, part.lora_path, part.model) if name), None)
