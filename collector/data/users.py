@@ -9,7 +9,7 @@ Seconds = Annotated[float, Meta(ge=0, le=10**12)]
 
 
 class Holder(Struct, frozen=True):
-    """The tenant that holds most of the work in progress. docs/detector.md says how work is weighed."""
+    """The tenant that holds most of the work in progress. docs/users.md says how work is weighed."""
 
     tenant: str
     share: Annotated[float, Meta(ge=0, le=1)]

@@ -66,7 +66,6 @@ class UserMetrics:
         self._last_seen: dict[str, float] = {}  # This has the tenants with a label of their own, the idlest first.
         self._unproven: set[str] = set()  # These have never succeeded, as a guessed key does not, and give way.
         self._unlabelled: Counter[str] = Counter()  # This counts the successes of the busiest tenants under `other`.
-        self._replies: dict[str, Tally] = {}  # These are by route alone, since a fault in replies is the server's.
 
     def observe(self, request: Request, now: float) -> None:
         routes = self._tallies.setdefault(self._label_of(request, now), {})
@@ -75,7 +74,7 @@ class UserMetrics:
             routes[route] = _new_tally()
         _observe(routes[route], request.record)
         if request.source == "tap" and request.record.outcome == "ok":
-            _count_reply(self._replies.setdefault(route, Tally()), request.record)
+            _count_reply(routes[route], request.record)
 
     def _label_of(self, request: Request, now: float) -> str:
         tenant = request.tenant or NO_TENANT
@@ -116,5 +115,3 @@ class UserMetrics:
         for tenant, routes in self._tallies.copy().items():
             for route, tally in routes.copy().items():
                 yield from tally.series({**target, "route": route, "tenant": tenant})
-        for route, tally in self._replies.copy().items():
-            yield from tally.series({**target, "route": route})

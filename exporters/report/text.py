@@ -9,6 +9,7 @@ import msgspec
 
 from collector.base.redact import printable
 from collector.data.record import OUTCOMES, PHASES
+from collector.data.replies import FINISH_LABELS, REPLY_CHECKS
 from collector.results.stored_run import StoredRun
 from collector.results.summary import Stat, StepSummary, Summary
 from exporters.report.tables import Table, heading, remarks, tables
@@ -45,7 +46,10 @@ def _csv_row(summary: Summary, step: StepSummary) -> dict[str, Any]:
     examples = [failures.example for failures in step.errors.values()]
     row["model"] = summary.server.model
     row["error"] = examples[0] if examples else None
-    row.update([(name, row.pop(name)) for name in _LAST_COLUMNS])
+    row.update([(name, row.pop(name)) for name in _LAST_COLUMNS if name in row])
+    row |= {f"finish_{label}": step.finish_reasons.get(label, 0) for label in FINISH_LABELS}
+    for name in (*REPLY_CHECKS, "degenerate"):
+        row |= {f"{name}_{part}": getattr(step.reply_checks.get(name), part, None) for part in ("found", "checked")}
     return {key: _csv_value(value) for key, value in row.items()}
 
 

@@ -228,26 +228,23 @@ def _outcomes() -> list[Panel]:
 
 
 def _replies() -> list[Panel]:
-    def rate(name: str) -> str:
-        return present_rate(series(f"user_{name}_total", 'route=~"$route"'), CHART_WINDOW)
-
     no_tap = "No user's request has succeeded at a tap yet. This needs --tap"
     return [
         chart(
             "Replies/s, by finish reason",
-            "Replies that succeeded, of all tenants. A rise in `length` can mean that the model no longer stops.",
+            "Replies that succeeded. A rise in `length` can mean that the model no longer stops.",
             "reqps",
             no_tap,
-            Line(f"{total(rate('finishes'), 'reason')} > 0", "{{reason}}", STACKED),
+            Line(f"{total(_rate('finishes_total'), 'reason')} > 0", "{{reason}}", STACKED),
         ),
         chart(
             "Faulty replies, of those checked",
-            "These succeeded, and are of all tenants. `empty` has no content, and `repetitive` is one thing repeated. "
+            "These succeeded. `empty` has no content, and `repetitive` is one thing repeated. "
             "`bad_tool_call` is a share of the replies that call a tool, and `bad_json` of those that were asked to be "
             "JSON. Those two leave out replies that were cut at their length limit.",
             "percentunit",
             no_tap,
-            Line(ratio(rate("reply_faults"), rate("replies_checked"), "kind"), "{{kind}}"),
+            Line(ratio(_rate("reply_faults_total"), _rate("replies_checked_total"), "kind"), "{{kind}}"),
             top=0.05,
         ),
     ]

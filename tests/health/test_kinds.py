@@ -68,9 +68,8 @@ def changes(*streams, slots=64, seed=0):
                 watch.serve(request.kind, request.since, now)
             if first <= end <= now:
                 times = {"duration_seconds": end - request.since, "ttft_seconds": first - request.since}
-                record = Record(
-                    started_at=0, mode="stream", outcome="ok", output_tokens=50, tpot_seconds=TOKEN, **times
-                )
+                times |= {"output_tokens": 50, "tpot_seconds": TOKEN}
+                record = Record(started_at=0, mode="stream", outcome="ok", **times)
                 watch.learn(request.kind, record, now)
             elif end <= now:
                 watch.give_up(request, now)

@@ -105,10 +105,10 @@ def test_an_incident_says_where_the_time_grew_and_is_marked_from_its_start(stage
 def test_tenants_are_listed_the_busiest_first_and_are_bounded(stage):
     for number in range(500):
         stage.request(tenant=f"t{number}")
-    stage.request(tenant="t3", outcome="overloaded")
+    stage.request(tenant="t499", outcome="server_error")
     rows = stage.document()["target"]["tenants"]
     assert len(rows) == 65
-    assert [(row.tenant, row.requests, row.failed) for row in rows[:2]] == [("other", 436, 0), ("t3", 2, 1)]
+    assert [(row.tenant, row.requests, row.failed) for row in rows[:2]] == [("other", 436, 0), ("t499", 2, 1)]
     assert rows[0].ttft_seconds is None
     stage.now += 120
     assert stage.document()["target"]["tenants"] == []

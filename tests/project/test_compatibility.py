@@ -91,7 +91,7 @@ def metrics():
     page.fleets = lambda: [FleetStatus(name="f", succeeded=True, replicas=1)]
     figures = dict.fromkeys(("duration", "ttft", "tpot", "reported_time_per_token"), 1)
     figures = {f"{name}_seconds": value for name, value in figures.items()} | {"input_tokens": 1, "output_tokens": 1}
-    figures |= {"phases": {"queue": 1}, "phase_source": "body", "inconsistency": "implausible"}
+    figures |= {"phases": {"queue": 1}, "phase_source": "body", "inconsistency": "implausible", "empty": False}
     for probe, step in (("p", None), ("bench", 0)):
         page.add_record("t", probe, Record(started_at=0, mode="stream", outcome="ok", step=step, **figures))
     page.observe(RequestSettled("t", Request("tap", Record(started_at=0, mode="stream", outcome="ok", **figures))))

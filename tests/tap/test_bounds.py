@@ -56,3 +56,10 @@ def test_the_slowest_and_the_failed_outlast_a_flood():
 def test_a_filter_that_does_not_exist_is_an_error(filters):
     with pytest.raises(ValueError, match="the filters are"):
         RequestLog().entries(filters, 0)
+
+
+def test_a_busy_newcomer_takes_the_place_of_a_tenant_that_has_gone_quiet():
+    metrics, record = UserMetrics(32), Record(started_at=0, mode="plain", outcome="ok", duration_seconds=1)
+    for second, tenant in enumerate([f"small-{number}" for number in range(70)] + ["flood"] * 25):
+        metrics.observe(Request("tap", record, tenant=tenant), second)
+    assert "flood" in tenants(metrics) and len(tenants(metrics)) == 33

@@ -16,8 +16,8 @@ SCHEMA = {"response_format": {"type": "json_object"}}
 
 
 def request(stream=True, tenant="a", **fields):
-    body = {"model": "m", "messages": [{"role": "user", "content": "private words"}], "stream": stream, **fields}
-    return post(body=json.dumps(body).encode(), headers={"X-Team": tenant})
+    body = {"messages": [{"role": "user", "content": "private words"}], "stream": stream, **fields}
+    return post(body=json.dumps(body).encode(), headers={"X-Team": tenant, "Content-Type": "application/json"})
 
 
 def recorded_text(folder):
@@ -61,12 +61,12 @@ def test_a_kind_that_only_gets_a_greeting_is_stalled_live_and_in_the_backtest(tm
         return [stream_head(), chunk(event(delta(role="assistant"))), *[chunk(b": ping\n\n"), 0.3] * 200]
 
     state, served = tmp_path / "state", sse(delta("a"), delta(finish="stop"))
-    with Mock(answer) as server, tapped(tmp_path, server.url, "--state-dir", state, "--learn-for", "5s") as sidecar:
-        with ExitStack() as hanging:
-            for _ in range(3):
-                hanging.enter_context(connect(sidecar.tap, request(**SCHEMA)))
-            wait_for(lambda: exchange(sidecar.tap, request(), served) or sidecar.status()["status"] == "stalled")
-            assert sidecar.status()["evidence"][0].startswith("Requests with a schema have had no token")
+    with Mock(answer) as server, ExitStack() as stack:
+        sidecar = stack.enter_context(tapped(tmp_path, server.url, "--state-dir", state, "--learn-for", "5s"))
+        for _ in range(3):
+            stack.enter_context(connect(sidecar.tap, request(**SCHEMA)))
+        wait_for(lambda: exchange(sidecar.tap, request(), served) or sidecar.status()["status"] == "stalled")
+        assert sidecar.status()["evidence"][0].startswith("Requests with a schema have had no token")
     assert "Requests with a schema" in tokenpulse("backtest", state, "--learn-for", "5s", "--json").stdout
 
 
@@ -76,7 +76,6 @@ def test_a_queue_names_the_tenant_whose_requests_are_all_still_open(tmp_path):
     sentence = "The tenant batch holds"
     with simulator("--max-batch-size", "5") as server, ExitStack() as stack:
         sidecar = stack.enter_context(tapped(tmp_path, server.url, *flags, "--metrics-url", f"{server.url}/metrics"))
-        wait_for(lambda: sidecar.page()("server_requests_running") is not None)
         for tokens in (250, 3000, 3000, 3000, 3000):
             stack.enter_context(connect(sidecar.tap, request(tenant="batch", max_tokens=tokens)))
         wait_for(lambda: sidecar.page()("server_requests_running") == 5)
