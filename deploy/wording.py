@@ -84,8 +84,10 @@ _LINES: dict[str, tuple[str, ...]] = {
 
 
 def description(condition: str, headline: str) -> list[str]:
-    with_cause = (
-        f"tokenpulse_alert{{condition='{condition}',cause!=''}} and on (job, instance, target) tokenpulse_level"
+    explained = f"tokenpulse_cause_info{{condition='{condition}'}} and on (job, instance, target) tokenpulse_level"
+    cause = (
+        '{{- with query (print "' + explained + '" $own) }}{{ $why := (first .).Labels }}',
+        "{{- with $why.cause }} Likely cause: {{ . }}.{{ end }}",
+        "{{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}",
     )
-    cause = _given(with_cause, 'Cause: {{ first . | label "cause" }}.')
-    return [_OWN, *_LINES.get(condition, (f"{headline} on {_WHO}.",)), cause, *_RELEASE]
+    return [_OWN, *_LINES.get(condition, (f"{headline} on {_WHO}.",)), *cause, *_RELEASE]

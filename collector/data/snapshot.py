@@ -48,10 +48,12 @@ class Engine(Struct, frozen=True, omit_defaults=True, gc=False):
 class Snapshot(Struct, frozen=True, kw_only=True):
     """A server's metrics at one moment. A metric that the server does not export has no key.
 
-    Gauges: requests_waiting, requests_running, kv_cache_usage_ratio, and batch_tokens (the context of the batch).
+    Gauges: requests_waiting, requests_running, kv_cache_usage_ratio, batch_tokens (the context of the batch),
+    and speculative_tokens_per_step (where no counter gives it).
     Counters: output_tokens, finished_output_tokens, input_tokens, cache_lookup_tokens, cache_hit_tokens,
     steps (of the engine), prefill_tokens and prefill_seconds (without cached or transferred tokens),
-    finished_decode_seconds, and speculative_steps (one for each request in each step that verifies a draft).
+    finished_decode_seconds, speculative_steps (one for each request in each step that verifies a draft),
+    speculative_accepted_tokens, preemptions and kv_transfer_failures.
     Histograms of requests: validation, queue, inference, request_duration, and the timings of tokens.
     Histograms of the engine's steps: decode_step and prefill_step.
     """
@@ -61,6 +63,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     requests: dict[str, float] = {}  # This counts finished requests by outcome.
     histograms: dict[str, Histogram] = {}
     engines: dict[str, Engine] = {}  # If there are several, this has those that are awake, by names such as "rank 5".
+    settings: dict[str, str] = {}  # The page publishes these settings, which bear on speed.
     live: bool = False  # This is true if output_tokens moves during generation, and not only at its end.
     prompts_counted_on_arrival: bool = False  # Otherwise input_tokens moves when a prompt has been prefilled.
     process_started: float | None = None  # This time, on the server's clock, tells one process from another.

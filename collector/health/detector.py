@@ -124,8 +124,7 @@ class Detector:
             self._forget(at)
             seen.accepted_shares, seen.answers.first_success, seen.trends = {}, None, Trends(self._pace)
             self._symptoms = [type(each)(seen) if each.depends_on_load else each for each in self._symptoms]
-        elif before.version and identity.version and before.version != identity.version:
-            seen.releases.add(at, f"The version changed from {before.version} to {identity.version}")
+        seen.releases.add_identity(at, before, seen.identity)
         self._join_peers()
 
     def _accept(self, at: float, now: float) -> None:

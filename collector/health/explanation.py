@@ -9,6 +9,7 @@ from collector.health.causes.table import CAUSES
 from collector.health.seen.target import Seen
 
 _LOOKS_IN_A_MINUTE = 4
+_LATER_LOOKS = 3  # Each new sentence is a new series in Prometheus, so the pause grows to this part of the age.
 _MINUTES_OF_LOOKING = 5  # What moves later did not begin the incident.
 
 
@@ -25,7 +26,8 @@ class Explanation(Struct, frozen=True):
 def explain(known: Explanation, condition: str, share: float | None, seen: Seen, now: float) -> Explanation:
     """A cause that has been named gives way only to one that is earlier in the table."""
     minute = seen.pace.minute
-    is_due = known.looked_at is None or now - known.looked_at >= minute / _LOOKS_IN_A_MINUTE
+    pause = max(minute / _LOOKS_IN_A_MINUTE, (now - known.opened_at) / _LATER_LOOKS)
+    is_due = known.looked_at is None or now - known.looked_at >= pause
     if not is_due or now - known.opened_at > _MINUTES_OF_LOOKING * minute:
         return known
     known, onset = structs.replace(known, looked_at=now), Onset(condition, known.since, now, share)

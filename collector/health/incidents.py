@@ -18,6 +18,7 @@ _SUDDEN_MINUTES = 3
 _FURTHER_LOSS = 0.8
 _LASTING_MINUTES = 15
 _RECOVERED = 1.13  # A page ends this far above its limit, so that noise does not end it and raise it again.
+_LEAD_TO_A_QUEUE = ("slow", "first_token_slow", "stalled")
 
 
 class Incident(Struct):
@@ -83,10 +84,17 @@ class Incidents:
         """Look for the cause of an open incident. That changes its words, and nothing else."""
         if incident := self.open.get(name):
             known = incident.explanation or Explanation(incident.since, now)
+            if name == "overloaded" and known.looked_at is None:
+                known = structs.replace(known, since=self._start_of_the_trouble(incident.since))
             if finding.cause:
                 incident.explanation = structs.replace(known, cause=finding.cause, evidence="")
             else:
                 incident.explanation = explain(known, name, incident.share, seen, now)
+
+    def _start_of_the_trouble(self, since: float) -> float:
+        """A queue that follows another condition is its effect, and what moved in between is no cause."""
+        starts = (each.since for name, each in self.open.items() if name in _LEAD_TO_A_QUEUE)
+        return min([since, *(start for start in starts if since - start <= _LASTING_MINUTES * self._pace.minute)])
 
     def _resume(self, name: str, now: float) -> None:
         self._to_resume.discard(name)

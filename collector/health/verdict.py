@@ -37,10 +37,15 @@ def summary_of(judged: Judged, seen: Seen, now: float) -> str:
         sentences.append(f"It has lasted for {duration(now - incident.since)}.")
     if incident and incident.tolerated_share and incident.severity == "warning":
         sentences.append("It no longer pages, unless it gets worse.")
-    if incident and symptom.depends_on_load:
-        sentences.append(describe_holder(seen.holder(now)))
-    if incident and incident.explanation:
-        sentences.append(incident.explanation.evidence)
+    evidence = incident.explanation.evidence if incident and incident.explanation else ""
+    if (
+        incident
+        and symptom.depends_on_load
+        and (holder := seen.holder(now))
+        and f" {holder.tenant} holds" not in evidence
+    ):
+        sentences.append(describe_holder(holder))
+    sentences.append(evidence)
     return " ".join(sentence for sentence in sentences if sentence)
 
 

@@ -31,6 +31,8 @@ class Incident(Struct, kw_only=True):
     severity: str
     paged_at: float | None
     cause: str | None
+    cause_evidence: str | None = None  # This is the last that was found, which may be later than the summary.
+    advice: str | None = None
     lowest_speed_ratio: float | None = None
 
 
@@ -112,7 +114,8 @@ class _Replay:
             )
             self.result.incidents.append(self._open[name])
         incident = self._open[name]
-        incident.cause = incident.cause or condition.cause
+        incident.cause, incident.advice = condition.cause, condition.advice
+        incident.cause_evidence = condition.cause_evidence
         if severity == "page" and incident.paged_at is None:
             incident.alert, incident.severity, incident.paged_at = alert, severity, self._now
 

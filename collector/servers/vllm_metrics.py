@@ -22,6 +22,9 @@ _COUNTERS = {
     "finished_output_tokens": ("request_generation_tokens_sum",),
     "input_tokens": ("prompt_tokens",),
     "speculative_steps": ("spec_decode_num_drafts",),
+    "speculative_accepted_tokens": ("spec_decode_num_accepted_tokens",),
+    "preemptions": ("num_preemptions",),
+    "kv_transfer_failures": ("nixl_num_failed_transfers",),
 }
 _CACHE_COUNTERS = {
     "cache_lookup_tokens": ("prefix_cache_queries", "gpu_prefix_cache_queries"),
@@ -29,6 +32,7 @@ _CACHE_COUNTERS = {
 }
 _REQUEST_GAUGES = {"requests_waiting": "num_requests_waiting", "requests_running": "num_requests_running"}
 _KV_CACHE = ("kv_cache_usage_perc", "gpu_cache_usage_perc")
+_SETTINGS = ("enable_prefix_caching", "cache_dtype", "block_size", "num_gpu_blocks", "gpu_memory_utilization")
 _ROUTER_FAMILIES = ("healthy_pods", "num_incoming_requests", "input_tokens", "output_tokens")  # Only labels are read.
 _OUTCOME_OF_FINISH_REASON = {"abort": "cancelled", "cancelled": "cancelled", "error": "server_error"}
 
@@ -40,6 +44,12 @@ def _block_size(page: Page) -> int | None:
     sizes = page.label_values("block_size")
     size = sizes.pop() if len(sizes) == 1 else ""
     return int(size) if re.fullmatch(r"[1-9][0-9]{0,8}", size) else None
+
+
+def _settings(page: Page) -> dict[str, str]:
+    """These are labels of `cache_config_info`. Only a short word or number is kept, for it gets into alerts."""
+    values = {name: min(page.label_values(name), default="") for name in _SETTINGS}
+    return {name: value for name, value in values.items() if re.fullmatch(r"[A-Za-z0-9_.]{1,20}", value)}
 
 
 def _cache_tokens(page: Page) -> dict[str, float | None]:
@@ -104,6 +114,7 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
         requests=_requests_by_outcome(page),
         histograms=drop_none({ours: page.histogram(*theirs) for ours, theirs in _HISTOGRAMS.items()}),
         engines=_engines(page),
+        settings=_settings(page),
         live=True,
         asleep=None if awake is None else not awake,
         caveat=_NO_BLOCK_SIZE if None in cache.values() else None,

@@ -189,12 +189,8 @@ class Engine:
                 self._generate(generation)
                 served.append(generation)
         decoded = now()
-        staying = []
-        for generation in served:
-            if self._deliver(generation):
-                staying.append(generation)
-        if served:
-            self.metrics.observe("request_skipped_tokens", 0, times=len(served))
+        drafts = self.faults.accepted_drafts if method == "decode" else 0
+        staying = [generation for generation in served if self._deliver_with_drafts(generation, drafts)]
         if failed:
             self.metrics.add("batch_inference_failure", method)
         else:
@@ -231,6 +227,15 @@ class Engine:
             tail = generation.text[-(len(stop) + len(token.text)) :]
             if stop and stop in tail:
                 generation.finish_reason = "stop_sequence"
+
+    def _deliver_with_drafts(self, generation: Generation, drafts: int) -> bool:
+        """A speculative step gives further tokens at no cost, as far as the answer goes."""
+        accepted = 0
+        while (stays := self._deliver(generation)) and accepted < drafts and not self._injected_failure(generation):
+            self._generate(generation)
+            accepted += 1
+        self.metrics.observe("request_skipped_tokens", accepted)
+        return stays
 
     def _deliver(self, generation: Generation) -> bool:
         """Pass the new token to the request's handler, and return whether the generation stays in the batch.

@@ -12,6 +12,7 @@ class InjectedFaults(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The defaults mean a healthy server. docs/simulator.md describes each fault."""
 
     decode_slowdown: Annotated[float, msgspec.Meta(gt=0, le=1_000_000)] = 1.0
+    accepted_drafts: Annotated[int, msgspec.Meta(ge=0, le=16)] = 0
     queue_delay_seconds: Seconds = 0.0
     inference_delay_seconds: Seconds = 0.0
     validation_delay_seconds: Seconds = 0.0

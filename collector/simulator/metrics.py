@@ -141,12 +141,12 @@ class TgiMetrics:
         if series:
             series.value = value
 
-    def observe(self, name: str, value: float, label: str = "", times: int = 1) -> None:
+    def observe(self, name: str, value: float, label: str = "") -> None:
         series = self._series_to_update(name, label)
         if series:
             bucket = bisect_left(self._families[name].bounds, value)
-            series.counts[bucket] += times
-            series.value += value * times
+            series.counts[bucket] += 1
+            series.value += value
 
     def page(self) -> str:
         """Render every series that has been used, in the Prometheus text format."""

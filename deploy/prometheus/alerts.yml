@@ -260,7 +260,9 @@ groups:
             {{ $labels.target }} ({{ $labels.instance }}) cannot be reached, or fails its probes.
             {{- with query (print "100 * tokenpulse_probe_failure_ratio" $own) }} Of recent probes {{ first . | value | printf "%.0f%%" }} failed, mostly as {{ first . | label "outcome" }}.{{ end }}
             {{- with query (print "tokenpulse_server_starting" $own " == 1") }} The server has never answered this sidecar.{{ end }}
-            {{- with query (print "tokenpulse_alert{condition='probes_failing',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_cause_info{condition='probes_failing'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
+            {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
+            {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
@@ -283,7 +285,9 @@ groups:
             {{ $labels.target }} ({{ $labels.instance }}) has requests open and makes no progress with all or some of them, for good or again and again.
             {{- with query (print "tokenpulse_server_requests_running" $own) }} Requests running: {{ first . | value | printf "%.0f" }}.{{ end }}
             {{- with query (print "tokenpulse_server_requests_waiting" $own) }} Requests waiting: {{ first . | value | printf "%.0f" }}.{{ end }}
-            {{- with query (print "tokenpulse_alert{condition='stalled',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_cause_info{condition='stalled'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
+            {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
+            {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
@@ -305,7 +309,9 @@ groups:
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             Users' requests to {{ $labels.target }} ({{ $labels.instance }}) fail.
             {{- with query (print "100 * tokenpulse_user_failure_ratio" $own) }} Of the recent ones, on all routes or on the worst, {{ first . | value | printf "%.0f%%" }} failed, mostly as {{ first . | label "outcome" }}.{{ end }}
-            {{- with query (print "tokenpulse_alert{condition='errors',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_cause_info{condition='errors'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
+            {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
+            {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
@@ -330,7 +336,9 @@ groups:
             {{- with query (print "tokenpulse_expected_speed_tokens_per_second" $own) }} Usual at this load is {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
             {{- with query (print "100 * tokenpulse_speed_ratio" $own) }} The speed is {{ first . | value | printf "%.0f%%" }} of the usual one.{{ end }}
             {{- with query (print "target:tokenpulse_speed_over_floor:ratio" $own " < 1") }} It is below the floor.{{ end }}
-            {{- with query (print "tokenpulse_alert{condition='slow',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_cause_info{condition='slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
+            {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
+            {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
@@ -382,7 +390,9 @@ groups:
             Peers or predecessors got {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
             {{- if not (query (print "tokenpulse_unloaded_speed_tokens_per_second" $own)) }}
             That is its last known speed, and no replacement has proved faster yet.{{ end }}{{ end }}
-            {{- with query (print "tokenpulse_alert{condition='replica_slow',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_cause_info{condition='replica_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
+            {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
+            {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
@@ -423,7 +433,9 @@ groups:
             First tokens of {{ $labels.target }} ({{ $labels.instance }}) are late, and neither the queue nor the size of the prompts explains it.
             {{- with query (print "tokenpulse_first_token_seconds" $own) }} A first token takes {{ first . | value | humanizeDuration }}.{{ end }}
             {{- with query (print "tokenpulse_expected_first_token_seconds" $own) }} Usual is {{ first . | value | humanizeDuration }}.{{ end }}
-            {{- with query (print "tokenpulse_alert{condition='first_token_slow',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_cause_info{condition='first_token_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
+            {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
+            {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
@@ -463,7 +475,9 @@ groups:
             {{- with query (print "tokenpulse_queue_wait_seconds" $own) }} Requests wait {{ first . | value | humanizeDuration }}.{{ end }}
             {{- with query (print "tokenpulse_prompt_size_tokens" $own) }} Prompts average {{ first . | value | printf "%.0f" }} tokens.{{ end }}
             {{- with query (print "100 * tokenpulse_probe_failure_ratio" $own) }} Of recent probes {{ first . | value | printf "%.0f%%" }} failed, mostly as {{ first . | label "outcome" }}.{{ end }}
-            {{- with query (print "tokenpulse_alert{condition='overloaded',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_cause_info{condition='overloaded'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
+            {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
+            {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
@@ -485,7 +499,9 @@ groups:
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             Time is lost on the way to {{ $labels.target }} ({{ $labels.instance }}).
             {{- with query (print "tokenpulse_outside_seconds" $own) }} Probes spend {{ first . | value | humanizeDuration }} outside the server.{{ end }}
-            {{- with query (print "tokenpulse_alert{condition='path_slow',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_cause_info{condition='path_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
+            {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
+            {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
@@ -521,7 +537,9 @@ groups:
           description: &buffered >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             Something between the sidecar and {{ $labels.target }} ({{ $labels.instance }}) holds tokens back.
-            {{- with query (print "tokenpulse_alert{condition='buffered',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_cause_info{condition='buffered'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
+            {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
+            {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}

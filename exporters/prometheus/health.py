@@ -47,6 +47,10 @@ def _condition_series(verdict: Verdict, target: dict[str, str]) -> Iterator[Seri
         if condition.alert and condition.severity:
             grading = {"alert": condition.alert, "severity": condition.severity, "cause": condition.cause or ""}
             yield gauge("alert", "1 for each condition that holds and raises an alert.", 1, labels | grading)
+        if condition.cause or condition.cause_evidence:
+            words = {"cause": condition.cause, "evidence": condition.cause_evidence, "advice": condition.advice}
+            told = labels | {label: text or "" for label, text in words.items()}
+            yield gauge("cause_info", "The cause of a condition that holds, or what was ruled out.", 1, told)
 
 
 def _reading_series(readings: Readings, target: dict[str, str]) -> Iterator[Series]:

@@ -14,12 +14,17 @@ _GAUGES = {
     "requests_waiting": "Requests in the server's queue, from its metrics page.",
     "requests_running": "Requests that the server is generating for, from its metrics page.",
     "kv_cache_usage_ratio": "Share of the KV cache in use, from the server's metrics page.",
+    "speculative_tokens_per_step": "Tokens that a speculative step gives, by the mean on the server's metrics page.",
 }
 _COUNTERS = {
     "output_tokens": "Tokens generated for all traffic, from the server's metrics page.",
     "input_tokens": "Prompt tokens of all traffic, cached ones included, from the server's metrics page.",
     "cache_lookup_tokens": "Prompt tokens looked up in the prefix cache, from the server's metrics page.",
     "cache_hit_tokens": "Prompt tokens found in the prefix cache, from the server's metrics page.",
+    "preemptions": "Times that a request lost its place in the KV cache, from the server's metrics page.",
+    "speculative_steps": "Drafts that were verified, from the server's metrics page.",
+    "speculative_accepted_tokens": "Drafted tokens that were accepted, from the server's metrics page.",
+    "kv_transfer_failures": "KV caches that failed to move between workers, from the server's metrics page.",
 }
 _HISTOGRAMS = {
     "validation": "Time before queueing",

@@ -183,7 +183,43 @@ def _saturation() -> list[Band]:
         ),
     ]
     load = [charts.load(), charts.prompt_size(), charts.prompt_tokens()]
-    return [Band(8, queue), Band(7, load), Band(7, memory)]
+    return [Band(8, queue), Band(7, load), Band(7, memory), Band(7, _engine())]
+
+
+def _engine() -> list[Panel]:
+    def counted(name: str) -> str:
+        return present_rate(series(f"server_{name}_total"))
+
+    def per_minute(name: str) -> Line:
+        return Line(without_load_tests(f"60 * {total(counted(name), TARGET)}"), WHO)
+
+    accepted = without_load_tests(ratio(counted("speculative_accepted_tokens"), counted("speculative_steps"), TARGET))
+    return [
+        chart(
+            "Server: preemptions a minute",
+            "Requests that lost their place in a full KV cache, and are computed again. Anything above 0 is bad.",
+            "short",
+            "Only vLLM and SGLang count these, and SGLang only from the first",
+            per_minute("preemptions"),
+            top=4,
+        ),
+        chart(
+            "Server: tokens a speculative step",
+            "One token, and the drafted ones that are accepted. A fall towards 1 slows every stream.",
+            "short",
+            "The server does not speculate, or does not say",
+            Line(f"1 + ({accepted}) or {queries.per_target('server_speculative_tokens_per_step')}", WHO),
+            top=4,
+        ),
+        chart(
+            "Server: failed KV transfers a minute",
+            "KV caches that did not get from a worker that prefills to one that decodes. Anything above 0 is bad.",
+            "short",
+            "Only disaggregated vLLM with NIXL and SGLang count these",
+            per_minute("kv_transfer_failures"),
+            top=4,
+        ),
+    ]
 
 
 def _gpus() -> list[Band]:

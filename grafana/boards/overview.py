@@ -3,6 +3,7 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 
 from collector.health.catalog import SYMPTOMS
+from collector.health.causes.table import CAUSES
 from collector.health.symptom import Symptom
 from grafana import alerts, charts, queries, status
 from grafana.layout import Band, dashboard
@@ -11,6 +12,7 @@ from grafana.panels import NO_SIDECAR, Line, Track, chart, tile, timeline
 from grafana.promql import (
     NOW_WINDOW,
     PROBE,
+    TARGET,
     gauge,
     present_rate,
     probe_rate_now,
@@ -40,7 +42,26 @@ def _verdicts() -> list[Panel]:
             filled=True,
         ),
         charts.alerts_tile(),
+        _cause_tile(),
     ]
+
+
+def _cause_tile() -> Panel:
+    of_the_first = f" and on ({TARGET}, condition) {series('first_condition')}"
+    named = [
+        State(cause.title[0].upper() + cause.title[1:], WARNING, series("cause_info", f'cause="{name}"') + of_the_first)
+        for name, cause in CAUSES.items()
+    ]
+    rest = [State("No cause found", NEUTRAL, series("first_condition")), State("No incident", NEUTRAL, TARGETS)]
+    return tile(
+        "Likely cause",
+        "What moved when a chosen target's first condition began. The alert and the sidecar's page have the figures "
+        "and the advice, or else what was ruled out. A cause never decides whether someone is paged.",
+        "none",
+        NO_SIDECAR,
+        f"min({first_of([*named, *rest], TARGET)})",
+        [*named, *rest],
+    )
 
 
 def _condition_track(symptom: type[Symptom]) -> Track:
@@ -235,7 +256,7 @@ def build() -> Dashboard:
         "Overview",
         "Is it healthy, and if not, is it the model, the queue, or the path to it?",
         [
-            Band(9, [*_verdicts(), _history()], widths=(5, 5, 14)),
+            Band(9, [*_verdicts(), _history()], widths=(4, 4, 4, 12)),
             Band(3, _stream_tiles(), widths=(5, 5, 5, 5, 4)),
             Band(3, [*_failure_tiles(), *_load_tiles()], widths=(5, 5, 5, 5, 4)),
             Band(8, [charts.speed(), _first_token_and_queue(), charts.first_token()], widths=(10, 7, 7)),

@@ -57,6 +57,8 @@ def holding(name, severity=None, **options):
     cause = "path" if name == "path_slow" else ""
     grading = f'alert="{symptom.alerts[severity]}",severity="{severity}",cause="{cause}"'
     verdict = {"ok": 0, "level": LEVEL_NUMBERS[level], f'alert,condition="{name}",{grading}': 1}
+    if cause:
+        verdict[f'cause_info,condition="{name}",cause="{cause}",evidence="It is far.",advice="Move it."'] = 1
     return healthy(**options) | condition(name, level) | verdict
 
 

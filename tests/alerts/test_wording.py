@@ -136,7 +136,8 @@ TEXTS = [
     (
         "OutsideLatencyHigh warning",
         [Pod({0: far(0.5)})],
-        "Time is lost on the way to llm (a). Probes spend 500ms outside the server. Cause: path." + SERVER,
+        "Time is lost on the way to llm (a). Probes spend 500ms outside the server. "
+        "Likely cause: path. It is far. Move it." + SERVER,
     ),
     (
         "ServerMetricsUnavailable",

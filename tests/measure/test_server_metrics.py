@@ -233,3 +233,27 @@ def test_the_remainder_goes_where_the_server_allows(figures, expected):
 
 def test_tgis_failure_counters_start_at_zero_once_it_has_counted_anything():
     assert read_snapshot("tgi_request_success 3\n", ServerInfo(kind="tgi")).requests["server_error"] == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "page", "expected"),
+    [
+        ("vllm", "vllm:num_preemptions_total 7", {"preemptions": 7}),
+        ("vllm", "vllm:nixl_num_failed_transfers_total 7", {"kv_transfer_failures": 7}),
+        ("vllm", "vllm:spec_decode_num_accepted_tokens_total 7", {"speculative_accepted_tokens": 7}),
+        ("llamacpp", "llamacpp:spec_decode_num_accepted_tokens_total 7", {"speculative_accepted_tokens": 7}),
+        ("sglang", "sglang:num_retracted_requests_total 7", {"preemptions": 7}),
+        ("sglang", "sglang:num_bootstrap_failed_reqs_total 7", {"kv_transfer_failures": 7}),
+        ("sglang", "sglang:spec_accept_length 2.5", {"speculative_tokens_per_step": 2.5}),
+        ("sglang", "sglang:spec_accept_length 0", {}),
+        ("tgi", "tgi_request_skipped_tokens_count 7\ntgi_request_skipped_tokens_sum 0", {"output_tokens": 7}),
+    ],
+)
+def test_the_figures_that_causes_read(kind, page, expected):
+    snapshot = read(kind, f"{page}\n")
+    assert snapshot.counters | snapshot.gauges == expected
+
+
+def test_only_short_and_known_settings_are_kept():
+    labels = 'num_gpu_blocks="364",cache_dtype="<b>auto</b>",hash_seed="1"'
+    assert read("vllm", f"vllm:cache_config_info{{{labels}}} 1\n").settings == {"num_gpu_blocks": "364"}

@@ -31,6 +31,8 @@ def snapshot_of(engine):
         counters["input_tokens"] = totals["prefilled_tokens"]
         counters["cache_lookup_tokens"] = totals["admitted_tokens"]
         counters["cache_hit_tokens"] = totals["cached_tokens"]
+        if "preemptions" in totals:
+            counters["preemptions"] = totals["preemptions"]
         histograms["inter_token"] = Histogram(totals["gaps"], totals["gap_seconds"])
         histograms["time_to_first_token"] = Histogram(totals["started"], totals["first_token_seconds"])
     else:
@@ -106,10 +108,20 @@ class _Sidecar:
         return ProbeFinished(TARGET, now, "default", record)
 
 
-def observe(hardware, arrivals, seconds, *, seed=0, speeds=lambda now: Speeds(), freezes=(), probe_interval=10.0):
+def observe(
+    hardware,
+    arrivals,
+    seconds,
+    *,
+    seed=0,
+    speeds=lambda now: Speeds(),
+    freezes=(),
+    probe_interval=10.0,
+    engine_type=Engine,
+):
     """`arrivals` are requests in time order. `freezes` are pairs of a start and a length, also in time order."""
     rng = random.Random(seed)
-    engine = Engine(hardware, rng)
+    engine = engine_type(hardware, rng)
     sidecar = _Sidecar(engine, rng, probe_interval)
     arrivals, freezes = iter(arrivals), iter(freezes)
     never = Request(math.inf, 1, 1)

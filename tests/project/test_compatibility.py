@@ -27,6 +27,7 @@ from collector.data.status import (
 )
 from collector.data.verdict import NOT_JUDGED, Condition, Readings
 from collector.health.catalog import SYMPTOMS
+from collector.health.causes.table import CAUSES
 from collector.results.backtest import Incident
 from collector.results.summary import Counts, Stat, StepSummary, Summary
 from collector.servers.registry import identity, read_snapshot
@@ -58,6 +59,7 @@ def fields():
         yield from (f"field {kind.__name__} {name}" for name in kind.__struct_fields__)
     yield from (f"outcome {name}" for name in (*OUTCOMES, "unknown"))
     yield from (f"phase {name}" for name in PHASES)
+    yield from (f"cause {name}" for name in CAUSES)
     yield from (f"condition {symptom.name}" for symptom in SYMPTOMS)
 
 
@@ -74,6 +76,8 @@ def metrics():
         server.generate()
         tgi = read_snapshot(server.http.get("/metrics").text, ServerInfo(kind="tgi"))
     vllm = captured_snapshot("vllm", "five_requests/metrics_after")
+    rare = dict.fromkeys(("speculative_steps", "speculative_accepted_tokens", "kv_transfer_failures"), 1)
+    vllm = structs.replace(vllm, counters=vllm.counters | rare, gauges=vllm.gauges | {"speculative_tokens_per_step": 1})
     page, known = MetricsPage(), identity(ServerInfo(kind="tgi", model="m", version="1"))
     page.config_ok = lambda: True
     rest = {"started_at": 1, "identity": known, "loop_lag": 0.0, "step": StepStatus(0, 1, 1, 1)}

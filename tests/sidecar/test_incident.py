@@ -56,3 +56,20 @@ def test_a_slowdown_is_told_everywhere_and_outlives_a_restart(tmp_path):
     assert incident["condition"] == "slow"
     assert incident["since"] == approx(since, abs=1)
     assert [incident["summary"]] == logged
+
+
+@pytest.mark.real_time
+def test_a_cause_is_told_everywhere(tmp_path):
+    state = tmp_path / "state"
+    with simulator("--decode-base", "20ms", "--decode-per-request", "0") as server:
+        server.faults(accepted_drafts=2)
+        with sidecar(tmp_path, server.url, *SETTINGS, "--output-tokens", "31", "--state-dir", state) as watching:
+            status_when(watching, lambda target: target["conditions"]["slow"]["holds"] is False)
+            server.faults()
+            slow = status_when(watching, lambda target: target["conditions"]["slow"]["cause"])["conditions"]["slow"]
+            assert slow["cause"] == "speculation"
+            assert re.search(r"Speculation fell from \d\.\d to 1\.\d tokens a step\.$", slow["summary"])
+            assert watching.page()("cause_info", cause="speculation", advice=slow["advice"]) == 1
+    told = tokenpulse("backtest", state, *HASTY).stdout
+    assert "Likely cause: speculation." in told
+    assert slow["advice"] in told

@@ -12,6 +12,7 @@ from collector.health.learning.learner import Comparison, Learner, Measure, Sign
 from collector.health.learning.learners import Learners
 from collector.health.learning.regression import Sample
 from collector.health.pace import Pace
+from collector.health.seen import figures
 from collector.health.seen.answers import Answers
 from collector.health.seen.engines import Engines
 from collector.health.seen.features import step_features
@@ -28,7 +29,6 @@ from collector.health.seen.windows import Window, Windows
 
 BURST_MINUTES = 5  # Real servers with a full cache slowed for up to three minutes while they computed prompts again.
 _SURGE_MINUTES = 15
-_FULL_CACHE = 0.95  # From here a server preempts requests and computes them again, which no counter shows.
 _FULL_CACHE_ALLOWANCE = 0.3
 
 
@@ -81,6 +81,7 @@ class Seen:
             self.probes.add(observation)
             self.engines.add_probe(observation)
             self.kinds.add_probe(observation, self.prompt_costs)
+            figures.remove_probe(self.trends, observation)
             yield observation
             if not self.answers.has_metrics(observation.at):
                 yield from self._placed_probes()
@@ -97,9 +98,12 @@ class Seen:
         self.answers.add_scrape(scrape)
         self.engines.add_scrape(scrape)
         interval = self.load.add(scrape)
+        if scrape.snapshot:
+            self.releases.add_snapshot(scrape.at, scrape.snapshot)
         yield scrape
         yield from self._placed_probes()
         if interval:
+            figures.add_interval(self.trends, interval)
             is_urgent = any(each.has_just_been_long() and not each.evidence.is_open for each in self.learners)
             if window := self._windows.add(interval, is_urgent):
                 yield window
@@ -149,7 +153,7 @@ class Seen:
     def cache_allowance(self, now: float) -> float:
         """Return how much longer times may be because the KV cache has been full of late."""
         recent = self.load.between(now - 2 * self.pace.minute, now)
-        is_full = any(each.after.gauge("kv_cache_usage_ratio") >= _FULL_CACHE for each in recent)
+        is_full = any(each.after.gauge("kv_cache_usage_ratio") >= figures.FULL_CACHE for each in recent)
         return _FULL_CACHE_ALLOWANCE if is_full else 0.0
 
     def minutes_of_doubt(self, now: float) -> float:

@@ -53,6 +53,14 @@ class Trends:
     def since(self, name: str, start: float, now: float) -> Sum | None:
         return _added(self._between(name, start, now + self._minute))
 
+    def until(self, name: str, end: float, minutes: float) -> Sum | None:
+        """Add up only the rows that had ended by a time."""
+        return _added(self._between(name, end - minutes * self._minute, end - _ROW_MINUTES * self._minute / 2))
+
+    def has_past(self, since: float) -> bool:
+        """Tell whether the server was being watched before a time."""
+        return any(rows and rows[0] < since - _LEAD_MINUTES * self._minute for rows in self._rows.values())
+
     def shift(self, name: str, since: float, now: float, lead_minutes: float = 0.0) -> Shift | None:
         """Compare the time from a symptom's start, or from a little earlier, with the half hour before it."""
         start, lead = since - lead_minutes * self._minute, max(lead_minutes, _LEAD_MINUTES) * self._minute

@@ -78,7 +78,8 @@ def _from_streams(intervals: Sequence[Interval], seen: Seen) -> Measure | None:
     # Requests that come together hold one another up between two scrapes, where no gauge shows it.
     held_up = max(prefill_part, 1 - (seen.probes.step_seconds or sample.seconds) / sample.seconds)
     noise = max(_NOISE_OF_THE_PAST * has_queue, _BURST_NOISE * held_up * _burstiness(intervals))
-    return Measure(structs.replace(sample, noise=noise), "steps" if speculates(intervals) else "")
+    counts_steps = "inter_token" in latest.histograms and speculates(intervals)
+    return Measure(structs.replace(sample, noise=noise), "steps" if counts_steps else "")
 
 
 def _burstiness(intervals: Sequence[Interval]) -> float:

@@ -13,6 +13,7 @@ from collector.health.symptom import Finding, Symptom, suspected, too_long, unkn
 from collector.health.words import amount, clock, duration
 
 _PAGES_BELOW = 0.75
+_OF_ALL_TRAFFIC = ("traffic", "speculated token")  # Their ratios are not those of the probes.
 _CRAWL = 1.0  # No reader would wait for a stream with fewer tokens a second than this.
 _PROMPT_THAT_FILLS_A_STEP = 1000  # With this many prompt tokens in each step, a crawl is the traffic's doing.
 _RECOVERING = 0.95
@@ -103,7 +104,7 @@ class Slow(Symptom):
         culprit = self._culprit
         since = culprit.evidence.since if culprit else -math.inf
         speed = seen.probes.stream_speed(now, deciding.key if deciding else "", since)
-        if speed and not (culprit and culprit.signal.name == "traffic"):  # Its ratio is not that of the probes.
+        if speed and not (culprit and culprit.signal.name in _OF_ALL_TRAFFIC):
             return speed
         learners = [each for each in map(seen.learners.freshest, ("traffic", "quiet step")) if each and each.latest]
         fresh = [each for each in learners if each.latest and now - each.latest.at <= 3 * self.minute]

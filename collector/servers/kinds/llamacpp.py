@@ -26,6 +26,8 @@ _COUNTERS = {
     "prefill_tokens": "prompt_tokens",
     "prefill_seconds": "prompt_seconds",
     "finished_decode_seconds": "tokens_predicted_seconds",
+    "speculative_steps": "spec_decode_num_drafts",
+    "speculative_accepted_tokens": "spec_decode_num_accepted_tokens",
 }
 
 

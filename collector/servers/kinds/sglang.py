@@ -32,7 +32,8 @@ _HANDOVER_QUEUES = (
     "num_decode_prealloc_queue_reqs",
     "num_decode_transfer_queue_reqs",
 )
-_GAUGES = ("num_queue_reqs", "num_running_reqs", "token_usage", *_HANDOVER_QUEUES)
+_GAUGES = ("num_queue_reqs", "num_running_reqs", "token_usage", "spec_accept_length", *_HANDOVER_QUEUES)
+_TRANSFER_FAILURES = ("num_transfer_failed_reqs", "num_bootstrap_failed_reqs")
 
 
 def identify(get: Lookup, model: str | None) -> ServerInfo | None:
@@ -174,7 +175,9 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
         "requests_waiting": page.total_with("num_queue_reqs", *_HANDOVER_QUEUES),
         "requests_running": page.total("num_running_reqs"),
         "kv_cache_usage_ratio": page.mean("token_usage"),
+        "speculative_tokens_per_step": page.mean("spec_accept_length") or None,  # It is 0 without speculation.
     }
+    failures = [count for count in map(page.total, _TRANSFER_FAILURES) if count is not None]
     counters = {
         "output_tokens": finished if live is None else live,
         "finished_output_tokens": finished,
@@ -183,6 +186,8 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
         "cache_hit_tokens": cached,
         "prefill_tokens": 0.0 if computed is None and live is not None else computed,
         "speculative_steps": page.total("realtime_spec_verify_calls"),
+        "preemptions": page.total("num_retracted_requests"),
+        "kv_transfer_failures": sum(failures) if failures else None,
     }
     return Snapshot(
         gauges=drop_none(gauges),
@@ -219,7 +224,7 @@ PROFILE = Profile(
         families=(
             *(name for names in _HISTOGRAMS.values() for name in names),
             *("realtime_tokens", "realtime_spec_verify_calls", "generation_tokens", "prompt_tokens", "cached_tokens"),
-            *(*_GAUGES, "num_requests", "num_aborted_requests"),
+            *(*_GAUGES, "num_requests", "num_aborted_requests", "num_retracted_requests", *_TRANSFER_FAILURES),
         ),
         snapshot=snapshot,
         times_requests=True,

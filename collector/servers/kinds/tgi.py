@@ -256,6 +256,9 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
         "finished_output_tokens": finished,
         "input_tokens": page.total("request_input_length_sum"),
     }
+    if accepted := page.total("request_skipped_tokens_sum"):  # Only this shows that the server speculates.
+        steps = page.total("request_skipped_tokens_count")
+        counters |= {"speculative_steps": steps, "speculative_accepted_tokens": accepted}
     histograms = {ours: page.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}
     histograms["decode_step"] = page.count_and_sum("batch_inference_duration", method="decode")
     histograms["prefill_step"] = page.count_and_sum("batch_inference_duration", method="prefill")

@@ -18,6 +18,9 @@ class ShownVerdict(Struct, frozen=True, kw_only=True):
     condition: str | None = None
     since: float | None = None
     alert: str | None = None  # The runbook has a section of this name.
+    cause: str | None = None  # The runbook has a section of this name too.
+    cause_title: str | None = None
+    advice: str | None = None
 
 
 def shown_verdict(target: TargetStatus) -> ShownVerdict:
@@ -26,7 +29,8 @@ def shown_verdict(target: TargetStatus) -> ShownVerdict:
     shown = ShownVerdict(level=verdict.level, headline=verdict.headline, evidence=list(verdict.evidence))
     for name, condition in verdict.conditions.items():
         if condition.holds and condition.headline == verdict.headline:
-            return structs.replace(shown, condition=name, since=condition.since, alert=condition.alert)
+            of_condition = ("since", "alert", "cause", "cause_title", "advice")
+            return structs.replace(shown, condition=name, **{each: getattr(condition, each) for each in of_condition})
     return shown
 
 

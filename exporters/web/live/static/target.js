@@ -66,7 +66,8 @@ function showVerdict(verdict, now) {
   show(byId("headline"), badge(verdict.level), " ", verdict.headline);
   const age = verdict.since == null ? null : `It began ${span(now - verdict.since)} ago. `;
   const runbook = verdict.alert && html("a", { href: `runbook#${verdict.alert.toLowerCase()}`, "data-key": "runbook" }, `What to do: ${verdict.alert}`);
-  show(byId("evidence"), verdict.evidence.map((sentence) => html("p", {}, sentence)), (age || runbook) && html("p", {}, age, runbook));
+  const cause = verdict.cause && html("p", {}, html("b", {}, "Likely cause: "), html("a", { href: `runbook#${verdict.cause}`, "data-key": "cause" }, verdict.cause_title), `. ${verdict.advice}`);
+  show(byId("evidence"), verdict.evidence.map((sentence) => html("p", {}, sentence)), cause, (age || runbook) && html("p", {}, age, runbook));
 }
 
 function conditionRow({ name, level, summary }) {

@@ -1,0 +1,58 @@
+"""What the two causes from traffic share: a figure that has risen beyond chance, and by more than any other."""
+
+import math
+from collections.abc import Callable
+
+from collector.health.cause import RULED_OUT, UNCLEAR, UNSEEN, Clue, Onset, moved
+from collector.health.seen.figures import hits_collapsed, more_to_compute, rise
+from collector.health.seen.target import Seen
+from collector.health.seen.tenants import describe_holder
+from collector.health.seen.trends import Shift
+from collector.health.words import clock
+
+LEVEL = 1.25  # Traffic that has risen by less is as it was.
+_RISEN = 1.8  # Real traffic often moves by less than this beside a fault. Such a rise is told, and not blamed.
+_LEAD_MINUTES = 0.5  # A queue takes a while to build.
+_STANDARD_ERRORS = 3.0
+
+
+def shift_of(figure: str, seen: Seen, onset: Onset) -> Shift | None:
+    return seen.trends.shift(figure, onset.since, onset.now, _LEAD_MINUTES)
+
+
+def has_grown(seen: Seen, onset: Onset) -> bool:
+    """Tell whether traffic may be what fills the KV cache, or evicts prefixes from it."""
+    return any(rise(shift_of(figure, seen, onset)) > LEVEL for figure in ("requests", "prompts"))
+
+
+def lateness(seen: Seen, now: float) -> float:
+    """Return how many times as long as usual the server takes for the same work."""
+    open_ones = (each.ratio(now) or 1.0 for each in seen.learners if each.evidence.suspicious)
+    return max([seen.learners.slowdown(now), *open_ones])
+
+
+def _to_outweigh(seen: Seen, onset: Onset, has_evicted: bool) -> float:
+    """Return the rise that it takes to be the largest of the changes that add to the server's work."""
+    rivals = [_RISEN, *(rise(shift_of(figure, seen, onset)) for figure in ("requests", "prompts"))]
+    if hits := seen.trends.shift("hits", onset.since, onset.now):
+        rivals.append(math.sqrt(max(more_to_compute(hits), 0.0)))  # Traffic can itself bring some of that about.
+    return max(*rivals, 0.0 if has_evicted else lateness(seen, onset.now) ** 2)
+
+
+def look_at(figure: str, describe: Callable[[Shift], str], seen: Seen, onset: Onset) -> Clue:
+    """The detector has allowed for the load, so traffic explains a loss of speed only by evicting prefixes."""
+    shift, requests = shift_of(figure, seen, onset), shift_of("requests", seen, onset)
+    if shift is None or requests is None:
+        return UNSEEN
+    is_slower = lateness(seen, onset.now) > LEVEL
+    if rise(shift) < LEVEL:
+        # Clients that each wait for a reply cannot raise the rate of a full server, however many more they are.
+        return UNCLEAR if figure == "requests" and onset.condition == "overloaded" and not is_slower else RULED_OUT
+    by_chance = _STANDARD_ERRORS / math.sqrt(max(requests.after.amount, 1))
+    if math.log(rise(shift)) < by_chance or shift.after.mean <= shift.earlier[-1]:
+        return UNCLEAR
+    has_evicted = onset.condition == "first_token_slow" and hits_collapsed(seen.trends, onset.since, onset.now)
+    if not (has_evicted or onset.condition == "overloaded") or rise(shift) < _to_outweigh(seen, onset, has_evicted):
+        return Clue("unclear", describe(shift))
+    holder = describe_holder(seen.holder(onset.now))  # This is kept for as long as the incident lasts.
+    return moved(f"{describe(shift)} {holder[:-1]} at {clock(onset.now)}." if holder else describe(shift))
