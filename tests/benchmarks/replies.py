@@ -1,8 +1,13 @@
-"""Keep the replies that real llama-server gives to probes, sound or damaged."""
+"""Keep the replies that a real model gives to probes, sound or damaged.
+
+Ollama serves it, because its build of llama.cpp uses the CPU's vector instructions, and conda-forge's does not.
+"""
 
 import asyncio
 import json
 import shutil
+import tempfile
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -12,23 +17,26 @@ from collector.base.lag import LagMonitor
 from collector.config.resolve import resolve
 from collector.measure.observed_target import ObservedTarget
 from collector.measure.prober import Prober
-from tests.support.real import MODEL, llama_server
+from tests.support.real import MODEL, ollama
 
-_SLOTS = 16  # A batch makes the replies several times as fast.
+_SLOTS = 8  # A batch makes the replies several times as fast.
 
 
-def noisy_weights(folder, share):
-    """Add noise to each layer's matrices, as this share of their own spread."""
-    path, rng = shutil.copy(MODEL / "smollm2.gguf", folder / "noisy.gguf"), np.random.default_rng(0)
-    for tensor in gguf.GGUFReader(path, "r+").tensors:
-        if tensor.name.startswith("blk.") and tensor.data.ndim == 2:
+def _weights(folder, noise, rope_base):
+    """`noise` is added to each layer's matrices, as a share of their own spread."""
+    path, rng = shutil.copy(MODEL / "smollm2.gguf", folder / "weights.gguf"), np.random.default_rng(0)
+    model = gguf.GGUFReader(path, "r+")
+    if rope_base:
+        model.fields["llama.rope.freq_base"].parts[-1][0] = rope_base
+    for tensor in model.tensors:
+        if noise and tensor.name.startswith("blk.") and tensor.data.ndim == 2:
             spread = tensor.data.astype("f4").std()
-            tensor.data[:] += (share * spread * rng.standard_normal(tensor.data.shape, "f4")).astype("f2")
+            tensor.data[:] += (noise * spread * rng.standard_normal(tensor.data.shape, "f4")).astype("f2")
     return path
 
 
 async def _probe(url, settings, count, file):
-    [config] = resolve("run", {"url": url, "timeout": "20m", "metrics_url": "none", **settings}).targets
+    [config] = resolve("run", {"url": url, "timeout": "20m", "model": "smollm2", **settings}).targets
     target, lag, [probe] = ObservedTarget(config.target), LagMonitor(0.1), config.probes
     await target.detect()
     turns = iter(range(count))
@@ -46,12 +54,12 @@ async def _probe(url, settings, count, file):
     await target.close()
 
 
-def replies(path, count, flags=(), noise=0.0, **settings):
+def replies(path, count, noise=0.0, rope_base=None, **settings):
     """Return the outcome, tokens and text of each. Only those that the file does not yet hold are generated."""
     path.touch()
     if (lacking := count - len(path.read_text().splitlines())) > 0:
-        weights = ("-m", noisy_weights(path.parent, noise)) if noise else ()
-        batch = ("-np", _SLOTS, "-c", 256 * _SLOTS, "--cache-ram", 0)
-        with llama_server(path.parent, *batch, *weights, *flags) as url, path.open("a") as file:
-            run_loop(_probe(url, settings, lacking, file))
+        with tempfile.TemporaryDirectory() as name, path.open("a") as file:
+            batch = {"OLLAMA_NUM_PARALLEL": str(_SLOTS), "OLLAMA_CONTEXT_LENGTH": "128"}
+            with ollama(Path(name), _weights(Path(name), noise, rope_base), **batch) as url:
+                run_loop(_probe(url, settings, lacking, file))
     return [json.loads(line) for line in path.read_text().splitlines()[:count]]

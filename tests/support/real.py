@@ -37,7 +37,7 @@ PARAMETER num_thread 1
 
 
 @contextmanager
-def ollama(folder, **settings):
+def ollama(folder, weights=MODEL / "smollm2.gguf", **settings):
     """It offers `smollm2` and `other`, and has loaded neither. `settings` are environment variables."""
     executable, host = _installed(TOOLS / "ollama") / "bin/ollama", f"127.0.0.1:{free_port()}"
     environment = {
@@ -50,7 +50,7 @@ def ollama(folder, **settings):
         **settings,
     }
     modelfile = folder / "Modelfile"
-    modelfile.write_text(_MODELFILE.format(gguf=_installed(MODEL / "smollm2.gguf")))
+    modelfile.write_text(_MODELFILE.format(gguf=_installed(weights)))
     with _serving([executable, "serve"], f"http://{host}/api/version", folder / "ollama.log", env=environment):
         for arguments in (["create", "smollm2", "--file", modelfile], ["cp", "smollm2", "other"]):
             subprocess.run([executable, *arguments], env=environment, check=True, capture_output=True)
