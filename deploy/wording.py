@@ -55,6 +55,10 @@ _LINES: dict[str, tuple[str, ...]] = {
         f"Users' requests to {_WHO} fail.",
         _given("100 * tokenpulse_user_failure_ratio", f"Of the recent ones, on all routes or on the worst, {_FAILED}."),
     ),
+    "wrong_output": (
+        f"Replies of {_WHO} succeed, but are empty, garbled or not what is expected.",
+        "The sidecar's page says which, and how many.",
+    ),
     "slow": (
         f"Generation on {_WHO} is slow.",
         _given("tokenpulse_speed_tokens_per_second", f"A stream gets {_SPEED}."),

@@ -33,6 +33,7 @@ FAULTS = (
     Scene("Fault: the tenant 'search' goes from 2 users to 48", users={**_USUAL_USERS, "search": 48}),
     Scene("Fault: a proxy in front adds 600 ms", {"network_delay_seconds": 0.6}),
     Scene("Fault: long answers fail, while the short probes pass", {"error_after_tokens": 30}),
+    Scene("Fault: replies are garbled, at the usual speed and with status 200", {"replies": "garbled"}),
     Scene("Fault: the engine hangs, while /health still says 200", {"hang": True}),
 )
 

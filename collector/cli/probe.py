@@ -30,6 +30,7 @@ def probe(as_json: bool, verbose: bool, **flags: Any) -> int:
     logs.configure(logging.DEBUG if verbose else logging.WARNING)
     targets = with_replicas(resolve("probe", flags)).targets
     all_records = []
+    has_wrong_reply = False
     for index, config in enumerate(targets):
         result = run_loop(probe_once(config))
         records = [request.record for request in result.requests]
@@ -43,8 +44,10 @@ def probe(as_json: bool, verbose: bool, **flags: Any) -> int:
             waterfall.show(result, Console(highlight=False))
 
         prefix = f"{config.target.name}: " if len(targets) > 1 else ""
-        for error in dict.fromkeys(record.error for record in records if record.error):
+        has_wrong_reply |= any(request.problem for request in result.requests)
+        errors = (request.record.error or request.problem for request in result.requests)
+        for error in dict.fromkeys(filter(None, errors)):
             click.echo(f"tokenpulse: {prefix}{error}", err=True)
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(all_records)))
-    return 0 if all(record.outcome == "ok" for record in all_records) else 1
+    return 0 if all(record.outcome == "ok" for record in all_records) and not has_wrong_reply else 1

@@ -18,7 +18,9 @@ from collector.config.option import Option
 from collector.config.origins import Origin
 from collector.config.yaml_nodes import compose, entries, false_space, normal_key, place_of, written_text
 
-_PROBE_KEYS = {option.key: option for option in (options.ALL["name"], options.INTERVAL, *options.REQUEST)}
+_PROBE_KEYS = {
+    option.key: option for option in (options.ALL["name"], options.INTERVAL, options.EXPECT, *options.REQUEST)
+}
 _TARGET_KEYS = _PROBE_KEYS | {
     option.key: option
     for option in (*options.TARGET, *options.GPU, options.REFRESH_INTERVAL, *options.DETECTOR, *options.USERS)

@@ -128,6 +128,7 @@ REQUEST = (
     ),
 )
 
+EXPECT = Option("expect", values.pattern, "REGEX", "What the answer to a probe must contain.")
 INTERVAL = Option("interval", values.duration, "DURATION", "Time between probe rounds; 0 only scrapes.", default="10s")
 REFRESH_INTERVAL = Option(
     "refresh_interval", values.positive_duration, "DURATION", "Time between looks for replicas.", default="5s"
@@ -302,7 +303,7 @@ WORKLOAD = (
 )
 
 BY_COMMAND = {
-    "probe": (*TARGET, *REQUEST),
+    "probe": (*TARGET, *REQUEST, EXPECT),
     "run": (
         INTERVAL,
         LISTEN,
@@ -318,6 +319,7 @@ BY_COMMAND = {
         *TARGET,
         *GPU,
         *REQUEST,
+        EXPECT,
     ),
     "bench": (*LOAD, *WORKLOAD, *TARGET, *GPU, *REQUEST),
 }

@@ -1,5 +1,6 @@
 """The typed settings of a target and of the requests that it is sent. Each field is the option of the same name."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -68,6 +69,7 @@ class RequestSettings:
     extra_body: dict[str, Any] | None = None
     max_tokens_field: str = default("max_tokens_field")
     natural_stop: bool = False
+    expect: re.Pattern[str] | None = None
     body: BodyTemplate | None = None
     text_path: tuple[JsonPath, ...] = ()
     tokens_path: tuple[JsonPath, ...] = ()

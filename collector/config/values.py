@@ -38,6 +38,13 @@ def positive_duration(text: str) -> float:
     return seconds
 
 
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(nonempty(text))
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+
+
 def moment(text: str) -> float:
     """Parse an ISO 8601 time or a YAML timestamp into Unix time. It may lie ahead by as much as clocks and zones do."""
     example = "write it like 2026-03-01T14:30:00Z or 2026-03-01T15:30+01:00"

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from collector.data.gpu import Gpu
 from collector.data.record import Record
+from collector.data.reply import ReplyCheck
 from collector.data.request import Request
 from collector.data.snapshot import Scrape
 from collector.data.spans import TracedRequest
@@ -32,6 +33,7 @@ class ProbeFinished(Struct, frozen=True):
     at: float
     probe: str
     record: Record
+    reply: ReplyCheck | None = None
 
 
 class ProbeScheduled(Struct, frozen=True):

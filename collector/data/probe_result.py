@@ -10,6 +10,7 @@ class ProbedRequest(Struct, frozen=True):
     probe: str
     path: str
     record: Record
+    problem: str | None = None  # This says what is wrong with a reply that succeeded.
 
 
 class ProbeResult(Struct, frozen=True):

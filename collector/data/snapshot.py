@@ -53,7 +53,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     Counters: output_tokens, finished_output_tokens, input_tokens, cache_lookup_tokens, cache_hit_tokens,
     steps (of the engine), prefill_tokens and prefill_seconds (without cached or transferred tokens),
     finished_decode_seconds, speculative_steps (one for each request in each step that verifies a draft),
-    speculative_accepted_tokens, preemptions and kv_transfer_failures.
+    speculative_accepted_tokens, preemptions, kv_transfer_failures and corrupted_requests (with NaNs in their logits).
     Histograms of requests: validation, queue, inference, request_duration, and the timings of tokens.
     Histograms of the engine's steps: decode_step and prefill_step.
     """

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct, structs
 
-from collector.data.observation import Observation, Recorded, ServerDetected, time_of
+from collector.data.observation import Observation, ProbeFinished, Recorded, ServerDetected, time_of
 from collector.data.status import Identity
 from collector.data.verdict import Change, Readings, Verdict
 from collector.health.catalog import SIGNALS, SYMPTOMS
@@ -35,6 +36,7 @@ class DetectorState(Struct, kw_only=True):
     accepted_shares: dict[str, float] = {}
     incidents: dict[str, Incident] = {}
     restarts: int = 0
+    symptoms: dict[str, Any] = {}
     saved_at: float | None = None
 
 
@@ -60,6 +62,9 @@ class Detector:
         self._headroom = Headroom(self._seen, state.batch_limit)
         self._symptoms = [symptom(self._seen) for symptom in SYMPTOMS]
         self._restarts = Restarts(pace, state.restarts)
+        for each in self._symptoms:
+            if each.name in state.symptoms:
+                each.resume(state.symptoms[each.name])
         self._judged: list[Judged] = []
         self._told: dict[str, str] = {}  # This has the severity that was last reported for each open condition.
 
@@ -78,8 +83,15 @@ class Detector:
             accepted_shares=self._seen.accepted_shares,
             incidents=self._incidents.state(),
             restarts=self._restarts.count,
+            symptoms={each.name: saved for each in self._symptoms if (saved := each.state()) is not None},
             saved_at=self._now,
         )
+
+    def rated(self, probe: ProbeFinished) -> ProbeFinished:
+        """Give a live probe the scores that stand in for its text, before it is observed and recorded."""
+        for symptom in self._symptoms:
+            probe = symptom.rated(probe)
+        return probe
 
     def observe(self, observation: Observation) -> list[Change]:
         """Take an observation, and return the conditions that it changed."""
@@ -124,11 +136,15 @@ class Detector:
             self._forget(at)
             seen.accepted_shares, seen.answers.first_success, seen.trends = {}, None, Trends(self._pace)
             self._symptoms = [type(each)(seen) if each.depends_on_load else each for each in self._symptoms]
+            for symptom in self._symptoms:
+                symptom.start_over()
         seen.releases.add_identity(at, before, seen.identity)
         self._join_peers()
 
     def _accept(self, at: float, now: float) -> None:
         self._learning_since = now
+        for symptom in self._symptoms:
+            symptom.accept(at)
         if (shares := self._incidents.accept(at)) is not None:
             accepted = self._seen.accepted_shares
             accepted |= {name: share * accepted.get(name, 1.0) for name, share in shares.items()}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
+from collector.data.observation import ProbeFinished
 from collector.health.learning.learner import Learner
 from collector.health.seen.target import BURST_MINUTES, Event, Seen
 from collector.health.words import clock
@@ -69,6 +70,23 @@ class Symptom:
 
     def observe(self, event: Event) -> None:
         """Keep what is needed of an event. A symptom that reads only what has been seen needs nothing."""
+
+    def rated(self, event: ProbeFinished) -> ProbeFinished:
+        """Add to a live probe what cannot be worked out from a recording, before it is observed and recorded."""
+        return event
+
+    def state(self) -> Any:
+        """Return what should outlive the process, if anything. `resume` gets it back, perhaps as decoded JSON."""
+        return None
+
+    def resume(self, saved: Any) -> None:
+        """Carry on from an earlier `state`."""
+
+    def start_over(self) -> None:
+        """Forget what is usual, because the server has another model."""
+
+    def accept(self, at: float) -> None:
+        """A person has accepted the server as it was at this time."""
 
     def judge(self, now: float) -> Finding:
         raise NotImplementedError

@@ -15,6 +15,7 @@ from collector.base.redact import excerpt
 from collector.base.threads import NoThread, Threads
 from collector.data.prompt import Prompt
 from collector.data.record import Record
+from collector.data.reply import ReplyCheck
 from collector.data.request import PROBE_TRACE_PREFIX
 from collector.measure.deadline import Deadline
 from collector.measure.recorder import Recorder
@@ -44,6 +45,7 @@ class Exchange(NamedTuple):
     start: float  # This is on time.perf_counter's clock.
     recorder: Recorder
     remedy: Remedy | None = None  # This is set if something in our own request caused its failure.
+    reply: ReplyCheck | None = None  # Only a probe has this.
 
 
 class Client:

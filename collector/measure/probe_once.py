@@ -6,6 +6,7 @@ from collector.data.probe_result import ProbedRequest, ProbeResult
 from collector.measure import advice, request_advice
 from collector.measure.observed_target import ObservedTarget
 from collector.measure.prober import Prober
+from collector.measure.reply_check import problem_of
 from collector.servers.registry import profile_of
 
 
@@ -19,11 +20,14 @@ async def probe_once(config: TargetConfig) -> ProbeResult:
             await target.scrape()
         profile = profile_of(target.server.kind)
         requests = []
-        hints = []
+        hints: list[str | None] = []
         for probe in config.probes:
             for mode in prober.endpoints[probe.name].modes:
-                record = (await prober.send(probe, mode, lag)).record
-                requests.append(ProbedRequest(probe.name, prober.endpoints[probe.name].path(mode), record))
+                exchange = await prober.send(probe, mode, lag)
+                record, path = exchange.record, prober.endpoints[probe.name].path(mode)
+                requests.append(ProbedRequest(probe.name, path, record, problem_of(exchange.reply)))
+                if exchange.reply and exchange.reply.flaw in ("repetitive", "symbols"):
+                    hints.append("The reply repeats itself or is mostly symbols, as from damaged or dummy weights.")
                 if record.outcome == "ok":
                     hints += [*prober.advice.values(), request_advice.about_accuracy(record)]
         if config.target.scraping and any(request.record.outcome == "ok" for request in requests):

@@ -19,6 +19,7 @@ from collector.measure.bracket import Bracket
 from collector.measure.client import Client, Exchange
 from collector.measure.detection import wrong_model
 from collector.measure.observed_target import ObservedTarget
+from collector.measure.reply_check import check_reply
 from collector.measure.sleep_guard import SleepGuard
 from collector.measure.tokenizing import tokenize_aside
 from collector.net.fetch import Fetcher
@@ -86,11 +87,13 @@ class Prober:
         """A successful probe also renews `advice`. This raises NotTokenized if there is no prompt to send."""
         self._open_since[probe.name] = time.perf_counter()
         try:
-            exchange = await self._send_and_line_up(probe, mode, lag)
+            prompt = await self._next_prompt(probe)
+            exchange = await self._send_and_line_up(probe, prompt, mode, lag)
         finally:
             del self._open_since[probe.name]
-        exchange = exchange._replace(record=await self._unless_of_another_model(exchange.record))
-        record = exchange.record
+        record = await self._unless_of_another_model(exchange.record)
+        reply = check_reply(record, exchange.recorder.decoder, prompt, probe.request)
+        exchange = exchange._replace(record=record, reply=reply)
         if record.outcome == "ok":
             self._last_durations[probe.name] = record.duration_seconds
             profile = registry.profile_of(self._target.server.kind)
@@ -131,8 +134,7 @@ class Prober:
             return make_prompt()
         return await tokenize_aside(self._target.settings.tokenizer, probe.request.timeout, make_prompt)
 
-    async def _send_and_line_up(self, probe: ProbeConfig, mode: str, lag: LagMonitor) -> Exchange:
-        prompt = await self._next_prompt(probe)
+    async def _send_and_line_up(self, probe: ProbeConfig, prompt: Prompt, mode: str, lag: LagMonitor) -> Exchange:
         bracket = self._bracket_if_useful(probe, mode)
         before = await self._open(bracket) if bracket else None
         with lag.closely():

@@ -28,6 +28,7 @@ from collector.data.observation import (
     UsersOpen,
 )
 from collector.data.record import Record
+from collector.data.reply import ReplyCheck
 from collector.data.snapshot import Histogram, Scrape, Snapshot
 from collector.data.status import Identity
 from collector.data.users import Count, Holder, KindWaits, Seconds
@@ -88,6 +89,7 @@ class _Line(Struct, omit_defaults=True):
     answered: bool | None = None  # A failed scrape has this from format 3 on.
     probe: str | None = None
     record: _Record | None = None
+    reply: ReplyCheck | None = None
     users: _Users | None = None
     open: _Open | None = None
     gpus: _Gpus | None = None
@@ -120,6 +122,7 @@ def encode_line(observation: Recorded, at: float, starts_file: bool) -> bytes:
         textless = structs.replace(observation.record, prompt=None, reply=None, error=None, trace_id=None)
         line.probe = observation.probe
         line.record = _Record(**structs.asdict(textless))
+        line.reply = observation.reply and structs.replace(observation.reply, sequences=0)
     return msgspec.json.encode(line) + b"\n"
 
 
@@ -275,7 +278,8 @@ def _observation(line: _Line, kind: str) -> Recorded:
     if line.open:
         return UsersOpen(line.target, line.at, **structs.asdict(line.open))
     if line.record:
-        return ProbeFinished(line.target, line.at, line.probe or "default", Record(**structs.asdict(line.record)))
+        record = Record(**structs.asdict(line.record))
+        return ProbeFinished(line.target, line.at, line.probe or "default", record, line.reply)
     if not isinstance(line.snapshot, _Snapshot):
         error = "the scrape failed" if line.answered else "the server did not answer"
         return ScrapeFinished(line.target, Scrape(line.at, 0.0, None, error, answered=bool(line.answered)))

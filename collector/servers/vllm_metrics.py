@@ -21,6 +21,7 @@ _COUNTERS = {
     "output_tokens": ("generation_tokens",),
     "finished_output_tokens": ("request_generation_tokens_sum",),
     "input_tokens": ("prompt_tokens",),
+    "corrupted_requests": ("corrupted_requests",),  # It has this only with VLLM_COMPUTE_NANS_IN_LOGITS.
     "speculative_steps": ("spec_decode_num_drafts",),
     "speculative_accepted_tokens": ("spec_decode_num_accepted_tokens",),
     "preemptions": ("num_preemptions",),

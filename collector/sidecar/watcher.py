@@ -80,7 +80,7 @@ class Watcher:
         return [DetectionSource(context), ServerMetricsSource(context), *gpus, *probes]
 
     def _probe_source(self, context: SourceContext, probe: ProbeConfig) -> Source:
-        source = ProbeSource(context, self._prober, probe)
+        source = ProbeSource(context, self._prober, probe, lambda finished: self.health.detector.rated(finished))
         if probe.name not in self._gated:
             return source
         return GatedProbe(source, context, self._gate, probe, self._prober)

@@ -216,11 +216,11 @@ class Engine:
         position = len(generation.tokens)
         if generation.first_token is None:
             generation.first_token = now()
-        if position + 1 == self.settings.eos_after:
+        if position + 1 == self.settings.eos_after or self.faults.replies == "empty":
             generation.tokens.append(tokens.EOS)
             generation.finish_reason = "eos_token"
             return
-        token = tokens.reply_token(position)
+        token = tokens.reply_token(position, self.faults.replies)
         generation.tokens.append(token)
         generation.text += token.text
         for stop in generation.parameters.stop:

@@ -21,6 +21,7 @@ class InjectedFaults(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     hang: bool = False
     error_after_tokens: Count | None = None
     cut_after_tokens: Count | None = None
+    replies: Literal["ok", "empty", "garbled", "repeated"] = "ok"
     metrics: Literal["ok", "error", "hang", "empty"] = "ok"
     gpu_clock_share: Annotated[float, msgspec.Meta(ge=0.01, le=1)] = 1.0
     gpu_xid: Annotated[int, msgspec.Meta(ge=0, le=999)] = 0

@@ -1,6 +1,8 @@
-"""The simulated model takes a word or a punctuation mark as a token, and always replies by repeating one text."""
+"""The simulated model takes a word or a punctuation mark as a token, and replies by repeating one text."""
 
+import random
 import re
+import string
 import zlib
 
 import msgspec
@@ -58,5 +60,10 @@ EOS = GeneratedToken(2, "</s>", special=True)
 _REPLY = [GeneratedToken(token_id(word), f" {word}" if word.isalpha() else word) for word in _REPLY_TEXT.split()]
 
 
-def reply_token(position: int) -> GeneratedToken:
+def reply_token(position: int, fault: str) -> GeneratedToken:
+    if fault == "repeated":  # NaNs in the logits select the first token of the vocabulary, which is often this one.
+        return GeneratedToken(token_id("!"), "!")
+    if fault == "garbled":
+        word = "".join(random.choices(string.ascii_lowercase, k=random.randint(2, 7)))
+        return GeneratedToken(token_id(word), f" {word}")
     return _REPLY[position % len(_REPLY)]

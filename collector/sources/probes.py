@@ -1,6 +1,7 @@
 """The source that sends one probe, round after round. A round is one request in each mode."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
 
@@ -8,6 +9,7 @@ from collector.base.logs import log
 from collector.config.settings import ProbeConfig
 from collector.data.observation import ProbeFinished, ProbeScheduled, Sink
 from collector.data.record import Outcome, Record
+from collector.data.reply import ReplyCheck
 from collector.data.status import ProbeStatus
 from collector.measure.client import Exchange
 from collector.measure.probe_budget import OUTAGE_OUTCOMES, ProbeBudget
@@ -40,6 +42,7 @@ class ProbeSource:
     context: SourceContext
     prober: Prober
     probe: ProbeConfig
+    rated: Callable[[ProbeFinished], ProbeFinished]  # This compares a reply with the earlier ones.
 
     @property
     def name(self) -> str:
@@ -136,18 +139,18 @@ class ProbeSource:
             except NotTokenized as error:
                 context.faults.report(f"{self.name} ({mode})", "unsent", f"not sent: {error}")
                 break
-            if not await self._report(emit, mode, exchange.record):
+            if not await self._report(emit, mode, exchange.record, exchange.reply):
                 break
             exchanges.append(exchange)
         return exchanges
 
-    async def _report(self, emit: Sink, mode: str, record: Record) -> bool:
+    async def _report(self, emit: Sink, mode: str, record: Record, reply: ReplyCheck | None = None) -> bool:
         """Return whether the request counts. One that was cut off by the server's going to sleep does not."""
         context = self.context
         may_be_cut_off = record.error and not context.target.server.loads_on_demand  # A crash unloads a model too.
         if may_be_cut_off and await self.prober.sleep_guard.is_asleep():
             return False
-        emit(ProbeFinished(context.target.name, perf_counter(), self.probe.name, record))
+        emit(self.rated(ProbeFinished(context.target.name, perf_counter(), self.probe.name, record, reply)))
         self._log(f"{self.name} ({mode})", record)
         if record.error:
             context.server_may_have_changed.set()

@@ -88,13 +88,13 @@ def _detail_lines(record: Record) -> Iterator[str]:
 def _request_heading(request: ProbedRequest) -> Text:
     record = request.record
     name = record.mode if request.probe == "default" else f"{request.probe} {record.mode}"
-    outcome_style = "green" if record.outcome == "ok" else "bold red"
+    outcome = "wrong reply" if request.problem else record.outcome
     source = f", phases {_PHASE_SOURCES[record.phase_source]}" if record.phase_source else ""
     return Text.assemble(
         "\n",
         (name, "bold"),
         f"  POST {printable(request.path)}  ",
-        (record.outcome, outcome_style),
+        (outcome, "green" if outcome == "ok" else "bold red"),
         f" in {seconds(record.duration_seconds)}{source}",
     )
 

@@ -89,6 +89,12 @@ TEXTS = [
         "llm (a) cannot be reached, or fails its probes. The server has never answered this sidecar.",
     ),
     (
+        "RepliesWrong",
+        [Pod({0: holding("wrong_output")})],
+        "Replies of llm (a) succeed, but are empty, garbled or not what is expected. "
+        "The sidecar's page says which, and how many." + SERVER,
+    ),
+    (
         "StreamsBuffered",
         [Pod({0: holding("buffered", version="")})],
         "Something between the sidecar and llm (a) holds tokens back. Model: llama.",

@@ -6,6 +6,7 @@ Ollama serves it, because its build of llama.cpp uses the CPU's vector instructi
 import asyncio
 import json
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -17,13 +18,14 @@ from collector.base.lag import LagMonitor
 from collector.config.resolve import resolve
 from collector.measure.observed_target import ObservedTarget
 from collector.measure.prober import Prober
+from tests.support.programs import program
 from tests.support.real import MODEL, ollama
 
-_SLOTS = 8  # A batch makes the replies several times as fast.
+_SLOTS = 16  # A batch makes the replies several times as fast.
 
 
 def _weights(folder, noise, rope_base):
-    """`noise` is added to each layer's matrices, as a share of their own spread."""
+    """`noise` is added to each layer's matrices, as a share of their own spread. Four bits a weight make it faster."""
     path, rng = shutil.copy(MODEL / "smollm2.gguf", folder / "weights.gguf"), np.random.default_rng(0)
     model = gguf.GGUFReader(path, "r+")
     if rope_base:
@@ -32,7 +34,10 @@ def _weights(folder, noise, rope_base):
         if noise and tensor.name.startswith("blk.") and tensor.data.ndim == 2:
             spread = tensor.data.astype("f4").std()
             tensor.data[:] += (noise * spread * rng.standard_normal(tensor.data.shape, "f4")).astype("f2")
-    return path
+    quantized = folder / "quantized.gguf"
+    command = [Path(program("llama-server")).resolve().with_name("llama-quantize"), path, quantized, "Q4_0", "1"]
+    subprocess.run(command, check=True, capture_output=True)
+    return quantized
 
 
 async def _probe(url, settings, count, file):

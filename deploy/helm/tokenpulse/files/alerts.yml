@@ -321,6 +321,43 @@ groups:
             #userrequestsfailing
           dashboard: *overview
 
+      - alert: RepliesWrong
+        expr: |
+          max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="wrong_output"}[4m])) == 2
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: critical
+        annotations:
+          summary: "Replies are wrong"
+          description: &wrong_output >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            Replies of {{ $labels.target }} ({{ $labels.instance }}) succeed, but are empty, garbled or not what is expected.
+            The sidecar's page says which, and how many.
+            {{- with query (print "tokenpulse_alert{condition='wrong_output',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
+            {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
+            {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #replieswrong
+          dashboard: *overview
+
+      - alert: RepliesWrong
+        expr: |
+          max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="wrong_output"}[4m])) == 1
+          unless on (job, instance, target) present_over_time(target:tokenpulse_path_explained:present[2m])
+        labels:
+          severity: warning
+        annotations:
+          summary: "Replies are wrong"
+          description: *wrong_output
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #replieswrong
+          dashboard: *overview
+
       - alert: TokenThroughputDrop
         expr: |
           max without (condition) (last_over_time(condition:tokenpulse_alert:severity{condition="slow"}[4m])) == 2

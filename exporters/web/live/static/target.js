@@ -6,6 +6,7 @@ import { UNKNOWN, badge, clock, labelPairs, number, percent, seconds, span } fro
 const CONDITIONS = {
   stalled: "Progress",
   errors: "Users' errors",
+  wrong_output: "Replies",
   slow: "Speed",
   first_token_slow: "First tokens",
   overloaded: "Queue",

@@ -1,0 +1,26 @@
+"""What is known of the content of a probe's reply. None of it is text."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+SEQUENCE_BITS = 2**15  # So many sequences share each bit that no text can be read back, and a usual set fills a tenth.
+# A `textless` reply has no content either, but its server says that it generated some. Only a reply to our own
+# prompt, which asks for prose, can be `symbols`, or `incoherent`: as unlike the earlier ones as they were each other.
+Flaw = Literal["empty", "textless", "repetitive", "symbols", "incoherent"]
+_Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class ReplyCheck(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    asked: int = 0  # This changes with the settings that shape the probe's replies.
+    is_prose: bool = False  # The probe asks for prose.
+    flaw: Flaw | None = None
+    is_expected: bool | None = None  # This is None without `expect`.
+    sequences: int = 0  # Each sequence of four bytes in the text sets one bit. A recording leaves this out.
+    # The sidecar adds these from what the server has said before, once it knows enough.
+    familiarity: _Share | None = None  # This is the share of the sequences that earlier replies have held.
+    least_familiarity: _Share | None = None  # Below this the reply is garbled.
+
+    @property
+    def is_garbled(self) -> bool:
+        return self.familiarity is not None and self.familiarity < (self.least_familiarity or 0)

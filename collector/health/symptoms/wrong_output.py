@@ -1,0 +1,162 @@
+"""Replies succeed, but are empty, garbled, or not what was expected."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct, field, structs
+
+from collector.data.observation import ProbeFinished, UsersCounted
+from collector.data.reply import ReplyCheck
+from collector.health.learning.rarity import Count, Rarity
+from collector.health.learning.vocabulary import Reader, Vocabulary
+from collector.health.seen.load import Interval
+from collector.health.seen.target import Event, Seen
+from collector.health.symptom import Finding, Symptom, fine, suspected, unknown
+from collector.health.words import clock
+
+# So many of each pass as usual. A condition takes a lasting share of about four times as many.
+_FLAWED_PROBES = 0.05
+_EMPTY_FOR_USERS = 0.02
+_CORRUPTED = 0.002
+_ABSENT_SECONDS = 7 * 86_400  # By then a probe has been removed from the settings.
+_FLAWS = {
+    "empty": "were empty",
+    "textless": "had tokens but no text",
+    "repetitive": "repeated one short piece of text",
+    "symbols": "were mostly symbols",
+    "incoherent": "had almost nothing in common with one another",
+    "garbled": "were garbled, with far less than usual in common with its earlier replies",
+}
+
+
+class _Probe(Struct):
+    asked: int
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    flawed: Rarity = field(default_factory=lambda: Rarity(_FLAWED_PROBES))
+    unexpected: Rarity = field(default_factory=lambda: Rarity(_FLAWED_PROBES, learns=False))
+    flaws: list[str] = []  # These kinds are in the run of `flawed`.
+    is_compared: bool = False  # Its latest sound reply was held against the vocabulary.
+
+
+class _State(Struct):
+    probes: dict[str, _Probe] = {}
+    empty: Rarity = field(default_factory=lambda: Rarity(_EMPTY_FOR_USERS))
+    corrupted: Rarity = field(default_factory=lambda: Rarity(_CORRUPTED, learns=False))
+
+
+class _Sign(NamedTuple):
+    rarity: Rarity
+    counted: str
+    wrong: str
+
+    def describe(self) -> str:
+        rarity, run = self.rarity, self.rarity.run or Count()
+        found = f"{run.bad:,.0f} of {run.total:,.0f} {self.counted} since {clock(rarity.since)} {self.wrong}."
+        if not rarity.was_rare:
+            return f"{found} The sidecar has not known them to be sound, so this does not page."
+        usual = rarity.usual if rarity.learns else None
+        return f"{found} Before, {usual.bad / usual.total:.0%} were wrong." if usual else found
+
+
+class WrongOutput(Symptom):
+    """Each probe, the tap and the server's own count are judged apart. Speed is judged whatever the replies say."""
+
+    name = "wrong_output"
+    rank = 25
+    headline = "Replies are wrong"
+    alerts = {"page": "RepliesWrong", "warning": "RepliesWrong"}
+
+    def __init__(self, seen: Seen) -> None:
+        super().__init__(seen)
+        self.start_over()
+
+    def start_over(self) -> None:
+        self._state = _State()
+        self._readers: dict[str, Reader] = {}
+
+    def state(self) -> _State:
+        return self._state
+
+    def resume(self, saved: Any) -> None:
+        self._state = msgspec.convert(saved, _State)
+
+    def accept(self, at: float) -> None:
+        if any(sign.rarity.is_open and sign.rarity.since <= at for sign in self._signs()):
+            self.start_over()
+
+    def _probe(self, name: str, reply: ReplyCheck) -> _Probe:
+        """A probe that asks for something else starts over."""
+        probes = self._state.probes
+        if name not in probes or probes[name].asked != reply.asked:
+            probes[name] = _Probe(reply.asked)
+            self._readers.pop(name, None)
+        return probes[name]
+
+    def rated(self, event: ProbeFinished) -> ProbeFinished:
+        if event.reply is None:
+            return event
+        probe = self._probe(event.probe, event.reply)
+        reader = self._readers.setdefault(event.probe, Reader(probe.vocabulary))
+        may_learn = probe.flawed.run is None and not probe.unexpected.suspicious
+        return structs.replace(event, reply=reader.rated(event.reply, may_learn))
+
+    def observe(self, event: Event) -> None:
+        state, pace = self._state, self.seen.pace
+        if isinstance(event, ProbeFinished) and event.reply:
+            self._add_reply(event.at, self._probe(event.probe, event.reply), event.reply)
+            oldest = event.at - _ABSENT_SECONDS
+            state.probes = {
+                name: each for name, each in state.probes.items() if (each.flawed.latest or oldest) >= oldest
+            }
+        elif isinstance(event, UsersCounted) and event.empty_replies is not None:
+            if served := sum(outcomes.get("ok", 0) for outcomes in event.outcomes.values()):
+                state.empty.add(event.at, min(event.empty_replies, served), served, pace)
+        elif isinstance(event, Interval) and "corrupted_requests" in event.before.counters:
+            corrupted = max(event.added("corrupted_requests"), 0)
+            if ended := max(sum(map(event.added_requests, event.after.requests)), corrupted):
+                state.corrupted.add(event.end, corrupted, ended, pace)
+
+    def _add_reply(self, at: float, probe: _Probe, reply: ReplyCheck) -> None:
+        if reply.is_expected is not None:
+            probe.unexpected.add(at, not reply.is_expected, 1, self.seen.pace)
+        if reply.flaw == "textless" and not probe.flawed.was_rare:  # Some servers never show text to such a probe.
+            return
+        if reply.flaw == "incoherent":  # Only now is it known that the first replies were not sound either.
+            probe.flawed.usual = None
+        flaw = reply.flaw or ("garbled" if reply.is_garbled else None)
+        if probe.flawed.run is None:
+            probe.flaws = []
+        if flaw is None:
+            probe.is_compared = bool(reply.least_familiarity)
+        elif flaw not in probe.flaws:
+            probe.flaws.append(flaw)
+        probe.flawed.add(at, bool(flaw), 1, self.seen.pace)
+
+    def _signs(self) -> Iterator[_Sign]:
+        state = self._state
+        yield _Sign(state.empty, "users' replies", "were empty")
+        for name, probe in state.probes.items():
+            replies = "replies to probes" if name == "default" else f"replies to the probe '{name}'"
+            yield _Sign(probe.flawed, replies, ", or ".join(_FLAWS[flaw] for flaw in probe.flaws))
+            yield _Sign(probe.unexpected, replies, "did not match what is expected")
+        yield _Sign(state.corrupted, "requests", "had NaNs in their logits, by the server's own count")
+
+    def judge(self, now: float) -> Finding:
+        fresh = [sign for sign in self._signs() if sign.rarity.is_fresh(now, self.seen.pace)]
+        if opened := [sign for sign in fresh if sign.rarity.is_open]:
+            since = min(sign.rarity.since for sign in opened)
+            severity = "page" if any(sign.rarity.was_rare for sign in opened) else "warning"
+            return Finding(True, lambda: " ".join(sign.describe() for sign in opened), since, severity=severity)
+        if doubted := [sign for sign in fresh if sign.rarity.suspicious]:
+            return suspected(doubted[0].describe())
+        probes = [probe for probe in self._state.probes.values() if probe.flawed.is_fresh(now, self.seen.pace)]
+        if any(sign.rarity.score and not sign.rarity.was_rare for sign in fresh):
+            return unknown("some replies look wrong, and too few have been seen to know what is usual")
+        if any(probe.is_compared for probe in probes):
+            return fine("Replies to probes resemble the earlier ones. Mild damage would not show.")
+        if any(probe.unexpected.is_fresh(now, self.seen.pace) for probe in probes):
+            return fine("Replies to probes match what is expected.")
+        if probes or self._state.empty.is_fresh(now, self.seen.pace):
+            return fine("Replies are not empty. Garbled ones would not show, until probes have had enough varied text.")
+        return unknown("no probe has had text of late, and a tap has seen no reply")
