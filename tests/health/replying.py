@@ -1,5 +1,7 @@
 """Give a detector replies to a probe, as the sidecar does."""
 
+import json
+from pathlib import Path
 from typing import NamedTuple
 
 from collector.config.settings import RequestSettings
@@ -13,6 +15,8 @@ from collector.protocols.decoder import Decoder
 from tests.support.recordings import PACE
 
 DEFAULTS = RequestSettings()
+# SmolLM2-135M-Instruct gave these replies to the default probe.
+SOUND = json.loads(Path(__file__).with_name("smollm2-replies.json").read_text())
 
 
 class Probed(NamedTuple):

@@ -6,6 +6,9 @@ import subprocess
 import pytest
 from pytest import approx
 
+from collector.config.resolve import resolve
+from collector.results import learned
+from tests.health.replying import SOUND, probed
 from tests.support.bench import bench
 from tests.support.programs import program, tokenpulse, wait_for
 from tests.support.prometheus import prometheus
@@ -99,6 +102,31 @@ def test_the_other_apis_count_a_conversation_as_chat_does(url, tmp_path, api):
         return [(r["outcome"], r["mode"], r["input_tokens"], r["output_tokens"]) for r in records]
 
     assert counts(api) == counts("chat")
+
+
+def test_a_wrong_rope_base_pages_and_the_sound_model_does_not(url, tmp_path):
+    """The sidecar starts from what the model has said before, which would take minutes to hear again."""
+    [config] = resolve("run", {"url": url, "output_tokens": "16"}).targets
+    known = probed(SOUND, settings=config.probes[0].request, model="smollm2").detector.state()
+    learned.write_state(learned.learned_path(tmp_path, "t"), learned.encode_state("t", known))
+    flags = (
+        "--name",
+        "t",
+        "--state-dir",
+        tmp_path,
+        "--output-tokens",
+        "16",
+        "--interval",
+        "100ms",
+        "--learn-for",
+        "5s",
+    )
+    with sidecar(tmp_path, url, *flags) as watching:
+        watching.more("ok", 6)
+        wait_for(lambda: "resemble the earlier ones" in watching.status()["conditions"]["wrong_output"]["summary"])
+        assert "wrong_output" not in watching.log
+    with llama_server(tmp_path, "--rope-freq-base", 2) as damaged, sidecar(tmp_path, damaged, *flags) as watching:
+        wait_for(lambda: watching.page()("alert", alert="RepliesWrong", severity="page"), timeout=240)
 
 
 def test_watching_does_not_wake_a_sleeping_model(tmp_path):
