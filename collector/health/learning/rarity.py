@@ -62,9 +62,12 @@ class Rarity(Struct):
         return min(max((2 * usual.bad + 2) / (usual.total + 4), self.least), 0.5) if self.learns else self.least
 
     @property
+    def is_known(self) -> bool:
+        return not self.learns or (self.usual is not None and round(self.usual.total) >= _FEWEST_SEEN)
+
+    @property
     def was_rare(self) -> bool:
-        usual = self.usual or Count()
-        return not self.learns or (round(usual.total) >= _FEWEST_SEEN and usual.bad < _RARE * usual.total)
+        return self.is_known and not (self.learns and self.usual and self.usual.bad >= _RARE * self.usual.total)
 
     @property
     def suspicious(self) -> bool:

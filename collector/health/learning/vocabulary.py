@@ -1,6 +1,5 @@
 """What a server usually says to one probe, as the hashed sequences of its last 30 to 60 sound replies."""
 
-import math
 from statistics import median
 from typing import Annotated
 
@@ -15,9 +14,9 @@ _KEPT_SCORES = 60
 _FEWEST_SEQUENCES = 40  # The share of a shorter reply, of about ten tokens, is mostly chance.
 _OF_THE_USUAL = 0.6  # Sound replies were seldom below two thirds of their median, and damaged ones were below half.
 _INCOHERENT = 0.15  # Replies that usually have less in common are no measure of the next one.
-# A server that varies its replies reaches about this familiarity, times the root of the number of known sequences.
-# One that has always said the same is held to no more.
-_WHEN_VARIED = 0.013
+# New sound prose can count on this much familiarity for each known sequence. A server that has always said the same
+# is held to no more.
+_FOR_EACH_KNOWN = 1 / 3700
 _NARROW = 500  # So few sequences come from a server that repeats a reply or two, as one that does not sample may.
 _Set = Annotated[bytes, Meta(max_length=SEQUENCE_BITS // 8)]
 
@@ -71,5 +70,5 @@ def _least_familiarity(scores: list[float], known: int) -> float | None:
     """Where replies scatter, as after random prompts, nine in ten of the usual ones are still above the limit."""
     if len(scores) < _FEWEST_SCORES:
         return None
-    usual = min(median(scores), _WHEN_VARIED * math.sqrt(known))
+    usual = min(median(scores), _FOR_EACH_KNOWN * known)
     return round(min(_OF_THE_USUAL * usual, sorted(scores)[len(scores) // 10]), 3)

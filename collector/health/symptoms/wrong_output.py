@@ -151,12 +151,12 @@ class WrongOutput(Symptom):
         if doubted := [sign for sign in fresh if sign.rarity.suspicious]:
             return suspected(doubted[0].describe())
         probes = [probe for probe in self._state.probes.values() if probe.flawed.is_fresh(now, self.seen.pace)]
-        if any(sign.rarity.score and not sign.rarity.was_rare for sign in fresh):
+        if any(sign.rarity.score and not sign.rarity.is_known for sign in fresh):
             return unknown("some replies look wrong, and too few have been seen to know what is usual")
         if any(probe.is_compared for probe in probes):
             return fine("Replies to probes resemble the earlier ones. Mild damage would not show.")
         if any(probe.unexpected.is_fresh(now, self.seen.pace) for probe in probes):
             return fine("Replies to probes match what is expected.")
         if probes or self._state.empty.is_fresh(now, self.seen.pace):
-            return fine("Replies are not empty. Garbled ones would not show, until probes have had enough varied text.")
+            return fine("No more replies are empty than usual. Probes have had too little text to show garbled ones.")
         return unknown("no probe has had text of late, and a tap has seen no reply")
