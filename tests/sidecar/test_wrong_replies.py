@@ -67,7 +67,5 @@ def test_garbling_while_the_sidecar_was_away_pages_and_backtest_agrees(sim, tmp_
         signs = ("were garbled", "the probe 'known'", "did not match")
         wait_for(lambda: all(sign in watching.status()["conditions"]["wrong_output"]["summary"] for sign in signs))
         assert watching.page()("alert", alert="RepliesWrong", severity="page")
-    [result] = json.loads(tokenpulse("backtest", state, "--learn-for", "5s", "--json").stdout)
-    assert ("wrong_output", "page") in {
-        (each["condition"], each["severity"]) for each in result["targets"][0]["incidents"]
-    }
+    incidents = json.loads(tokenpulse("backtest", state, "--learn-for", "5s", "--json").stdout)
+    assert ("wrong_output", "page") in {(each["condition"], each["severity"]) for each in incidents}

@@ -45,7 +45,7 @@ class Reader:
         self._previous = sequences
         if vocabulary.replies >= _FEWEST_REPLIES:
             score = round(_share_in(known, sequences), 3)
-            least = None if has_settled else _least_familiarity(vocabulary.scores, known.bit_count())
+            least = _least_familiarity(vocabulary.scores, 0 if has_settled else known.bit_count())
             reply = structs.replace(reply, familiarity=score, least_familiarity=least)
             if len(vocabulary.scores) >= _FEWEST_SCORES and median(vocabulary.scores) < _INCOHERENT:
                 flaw = "incoherent" if reply.is_prose and score < _INCOHERENT else None

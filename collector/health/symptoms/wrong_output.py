@@ -128,7 +128,7 @@ class WrongOutput(Symptom):
         if probe.flawed.run is None:
             probe.flaws = []
         if flaw is None:
-            probe.is_compared = bool(reply.least_familiarity)
+            probe.is_compared = reply.least_familiarity is not None
         elif flaw not in probe.flaws:
             probe.flaws.append(flaw)
         probe.flawed.add(at, bool(flaw), 1, self.seen.pace)
