@@ -5,8 +5,8 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from collector.data.gpu import Gpu
+from collector.data.probe_text import ReplyCheck
 from collector.data.record import Record
-from collector.data.reply import ReplyCheck
 from collector.data.request import Request
 from collector.data.snapshot import Scrape
 from collector.data.spans import TracedRequest

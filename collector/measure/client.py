@@ -13,9 +13,9 @@ from collector.base.lag import LagMonitor
 from collector.base.logs import FaultLog
 from collector.base.redact import excerpt
 from collector.base.threads import NoThread, Threads
+from collector.data.probe_text import ReplyCheck
 from collector.data.prompt import Prompt
 from collector.data.record import Record
-from collector.data.reply import ReplyCheck
 from collector.data.request import PROBE_TRACE_PREFIX
 from collector.measure.deadline import Deadline
 from collector.measure.recorder import Recorder

@@ -5,8 +5,8 @@ from collector.config.settings import TargetConfig
 from collector.data.probe_result import ProbedRequest, ProbeResult
 from collector.measure import advice, request_advice
 from collector.measure.observed_target import ObservedTarget
+from collector.measure.probe_text import problem_of
 from collector.measure.prober import Prober
-from collector.measure.reply_check import problem_of
 from collector.servers.registry import profile_of
 
 

@@ -19,7 +19,7 @@ from collector.measure.bracket import Bracket
 from collector.measure.client import Client, Exchange
 from collector.measure.detection import wrong_model
 from collector.measure.observed_target import ObservedTarget
-from collector.measure.reply_check import check_reply
+from collector.measure.probe_text import check_text
 from collector.measure.sleep_guard import SleepGuard
 from collector.measure.tokenizing import tokenize_aside
 from collector.net.fetch import Fetcher
@@ -92,7 +92,7 @@ class Prober:
         finally:
             del self._open_since[probe.name]
         record = await self._unless_of_another_model(exchange.record)
-        reply = check_reply(record, exchange.recorder.decoder, prompt, probe.request)
+        reply = check_text(record, exchange.recorder.decoder, prompt, probe.request)
         exchange = exchange._replace(record=record, reply=reply)
         if record.outcome == "ok":
             self._last_durations[probe.name] = record.duration_seconds

@@ -27,8 +27,8 @@ from collector.data.observation import (
     UsersCounted,
     UsersOpen,
 )
+from collector.data.probe_text import ReplyCheck
 from collector.data.record import Record
-from collector.data.reply import ReplyCheck
 from collector.data.snapshot import Histogram, Scrape, Snapshot
 from collector.data.status import Identity
 from collector.data.users import Count, Holder, KindWaits, Seconds

@@ -8,8 +8,8 @@ from time import perf_counter
 from collector.base.logs import log
 from collector.config.settings import ProbeConfig
 from collector.data.observation import ProbeFinished, ProbeScheduled, Sink
+from collector.data.probe_text import ReplyCheck
 from collector.data.record import Outcome, Record
-from collector.data.reply import ReplyCheck
 from collector.data.status import ProbeStatus
 from collector.measure.client import Exchange
 from collector.measure.probe_budget import OUTAGE_OUTCOMES, ProbeBudget

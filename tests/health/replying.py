@@ -4,13 +4,15 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import structs
+
 from collector.config.settings import RequestSettings
 from collector.data.observation import ProbeFinished, ServerDetected
 from collector.data.prompt import Prompt
 from collector.data.record import Record
 from collector.data.status import Identity
 from collector.health.detector import Detector
-from collector.measure.reply_check import check_reply
+from collector.measure.probe_text import check_text
 from collector.protocols.decoder import Decoder
 from tests.support.recordings import PACE
 
@@ -46,7 +48,8 @@ def probed(texts, seconds=5, state=None, settings=DEFAULTS, model="m", version="
         at, decoder = start + index * seconds, Decoder()
         decoder.texts = [text or ""]
         record = Record(started_at=at, mode="plain", outcome="ok", duration_seconds=1, output_tokens=32 * (text != ""))
-        reply = check_reply(record, decoder, Prompt("Tell a story.", output_tokens=32), settings)
+        record = structs.replace(record, empty=not text)
+        reply = check_text(record, decoder, Prompt("Tell a story.", output_tokens=32), settings)
         events.append(detector.rated(ProbeFinished("t", at, "default", record, reply)))
         changes += detector.observe(events[-1])
     return Probed(detector, events, [change for change in changes if change.condition == "wrong_output"])

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from collector.config.settings import RequestSettings
 from collector.data.observation import ProbeFinished, ScrapeFinished, UsersCounted
-from collector.data.reply import ReplyCheck
+from collector.data.probe_text import ReplyCheck
 from collector.health.pace import Pace
 from collector.results.learned import encode_state
 from collector.results.recording import encode_line, read_recording

@@ -7,7 +7,8 @@ import pytest
 from collector.config.settings import RequestSettings
 from collector.data.prompt import Prompt
 from collector.data.record import Record
-from collector.measure.reply_check import check_reply
+from collector.measure.probe_text import check_text
+from collector.measure.reply_checks import check_reply
 from collector.protocols.chat_completions import ChatCompletionsDecoder
 from tests.support.programs import tokenpulse, wait_for
 from tests.support.sidecar import sidecar
@@ -49,8 +50,8 @@ def test_probe_fails_on_an_empty_or_unexpected_reply(sim, replies, flags, code, 
 def test_reasoning_and_tool_calls_are_content_and_an_echo_is_not(message, flaw):
     decoder = ChatCompletionsDecoder()
     decoder.read_whole(json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode())
-    record = Record(started_at=0, mode="plain", outcome="ok", duration_seconds=1)
-    check = check_reply(record, decoder, Prompt("Tell a story.", output_tokens=32), RequestSettings())
+    record = Record(started_at=0, mode="plain", outcome="ok", duration_seconds=1, **check_reply(decoder, None, None))
+    check = check_text(record, decoder, Prompt("Tell a story.", output_tokens=32), RequestSettings())
     assert (check and check.flaw) == flaw
 
 

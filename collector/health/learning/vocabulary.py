@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, structs
 
-from collector.data.reply import SEQUENCE_BITS, ReplyCheck
+from collector.data.probe_text import SEQUENCE_BITS, ReplyCheck
 
 _REPLIES_IN_A_SET = 30
 _FEWEST_REPLIES = 10

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct, field, structs
 
 from collector.data.observation import ProbeFinished, UsersCounted
-from collector.data.reply import ReplyCheck
+from collector.data.probe_text import ReplyCheck
 from collector.health.learning.rarity import Count, Rarity
 from collector.health.learning.vocabulary import Reader, Vocabulary
 from collector.health.seen.load import Interval

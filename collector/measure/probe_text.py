@@ -4,23 +4,24 @@ import unicodedata
 import zlib
 
 from collector.config.settings import RequestSettings
+from collector.data.probe_text import SEQUENCE_BITS, Flaw, ReplyCheck
 from collector.data.prompt import Prompt
 from collector.data.record import Record
-from collector.data.reply import SEQUENCE_BITS, Flaw, ReplyCheck
+from collector.data.replies import finish_label
 from collector.protocols.decoder import REASONING_MARKERS, Decoder
 
-_AT_THE_LIMIT = ("length", "max_tokens", "max_output_tokens", "limit")
 _JUDGED_CHARACTERS = 300  # Further on, a sound model that is forced past its end may ramble or loop.
 _FEWEST_SEQUENCES = 12  # A shorter text may well be one token, such as a rule of dashes.
 _REPETITIVE = 0.25  # With a smaller share of distinct sequences, the text is one piece four times over.
 _FEWEST_LETTERS = 0.6  # This is a share of all but the spaces. Prose has over 0.8.
 
 
-def check_reply(record: Record, decoder: Decoder, prompt: Prompt, settings: RequestSettings) -> ReplyCheck | None:
+def check_text(record: Record, decoder: Decoder, prompt: Prompt, settings: RequestSettings) -> ReplyCheck | None:
     """Return None for a request that failed, and for a reply that may rightly show nothing."""
     if record.outcome != "ok":
         return None
-    answer = "".join(decoder.texts).removeprefix(prompt.text)  # Some servers send the prompt back first.
+    said = "".join(decoder.texts)
+    answer = said.removeprefix(prompt.text)  # Some servers send the prompt back first.
     text = "".join(decoder.reasoning) + answer
     data = text[:_JUDGED_CHARACTERS].lower().encode(errors="replace")
     sequences = [zlib.crc32(data[start : start + 4]) % SEQUENCE_BITS for start in range(len(data) - 3)]
@@ -29,10 +30,10 @@ def check_reply(record: Record, decoder: Decoder, prompt: Prompt, settings: Requ
     if len(sequences) >= _FEWEST_SEQUENCES and len(set(sequences)) < _REPETITIVE * len(sequences):
         flaw = "repetitive" if text.strip() else "textless"
     elif not text.strip():
-        was_cut = record.finish_reason in _AT_THE_LIMIT or (record.output_tokens or 0) > 1
-        is_too_short = was_cut and (prompt.output_tokens or 0) <= REASONING_MARKERS
-        if not (is_too_short or not decoder.countable or decoder.hides_reasoning or decoder.may_withhold_reasoning):
-            flaw = "textless" if was_cut else "empty"
+        is_only_echo = decoder.countable and bool(said.strip()) and (prompt.output_tokens or 0) > REASONING_MARKERS
+        if record.empty or is_only_echo:
+            has_spent = finish_label(record.finish_reason) == "length" or (record.output_tokens or 0) > 1
+            flaw = "textless" if has_spent else "empty"
         elif not settings.expect:
             return None
     elif is_prose and decoder.countable and len(sequences) >= _FEWEST_SEQUENCES and _is_mostly_symbols(text):
