@@ -26,6 +26,7 @@ class Restarts:
         self._from_the_start = {_WRONG}
         self._counted: Snapshot | None = None  # This is the last snapshot that had counted tokens.
         self._latest: Snapshot | None = None
+        self._has_answered = False  # This process has answered a probe, so its replies have been looked at.
         self._asked_at: float | None = None
         self._well_since = math.inf
 
@@ -37,16 +38,18 @@ class Restarts:
                 self._counted = snapshot
                 if before and _has_restarted(before, snapshot):
                     self._note_restart()
-        elif isinstance(event, ProbeFinished) and not self._counted and event.record.outcome in WHILE_LOADING:
-            self._note_restart()
+        elif isinstance(event, ProbeFinished):
+            self._has_answered |= event.record.outcome == "ok"
+            if not self._counted and event.record.outcome in WHILE_LOADING:
+                self._note_restart()
 
     def _note_restart(self) -> None:
-        self._asked_at, self._from_the_start = None, {_HANG, _WRONG}
+        self._asked_at, self._from_the_start, self._has_answered = None, {_HANG, _WRONG}, False
 
     def judge(self, all_judged: Sequence[Judged], now: float) -> None:
         ours = [each for each in all_judged if each.symptom.name in (_HANG, _WRONG)]
         for symptom, finding, _ in ours:
-            if finding.holds is False and not finding.is_suspected:
+            if finding.holds is False and not finding.is_suspected and (self._has_answered or symptom.name == _HANG):
                 self._from_the_start.discard(symptom.name)
         faults = [each for each in ours if each.incident and each.incident.severity == "page"]
         if not faults:

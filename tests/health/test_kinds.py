@@ -77,6 +77,7 @@ def changes(*streams, slots=64, seed=0):
         if now % 5 == 0:
             kinds = watch.report([request for request, first, _ in opened if first > now], now)
             found += detector.observe(UsersOpen("t", now, 0, None, kinds, watch.token_seconds))
+    assert not detector.verdict().serving.fault or detector.verdict().serving.objection  # It asks for no restart.
     return [change for change in found if change.condition == "stalled"]
 
 

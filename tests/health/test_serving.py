@@ -2,10 +2,12 @@
 
 import pytest
 
-from collector.data.observation import ScrapeFinished, ServerDetected
+from collector.data.observation import ProbeFinished, ScrapeFinished, ServerDetected, UsersCounted
+from collector.data.record import Record
 from collector.data.snapshot import Scrape, Snapshot
 from collector.health.detector import Detector
 from exporters.web.serving import serving_answer
+from tests.health.replying import SOUND, probed
 from tests.health.watch import saved
 from tests.support.recordings import IDENTITY, PACE
 
@@ -102,3 +104,46 @@ def test_nothing_is_judged_without_a_sure_verdict(hung):
     assert serving_answer({"t": verdict, "u": None}, {"target": "u"}, None)[0] == 200
     assert serving_answer({"t": verdict, "u": verdict}, {}, None)[0] == 200
     assert hung.answer(problem="the event loop is stuck")[0] == 200
+
+
+def asks(detector, **query):
+    return serving_answer({"t": detector.verdict()}, query, None)[0] == 503
+
+
+def test_replies_that_turn_wrong_ask_for_one_restart_and_not_for_a_second():
+    detector, events, _ = probed(SOUND[:45] + [""] * 20)
+    assert asks(detector)
+    last = events[-1]
+    down = Record(started_at=last.at, mode="plain", outcome="unreachable", duration_seconds=0)
+    detector.observe(ProbeFinished("t", last.at + 5, "default", down))
+    assert not asks(detector)
+    back = last.at + 1800  # Users are served before the first probe of the new process has ended.
+    detector.observe(UsersCounted("t", back, "tap", {"/generate": {"ok": 50}}, empty_replies=0))
+    for at in range(back + 5, back + 200, 5):
+        detector.observe(ProbeFinished("t", at, "default", last.record, last.reply))
+        assert not asks(detector)
+    assert asks(detector, **{"for": "balancer"})
+
+
+def test_wrong_replies_that_are_inherited_or_only_warn_ask_for_no_restart():
+    inherited = probed([""] * 20, state=saved(probed(SOUND[:45] + [""] * 20).detector))
+    from_the_start = probed([""] * 40)
+    assert [each.condition.severity for each in (inherited, from_the_start)] == ["page", "warning"]
+    assert not asks(inherited.detector)
+    assert not asks(from_the_start.detector, **{"for": "balancer"})
+
+
+def test_without_metrics_a_restart_is_asked_for_only_briefly():
+    detector = probed(SOUND[:45] + [""] * 90).detector
+    assert "can go unseen" in detector.verdict().serving.objection
+
+
+def test_users_empty_replies_cannot_restart_a_server():
+    detector, events, _ = probed(SOUND[:45])
+    last = events[-1]
+    for step in range(1, 120):
+        at = last.at + 5 * step
+        detector.observe(ProbeFinished("t", at, "default", last.record, last.reply))
+        detector.observe(UsersCounted("t", at, "tap", {"/generate": {"ok": 50}}, empty_replies=50 * (step > 80)))
+    assert asks(detector, **{"for": "balancer"})
+    assert not asks(detector)

@@ -159,6 +159,13 @@ def test_status_is_never_ok_while_a_condition_holds():
                 assert health.status in holding, name
 
 
+def test_only_a_hang_that_live_counters_show_asks_for_a_restart():
+    def asks(name):
+        return any(each.serving.fault and not each.serving.objection for _, each in watched(name).history)
+
+    assert set(filter(asks, SITUATIONS)) == {"the engine hangs", "probes off, the engine hangs"}
+
+
 def test_a_target_that_can_have_no_baseline_is_only_partly_judged():
     health = watched("no metrics, non-streaming probes").verdict
     assert (health.status, health.level) == ("ok", "partial")

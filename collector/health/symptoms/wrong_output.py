@@ -49,6 +49,7 @@ class _Sign(NamedTuple):
     rarity: Rarity
     counted: str
     wrong: str
+    is_of_probes: bool = False  # Users can bring about the other signs, and must not get the server restarted.
 
     def describe(self) -> str:
         rarity, run = self.rarity, self.rarity.run or Count()
@@ -138,8 +139,8 @@ class WrongOutput(Symptom):
         yield _Sign(state.empty, "users' replies", "were empty")
         for name, probe in state.probes.items():
             replies = "replies to probes" if name == "default" else f"replies to the probe '{name}'"
-            yield _Sign(probe.flawed, replies, ", or ".join(_FLAWS[flaw] for flaw in probe.flaws))
-            yield _Sign(probe.unexpected, replies, "did not match what is expected")
+            yield _Sign(probe.flawed, replies, ", or ".join(_FLAWS[flaw] for flaw in probe.flaws), is_of_probes=True)
+            yield _Sign(probe.unexpected, replies, "did not match what is expected", is_of_probes=True)
         yield _Sign(state.corrupted, "requests", "had NaNs in their logits, by the server's own count")
 
     def judge(self, now: float) -> Finding:
@@ -147,7 +148,8 @@ class WrongOutput(Symptom):
         if opened := [sign for sign in fresh if sign.rarity.is_open]:
             since = min(sign.rarity.since for sign in opened)
             severity = "page" if any(sign.rarity.was_rare for sign in opened) else "warning"
-            return Finding(True, lambda: " ".join(sign.describe() for sign in opened), since, severity=severity)
+            finding = Finding(True, lambda: " ".join(sign.describe() for sign in opened), since, severity=severity)
+            return finding._replace(restart_may_cure=any(sign.is_of_probes and sign.rarity.was_rare for sign in opened))
         if doubted := [sign for sign in fresh if sign.rarity.suspicious]:
             return suspected(doubted[0].describe())
         probes = [probe for probe in self._state.probes.values() if probe.flawed.is_fresh(now, self.seen.pace)]
