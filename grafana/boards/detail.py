@@ -243,7 +243,7 @@ def _gpus() -> list[Band]:
             "GPU: joules a token",
             "The GPUs' energy for an output token, prompts and idle time included. It falls as batches fill.",
             "joule",
-            "No GPU exporter, no tokens, or GPUs that may not be this server's; the live page says which",
+            "Still measuring, or no GPU exporter, no tokens, or GPUs that may be shared; the live page says which",
             Line(queries.per_target("gpu_joules_per_token"), WHO),
         ),
     ]

@@ -11,7 +11,7 @@ FLEETS = {
     **WATCHER,
     "targets": [
         {"name": "chat", "url": "http://chat-pods.models:8080", "dns_sd": True, "labels": {"team": "search"}},
-        {"name": "gpus", "file_sd": "/etc/tokenpulse-sd/*.json"},
+        {"name": "gpus", "file_sd": "/etc/tokenpulse-sd/*.json", "gpu_metrics_url": ":9400", "gpu": {"gpu": [0, 1]}},
     ],
     "defaults": {"labels": {"cluster": "eu-1"}},
     "fileSd": {"existingConfigMap": "replicas"},

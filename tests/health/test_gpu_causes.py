@@ -41,6 +41,10 @@ def test_what_healthy_gpus_do_explains_no_slowdown(state):
         assert "a throttled GPU" in text.partition("Ruled out")[2].partition(".")[0]
 
 
+def test_an_earlier_fall_does_not_explain_a_slowdown():
+    assert named(with_gpus(run(speed=0.4), "throttled", FAULT_AT - 390, share=0.7), "slow")[0] is None
+
+
 def test_a_small_fall_does_not_explain_a_collapse():
     cause, text = named(with_gpus(run(speed=0.1), "throttled", FAULT_AT, share=0.75, all_counters=True), "slow")
     assert cause is None

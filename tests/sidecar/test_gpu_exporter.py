@@ -9,6 +9,7 @@ from collector.base.errors import ConfigError
 from collector.config.resolve import resolve
 from collector.discovery.replica import replica_configs
 from collector.discovery.sd_format import parse_groups
+from collector.results.stored_run import open_run
 from tests.support.bench import bench
 from tests.support.mock import Mock, reply
 from tests.support.sidecar import QUICK, sidecar
@@ -55,6 +56,14 @@ def test_a_load_test_gives_gpu_use_and_energy(tmp_path, server):
     assert batched["gpu_joules_per_output_token"] < alone["gpu_joules_per_output_token"]
     assert "GPU use and energy" in run.result.stdout
     assert "GPU use and energy" in (run.folder / "report.html").read_text()
+
+    path = run.folder / "scrapes.jsonl"
+    scrapes = [json.loads(line) for line in path.read_text().splitlines()]
+    scrapes[-1]["snapshot"]["counters"]["output_tokens"] *= 2
+    path.write_text("".join(json.dumps(scrape) + "\n" for scrape in scrapes))
+    shared_step = open_run(run.folder).summary.steps[1]
+    assert shared_step.gpu_joules_per_output_token is None
+    assert "other traffic" in shared_step.gpu_note
 
 
 def test_each_replica_gets_its_own_exporter(tmp_path):

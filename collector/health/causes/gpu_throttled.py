@@ -16,7 +16,7 @@ _AT_LIMIT = 0.9
 _HOT_CELSIUS = 87  # NVIDIA's GPUs begin to slow themselves near here.
 _UNEXPLAINED = 0.5  # Time grows at most as the clock falls. Batches then fill, which can halve the speed again.
 _FEWEST_SAMPLES = 3
-_MINUTES_BEFORE, _MINUTES_AFTER = 10, 2
+_MINUTES_BEFORE, _MINUTES_AFTER = 5, 2  # A queue takes some minutes to build up after the clock falls.
 _REASONS = {
     "heat": "heat",
     "power_brake": "the power supply's brake",
@@ -100,12 +100,11 @@ def _why_held_back(course: Course, usual: Sample) -> str | None:
 
 
 def _fell_with(onset: Onset, course: Course, usual: Sample, minute: float) -> bool:
-    """Speed follows the clock even in a slow decline. A queue does not, and its load can itself heat a GPU."""
-    if onset.share is not None:
-        return True
+    """In a slow decline the clock gets this low after the speed began to fall. A queue's load can itself heat a GPU."""
     low = takewhile(lambda sample: sample.clock_mhz <= _FALL * usual.clock_mhz, reversed(course.earlier))
     fell_at = min((sample.at for sample in low), default=onset.now)
-    return -_MINUTES_BEFORE * minute <= fell_at - onset.since <= _MINUTES_AFTER * minute + REFRESH_SECONDS
+    latest = onset.since + _MINUTES_AFTER * minute + REFRESH_SECONDS if onset.share is None else onset.now
+    return onset.since - _MINUTES_BEFORE * minute <= fell_at <= latest
 
 
 CAUSE = Cause(
