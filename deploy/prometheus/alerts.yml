@@ -333,7 +333,9 @@ groups:
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             Replies of {{ $labels.target }} ({{ $labels.instance }}) succeed, but are empty, garbled or not what is expected.
             The sidecar's page says which, and how many.
-            {{- with query (print "tokenpulse_alert{condition='wrong_output',cause!=''} and on (job, instance, target) tokenpulse_level" $own) }} Cause: {{ first . | label "cause" }}.{{ end }}
+            {{- with query (print "tokenpulse_cause_info{condition='wrong_output'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
+            {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
+            {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
