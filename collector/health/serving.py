@@ -40,6 +40,8 @@ class Restarts:
                     self._note_restart()
         elif isinstance(event, ProbeFinished):
             self._has_answered |= event.record.outcome == "ok"
+            if event.record.outcome == "unreachable":  # The next scrape may be a long way off.
+                self._latest = None
             if not self._counted and event.record.outcome in WHILE_LOADING:
                 self._note_restart()
 

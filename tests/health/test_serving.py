@@ -74,6 +74,12 @@ def test_a_lost_scrape_is_not_taken_for_a_restart(hung):
     assert hung.live(("hung", 0.5))[-1] == 503
 
 
+def test_a_probe_shows_a_restart_before_a_rare_scrape_does(hung):
+    down = Record(started_at=hung.at, mode="plain", outcome="unreachable", duration_seconds=0)
+    hung.detector.observe(ProbeFinished("t", hung.at + 1, "default", down))
+    assert hung.answer()[0] == 200
+
+
 def test_an_inherited_hang_has_to_be_seen_afresh(hung):
     hung.start_sidecar(saved(hung.detector))
     assert set(hung.live(("hung", 1))) == {200}
