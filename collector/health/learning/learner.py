@@ -22,7 +22,6 @@ _TOLERANCE_WHILE_OPEN = 0.7  # An incident ends only when times are well back in
 _EXCUSED_VOTE = -0.3  # A time that only the doubt excuses is weak evidence that all is well.
 _CLEAR_VOTE = 0.5
 _SEVERE = 0.2  # Each such step of the logarithm, beyond all that could excuse a sample, is worth a whole vote.
-_HIGHEST_VOTE = 3.0
 _AGREEMENT = 0.12  # Two ratios agree if their logarithms are this close.
 _TOLERATED_SCATTER = 0.7  # Scatter averages out over the votes, so less than its standard deviation is tolerated.
 _LEAST_TRUST = 0.05
@@ -39,6 +38,7 @@ class Signal(NamedTuple):
     tolerance: float  # This is a difference of logarithms, so 0.1 is about 10%.
     least_excess: float = 0.0  # A time that is longer by fewer seconds than this is never wrong.
     noise_persists: bool = True  # If not, a sample's own noise averages out, and only weakens its vote.
+    highest_vote: float = 3.0  # A signal that is now and then far off by chance gets 1, so that it takes three samples.
     words: str = "Without the queue, first tokens take {actual} where {usual} is usual"
 
 
@@ -86,7 +86,7 @@ def vote_on(signal: Signal, sample: Sample, expected: Expectation, margin: float
     width = max(noise, _LEAST_VOTE_WIDTH)
     vote = max(excess / width, min(beyond_tolerance / width, _EXCUSED_VOTE), -1.0)
     if vote > 1:
-        severity = min((excess - noise) / _SEVERE, _HIGHEST_VOTE) if sample.trust > 0.5 else 1.0
+        severity = min((excess - noise) / _SEVERE, signal.highest_vote) if sample.trust > 0.5 else 1.0
         vote = max(severity, 1.0)
     # Interference can make a sample long but never short, so a usual sample counts in full.
     return vote * sample.trust if vote > 0 else vote

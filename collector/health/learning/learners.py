@@ -69,9 +69,11 @@ class Learners:
 
     def slowdown(self, now: float) -> float:
         """Return how many times as long as usual a token now takes, by the most direct measure that is up to date."""
-        ratios = [(each, ratio) for each in self.telling("speed") if (ratio := each.highest_ratio(now))]
         highest = 1.0
-        for learner, ratio in ratios:
+        for learner in self.telling("speed"):
+            ratio = learner.highest_ratio(now)
+            if ratio is None or (learner.comparisons[-1].vote > 0 and learner.comparisons[-1].sample.trust <= 0.5):
+                continue  # Prompts may have made those steps long.
             highest = max(highest, ratio)
             if now - learner.comparisons[-1].sample.at <= self._pace.minute / 4:
                 break

@@ -51,7 +51,7 @@ def _chance_of_cover(probe: PlacedProbe, step: float, prefill_share: float) -> f
     has_queue = any(load.waiting for load in probe.loads)
     is_dense = prefill_share > (_DENSE_SHARE_WITH_A_QUEUE if has_queue else _DENSE_SHARE)
     if streams.has_uneven_gaps(probe.record, step):  # Under dense prefill, the short gaps may just hold short prompts.
-        return 0.5 if prefill_share == 1 else 0.1 * prefill_share
+        return 0.5 if is_dense else 0.1 * prefill_share
     if is_dense:
         return _HIGHEST_CHANCE
     return prefill_share * min((probe.intervals[-1].prompt_tokens or 0) / _PROMPT_THAT_SPANS_A_PROBE, 1.0)
