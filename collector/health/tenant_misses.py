@@ -32,5 +32,5 @@ class TenantMisses:
         misses, events = missing[tenant]
         if is_missed and events >= _NEARLY_ALL * all_events:
             return None
-        others = f" So did {len(missing) - 1:,} more, by as much or less." if len(missing) > 1 else ""
+        others = f" It fares worst of {len(missing):,} tenants that miss it." if len(missing) > 1 else ""
         return f"The tenant {tenant} missed it {misses:,.0f} of {events:,.0f} times ({misses / events:.0%}).{others}"

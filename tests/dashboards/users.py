@@ -21,6 +21,7 @@ def _request(route, tenant, queue=0.05, source="tap", **changes):
         "output_tokens": 100,
         "phases": phases,
         "phase_source": "spans",
+        "empty": False if source == "tap" else None,
     }
     return Request(source, Record(**fields | changes), route=route, tenant=tenant)
 
