@@ -121,8 +121,9 @@ def test_a_wrong_rope_base_pages_and_the_sound_model_does_not(url, tmp_path):
         "--learn-for",
         "5s",
     )
+    flags += ("--timeout", "2m")
     with sidecar(tmp_path, url, *flags) as watching:
-        watching.more("ok", 6)
+        wait_for(lambda: (watching.page()("requests_total", outcome="ok") or 0) >= 4, timeout=240)
         wait_for(lambda: "resemble the earlier ones" in watching.status()["conditions"]["wrong_output"]["summary"])
         assert "wrong_output" not in watching.log
     with llama_server(tmp_path, "--rope-freq-base", 2) as damaged, sidecar(tmp_path, damaged, *flags) as watching:

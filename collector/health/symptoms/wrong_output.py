@@ -26,7 +26,7 @@ _FLAWS = {
     "repetitive": "repeated one short piece of text",
     "symbols": "were mostly symbols",
     "incoherent": "had almost nothing in common with one another",
-    "garbled": "were garbled, with far less than usual in common with its earlier replies",
+    "garbled": "were garbled, with far less than usual in common with earlier ones",
 }
 
 
