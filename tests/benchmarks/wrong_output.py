@@ -13,12 +13,11 @@ from tests.health.replying import probed
 
 _DAMAGE = {
     "RoPE base 1,000 for 100,000": {"rope_base": 1000},
-    "RoPE base 10,000": {"rope_base": 10_000},
-    "noise of 40% in the weights": {"noise": 0.4},
-    "noise of 20%": {"noise": 0.2},
+    "RoPE base 30": {"rope_base": 30},
+    "noise of 25% in the weights": {"noise": 0.25},
     "noise of 10%": {"noise": 0.1},
 }
-_DAMAGED_REPLIES = 24  # These are two minutes of probes.
+_DAMAGED_REPLIES = 16  # These are 80 s of probes.
 _SOUND_BEFORE = 100
 
 

@@ -36,6 +36,7 @@ WRONG = {
     "repeated one short piece": ["!" * 32] * 40,
     "were mostly symbols": noise(40, string.punctuation),
     "were garbled": noise(40),
+    "were garbled, with": [text[:20] for text in noise(40)],
 }
 
 

@@ -126,7 +126,7 @@ def test_a_wrong_rope_base_pages_and_the_sound_model_does_not(url, tmp_path):
         wait_for(lambda: (watching.page()("requests_total", outcome="ok") or 0) >= 4, timeout=240)
         wait_for(lambda: "resemble the earlier ones" in watching.status()["conditions"]["wrong_output"]["summary"])
         assert "wrong_output" not in watching.log
-    with llama_server(tmp_path, "--rope-freq-base", 2) as damaged, sidecar(tmp_path, damaged, *flags) as watching:
+    with llama_server(tmp_path, "--rope-freq-base", 10) as damaged, sidecar(tmp_path, damaged, *flags) as watching:
         wait_for(lambda: watching.page()("alert", alert="RepliesWrong", severity="page"), timeout=240)
 
 

@@ -86,5 +86,5 @@ def probe(*arguments, **options):
     result = tokenpulse("probe", *arguments, "--json", **options)
     assert result.stdout, result.stderr
     records = json.loads(result.stdout)
-    assert result.returncode == int(any(record["outcome"] != "ok" for record in records))
+    assert result.returncode == int(any(record["outcome"] != "ok" or record["empty"] for record in records))
     return records

@@ -11,7 +11,7 @@ _REPLIES_IN_A_SET = 30
 _FEWEST_REPLIES = 10
 _FEWEST_SCORES = 20
 _KEPT_SCORES = 60
-_FEWEST_SEQUENCES = 40  # The share of a shorter reply, of about ten tokens, is mostly chance.
+_FEWEST_SEQUENCES = 40  # Where replies are usually shorter, at about ten tokens, their share is mostly chance.
 _OF_THE_USUAL = 0.6  # Sound replies were seldom below two thirds of their median, and damaged ones were below half.
 _INCOHERENT = 0.15  # Replies that usually have less in common are no measure of the next one.
 # New sound prose can count on this much familiarity for each known sequence. A server that has always said the same
@@ -25,6 +25,7 @@ class Vocabulary(Struct):
     older: _Set = b""
     newer: _Set = b""
     replies: int = 0
+    length: float = 0.0  # This is the mean number of sequences in those of late.
     scores: list[float] = []  # These are the familiarities of the latest replies.
 
 
@@ -37,13 +38,13 @@ class Reader:
 
     def rated(self, reply: ReplyCheck, may_learn: bool) -> ReplyCheck:
         vocabulary, sequences = self.vocabulary, reply.sequences
-        if reply.flaw or sequences.bit_count() < _FEWEST_SEQUENCES:
+        if reply.flaw or not sequences:
             return reply
         known = int.from_bytes(vocabulary.older) | int.from_bytes(vocabulary.newer)
         # Such a server may settle on another reply after any restart, and nothing shows which of the two is sound.
         has_settled = known.bit_count() < _NARROW and _share_in(self._previous, sequences) > 0.5
         self._previous = sequences
-        if vocabulary.replies >= _FEWEST_REPLIES:
+        if vocabulary.replies >= _FEWEST_REPLIES and vocabulary.length >= _FEWEST_SEQUENCES:
             score = round(_share_in(known, sequences), 3)
             least = _least_familiarity(vocabulary.scores, 0 if has_settled else known.bit_count())
             reply = structs.replace(reply, familiarity=score, least_familiarity=least)
@@ -57,6 +58,7 @@ class Reader:
                 vocabulary.older, vocabulary.newer = vocabulary.newer, b""
             vocabulary.newer = (int.from_bytes(vocabulary.newer) | sequences).to_bytes(SEQUENCE_BITS // 8)
             vocabulary.replies += 1
+            vocabulary.length += (sequences.bit_count() - vocabulary.length) / min(vocabulary.replies, _KEPT_SCORES)
         return reply
 
 
