@@ -142,3 +142,16 @@ def test_without_a_sidecar_every_timeline_says_so(past):
 def test_a_sidecar_that_starts_within_the_range_gets_no_row_for_the_time_before(past):
     tracks = past.view(instance="new:10108", target="rolled").tracks(find("fleet", "Status over"))
     assert list(tracks) == ["rolled @ new:10108"]
+
+
+@pytest.mark.parametrize(
+    ("target", "text"),
+    [
+        ("healthy", "No incident"),
+        ("far", "The path to the server"),
+        ("flooded", "More traffic"),
+        ("hung", "No cause found"),
+    ],
+)
+def test_the_likely_cause_is_shown(past, target, text):
+    assert of(past, target).tile(find("overview", "Likely cause")) == [text]

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from msgspec import structs
 from playwright.sync_api import expect, sync_playwright
 
 from collector.data.verdict import Readings
@@ -213,3 +214,11 @@ def test_it_works_under_a_path_prefix_behind_nginx(page, stage, tmp_path):
         expect(page.locator("#chart-phases .plot")).to_be_visible()
         page.get_by_role("link", name="Runbook").click()
         expect(page.locator("h1")).to_have_text("Alerts and runbook")
+
+
+def test_a_cause_has_its_advice_and_links_to_the_runbook(page, stage):
+    stage.play(60, slow=structs.replace(SLOW, cause="rollout", cause_title="a rollout", advice="Roll it back."))
+    page.goto(stage.url)
+    expect(page.locator("#evidence")).to_contain_text("Likely cause: a rollout. Roll it back.")
+    page.get_by_role("link", name="a rollout").click()
+    expect(page.locator("h3:target")).to_have_text("rollout")
