@@ -69,6 +69,12 @@ def test_without_a_cause_it_says_what_was_ruled_out_and_what_could_not_be_seen()
     assert "Ruled out" not in watch(views.no_metrics(slower)).summary("slow")
 
 
+def test_probes_are_not_traffic():
+    seen = watch(run(Incident(speed=0.5), load=1e-6))
+    assert seen.paged == {"slow"}
+    assert not any("Requests rose" in verdict.conditions["slow"].summary for _, verdict in seen.history)
+
+
 def test_a_collapse_of_cache_hits_pages_though_probes_are_served_as_ever():
     seen = watch(run(COLLAPSE, _LONG, 0.015))
     assert seen.paged_at("first_token_slow") < FAULT_AT + 240, seen.story

@@ -14,6 +14,7 @@ LEVEL = 1.25  # Traffic that has risen by less is as it was.
 _RISEN = 1.8  # Real traffic often moves by less than this beside a fault. Such a rise is told, and not blamed.
 _LEAD_MINUTES = 0.5  # A queue takes a while to build.
 _STANDARD_ERRORS = 3.0
+_FEWEST = 10  # Fewer requests than this may be probes that a scrape has counted, and that have not ended yet.
 
 
 def shift_of(figure: str, seen: Seen, onset: Onset) -> Shift | None:
@@ -42,6 +43,8 @@ def _to_outweigh(seen: Seen, onset: Onset, has_evicted: bool) -> float:
 def look_at(figure: str, describe: Callable[[Shift], str], seen: Seen, onset: Onset) -> Clue:
     """The detector has allowed for the load, so traffic explains a loss of speed only by evicting prefixes."""
     shift, requests = shift_of(figure, seen, onset), shift_of("requests", seen, onset)
+    if requests and requests.before.amount < _FEWEST and (figure == "prompts" or requests.after.amount < _FEWEST):
+        return UNCLEAR
     if shift is None or requests is None:
         return UNSEEN
     is_slower = lateness(seen, onset.now) > LEVEL
