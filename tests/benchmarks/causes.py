@@ -76,9 +76,9 @@ def main(servers, traces, seed, mistakes):
             if mistakes and (outcome == "wrong" or (outcome == "none" and right)):
                 print(f"{outcome}: {name}, {server}, {path.name}, {load}: {condition} {shown}")
     counts["All"] = total = sum(counts.values(), Counter())
-    print("| What happens | Cause | Runs | Told | Right | Wrong | None |\n|---|---|---|---|---|---|---|")
+    print("| What happens | Cause | Runs | Told | Right | Wrong | Unnamed |\n|---|---|---|---|---|---|---|")
     for name, count in counts.items():
-        cause = ", ".join(f"`{each}`" for each in INCIDENTS[name].causes) if name in INCIDENTS else ""
+        cause = ", ".join(f"`{each}`" for each in INCIDENTS[name].causes) or "None" if name in INCIDENTS else ""
         print(f"| {name} | {cause} | {' | '.join(str(count[each]) for each in ('runs', 'told', *_OUTCOMES))} |")
     report_recordings()
     wrong = total["wrong"] / sum(total[each] for each in _OUTCOMES)

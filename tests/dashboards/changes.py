@@ -58,6 +58,17 @@ def in_full(observations, share_over=0.0):
     return _with_records_from(_with_snapshots(observations, change_snapshot), change_record)
 
 
+def speculating(observations):
+    """Add the figures of an engine that speculates and is disaggregated, by every server's way of giving them."""
+
+    def change(_, snapshot):
+        counts = dict.fromkeys(("speculative_steps", "speculative_accepted_tokens"), snapshot.counters["output_tokens"])
+        counts |= {"preemptions": 0, "kv_transfer_failures": 0}
+        return {"counters": snapshot.counters | counts, "gauges": snapshot.gauges | {"speculative_tokens_per_step": 2}}
+
+    return _with_snapshots(observations, change)
+
+
 def serving(observations, *releases):
     """Each release is a time, a version and a model. They replace the server's identity, but not its batch limit."""
     observations = list(observations)

@@ -102,7 +102,9 @@ def _kinds(healthy, chunked):
         _sidecar("streams-only", changes.phases_by_mode(_only_probes(chunked, "stream"), stream=by_mode["plain"])),
         _sidecar("mixed", changes.phases_by_mode(views.no_metrics(healthy), **by_mode)),
         _sidecar("long-tail", _run("large-chunked", share_over=0.2, probe_interval=0), probes=False),
-        _sidecar("all-tail", _run("large-chunked", share_over=0.9, probe_interval=0), probes=False),
+        _sidecar(
+            "all-tail", changes.speculating(_run("large-chunked", share_over=0.9, probe_interval=0)), probes=False
+        ),
         _sidecar("glacial", changes.probes_with(views.no_metrics(healthy), **glacial)),
         _sidecar("cancelling", changes.probes_end_as(changes.users_end_as(healthy, "cancelled", 0), "cancelled", 0)),
         _sidecar("throttled", changes.probes_end_as(views.no_metrics(healthy), "overloaded", FAULT)),

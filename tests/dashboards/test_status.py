@@ -149,7 +149,7 @@ def test_a_sidecar_that_starts_within_the_range_gets_no_row_for_the_time_before(
     [
         ("healthy", "No incident"),
         ("far", "The path to the server"),
-        ("flooded", "More traffic"),
+        ("flooded", "Longer prompts"),
         ("hung", "No cause found"),
     ],
 )
