@@ -208,7 +208,7 @@ def test_late_first_tokens_are_stated_as_now_against_usual():
 def test_overload_by_long_prompts_names_their_size():
     seen = watched("long prompts exceed capacity")
     assert seen.verdict.readings.prompt_tokens > 2500
-    assert "Prompts have" in seen.summary("overloaded")
+    assert "The mean prompt grew from" in seen.summary("overloaded")
 
 
 @pytest.mark.parametrize(
