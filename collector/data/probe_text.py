@@ -24,3 +24,7 @@ class ReplyCheck(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def is_garbled(self) -> bool:
         return self.familiarity is not None and self.familiarity < (self.least_familiarity or 0)
+
+    @property
+    def is_wrong(self) -> bool:
+        return bool(self.flaw) or self.is_garbled or self.is_expected is False

@@ -44,10 +44,11 @@ class Readings(Struct, frozen=True, kw_only=True):
 
 
 class Serving(Struct, frozen=True):
-    """What /-/serving tells a balancer, which needs only the fault, and a liveness probe."""
+    """What /-/serving tells a balancer and a liveness probe."""
 
     fault: str | None = None  # This is `stalled` or `wrong_output`, while it pages.
     objection: str | None = None  # This says why the server should not be restarted for it.
+    is_own: bool = False  # The fault is this server's, so another may do better with its requests.
 
 
 class Verdict(Struct, frozen=True, kw_only=True):

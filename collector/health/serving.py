@@ -26,7 +26,8 @@ class Restarts:
         self._from_the_start = {_WRONG}
         self._counted: Snapshot | None = None  # This is the last snapshot that had counted tokens.
         self._latest: Snapshot | None = None
-        self._has_answered = False  # This process has answered a probe, so its replies have been looked at.
+        self._was_sound: dict[str, bool] = {}  # Has this process given each probe that it answered a sound reply?
+        self._own: set[str] = set()  # These open faults have been seen to be the server's, and not its requests'.
         self._asked_at: float | None = None
         self._well_since = math.inf
 
@@ -39,28 +40,38 @@ class Restarts:
                 if before and _has_restarted(before, snapshot):
                     self._note_restart()
         elif isinstance(event, ProbeFinished):
-            self._has_answered |= event.record.outcome == "ok"
+            if event.reply and not self._was_sound.get(event.probe):
+                self._was_sound[event.probe] = not event.reply.is_wrong
+                if event.reply.is_wrong:
+                    self._from_the_start.add(_WRONG)
             if event.record.outcome == "unreachable":  # The next scrape may be a long way off.
                 self._latest = None
             if not self._counted and event.record.outcome in WHILE_LOADING:
                 self._note_restart()
 
     def _note_restart(self) -> None:
-        self._asked_at, self._from_the_start, self._has_answered = None, {_HANG, _WRONG}, False
+        self._asked_at, self._from_the_start, self._was_sound = None, {_HANG, _WRONG}, {}
 
     def judge(self, all_judged: Sequence[Judged], now: float) -> None:
         ours = [each for each in all_judged if each.symptom.name in (_HANG, _WRONG)]
-        for symptom, finding, _ in ours:
-            if finding.holds is False and not finding.is_suspected and (self._has_answered or symptom.name == _HANG):
+        was_sound = bool(self._was_sound) and all(self._was_sound.values())
+        for symptom, finding, incident in ours:
+            if finding.holds is False and not finding.is_suspected and (was_sound or symptom.name == _HANG):
                 self._from_the_start.discard(symptom.name)
+            if incident is None or finding.may_be_of_requests:
+                self._own.discard(symptom.name)
+            elif finding.since is not None:  # An incident that only stands keeps what was last seen of it.
+                self._own.add(symptom.name)
         faults = [each for each in ours if each.incident and each.incident.severity == "page"]
         if not faults:
             self.serving, self._asked_at, self._well_since = Serving(), None, min(self._well_since, now)
             self.count = 0 if now - self._well_since >= _MINUTES_OF_A_CURE * self._minute else self.count
             return
         self._well_since = math.inf
-        answers = [Serving(each.symptom.name, self._objection(each, now)) for each in faults]
-        self.serving = min(answers, key=lambda each: each.objection is not None)
+        answers = [
+            Serving(each.symptom.name, self._objection(each, now), each.symptom.name in self._own) for each in faults
+        ]
+        self.serving = min(answers, key=lambda each: (each.objection is not None, not each.is_own))
         if self.serving.objection is None and self._asked_at is None:
             self._asked_at, self.count = now, self.count + 1
 

@@ -22,6 +22,7 @@ class Finding(NamedTuple):
     headline: str | None = None
     raises_alert: bool = True
     restart_may_cure: bool = False  # Without this, /-/serving asks for no restart.
+    may_be_of_requests: bool = False  # What is asked could bring it about on every replica, so none is drained.
     cause: str | None = None  # A symptom that knows its own cause names one from `causes/table.py`.
 
 

@@ -32,4 +32,6 @@ def serving_answer(
     headline = verdict.conditions[fault].headline
     if objection and purpose == "liveness":
         return 200, f"{headline}, but no restart is asked for, because {objection}."
+    if not verdict.serving.is_own:
+        return 200, f"{headline}, but nothing shows that another replica would do better."
     return 503, f"Not serving: {fault}. {headline}."

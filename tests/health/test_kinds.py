@@ -18,6 +18,7 @@ from collector.health.objectives import LiveObjectives
 from collector.health.pace import Pace
 from collector.measure.held_work import HeldWork, OpenWork
 from collector.measure.kind_waits import KindsWatch, Waiting
+from exporters.web.serving import serving_answer
 
 PACE = Pace(300, 86400)
 CHAT = RequestKind("/v1/chat/completions", "base", stream=True)
@@ -77,7 +78,9 @@ def changes(*streams, slots=64, seed=0):
         if now % 5 == 0:
             kinds = watch.report([request for request, first, _ in opened if first > now], now)
             found += detector.observe(UsersOpen("t", now, 0, None, kinds, watch.token_seconds))
-    assert not detector.verdict().serving.fault or detector.verdict().serving.objection  # It asks for no restart.
+            if detector.verdict().serving.fault:  # Every replica may have it, so none is restarted or drained.
+                for purpose in ("liveness", "balancer"):
+                    assert serving_answer({"t": detector.verdict()}, {"for": purpose}, None)[0] == 200
     return [change for change in found if change.condition == "stalled"]
 
 

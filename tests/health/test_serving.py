@@ -1,7 +1,10 @@
 """When a restart is asked for, over a server's several lives."""
 
+import re
+
 import pytest
 
+from collector.config.settings import RequestSettings
 from collector.data.observation import ProbeFinished, ScrapeFinished, ServerDetected, UsersCounted
 from collector.data.record import Record
 from collector.data.snapshot import Scrape, Snapshot
@@ -144,12 +147,40 @@ def test_without_metrics_a_restart_is_asked_for_only_briefly():
     assert "can go unseen" in detector.verdict().serving.objection
 
 
-def test_users_empty_replies_cannot_restart_a_server():
+def test_users_empty_replies_cannot_restart_or_drain_a_server():
     detector, events, _ = probed(SOUND[:45])
     last = events[-1]
     for step in range(1, 120):
         at = last.at + 5 * step
         detector.observe(ProbeFinished("t", at, "default", last.record, last.reply))
         detector.observe(UsersCounted("t", at, "tap", {"/generate": {"ok": 50}}, empty_replies=50 * (step > 80)))
+    assert detector.verdict().conditions["wrong_output"].severity == "page"
+    assert not asks(detector) and not asks(detector, **{"for": "balancer"})
+
+
+def test_a_hung_server_stays_out_of_a_balancer_while_its_incident_stands(hung):
+    assert hung.answer(**{"for": "balancer"})[0] == 503
+    hung.live(("down", 3))  # The incident stands, though nothing shows whether it goes on.
+    assert hung.answer(**{"for": "balancer"})[0] == 503
+
+
+def test_an_expectation_that_was_never_met_pages_but_acts_against_no_server():
+    settings = RequestSettings(prompt="The capital?", expect=re.compile("Pariss"))
+    assert probed(["It is Paris."], settings=settings).condition.holds is None
+    mistyped = probed(["It is Paris."] * 20, settings=settings)
+    assert mistyped.condition.severity == "page"
+    assert not asks(mistyped.detector) and not asks(mistyped.detector, **{"for": "balancer"})
+    broken = probed(["Pariss"] * 20 + ["Lyon"] * 20, settings=settings).detector
+    assert asks(broken) and asks(broken, **{"for": "balancer"})
+
+
+def test_a_rollout_whose_replies_are_wrong_from_its_start_is_not_restarted():
+    detector, events, _ = probed(SOUND[:45])
+    last, empty = events[-1], probed([""]).events[-1]
+    down = Record(started_at=last.at, mode="plain", outcome="unreachable", duration_seconds=0)
+    detector.observe(ProbeFinished("t", last.at + 5, "default", down))
+    for at in range(last.at + 10, last.at + 200, 5):
+        detector.observe(ProbeFinished("t", at, "other", last.record, last.reply))
+        detector.observe(ProbeFinished("t", at, "default", empty.record, empty.reply))
+        assert not asks(detector)
     assert asks(detector, **{"for": "balancer"})
-    assert not asks(detector)

@@ -63,11 +63,15 @@ class Rarity(Struct):
 
     @property
     def is_known(self) -> bool:
-        return not self.learns or (self.usual is not None and round(self.usual.total) >= _FEWEST_SEEN)
+        return self.usual is not None and round(self.usual.total) >= _FEWEST_SEEN
+
+    @property
+    def was_seen_rare(self) -> bool:
+        return self.is_known and not (self.usual and self.usual.bad >= _RARE * self.usual.total)
 
     @property
     def was_rare(self) -> bool:
-        return self.is_known and not (self.learns and self.usual and self.usual.bad >= _RARE * self.usual.total)
+        return self.was_seen_rare or not self.learns
 
     @property
     def suspicious(self) -> bool:

@@ -116,7 +116,8 @@ class Stalled(Symptom):
         if engines:
             return engines
         if starved := self.seen.kinds.starved(now):  # The engine works, so this is no reason to restart it.
-            return Finding(True, lambda: starved.sentence, starved.since, headline="One kind of request gets no token")
+            finding = Finding(True, lambda: starved.sentence, starved.since, may_be_of_requests=True)
+            return finding._replace(headline="One kind of request gets no token")
         if snapshot and _progress(snapshot) is not None and self.seen.answers.is_observed(now):
             silence = 0.0 if self._silent_since is None else self._scraped_at - self._silent_since
             if snapshot.counts_as_it_generates and silence >= max(_SUSPECT_MINUTES * self.minute, 2):

@@ -149,7 +149,9 @@ class WrongOutput(Symptom):
             since = min(sign.rarity.since for sign in opened)
             severity = "page" if any(sign.rarity.was_rare for sign in opened) else "warning"
             finding = Finding(True, lambda: " ".join(sign.describe() for sign in opened), since, severity=severity)
-            return finding._replace(restart_may_cure=any(sign.is_of_probes and sign.rarity.was_rare for sign in opened))
+            # An expectation that was never met may be a slip in the settings.
+            has_changed = any(sign.is_of_probes and sign.rarity.was_seen_rare for sign in opened)
+            return finding._replace(restart_may_cure=has_changed, may_be_of_requests=not has_changed)
         if doubted := [sign for sign in fresh if sign.rarity.suspicious]:
             return suspected(doubted[0].describe())
         probes = [probe for probe in self._state.probes.values() if probe.flawed.is_fresh(now, self.seen.pace)]
