@@ -21,6 +21,8 @@ class Delta(Struct, gc=False):
     refusal: str | None = None
     tool_calls: Any = None
     function_call: Any = None
+    audio: Any = None
+    images: Any = None
 
     @property
     def answer(self) -> str | None:
@@ -126,7 +128,7 @@ class ChatCompletionsDecoder(Decoder):
             if self.reasoning and not self.texts:
                 self.first_answer_time = now
             self.texts.append(text)
-        self._read_calls(index, delta, is_whole=False)
+        self._read_beside_text(index, delta, is_whole=False)
 
         if text or thought or delta.calls_a_tool:
             self.token_times.append(now)
@@ -141,8 +143,10 @@ class ChatCompletionsDecoder(Decoder):
         elif text or thought:
             self._open_choices.add(index)
 
-    def _read_calls(self, choice: int, delta: Delta, is_whole: bool) -> None:
+    def _read_beside_text(self, choice: int, delta: Delta, is_whole: bool) -> None:
         self.refused |= bool(delta.refusal)
+        if delta.audio or delta.images:
+            self.countable = False
         if delta.calls_a_tool:
             self.countable = False
             self.tool_calls.add_chat_calls(choice, delta.tool_calls or delta.function_call, is_whole)
@@ -166,7 +170,7 @@ class ChatCompletionsDecoder(Decoder):
             self.texts.append(message.answer or "")
             if thought := message.thought or _unusual_thought(data, position):
                 self.reasoning.append(thought)
-            self._read_calls(position, message, is_whole=True)
+            self._read_beside_text(position, message, is_whole=True)
             self.set_finish_reason(choice.finish_reason)
         self.read_usage(reply)
         self._keep_extras(data)

@@ -31,7 +31,7 @@ def _incident_lines(incident: Incident) -> Iterator[str]:
     yield f"    {printable(incident.summary)}"
     if incident.cause:
         news = incident.cause_evidence if (incident.cause_evidence or "") not in incident.summary else None
-        yield printable(" ".join(filter(None, (f"    Likely cause: {incident.cause}.", news, incident.advice))))
+        yield "    " + printable(" ".join(filter(None, (f"Likely cause: {incident.cause}.", news, incident.advice))))
     if incident.paged_at is not None and incident.paged_at > incident.start:
         yield f"    It was a warning until {_moment(incident.paged_at)}."
     if incident.lowest_speed_ratio is not None:

@@ -54,6 +54,8 @@ def call(arguments, index=0, **more):
         ({"content": '```json\n{"a": 1}\n```'}, "stop", JSON, {"bad_json": True}),
         ({"content": '{"a": NaN}'}, "stop", JSON, {"bad_json": True}),
         ({"content": '{"a": '}, "length", JSON, {}),
+        ({"audio": "UklGRg"}, "stop", None, {}),
+        ({"images": "iVBORw"}, "stop", None, {}),
         ({"refusal": "I cannot."}, "stop", JSON, {}),
         ({"tool_calls": '{"city": "Oslo"}'}, "tool_calls", JSON, {"bad_tool_call": False}),
         ({"tool_calls": '{"city": "Oslo"}}'}, "tool_calls", None, {"bad_tool_call": True}),
@@ -64,7 +66,8 @@ def test_a_chat_reply_is_judged_alike_whole_and_in_pieces(stream, message, finis
     [(field, text)] = message.items()
 
     def part(piece):
-        return {field: [call(piece)] if field == "tool_calls" else piece}
+        shapes = {"tool_calls": [call(piece)], "audio": {"data": piece}, "images": [{"image_url": {"url": piece}}]}
+        return {field: shapes.get(field, piece)}
 
     if stream:
         decoder = streamed([*(delta(**part(piece)) for piece in text), delta(finish=finish)])

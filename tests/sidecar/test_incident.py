@@ -71,5 +71,5 @@ def test_a_cause_is_told_everywhere(tmp_path):
             assert re.search(r"Speculation fell from \d\.\d to 1\.\d tokens a step\.$", slow["summary"])
             assert watching.page()("cause_info", cause="speculation", advice=slow["advice"]) == 1
     told = tokenpulse("backtest", state, *HASTY).stdout
-    assert "Likely cause: speculation." in told
+    assert "\n    Likely cause: speculation." in told
     assert slow["advice"] in told
