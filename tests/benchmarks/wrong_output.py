@@ -26,9 +26,10 @@ def _texts(path, count, **damage):
 
 
 def _spread(checks):
-    scores = sorted(check.familiarity for check in checks if check.familiarity is not None) or [0]
+    scores = sorted(check.familiarity for check in checks if check.familiarity is not None)
     flagged = sum(bool(check.flaw or check.is_garbled) for check in checks)
-    return f"{flagged} of {len(checks)} flagged, familiarity {scores[0]:.2f}, {median(scores):.2f}, {scores[-1]:.2f}"
+    spread = f", familiarity {scores[0]:.2f} to {scores[-1]:.2f}, median {median(scores):.2f}" if scores else ""
+    return f"{flagged} of {len(checks)} flagged{spread}"
 
 
 def main(folder, count=2000):
