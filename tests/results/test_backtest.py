@@ -38,7 +38,7 @@ def test_an_incident_has_its_times_and_its_evidence(saved):
     assert incident.items() >= {"file": file, "target": "t", "condition": "slow", "severity": "page"}.items()
     assert 900 <= incident["since"] < incident["start"] < 1080
     assert 1200 < incident["end"] < 1800
-    assert "50% of the speed that is usual" in incident["summary"]
+    assert "25 tokens/s where 50 is usual at this load (50%)" in incident["summary"]
 
 
 def test_each_file_has_a_fresh_start(saved):
@@ -49,7 +49,7 @@ def test_each_file_has_a_fresh_start(saved):
 
 def test_the_detectors_settings_apply(saved):
     file = saved(observations((15, 1), (20, 0.5)))
-    assert "50% of the speed that is usual" in incidents(file)[0]["summary"]
+    assert "25 tokens/s where 50 is usual at this load (50%)" in incidents(file)[0]["summary"]
     assert "of the speed that they first got" in incidents(file, "--learn-for", "1h")[0]["summary"]
 
 
@@ -122,7 +122,7 @@ def test_a_server_that_has_answered_gets_no_time_to_load(saved):
     [
         (
             [(15, 1), (5, 0.5)],
-            ["PAGE  TokenThroughputDrop", "still open", "50% of the speed that is usual", "1 page and 0 warnings"],
+            ["PAGE  TokenThroughputDrop", "still open", "25 tokens/s where 50 is usual at this load (50%)", "1 page and 0 warnings"],
         ),
         ([(15, 1), (10, 0.82)], ["WARNING  TokenThroughputDegraded", "Nothing would have paged; 1 warning"]),
         ([(15, 1)], ["Nothing would have paged or warned", "Speed was judged for"]),

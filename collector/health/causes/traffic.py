@@ -37,7 +37,8 @@ def _to_outweigh(seen: Seen, onset: Onset, has_evicted: bool) -> float:
     rivals = [_RISEN, *(rise(shift_of(figure, seen, onset)) for figure in ("requests", "prompts"))]
     if hits := seen.trends.shift("hits", onset.since, onset.now):
         rivals.append(math.sqrt(max(more_to_compute(hits), 0.0)))  # Traffic can itself bring some of that about.
-    return max(*rivals, 0.0 if has_evicted else lateness(seen, onset.now) ** 2)
+    # A server that has itself slowed might have carried this traffic.
+    return math.inf if lateness(seen, onset.now) > LEVEL and not has_evicted else max(rivals)
 
 
 def look_at(figure: str, describe: Callable[[Shift], str], seen: Seen, onset: Onset) -> Clue:
@@ -52,7 +53,7 @@ def look_at(figure: str, describe: Callable[[Shift], str], seen: Seen, onset: On
         # Clients that each wait for a reply cannot raise the rate of a full server, however many more they are.
         return UNCLEAR if figure == "requests" and onset.condition == "overloaded" and not is_slower else RULED_OUT
     by_chance = _STANDARD_ERRORS / math.sqrt(max(requests.after.amount, 1))
-    if math.log(rise(shift)) < by_chance or shift.after.mean <= shift.earlier[-1]:
+    if math.log(rise(shift)) < by_chance or shift.after.mean <= LEVEL * shift.earlier[-1]:
         return UNCLEAR
     has_evicted = onset.condition == "first_token_slow" and hits_collapsed(seen.trends, onset.since, onset.now)
     if not (has_evicted or onset.condition == "overloaded") or rise(shift) < _to_outweigh(seen, onset, has_evicted):
