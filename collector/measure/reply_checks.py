@@ -32,13 +32,14 @@ def check_reply(decoder: Decoder, asks: Asks | None, output_tokens: int | None) 
     # The first tokens may be marks or a part of a character, which have no text.
     room = output_tokens if limit is None else limit
     had_no_room = is_cut and room is not None and room <= REASONING_MARKERS
+    may_have_stopped = bool(asks and asks.stops) and output_tokens != 0
 
     bad_json = None
     is_one_answer = not (decoder.several_choices or decoder.tool_calls.seen or is_cut or is_refused)
     if asks and asks.json and is_one_answer and is_whole and len(text) <= limits.CHECKED_JSON_CHARS:
         bad_json = None if (valid := is_json(text)) is None else not valid
     return {
-        "empty": not (has_text or has_other or had_no_room or is_refused),
+        "empty": not (has_text or has_other or had_no_room or may_have_stopped or is_refused),
         "repetitive": None if decoder.several_choices else is_repetitive(text or decoder.thought_tail()),
         "bad_tool_call": None if is_cut or is_refused else decoder.tool_calls.are_broken(),
         "bad_json": bad_json,

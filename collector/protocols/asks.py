@@ -20,6 +20,7 @@ class Asks(Struct, frozen=True, array_like=True, gc=False):
     schema: bool = False  # A schema, a grammar or a pattern constrains the reply.
     json: bool = False  # The reply's text must be one JSON value.
     output_limit: int | None = None
+    stops: bool = False  # A stop sequence or a suffix may rightly end the reply before its first word.
 
 
 class _Body(Struct, gc=False):
@@ -44,6 +45,9 @@ class _Body(Struct, gc=False):
     guided_regex: Any = None
     guided_choice: Any = None
     guided_grammar: Any = None
+    stop: Any = None
+    stop_sequences: Any = None
+    suffix: Any = None
     echo: Any = None
     return_full_text: Any = None
     continue_final_message: Any = None
@@ -110,4 +114,5 @@ def asks_of(body: bytes | bytearray) -> Asks | None:
         schema=wants_json or any(map(_has_grammar, parts)),
         json=wants_json and not joins_prompt,
         output_limit=lengths[0] if lengths else None,
+        stops=any(part.stop or part.stop_sequences or part.suffix for part in parts),
     )

@@ -62,7 +62,7 @@ TEXTS = [
     (
         "GenerationStalled",
         [Pod({0: holding("stalled") | OPEN})],
-        "llm (a) has requests open and makes no progress, for good or again and again. "
+        "llm (a) has requests open and makes no progress with all or some of them, for good or again and again. "
         "Requests running: 8. Requests waiting: 3." + SERVER,
     ),
     (

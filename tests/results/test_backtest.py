@@ -122,7 +122,12 @@ def test_a_server_that_has_answered_gets_no_time_to_load(saved):
     [
         (
             [(15, 1), (5, 0.5)],
-            ["PAGE  TokenThroughputDrop", "still open", "25 tokens/s where 50 is usual at this load (50%)", "1 page and 0 warnings"],
+            [
+                "PAGE  TokenThroughputDrop",
+                "still open",
+                "25 tokens/s where 50 is usual at this load (50%)",
+                "1 page and 0 warnings",
+            ],
         ),
         ([(15, 1), (10, 0.82)], ["WARNING  TokenThroughputDegraded", "Nothing would have paged; 1 warning"]),
         ([(15, 1)], ["Nothing would have paged or warned", "Speed was judged for"]),

@@ -2,6 +2,7 @@
 
 from collector.health.cause import RULED_OUT, SLOWNESS, UNCLEAR, UNSEEN, Cause, Clue, Onset, moved
 from collector.health.causes.traffic import LEVEL, has_grown, lateness
+from collector.health.seen.figures import hits_collapsed
 from collector.health.seen.target import Seen
 from collector.health.words import amount
 
@@ -26,7 +27,8 @@ def look(seen: Seen, onset: Onset) -> Clue:
 
 def _came_first(seen: Seen, onset: Onset) -> bool:
     """A slower server also fills its cache, but only after it has slowed."""
-    if onset.condition == "overloaded" and lateness(seen, onset.now) <= LEVEL:
+    is_as_fast = lateness(seen, onset.now) <= LEVEL and not hits_collapsed(seen.trends, onset.since, onset.now)
+    if onset.condition == "overloaded" and is_as_fast:
         return True
     began = min([onset.since, *(each.evidence.since for each in seen.learners if each.evidence.suspicious)])
     just_before = seen.trends.until("cache full", began, minutes=1)

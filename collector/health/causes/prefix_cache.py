@@ -16,7 +16,8 @@ def look(seen: Seen, onset: Onset) -> Clue:
         return UNCLEAR
     sentence = f"Prefix-cache hits fell from {hits.before.mean:.0%} to {hits.after.mean:.0%} of prompt tokens."
     # Requests that pile up, in a surge or on a slower server, evict prefixes.
-    is_effect = has_grown(seen, onset) or seen.learners.slowdown(onset.now) > LEVEL
+    has_slowed = any(each.evidence.is_open for each in seen.learners.telling("speed"))
+    is_effect = has_grown(seen, onset) or has_slowed or seen.learners.slowdown(onset.now) > LEVEL
     is_too_small = more_to_compute(hits) ** 2 * (onset.share or 1.0) < 1
     return Clue("unclear", sentence) if is_effect or is_too_small else moved(sentence)
 

@@ -14,6 +14,7 @@ LEVEL = 1.25  # Traffic that has risen by less is as it was.
 _RISEN = 1.8  # Real traffic often moves by less than this beside a fault. Such a rise is told, and not blamed.
 _LEAD_MINUTES = 0.5  # A queue takes a while to build.
 _STANDARD_ERRORS = 3.0
+_FAILING = 0.05
 _FEWEST = 10  # Fewer requests than this may be probes that a scrape has counted, and that have not ended yet.
 
 
@@ -41,6 +42,13 @@ def _to_outweigh(seen: Seen, onset: Onset, has_evicted: bool) -> float:
     return math.inf if lateness(seen, onset.now) > LEVEL and not has_evicted else max(rivals)
 
 
+def _may_be_retries(figure: str, seen: Seen, onset: Onset) -> bool:
+    """Clients ask again when they fail. A sound server in a surge fails few, and serves no fewer than before."""
+    served, failed = shift_of("served", seen, onset), seen.trends.since("failed", onset.since, onset.now)
+    serves_fewer = served is not None and LEVEL * served.after.mean < served.before.mean
+    return figure == "requests" and (serves_fewer or (failed is not None and failed.mean > _FAILING))
+
+
 def look_at(figure: str, describe: Callable[[Shift], str], seen: Seen, onset: Onset) -> Clue:
     """The detector has allowed for the load, so traffic explains a loss of speed only by evicting prefixes."""
     shift, requests = shift_of(figure, seen, onset), shift_of("requests", seen, onset)
@@ -56,7 +64,8 @@ def look_at(figure: str, describe: Callable[[Shift], str], seen: Seen, onset: On
     if math.log(rise(shift)) < by_chance or shift.after.mean <= LEVEL * shift.earlier[-1]:
         return UNCLEAR
     has_evicted = onset.condition == "first_token_slow" and hits_collapsed(seen.trends, onset.since, onset.now)
-    if not (has_evicted or onset.condition == "overloaded") or rise(shift) < _to_outweigh(seen, onset, has_evicted):
+    can_explain = has_evicted or onset.condition == "overloaded"
+    if not can_explain or rise(shift) < _to_outweigh(seen, onset, has_evicted) or _may_be_retries(figure, seen, onset):
         return Clue("unclear", describe(shift))
     holder = describe_holder(seen.holder(onset.now))  # This is kept for as long as the incident lasts.
     return moved(f"{describe(shift)} {holder[:-1]} at {clock(onset.now)}." if holder else describe(shift))

@@ -21,6 +21,8 @@ def add_interval(trends: Trends, interval: Interval) -> None:
     if after.requests or "request_duration" in after.histograms:
         queued = interval.started + interval.load_after.waiting - interval.load_before.waiting
         add("requests", queued + interval.added_requests("overloaded"), seconds)
+        add("served", interval.added_requests("ok") or interval.added_timings("request_duration").count, seconds)
+        add("failed", interval.added_requests("server_error"), interval.started)
         if "input_tokens" in after.counters:
             add("prompts", interval.added("input_tokens"), _prompts_counted(interval, queued))
     if "cache_lookup_tokens" in after.counters:
