@@ -23,7 +23,7 @@ def parse_gpu_label(text: str) -> tuple[str, str]:
     if len(value) > 1 and value[0] == value[-1] == '"':  # It was copied from the exporter's page.
         value = value[1:-1]
     if not (_NAME.fullmatch(name) and value and value.isprintable()):
-        raise ValueError("is not a label of the GPU exporter's; write it like gpu=0 or 'pod=vllm-*'")
+        raise ValueError("is not a label of the GPU exporter's; write it like gpu=0 or 'pod=llm-*'")
     if "=" in value or re.fullmatch(r"\d+(,\s*\d+)+", value):
         raise ValueError("takes one label with one value; repeat it for more, or write a pattern like 'gpu=[0-3]'")
     return name, value

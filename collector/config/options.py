@@ -67,7 +67,7 @@ GPU = (
         "gpu",
         parse_gpu_label,
         "NAME=VALUE",
-        "A label that picks this server's GPUs there, such as gpu=0 or 'pod=vllm-*'. Repeatable.",
+        "A label that picks this server's GPUs there, such as gpu=0 or 'pod=llm-*'. Repeatable.",
         repeatable=True,
         if_unset="all",
     ),

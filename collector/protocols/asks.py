@@ -72,7 +72,7 @@ def _type_of(form: Any) -> Any:
 
 
 def _wants_json(part: _Body) -> bool:
-    """Ollama's `format` is the word or a bare schema. The Responses and Messages APIs give theirs a type."""
+    """One API's `format` is the word or a bare schema. The Responses and Messages APIs give theirs a type."""
     if part.format == "json" or (part.format and isinstance(part.format, dict) and _type_of(part.format) != "text"):
         return True
     is_typed = any(_type_of(each) in _JSON_TYPES for each in (part.response_format, part.output_format, part.grammar))

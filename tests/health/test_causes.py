@@ -116,3 +116,9 @@ def test_a_restart_and_its_settings_are_noticed_but_a_damaged_page_is_not():
 @pytest.mark.parametrize("name", CAUSES)
 def test_every_cause_has_its_entry_in_the_runbook(name):
     assert f"\n### {name}\n" in (ROOT / "docs/runbook.md").read_text()
+
+
+def test_a_queue_of_clients_that_ask_again_after_errors_is_not_put_down_to_traffic():
+    seen = watch(run(Incident(failing=0.3, rate=4)))
+    assert {"errors", "overloaded"} <= seen.opened, seen.story
+    assert not named(seen)

@@ -18,7 +18,7 @@ def look(seen: Seen, onset: Onset) -> Clue:
     if not failures.amount:
         return RULED_OUT
     shift = trends.shift("kv_transfer_failures", since, now)
-    before = shift.before.mean if shift else 0.0  # SGLang has no such counter until the first failure.
+    before = shift.before.mean if shift else 0.0  # Some servers have no such counter until the first failure.
     if failures.amount < _FEWEST or failures.mean < _RISEN * before:
         return UNCLEAR
     rate = f"{amount(failures.mean * 60)} a minute."
