@@ -1,7 +1,7 @@
 """The KV cache has filled, so requests wait for room, or are preempted and computed again."""
 
 from collector.health.cause import RULED_OUT, SLOWNESS, UNCLEAR, UNSEEN, Cause, Clue, Onset, moved
-from collector.health.causes.traffic import LEVEL, has_grown, lateness
+from collector.health.causes.traffic import LEVEL, has_grown, is_old_queue, lateness
 from collector.health.seen.figures import hits_collapsed
 from collector.health.seen.target import Seen
 from collector.health.words import amount
@@ -22,7 +22,8 @@ def look(seen: Seen, onset: Onset) -> Clue:
     if usage is None or was_full is None or was_full.before.mean > _SELDOM:
         return Clue("unclear", f"The KV cache is full{end}")
     sentence = f"The KV cache filled from {usage.before.mean:.0%} to {usage.after.mean:.0%}{end}"
-    return moved(sentence) if _came_first(seen, onset) and not has_grown(seen, onset) else Clue("unclear", sentence)
+    is_effect = has_grown(seen, onset) or is_old_queue(seen, onset) or not _came_first(seen, onset)
+    return Clue("unclear", sentence) if is_effect else moved(sentence)
 
 
 def _came_first(seen: Seen, onset: Onset) -> bool:

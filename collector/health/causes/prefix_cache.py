@@ -1,7 +1,7 @@
 """Prompts are no longer found in the prefix cache, and have to be computed."""
 
 from collector.health.cause import RULED_OUT, UNCLEAR, UNSEEN, Cause, Clue, Onset, moved
-from collector.health.causes.traffic import LEVEL, has_grown
+from collector.health.causes.traffic import LEVEL, has_grown, is_old_queue
 from collector.health.seen.figures import hits_collapsed, more_to_compute
 from collector.health.seen.target import Seen
 
@@ -17,7 +17,8 @@ def look(seen: Seen, onset: Onset) -> Clue:
     sentence = f"Prefix-cache hits fell from {hits.before.mean:.0%} to {hits.after.mean:.0%} of prompt tokens."
     # Requests that pile up, in a surge or on a slower server, evict prefixes.
     has_slowed = any(each.evidence.is_open for each in seen.learners.telling("speed"))
-    is_effect = has_grown(seen, onset) or has_slowed or seen.learners.slowdown(onset.now) > LEVEL
+    has_slowed |= seen.learners.slowdown(onset.now) > LEVEL
+    is_effect = has_grown(seen, onset) or has_slowed or is_old_queue(seen, onset)
     is_too_small = more_to_compute(hits) ** 2 * (onset.share or 1.0) < 1
     return Clue("unclear", sentence) if is_effect or is_too_small else moved(sentence)
 

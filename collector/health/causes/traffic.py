@@ -14,6 +14,7 @@ LEVEL = 1.25  # Traffic that has risen by less is as it was.
 _RISEN = 1.8  # Real traffic often moves by less than this beside a fault. Such a rise is told, and not blamed.
 _LEAD_MINUTES = 0.5  # A queue takes a while to build.
 _STANDARD_ERRORS = 3.0
+_YOUNG_QUEUE_MINUTES = 2  # `overloaded` opens after a minute and a half.
 _FAILING = 0.05
 _FEWEST = 10  # Fewer requests than this may be probes that a scrape has counted, and that have not ended yet.
 
@@ -25,6 +26,11 @@ def shift_of(figure: str, seen: Seen, onset: Onset) -> Shift | None:
 def has_grown(seen: Seen, onset: Onset) -> bool:
     """Tell whether traffic may be what fills the KV cache, or evicts prefixes from it."""
     return any(rise(shift_of(figure, seen, onset)) > LEVEL for figure in ("requests", "prompts"))
+
+
+def is_old_queue(seen: Seen, onset: Onset) -> bool:
+    """Any queue that stands for a while fills the KV cache and evicts prefixes, whatever began it."""
+    return onset.condition == "overloaded" and onset.now - onset.since > _YOUNG_QUEUE_MINUTES * seen.pace.minute
 
 
 def lateness(seen: Seen, now: float) -> float:
