@@ -13,7 +13,7 @@ _MOST_NAMED = 4
 
 
 class Prefill:
-    """A prompt may be counted only when all of it is done. Until then each chunk shows as more of the KV cache in use."""
+    """A prompt may be counted only when it is done. Until then each chunk shows as more of the KV cache in use."""
 
     def __init__(self) -> None:
         self._running = 0.0
