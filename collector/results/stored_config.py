@@ -45,6 +45,7 @@ def stored_config(test: LoadTest) -> dict[str, Any]:
         del config[key]
     if not config.pop("scraping"):
         config["metrics_url"] = "none"
+    config["gpu"] = config["gpu"] or None  # Runs from before this setting lack it, and must compare as the same.
     config["headers"] = [name for name, _ in test.target.headers]
     config["api_key"] = config["api_key"] and MASK
     for key in ("body", "extra_body", *_TEXTS):

@@ -41,7 +41,9 @@ def check_page(page, address, target, identity):
     description = page["annotations"]["description"]
     assert description.startswith(f"Generation on {target} ({address}) is slow. A stream gets ")
     assert " Usual at this load is " in description
-    assert description.endswith(f"% of the usual one. Model: {identity['model']}. Version: {identity['version']}.")
+    assert "% of the usual one. " in description
+    assert "Could not be seen: a GPU error, a throttled GPU" in description
+    assert description.endswith(f". Model: {identity['model']}. Version: {identity['version']}.")
     assert page["annotations"]["runbook"] == "http://localhost:10108/runbook#tokenthroughputdrop"
     dashboard = page["annotations"]["dashboard"]
     assert dashboard.startswith("http://localhost:3000/d/tokenpulse-overview?")

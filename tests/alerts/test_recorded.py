@@ -48,10 +48,10 @@ def test_committed_files_are_what_the_generator_writes():
 
 
 def test_a_new_symptom_needs_no_edit():
-    new = SimpleNamespace(name="wrong_output", headline="Replies: wrong", alerts={"page": "RepliesWrong"})
+    new = SimpleNamespace(name="asleep", headline="Server: asleep", alerts={"page": "ServerAsleep"})
     alerts, manager = map(yaml.safe_load, rendered([new, *SYMPTOMS]).values())
     rule = alerts["groups"][-1]["rules"][0]
-    assert (rule["alert"], rule["labels"]) == ("RepliesWrong", {"severity": "critical"})
-    assert 'condition="wrong_output"' in rule["expr"]
-    assert "Replies: wrong on {{ $labels.target }}" in rule["annotations"]["description"]
-    assert manager["inhibit_rules"][1]["source_matchers"] == ['alertname=~"RepliesWrong"', 'severity="critical"']
+    assert (rule["alert"], rule["labels"]) == ("ServerAsleep", {"severity": "critical"})
+    assert 'condition="asleep"' in rule["expr"]
+    assert "Server: asleep on {{ $labels.target }}" in rule["annotations"]["description"]
+    assert manager["inhibit_rules"][1]["source_matchers"] == ['alertname=~"ServerAsleep"', 'severity="critical"']

@@ -3,6 +3,7 @@
 import pytest
 
 from collector.health.catalog import SYMPTOMS
+from collector.health.symptoms.wrong_output import WrongOutput
 from grafana import status
 from grafana.looks import GOOD
 from tests.dashboards.reading import BOARDS, find, panels
@@ -120,6 +121,7 @@ def test_the_timeline_lights_only_the_condition_that_holds(past):
     slow = tracks.pop("Generation is slower than usual")
     assert (slow[:2], slow[-1]) == (["Cannot tell", "No"], "Pages")
     assert tracks.pop("It is slower than the other replicas") == ["Cannot tell"]
+    assert tracks.pop(WrongOutput.headline) == ["Cannot tell"]  # The modelled server's replies have no text.
     assert {states[-1] for states in tracks.values()} == {"No"}
 
 

@@ -60,7 +60,8 @@ def test_no_example_scrapes_through_a_service():
     for block in re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text()):
         targets += yaml.safe_load(block).get("targets", [])
     scraped = [target for target in targets if "url" in target and target.get("metrics_url") != "none"]
-    assert {target.get("dns_sd") for target in scraped} == {True}
+    to_one_pod = re.compile(r"http://[\w-]+-\d+\.[\w-]+\.[\w-]+\.svc\.")  # A StatefulSet's pod has a name of its own.
+    assert {target.get("dns_sd") for target in scraped if not to_one_pod.match(target["url"])} == {True}
 
 
 def test_thresholds_and_floors_reach_the_rules(tmp_path):

@@ -227,7 +227,7 @@ def test_what_cannot_be_judged_is_no_pass(compare):
 def test_a_real_repeat_of_a_dataset_is_put_down_to_the_cache(tmp_path):
     rows = tmp_path / "rows.jsonl"
     rows.write_text("".join(json.dumps({"prompt": f"{row} " + "word " * 1500}) + "\n" for row in range(8)))
-    load = ("--dataset", rows, "--concurrency", "2", "--requests", "8", "--output-tokens", "2")
+    load = ("--dataset", rows, "--concurrency", "2", "--requests", "8", "--output-tokens", "1")
     with simulator() as server:
         cold, warm = (bench(tmp_path, server.url, *load).folder for _ in range(2))
     result = tokenpulse("compare", cold, warm)

@@ -76,8 +76,8 @@ class WrongOutput(Symptom):
         self._state = _State()
         self._readers: dict[str, Reader] = {}
 
-    def state(self) -> _State:
-        return self._state
+    def state(self) -> Any:
+        return msgspec.json.decode(msgspec.json.encode(self._state))  # This is how `resume` gets it from a file.
 
     def resume(self, saved: Any) -> None:
         self._state = msgspec.convert(saved, _State)
