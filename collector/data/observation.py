@@ -82,6 +82,10 @@ class UsersCounted(Struct, frozen=True):
     outcomes: dict[str, dict[str, int]]  # This counts them by route, and then by outcome.
     empty_replies: int | None = None  # So many of those that are `ok` had no content. Only the tap can tell.
 
+    def total(self, outcome: str) -> int:
+        """Return how many had this outcome, on all routes."""
+        return sum(counts.get(outcome, 0) for counts in self.outcomes.values())
+
 
 class UsersOpen(Struct, frozen=True):
     """What the tap knows of the users' requests that are being generated."""

@@ -67,13 +67,14 @@ class Incidents:
             self._resume(name, now)
         if finding.holds:
             return self._confirm(symptom, finding, now)
-        if name in self._unconfirmed:  # Evidence that adds up again gets the time that rare probes need.
-            self._unconfirmed[name] = _MINUTES_FOR_RARE_PROBES if finding.is_suspected else self._unconfirmed[name]
-            if finding.holds is False and not finding.is_suspected:
+        if name in self._unconfirmed:
+            if finding.is_suspected:  # Evidence that adds up again gets the time that rare probes need.
+                self._unconfirmed[name] = _MINUTES_FOR_RARE_PROBES
+            elif finding.is_fine:
                 self._unconfirmed[name] = _MINUTES_TO_CONFIRM
         patience = self._unconfirmed.get(name, _MINUTES_TO_CONFIRM if finding.holds is None else -1)
         if name not in self.open or now - self._confirmed_at[name] > patience * self._pace.minute:
-            self._close(name, is_over=finding.holds is False and not finding.is_suspected)
+            self._close(name, is_over=finding.is_fine)
             return finding
         held = f"This has held since {clock(self.open[name].since)}."
         if name in self._unconfirmed:

@@ -56,7 +56,7 @@ class Restarts:
         ours = [each for each in all_judged if each.symptom.name in (_HANG, _WRONG)]
         was_sound = bool(self._was_sound) and all(self._was_sound.values())
         for symptom, finding, incident in ours:
-            if finding.holds is False and not finding.is_suspected and (was_sound or symptom.name == _HANG):
+            if finding.is_fine and (was_sound or symptom.name == _HANG):
                 self._from_the_start.discard(symptom.name)
             if incident is None or finding.may_be_of_requests:
                 self._own.discard(symptom.name)

@@ -25,13 +25,17 @@ class Finding(NamedTuple):
     may_be_of_requests: bool = False  # What is asked could bring it about on every replica, so none is drained.
     cause: str | None = None  # A symptom that knows its own cause names one from `causes/table.py`.
 
+    @property
+    def is_fine(self) -> bool:
+        return self.holds is False and not self.is_suspected
+
 
 def fine(summary: str) -> Finding:
     return Finding(False, lambda: summary)
 
 
-def suspected(summary: str, since: float | None = None) -> Finding:
-    return Finding(False, lambda: summary, since, is_suspected=True)
+def suspected(summary: str) -> Finding:
+    return Finding(False, lambda: summary, is_suspected=True)
 
 
 def unknown(reason: str) -> Finding:

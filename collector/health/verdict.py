@@ -68,7 +68,7 @@ def _condition_of(judged: Judged, seen: Seen, now: float) -> Condition:
             cause_evidence=explanation.evidence or None if explanation else None,
             advice=cause.advice if cause else None,
         )
-    if finding.holds is False and not finding.is_suspected and seen.answers.is_silent:
+    if finding.is_fine and seen.answers.is_silent:
         finding = unknown("the server gives no good answer")
     level = "suspect" if finding.is_suspected else "unknown" if finding.holds is None else "ok"
     return Condition(holds=finding.holds, level=level, headline=headline, summary=finding.describe())

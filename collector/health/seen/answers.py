@@ -38,7 +38,7 @@ class Answers:
             self.may_be_loading = False
 
     def add_users(self, users: UsersCounted) -> None:
-        if were_served(users):
+        if users.total("ok"):
             self._succeed(users.at)
 
     def _attempt(self, at: float, has_succeeded: bool) -> None:
@@ -79,7 +79,3 @@ class Answers:
         """Return the seconds until the server is warm. Its first requests are slow, so they are not learned."""
         since = now if self.first_success is None else self.first_success
         return max(since + self._pace.minute - now, 0.0)
-
-
-def were_served(users: UsersCounted) -> bool:
-    return any(outcomes.get("ok") for outcomes in users.outcomes.values())

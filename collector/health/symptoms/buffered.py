@@ -25,8 +25,9 @@ class Buffered(Symptom):
         record = event.record
         is_telling = record.mode == "stream" and record.outcome == "ok" and record.timings_trusted
         if is_telling and (lump := tokens_per_lump(record)) is not None:
-            self._lump = lump if is_buffered(record) else self._lump
-            self._evidence.add(event.at, 1.0 if is_buffered(record) else -1.0, self.seen.pace)
+            is_lumpy = is_buffered(record)
+            self._lump = lump if is_lumpy else self._lump
+            self._evidence.add(event.at, 1.0 if is_lumpy else -1.0, self.seen.pace)
 
     def judge(self, now: float) -> Finding:
         evidence = self._evidence

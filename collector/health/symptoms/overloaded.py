@@ -81,8 +81,8 @@ class Overloaded(Symptom):
 
     def _add_users(self, users: UsersCounted) -> None:
         """The tap also sees the refusals of a gateway, and of a server that does not count them."""
-        refused = sum(outcomes.get("overloaded", 0) for outcomes in users.outcomes.values())
-        successful = sum(outcomes.get("ok", 0) for outcomes in users.outcomes.values())
+        refused = users.total("overloaded")
+        successful = users.total("ok")
         self._tapped.append(_Admissions(users.at, refused, successful))
         reason = self._refusals(users.at, [])
         # A lack of refusals says nothing against a queue that probes wait in.

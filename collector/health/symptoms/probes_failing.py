@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from collector.data.observation import ProbeFinished, UsersCounted
 from collector.data.snapshot import Scrape
-from collector.health.seen.answers import were_served
 from collector.health.seen.target import Event, Seen
 from collector.health.symptom import Finding, Symptom, fine, suspected, unknown
 from collector.health.words import clock
@@ -128,7 +127,7 @@ class ProbesFailing(Symptom):
             self._add_probe(event)
         elif isinstance(event, Scrape):
             self._add_scrape(event)
-        elif isinstance(event, UsersCounted) and were_served(event):
+        elif isinstance(event, UsersCounted) and event.total("ok"):
             self._add_success(event.at)
 
     def _add_probe(self, probe: ProbeFinished) -> None:

@@ -47,14 +47,14 @@ class Slow(Symptom):
     def judge(self, now: float) -> Finding:
         seen = self.seen
         culprit = self._culprit = seen.learners.worst_open("speed", now, seen.is_busy(now))
-        findings = [too_long(culprit, lambda: self._describe(now), seen, now)] if culprit else []
+        finding = too_long(culprit, lambda: self._describe(now), seen, now) if culprit else None
         crawls = [each for each in self._crawls.values() if each.is_open and each.is_fresh(now, seen.pace)]
-        if crawls and not (findings and (findings[0].share or 1) < _PAGES_BELOW):
+        if crawls and not (finding and (finding.share or 1) < _PAGES_BELOW):
             return self._crawl(crawls[0].since)
-        if findings:
-            return findings[0]
+        if finding:
+            return finding
         deciding = self._deciding(now)
-        if (speed := self._stream_speed(now)) and speed < _CRAWL:
+        if (speed := self._stream_speed(now, deciding)) and speed < _CRAWL:
             return suspected(f"Streams get {amount(speed)} tokens/s.")._replace(holds=None)
         if deciding is None:
             return self._without_speed(now)
@@ -97,17 +97,16 @@ class Slow(Symptom):
                 found = learner
         return found
 
-    def _stream_speed(self, now: float) -> float | None:
+    def _stream_speed(self, now: float, deciding: Learner | None) -> float | None:
         """Return the tokens a second that one stream gets: the probes' median, or else the mean of all traffic."""
         seen = self.seen
-        deciding = self._deciding(now)
         culprit = self._culprit
         since = culprit.evidence.since if culprit else -math.inf
         speed = seen.probes.stream_speed(now, deciding.key if deciding else "", since)
         if speed and not (culprit and culprit.signal.name in _OF_ALL_TRAFFIC):
             return speed
-        learners = [each for each in map(seen.learners.freshest, ("traffic", "quiet step")) if each and each.latest]
-        fresh = [each for each in learners if each.latest and now - each.latest.at <= 3 * self.minute]
+        learners = map(seen.learners.freshest, ("traffic", "quiet step"))
+        fresh = [each for each in learners if each and each.latest and now - each.latest.at <= 3 * self.minute]
         learner = culprit if culprit in fresh else next(iter(fresh), None)
         if learner is None or learner.latest is None:
             return None
@@ -117,9 +116,9 @@ class Slow(Symptom):
         stream_seconds = sum(each.mean_running * each.seconds for each in intervals)
         return total(intervals, "output_tokens") / stream_seconds if stream_seconds else None
 
-    def _speeds(self, now: float) -> tuple[float | None, float | None, float | None]:
+    def _speeds(self, now: float, learner: Learner | None) -> tuple[float | None, float | None, float | None]:
         """Return the speed, the usual one, and their ratio."""
-        speed, learner = self._stream_speed(now), self._deciding(now)
+        speed = self._stream_speed(now, learner)
         if learner is None or (ratio := learner.ratio(now)) is None:
             return speed, None, None
         # The speed and its ratio are medians over different times, so during a change they give no usual speed.
@@ -137,8 +136,8 @@ class Slow(Symptom):
         return speed, speed * ratio if speed and is_steady and is_possible else None, 1 / ratio
 
     def _describe(self, now: float) -> str:
-        speed, usual_speed, share = self._speeds(now)
         learner = self._deciding(now)
+        speed, usual_speed, share = self._speeds(now, learner)
         if share is None or (self._culprit and share > _RECOVERING):
             return "Streams have at times been slower than is usual"
         if learner and not learner.baseline.ready:
@@ -149,7 +148,7 @@ class Slow(Symptom):
         return f"Streams get {share:.0%} of the speed that {usual}"
 
     def readings(self, now: float) -> dict[str, Any]:
-        speed, usual_speed, share = self._speeds(now)
+        speed, usual_speed, share = self._speeds(now, self._deciding(now))
         return {
             "speed": speed,
             "expected_speed": usual_speed,

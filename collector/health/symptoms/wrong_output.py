@@ -111,7 +111,7 @@ class WrongOutput(Symptom):
                 name: each for name, each in state.probes.items() if (each.flawed.latest or oldest) >= oldest
             }
         elif isinstance(event, UsersCounted) and event.empty_replies is not None:
-            if served := sum(outcomes.get("ok", 0) for outcomes in event.outcomes.values()):
+            if served := event.total("ok"):
                 state.empty.add(event.at, min(event.empty_replies, served), served, pace)
         elif isinstance(event, Interval) and "corrupted_requests" in event.before.counters:
             corrupted = max(event.added("corrupted_requests"), 0)
