@@ -95,4 +95,4 @@ def test_a_terminal_shows_the_verdict_beside_bars_of_probes(tmp_path):
     log = tmp_path / "log"
     with demo(log, env=os.environ | {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "100"}):
         wait_for(lambda: "█████" in log.read_text(errors="replace"))
-    assert "its speed cannot be judged yet" in log.read_text()
+        wait_for(lambda: "its speed cannot be judged yet" in log.read_text(errors="replace"))
