@@ -34,7 +34,7 @@ def backtest(
 
     from collector.base.redact import printable
     from collector.health.pace import Pace
-    from collector.results.backtest import Incident, run_backtest
+    from collector.history.backtest import Incident, run_backtest
     from exporters.terminal.backtest import backtest_lines
 
     incidents: list[Incident] = []

@@ -15,8 +15,8 @@ from collector.data.snapshot import Histogram
 from collector.data.status import Identity
 from collector.health.detector import DetectorState
 from collector.health.pace import Pace
-from collector.results import learned
-from collector.results.rolling import RollingRecording
+from collector.history import learned
+from collector.history.rolling import RollingRecording
 from collector.sidecar.disk_queue import DiskQueue
 from collector.sidecar.target_health import in_unix_time
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from collector.base.redact import printable
-from collector.results.backtest import Backtest, Incident, TargetResult
+from collector.history.backtest import Backtest, Incident, TargetResult
 
 _FIRST_UNIX_TIME = 1e9  # A smaller time is on a clock of the recording's own.
 

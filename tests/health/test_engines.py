@@ -6,7 +6,7 @@ from collector.data.observation import ProbeFinished, ScrapeFinished, ServerDete
 from collector.data.record import Record
 from collector.data.snapshot import Engine, Scrape
 from collector.data.status import Identity
-from collector.results.recording import read_recording
+from collector.history.recording import read_recording
 from collector.servers.registry import profile_of
 from tests.health.watch import watch
 from tests.support.recordings import recording

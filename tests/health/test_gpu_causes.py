@@ -4,8 +4,8 @@ import pytest
 from msgspec import structs
 
 from collector.data.observation import GpusRead, time_of
-from collector.results.backtest import run_backtest
-from collector.results.recording import encode_line
+from collector.history.backtest import run_backtest
+from collector.history.recording import encode_line
 from tests.health import runs
 from tests.health.runs import FAULT_AT
 from tests.health.watch import watch

@@ -2,7 +2,7 @@
 
 import pytest
 
-from collector.results.recording import read_recording
+from collector.history.recording import read_recording
 from tests.health.watch import watch
 from tests.support.programs import shared
 

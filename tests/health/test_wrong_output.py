@@ -11,8 +11,8 @@ from collector.config.settings import RequestSettings
 from collector.data.observation import ProbeFinished, ScrapeFinished, UsersCounted
 from collector.data.probe_text import ReplyCheck
 from collector.health.pace import Pace
-from collector.results.learned import encode_state
-from collector.results.recording import encode_line, read_recording
+from collector.history.learned import encode_state
+from collector.history.recording import encode_line, read_recording
 from tests.health.replying import SOUND, probed
 from tests.health.watch import saved, watch
 from tests.support.recordings import observations

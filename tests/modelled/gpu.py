@@ -5,7 +5,7 @@ import csv
 from msgspec import structs
 
 from collector.data.observation import ScrapeFinished, time_of
-from collector.results.recording import read_recording
+from collector.history.recording import read_recording
 from tests.support.programs import ROOT
 
 RECORDINGS = ROOT.parent / "shared" / "gpu" / "recordings"

@@ -13,7 +13,7 @@ from collector.data.snapshot import Scrape, Snapshot
 from collector.health.detector import Detector
 from collector.health.pace import Pace
 from collector.health.seen.peers import Peers
-from collector.results.recording import read_recording
+from collector.history.recording import read_recording
 from tests.page.stage import START, Stage
 from tests.support.recordings import IDENTITY, PACE, observations
 

@@ -28,7 +28,7 @@ from collector.data.status import (
 from collector.data.verdict import NOT_JUDGED, Condition, Readings
 from collector.health.catalog import SYMPTOMS
 from collector.health.causes.table import CAUSES
-from collector.results.backtest import Incident
+from collector.history.backtest import Incident
 from collector.results.summary import Counts, Stat, StepSummary, Summary
 from collector.servers.registry import identity, read_snapshot
 from collector.servers.server_info import ServerInfo

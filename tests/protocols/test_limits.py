@@ -8,12 +8,12 @@ import pytest
 from collector.base import limits
 from collector.base.errors import ConfigError
 from collector.config import values, yaml_nodes
+from collector.history import recording
 from collector.protocols.decoder import Decoder
 from collector.protocols.failures import ReplyError
 from collector.protocols.json_values import parse_json
 from collector.protocols.prometheus_text import PageError, parse_page
 from collector.protocols.reply_reader import ReplyReader
-from collector.results import recording
 from collector.sources.relay.messages import RelaySettings
 from collector.sources.relay.replies import ReplyScanner
 from collector.sources.relay.requests import HeadTooLarge, RequestScanner

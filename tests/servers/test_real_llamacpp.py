@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from collector.config.resolve import resolve
-from collector.results import learned
+from collector.history import learned
 from tests.health.replying import SOUND, probed
 from tests.support.bench import bench
 from tests.support.programs import program, tokenpulse, wait_for

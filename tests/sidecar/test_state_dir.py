@@ -17,7 +17,7 @@ from collector.config.origins import command_line_origin
 from collector.config.resolve import resolve
 from collector.data.observation import time_of
 from collector.health.detector import Detector
-from collector.results import learned
+from collector.history import learned
 from collector.sidecar import disk_queue, state_dir
 from collector.sidecar.disk_queue import DiskQueue
 from collector.sidecar.state_dir import StateDir

@@ -13,15 +13,15 @@ from collector.data.snapshot import Histogram, Scrape, Snapshot
 from collector.data.status import Identity
 from collector.health.detector import Detector
 from collector.health.pace import Pace
-from collector.results import learned
-from collector.results.recording import encode_line
-from collector.results.rolling import RollingRecording
+from collector.history import learned
+from collector.history.recording import encode_line
+from collector.history.rolling import RollingRecording
 from tests.support.programs import ROOT
 
 PACE = Pace(300, 86400)
 IDENTITY = Identity("tgi", "TGI", "m", "3.3.6")
-STORED = ROOT / "tests/results/state-format-1"
-STORED_NOW = ROOT / f"tests/results/state-format-{learned.FORMAT}"
+STORED = ROOT / "tests/history/state-format-1"
+STORED_NOW = ROOT / f"tests/history/state-format-{learned.FORMAT}"
 STORED_START = 1_790_000_000
 
 

@@ -10,9 +10,9 @@ from pytest import approx
 
 from collector.data.observation import UsersOpen
 from collector.data.record import Record
+from collector.history.recording import read_recording
+from collector.history.rolling import recording_files
 from collector.measure.open_contexts import OpenContexts
-from collector.results.recording import read_recording
-from collector.results.rolling import recording_files
 from collector.sources.relay.prompt_size import text_bytes
 from tests.support.mock import END, Mock, chunk, delta, event, stream_head
 from tests.support.programs import wait_for

@@ -4,8 +4,8 @@ import json
 from contextlib import ExitStack
 
 from collector.data.observation import UsersCounted
-from collector.results.recording import read_recording
-from collector.results.rolling import recording_files
+from collector.history.recording import read_recording
+from collector.history.rolling import recording_files
 from tests.support.mock import Mock, chunk, completion, delta, event, reply, sse, stream_head
 from tests.support.programs import tokenpulse, wait_for
 from tests.support.sidecar import get

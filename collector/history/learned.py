@@ -18,7 +18,7 @@ from msgspec import Struct
 from collector.base import limits
 from collector.health.detector import Detector, DetectorState
 from collector.health.pace import Pace
-from collector.results.learned_format_1 import from_format_1
+from collector.history.learned_format_1 import from_format_1
 
 FORMAT = 2
 _LONGEST_NAME = 60

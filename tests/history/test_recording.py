@@ -11,8 +11,8 @@ from collector.base.errors import ConfigError
 from collector.data.observation import ProbeFinished, ScrapeFinished, ServerDetected, UsersOpen
 from collector.data.record import Record
 from collector.data.snapshot import Histogram, Scrape, Snapshot
-from collector.results.recording import encode_line, read_recording
-from collector.results.rolling import RollingRecording, recording_files
+from collector.history.recording import encode_line, read_recording
+from collector.history.rolling import RollingRecording, recording_files
 from tests.support.programs import ROOT
 from tests.support.recordings import IDENTITY, lines, observations, recording
 
@@ -92,7 +92,7 @@ def test_every_format_opens_whole(name):
 
 
 def test_the_stored_recording_of_format_3_keeps_its_meaning():
-    found, _ = read(ROOT / "tests/results/recording-format-3/outage.jsonl")
+    found, _ = read(ROOT / "tests/history/recording-format-3/outage.jsonl")
     scrapes = [each.scrape for each in found if isinstance(each, ScrapeFinished)]
     assert found[0].identity.group == "h100"
     assert found[1].record.grouped_by_server

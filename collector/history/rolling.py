@@ -7,7 +7,7 @@ from pathlib import Path
 
 from collector.data.observation import Recorded, ServerDetected, time_of
 from collector.data.status import Identity
-from collector.results.recording import OWN_FILE_NAME, encode_line
+from collector.history.recording import OWN_FILE_NAME, encode_line
 
 MOST_BYTES = 64 << 20
 _FILES_IN_THE_BOUND = 16  # A file is closed when it has this share of the bound, before compression.

@@ -11,8 +11,8 @@ from collector.data.verdict import Condition
 from collector.health.detector import Detector
 from collector.health.pace import Pace
 from collector.health.seen.peers import Peers
-from collector.results.recording import Entry, read_recording
-from collector.results.rolling import recording_files
+from collector.history.recording import Entry, read_recording
+from collector.history.rolling import recording_files
 
 _LOOKS_IN_A_MINUTE = 4  # The whole verdict is read as often as Prometheus would scrape it.
 

@@ -11,8 +11,8 @@ from pytest import approx
 from collector.base.errors import ConfigError
 from collector.data.observation import ProbeFinished
 from collector.data.record import Record
-from collector.results.backtest import run_backtest
-from collector.results.rolling import RollingRecording, recording_files
+from collector.history.backtest import run_backtest
+from collector.history.rolling import RollingRecording, recording_files
 from tests.support.programs import ROOT, shared, tokenpulse
 from tests.support.recordings import IDENTITY, PACE, STORED, STORED_NOW, STORED_START, observations, recording
 
@@ -232,7 +232,7 @@ def test_a_recording_without_a_format_number_opens():
 
 def test_a_recording_of_format_2_still_opens():
     """One route fails from 30 s to 140 s, which is 1% of all requests."""
-    result = tokenpulse("backtest", ROOT / "tests/results/recording-format-2/users.jsonl", "--json")
+    result = tokenpulse("backtest", ROOT / "tests/history/recording-format-2/users.jsonl", "--json")
     [incident] = json.loads(result.stdout)
     assert incident["condition"] == "errors"
     assert incident["start"] == 1.7e9 + 90
