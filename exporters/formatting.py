@@ -1,5 +1,7 @@
 """Format numbers for people to read. An unknown value is shown as a dash."""
 
+import time
+
 from collector.data.snapshot import Histogram
 
 UNKNOWN = "-"
@@ -54,3 +56,22 @@ def in_unit(value: float | None, unit: str) -> str:
     if unit == "ratio":
         return UNKNOWN if value is None else f"{value:.1%}"
     return seconds(value) if unit == "seconds" else number(value)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def moment(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(at))
+
+
+def span(length: float) -> str:
+    """Format how long something lasted, in its two largest units."""
+    rest = max(round(length), 0)
+    parts: list[str] = []
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)):
+        count, rest = divmod(rest, size)
+        if count or parts:
+            parts.append(f"{count} {unit}" if count else "")
+    return " ".join(filter(None, parts[:2])) or "0 s"

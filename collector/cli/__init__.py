@@ -15,6 +15,7 @@ from collector.base.redact import printable
 COMMANDS = {
     "demo": "demo",
     "run": "sidecar",
+    "status": "status",
     "probe": "probe",
     "init": "init",
     "backtest": "backtest",

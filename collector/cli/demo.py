@@ -37,25 +37,20 @@ def demo(listen: tuple[str, int] | None, duration: float | None) -> None:
     from collector.base.event_loop import run_loop
     from collector.cli import demo_stage as stage
     from collector.cli.signals import until_stopped
-    from collector.health.catalog import CONDITIONS
+    from collector.cli.watching import connect
+    from collector.history.keeper import History
+    from collector.history.tables import STEPS
+    from collector.history.thinning import Limits
     from collector.sidecar.supervisor import Supervisor
     from exporters.prometheus.page import MetricsPage
     from exporters.terminal.demo import DemoView
-    from exporters.web.live.history import BUCKET_SECONDS, History
     from exporters.web.live.page import LivePage
-    from exporters.web.server import SidecarView, serving
+    from exporters.web.server import serving
 
     logs.configure(logging.ERROR)
     console = Console(highlight=False)
 
     def serve(address: tuple[str, int]) -> str:
-        sidecar = SidecarView(
-            problem=supervisor.problem,
-            statuses=supervisor.statuses,
-            verdicts=supervisor.verdicts,
-            conditions=CONDITIONS,
-            live=page,
-        )
         return stack.enter_context(serving(address, metrics.registry, sidecar)).removesuffix("metrics")
 
     async def play() -> None:
@@ -86,13 +81,12 @@ def demo(listen: tuple[str, int] | None, duration: float | None) -> None:
         spans = stage.spans_address()
         url = stack.enter_context(stage.simulator(spans))
         supervisor = Supervisor([stage.watched_target(url, spans)], drain_for=0)
-        history = History(bucket_seconds=BUCKET_SECONDS / stage.SPEED_UP)
+        steps = tuple(step // stage.SPEED_UP for step in STEPS)
+        history = History(None, Limits(default("keep_for"), default("keep_size")), 60 / stage.SPEED_UP, steps)
+        history.writer.start()
         view = DemoView(lambda: supervisor.statuses()[0], history, stage.LEARN_FOR, stage.SPEED_UP)
-        page = LivePage(history=history, note=view.note)
         metrics = MetricsPage()
-        metrics.statuses = supervisor.statuses
-        supervisor.stream.subscribe("metrics", metrics.observe)
-        supervisor.stream.subscribe("live page", page.observe)
+        sidecar = connect(supervisor, history, metrics, LivePage(history, view.note))
         supervisor.stream.subscribe("terminal", view.observe)
         try:
             page_url = serve(listen or default("listen"))

@@ -198,12 +198,31 @@ LISTEN = Option(
     if_unset="bench nowhere",
 )
 NO_PAGE = switch_option("no_page", "Serve neither the live page nor /api/requests.")
-STATE_DIR = Option(
-    "state_dir",
-    values.nonempty,
-    "DIR",
-    "Folder that keeps what has been learned, and a recording of at most 64 MiB.",
-    is_path=True,
+STATE = (
+    Option(
+        "state_dir",
+        values.nonempty,
+        "DIR",
+        "Folder for the history, what has been learned, and a recording.",
+        is_path=True,
+        if_unset="one under ~/.local/state/tokenpulse",
+    ),
+    switch_option("no_state", "Write nothing to the disk, and keep a short history in memory."),
+    Option("keep_for", values.positive_duration, "DURATION", "How long the history is kept.", default="14d"),
+    Option("keep_size", values.size(limits.MIB), "SIZE", "The history is thinned to stay within this.", default="1GiB"),
+)
+NOTIFY = (
+    Option(
+        "notify",
+        values.receiver_url,
+        "URL",
+        "Tell this of incidents: slack://, pagerduty:// or any other Apprise URL, or http(s):// for JSON. Repeatable.",
+        repeatable=True,
+    ),
+    file_option("notify_file", "File with such URLs, one a line."),
+    Option(
+        "external_url", values.base_url, "URL", "Where people reach the live page, for links.", if_unset="from --listen"
+    ),
 )
 DURATION = Option(
     "duration",
@@ -309,7 +328,8 @@ BY_COMMAND = {
         LISTEN,
         NO_PAGE,
         DURATION,
-        STATE_DIR,
+        *STATE,
+        *NOTIFY,
         REFRESH_INTERVAL,
         SHARD,
         *USERS,
@@ -330,6 +350,7 @@ ALTERNATIVES = (
     ("api_key", "api_key_file", "api_key_env"),
     ("prompt", "prompt_file", "input_tokens", "dataset"),
     ("dns_sd", "file_sd"),
+    ("state_dir", "no_state"),
     ("concurrency", "rate", "speed"),
     ("requests", "requests_per_client", "duration"),
 )

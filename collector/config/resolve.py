@@ -30,6 +30,12 @@ class Config:
     targets: tuple[TargetConfig, ...]  # These are the targets of this shard, and every fleet.
     layer: Layer  # This holds the settings that are not about a target, merged with those of the first probe.
     unused: tuple[Origin, ...]  # The file has these keys for another command.
+    file: Path | None = None
+    is_narrowed: bool = False  # The command line has picked one of the file's targets, or has named another.
+
+    def setting(self, key: str) -> Any:
+        """Return the value that was given, or else the default."""
+        return self.layer.get(key) if key in self.layer else options.default(key)
 
 
 class _Entry(NamedTuple):
@@ -59,7 +65,9 @@ def resolve(command: str, flags: Mapping[str, Any]) -> Config:
         raise ConfigError(f"{path}: {too_many_targets(fixed, shard)}")
     first = used[0]
     first_probe = _probe_sections(first.section)[0]
-    return Config(targets, merge(first.section.layer, first_probe.layer, first.overrides), top.unused)
+    layer = merge(first.section.layer, first_probe.layer, first.overrides)
+    is_narrowed = any(key in overrides for key in ("url", "file_sd", "name"))
+    return Config(targets, layer, top.unused, Path(path) if path else None, is_narrowed)
 
 
 def _parse(option: Option, texts: Iterable[str], origin: Origin) -> Setting:

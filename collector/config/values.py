@@ -6,15 +6,18 @@ import re
 import time
 import unicodedata
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from collector.base import limits
 from collector.base.errors import suggest
 from collector.base.json_text import require_sendable
 
-UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
-_DURATION = re.compile(r"(\d+\.?\d*|\.\d+) *(ns|us|ms|s|m|h)?")
+UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
+_DURATION = re.compile(r"(\d+\.?\d*|\.\d+) *(ns|us|ms|s|m|h|d)?")
+_SIZE = re.compile(r"(\d{1,12}(?:\.\d+)?) *([kmgt])(i?)b?")
+_RECEIVER_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://\S+")
+_BASE_URL = re.compile(r"https?://[^\s/?#@]+[^\s?#]*")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _MISTYPED_WORD = re.compile(r"[A-Za-z_ -]{0,21}|[\w-]{0,8}")  # Anything else may be a key, and is not repeated.
 _JOINERS = "\u200c\u200d"  # Emoji, and scripts such as Persian, need these.
@@ -38,6 +41,33 @@ def positive_duration(text: str) -> float:
     return seconds
 
 
+def size(lowest: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        match = _SIZE.fullmatch(text.strip().lower())
+        if not match:
+            raise ValueError(f"'{text}' is not a size; write it like 500MB or 2GiB")
+        found = int(float(match[1]) * (1024 if match[3] else 1000) ** ("kmgt".index(match[2]) + 1))
+        if found < lowest:
+            raise ValueError(f"must be at least {limits.describe(lowest)}")
+        return found
+
+    return parse
+
+
+def receiver_url(text: str) -> str:
+    """The message never repeats the URL, which is a secret."""
+    if not (_RECEIVER_URL.fullmatch(url := text.strip()) and url.isprintable()):
+        raise ValueError("is not one URL; write it like slack://T000/B000/XXXX or https://HOST/PATH, with no spaces")
+    return url
+
+
+def base_url(text: str) -> str:
+    """Parse a URL that people open, to which a path or an anchor will be added."""
+    if not (_BASE_URL.fullmatch(url := text.strip()) and url.isprintable()):
+        raise ValueError("must be like https://HOST/PATH, with no user name, '?' or '#'")
+    return url.rstrip("/")
+
+
 def pattern(text: str) -> re.Pattern[str]:
     try:
         return re.compile(nonempty(text))
@@ -57,6 +87,20 @@ def moment(text: str) -> float:
     if parsed.timestamp() > time.time() + _DAY:
         raise ValueError(f"'{text}' is more than a day in the future")
     return parsed.timestamp()
+
+
+def past_moment(text: str) -> float:
+    """Parse a time, which is in UTC unless it has a zone, or a duration such as `12h`, which means that long ago."""
+    text = text.strip().upper().removesuffix("UTC").strip()
+    if (match := _DURATION.fullmatch(text.lower())) and match[2]:
+        return time.time() - duration(text)
+    try:
+        parsed = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(
+            f"'{text}' is not a time; write it like 2026-03-01, 2026-03-01T14:30Z or, for that long ago, 12h"
+        ) from None
+    return (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
 
 
 def whole(lowest: int, highest: int = 10**9) -> Callable[[str], int]:

@@ -5,7 +5,7 @@ OUR_LABELS = frozenset(
     {
         *("target", "probe", "mode", "step", "route", "tenant", "outcome", "phase", "source", "kind"),
         *("condition", "server", "model", "version", "result", "reason", "objective", "le"),
-        *("alert", "severity", "cause", "evidence", "advice", "gpu_index"),
+        *("alert", "severity", "cause", "evidence", "advice", "gpu_index", "incident_url", "server_url"),
     }
 )
 _LABELS_OF_THE_RULES = frozenset({FLEET_LABEL, "served_model", "window"})

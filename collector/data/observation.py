@@ -12,7 +12,7 @@ from collector.data.snapshot import Scrape
 from collector.data.spans import TracedRequest
 from collector.data.status import Identity, ProbeStatus
 from collector.data.users import Holder, KindWaits
-from collector.data.verdict import Verdict
+from collector.data.verdict import Release, Verdict
 
 
 class ServerDetected(Struct, frozen=True):
@@ -113,12 +113,38 @@ class VerdictReached(Struct, frozen=True):
     target: str
     verdict: Verdict
     labels: tuple[tuple[str, str], ...] = ()  # These are the user's own.
+    releases: tuple[Release, ...] = ()  # These are the last few, so most have been told before.
+
+
+class ObjectiveCount(Struct, frozen=True, gc=False):
+    """So many events were counted for an objective, and so many of them were good."""
+
+    rule: str
+    target_ratio: float
+    source: str
+    tenant: str | None
+    good: float
+    events: float
+
+
+class ObjectivesCounted(Struct, frozen=True):
+    """These events have been counted in the last few seconds."""
+
+    target: str
+    counts: tuple[ObjectiveCount, ...]
 
 
 # The detector reads these, and a recording holds them.
 Recorded = ServerDetected | ScrapeFinished | ProbeFinished | GpusRead | UsersCounted | UsersOpen
 Observation = (
-    Recorded | ProbeScheduled | UserRequestOpened | UserRequestEnded | RequestTraced | RequestSettled | VerdictReached
+    Recorded
+    | ProbeScheduled
+    | UserRequestOpened
+    | UserRequestEnded
+    | RequestTraced
+    | RequestSettled
+    | VerdictReached
+    | ObjectivesCounted
 )
 Sink = Callable[[Observation], None]
 

@@ -11,6 +11,8 @@ RequestSource = Literal["probe", "tap", "spans"]
 # These outcomes are the server's doing. The other failures are the caller's, or of unknown cause.
 SERVER_FAILURES: tuple[Outcome, ...] = ("server_error", "truncated", "unreachable", "timeout", "overloaded")
 UNKNOWN_ROUTE = "unknown"
+NO_TENANT = "none"
+OTHER_TENANTS = "other"
 
 # The trace id of every probe starts with this, so that no sidecar takes a probe, or its span, for a user's request.
 PROBE_TRACE_PREFIX = "70726f62"
@@ -24,3 +26,4 @@ class Request(Struct, frozen=True, gc=False):
     probe: str | None = None
     route: str | None = None
     tenant: str | None = None
+    model: str | None = None  # The request named this model or adapter.

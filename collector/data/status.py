@@ -66,6 +66,24 @@ class ObjectiveStatus(Struct, frozen=True, kw_only=True):
     summary: str = "Nothing has been counted yet."
 
 
+class HistoryStatus(Struct, frozen=True, kw_only=True):
+    folder: str | None  # This is None if the user wants nothing on the disk.
+    problem: str | None  # This says why history is not reaching the folder.
+    size_bytes: int
+    lost_rows: int
+
+
+class ReceiverStatus(Struct, frozen=True, kw_only=True):
+    """One destination of `--notify`. Its name is made from its kind and its place in the list, and is no secret."""
+
+    name: str
+    sent: int = 0
+    failed: int = 0  # This counts attempts.
+    dropped: int = 0
+    waiting: int = 0
+    problem: str | None = None  # This says why the last attempt failed.
+
+
 class TargetStatus(Struct, frozen=True, kw_only=True):
     name: str
     url: str | None = None  # This has no credentials and no query.

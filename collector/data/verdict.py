@@ -13,12 +13,15 @@ class Condition(Struct, frozen=True, kw_only=True):
     summary: str  # This is the evidence, or the reason why there is none.
     # The rest is set only while the condition holds.
     since: float | None = None  # This is when the fault began, which is before the condition opened.
+    confirmed: bool | None = None  # This is false while it stands without fresh evidence, as after a restart.
+    recovering_since: float | None = None  # Nothing wrong has been seen since. If that lasts, the fault ended then.
     severity: str | None = None  # This is "page" or "warning".
     alert: str | None = None  # The runbook has a section of this name. A server that may be loading raises none.
     cause: str | None = None
     cause_title: str | None = None  # This is the cause in a few words.
     cause_evidence: str | None = None  # The summary ends with this. Without a cause, it says what was ruled out.
     advice: str | None = None  # This is what to do about the cause.
+    first_step: str | None = None  # This is what to do where no cause is named.
 
 
 class Readings(Struct, frozen=True, kw_only=True):
@@ -73,6 +76,13 @@ NOT_JUDGED = Verdict(
     readings=Readings(),
     starting=False,
 )
+
+
+class Release(Struct, frozen=True):
+    """The server restarted, or began to run another version or other settings."""
+
+    at: float
+    what: str
 
 
 class Change(Struct, frozen=True):

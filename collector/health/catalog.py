@@ -23,3 +23,4 @@ SIGNALS: list[tuple[Signal, Callable[[Event, Seen], Measure | None]]] = sorted(
 _modules_of(symptoms)
 SYMPTOMS = sorted(Symptom.__subclasses__(), key=lambda symptom: symptom.rank)
 CONDITIONS = tuple(symptom.name for symptom in SYMPTOMS)
+OUTAGES = frozenset(symptom.name for symptom in SYMPTOMS if symptom.is_outage)

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from collector.data.observation import Observation, ProbeFinished, Recorded, ServerDetected, time_of
 from collector.data.status import Identity
-from collector.data.verdict import Change, Readings, Verdict
+from collector.data.verdict import Change, Readings, Release, Verdict
 from collector.health.catalog import SIGNALS, SYMPTOMS
 from collector.health.headroom import Headroom
 from collector.health.incidents import Incident, Incidents
@@ -86,6 +86,10 @@ class Detector:
             symptoms={each.name: saved for each in self._symptoms if (saved := each.state()) is not None},
             saved_at=self._now,
         )
+
+    @property
+    def releases(self) -> list[Release]:
+        return self._seen.releases.changes
 
     def rated(self, probe: ProbeFinished) -> ProbeFinished:
         """Give a live probe the scores that stand in for its text, before it is observed and recorded."""

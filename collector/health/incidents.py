@@ -78,8 +78,11 @@ class Incidents:
             return finding
         held = f"This has held since {clock(self.open[name].since)}."
         if name in self._unconfirmed:
-            return Finding(True, lambda: f"{held} After a break, the sidecar is checking whether it still does.")
-        return Finding(True, lambda: f"{held} It stands for now, but may be over. {finding.describe()}")
+            checking = f"{held} After a break, the sidecar is checking whether it still does."
+            return Finding(True, lambda: checking, is_confirmed=False)
+        return Finding(
+            True, lambda: f"{held} It stands for now, but may be over. {finding.describe()}", is_confirmed=False
+        )
 
     def explain(self, name: str, finding: Finding, seen: Seen, now: float) -> None:
         """Look for the cause of an open incident. That changes its words, and nothing else."""

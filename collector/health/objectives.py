@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 
 from collector.config.objectives import Objective
+from collector.data.observation import ObjectiveCount
 from collector.data.record import Record, metrics_of
 from collector.data.request import SERVER_FAILURES, Request
 from collector.data.snapshot import Histogram, Snapshot
@@ -66,11 +67,14 @@ class ObjectiveCounter:
         self.advice: str | None = None  # This says why the server's histogram cannot be used.
         self._good = dict.fromkeys(OBJECTIVE_SOURCES, 0.0)
         self._events = dict.fromkeys(OBJECTIVE_SOURCES, 0.0)
+        self._untold: dict[tuple[str, str | None], tuple[float, float]] = {}
         self.recent = RecentMisses(round(1 - objective.good_share(), 12), minute)
         self._tenants = TenantMisses(round(1 - objective.good_share(), 12))
         self._standing = self.recent.judge(0.0)
 
-    def _count(self, source: str, good: float, events: float, limit: float, now: float) -> None:
+    def _count(
+        self, source: str, good: float, events: float, limit: float, now: float, tenant: str | None = None
+    ) -> None:
         is_lesser = OBJECTIVE_SOURCES.index(source) > OBJECTIVE_SOURCES.index(self._source or source)
         if events and not (is_lesser and now < self._silent_at):
             self._source, self._limit, self._counted_at = source, limit, now
@@ -78,6 +82,14 @@ class ObjectiveCounter:
             self._events[source] += events
             self._good[source] += good
             self.recent.add(events - good, events, now)
+            earlier_good, earlier_events = self._untold.get((source, tenant), (0.0, 0.0))
+            self._untold[source, tenant] = (earlier_good + good, earlier_events + events)
+
+    def take_counts(self) -> list[ObjectiveCount]:
+        """Return what has been counted since the last call."""
+        untold, self._untold = self._untold, {}
+        rule, ratio = self.objective.text, self.objective.good_share()
+        return [ObjectiveCount(rule, ratio, *whose, *counts) for whose, counts in untold.items()]
 
     def add_request(self, request: Request, now: float) -> None:
         # Until something has been counted, a probe that fails may only mean that the server is loading its model.
@@ -89,7 +101,7 @@ class ObjectiveCounter:
             elif request.source == "probe" and self._shows_a_hang(request.record, now):
                 self._end_unless_tapped()
             source = "probes" if request.source == "probe" else "users"
-            self._count(source, sum(verdicts), len(verdicts), self.objective.limit, now)
+            self._count(source, sum(verdicts), len(verdicts), self.objective.limit, now, request.tenant)
             if request.tenant:
                 self._tenants.add(request.tenant, verdicts.count(False), len(verdicts), self.recent.minute, now)
 
@@ -191,6 +203,9 @@ class LiveObjectives:
         """Bring the level of each status up to date."""
         for counter in self._counters.values():
             counter.judge(now)
+
+    def take_counts(self) -> tuple[ObjectiveCount, ...]:
+        return tuple(count for counter in self._counters.values() for count in counter.take_counts())
 
     def advice(self) -> str:
         counters = self._counters.values()

@@ -1,7 +1,7 @@
 """What every symptom has, and what it answers. The symptoms themselves are in `symptoms/`."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from collector.data.observation import ProbeFinished
@@ -14,6 +14,8 @@ class Finding(NamedTuple):
     holds: bool | None  # This is None while there is no fresh evidence.
     describe: Callable[[], str]  # Sentences are made only when someone reads them.
     since: float | None = None
+    good_since: float | None = None  # It still holds, but all that has been seen from this time on was good.
+    is_confirmed: bool = True  # This is false while a condition that held stands without fresh evidence.
     is_suspected: bool = False  # It does not hold yet, but green would mislead.
     share: float | None = None  # What is left of the usual speed. With `pages_below`, this sets the severity.
     share_before: float = 1.0  # This is what was left of it just before the evidence began.
@@ -42,10 +44,16 @@ def unknown(reason: str) -> Finding:
     return Finding(None, lambda: f"Cannot tell, because {reason}.")
 
 
+def when_all_were_good(times: Iterable[float | None]) -> float | None:
+    """Combine the `good_since` of several signs, which have all to be good."""
+    found = list(times)
+    return None if None in found else max(time for time in found if time is not None)
+
+
 def too_long(learner: Learner, describe: Callable[[], str], seen: Seen, now: float) -> Finding:
     """Return the finding of a learner whose evidence is open."""
     since, ratio = learner.evidence.since, learner.ratio(now)
-    finding = Finding(True, lambda: f"{describe()} since {clock(since)}.", since)
+    finding = Finding(True, lambda: f"{describe()} since {clock(since)}.", since, learner.evidence.good_since)
     if ratio is None:
         return finding
     doubt = BURST_MINUTES if seen.cache_allowance(now) else 0.0
@@ -63,6 +71,7 @@ class Symptom:
     rank: ClassVar[int]  # Among conditions of one severity, the lowest comes first.
     headline: ClassVar[str]
     alerts: ClassVar[Mapping[str, str]]  # This has an alert for each severity. The first is the usual severity.
+    first_step: ClassVar[str] = "See the runbook."  # This is what to do where no cause is named.
     pages_below: ClassVar[float | None] = None
     is_outage: ClassVar[bool] = False  # It accounts for a server that gives no answer.
     depends_on_load: ClassVar[bool] = False  # What it has seen is forgotten when the model changes.

@@ -12,6 +12,7 @@ from collector.health.symptom import Finding, Symptom, unknown
 from collector.health.words import duration
 
 _LONG_AGO = 12 * 3600  # From then on, the time of day does not say when it began.
+_RECOVERING_MINUTES = 0.25  # One good sample among bad ones is no recovery, and the next comes within this time.
 _SILENT = "The server gives no good answer"
 _UNCONFIRMED = "Something looks wrong, but is not confirmed"
 
@@ -49,6 +50,11 @@ def summary_of(judged: Judged, seen: Seen, now: float) -> str:
     return " ".join(sentence for sentence in sentences if sentence)
 
 
+def _recovering_since(finding: Finding, seen: Seen, now: float) -> float | None:
+    since = finding.good_since
+    return since if since is not None and now - since >= _RECOVERING_MINUTES * seen.pace.minute else None
+
+
 def _condition_of(judged: Judged, seen: Seen, now: float) -> Condition:
     symptom, finding, incident = judged
     headline = finding.headline or symptom.headline
@@ -61,12 +67,15 @@ def _condition_of(judged: Judged, seen: Seen, now: float) -> Condition:
             headline=headline,
             summary=summary_of(judged, seen, now),
             since=incident.since,
+            confirmed=finding.is_confirmed,
+            recovering_since=_recovering_since(finding, seen, now),
             severity=incident.severity,
             alert=symptom.alerts.get(incident.severity) if finding.raises_alert else None,
             cause=cause.name if cause else None,
             cause_title=cause.title if cause else None,
             cause_evidence=explanation.evidence or None if explanation else None,
             advice=cause.advice if cause else None,
+            first_step=symptom.first_step,
         )
     if finding.is_fine and seen.answers.is_silent:
         finding = unknown("the server gives no good answer")

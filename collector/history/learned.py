@@ -4,10 +4,7 @@ A later version must open every file of an earlier one. Add fields with defaults
 number and a migration.
 """
 
-import hashlib
-import itertools
 import os
-import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,10 +15,11 @@ from msgspec import Struct
 from collector.base import limits
 from collector.health.detector import Detector, DetectorState
 from collector.health.pace import Pace
+from collector.history.files import private
 from collector.history.learned_format_1 import from_format_1
+from collector.history.place import file_name
 
 FORMAT = 2
-_LONGEST_NAME = 60
 _KEEP_ABSENT_SECONDS = 7 * 86_400
 _MOST_ABSENT = limits.TARGETS  # A whole fleet may be away at once.
 
@@ -40,10 +38,7 @@ class _Learned(_Versioned):
 
 
 def learned_path(folder: Path, target: str) -> Path:
-    """The digest keeps apart names that differ only in case, or in characters that a file's name cannot have."""
-    readable = re.sub(r"[^A-Za-z0-9_-]+", "-", target)[:_LONGEST_NAME]
-    digest = hashlib.sha256(target.encode(errors="replace")).hexdigest()[:12]
-    return folder / f"learned-{readable}-{digest}.json"
+    return folder / f"learned-{file_name(target)}.json"
 
 
 def encode_state(target: str, state: DetectorState) -> bytes:
@@ -54,7 +49,7 @@ def write_state(path: Path, data: bytes, waits_for_disk: bool = True) -> None:
     """Replace the file whole or not at all. With `waits_for_disk`, that holds even if the machine loses power."""
     draft = path.with_name(f".{path.name}.new")
     try:
-        with draft.open("wb") as file:
+        with open(draft, "wb", opener=private) as file:
             file.write(data)
             if waits_for_disk:
                 file.flush()
@@ -69,7 +64,7 @@ def read_state(path: Path, pace: Pace) -> DetectorState | None:
     try:
         with path.open("rb") as file:
             data = file.read(limits.REPLY_BYTES)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
         raise UnusableState(f"cannot be read: {error.strerror}") from None
@@ -103,12 +98,3 @@ def delete_stale(folder: Path, watched: Iterable[str]) -> None:
     for count, (saved_at, path) in enumerate(sorted(absent, reverse=True), start=1):
         if count > _MOST_ABSENT or time.time() - saved_at > _KEEP_ABSENT_SECONDS:
             path.unlink()
-
-
-def set_aside(path: Path) -> Path:
-    """Give the file a name that nothing else has or will be given, and return that."""
-    for number in itertools.count(1):
-        new_path = path.with_name(f"{path.name}.unusable-{number}")
-        if not new_path.exists():
-            break
-    return path.rename(new_path)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from collector.data.observation import Recorded, ServerDetected, time_of
 from collector.data.status import Identity
+from collector.history.files import PRIVATE
 from collector.history.recording import OWN_FILE_NAME, encode_line
 
 MOST_BYTES = 64 << 20
@@ -74,7 +75,7 @@ class RollingRecording:
         self.close()
         number = max(_files_by_number(self._folder), default=0) + 1
         path = self._folder / f"recording-{number:08}.jsonl"
-        path.touch()
+        path.touch(PRIVATE)
         self._size = 0
         self._announced.clear()
         return path
@@ -82,6 +83,7 @@ class RollingRecording:
     def _compress(self, path: Path) -> None:
         draft = self._folder / ".recording.new"
         try:
+            draft.touch(PRIVATE)
             with path.open("rb") as source, gzip.open(draft, "wb", compresslevel=6) as target:
                 shutil.copyfileobj(source, target)
             draft.replace(path.with_name(f"{path.name}.gz"))

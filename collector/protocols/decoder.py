@@ -123,4 +123,4 @@ class Decoder:
         if isinstance(reason, str) and (error := error_of_finish_reason(reason)):
             raise error
         self.ended = True
-        self.finish_reason = reason if isinstance(reason, str) else None
+        self.finish_reason = reason[: limits.LABEL_CHARS] if isinstance(reason, str) else None

@@ -21,6 +21,7 @@ class DiskQueue:
         self._faults = FaultLog(subject)
         self._jobs: queue.Queue[tuple[str, Job]] = queue.Queue(_MOST_JOBS)
         self._busy_since: float | None = None
+        self._reasons: dict[str, str] = {}  # These activities failed when they were last tried.
         threading.Thread(target=self._work, daemon=True).start()
 
     def submit(self, activity: str, job: Job) -> None:
@@ -33,6 +34,9 @@ class DiskQueue:
             self._faults.clear("disk")
         if not self._jobs.full():
             self._jobs.put_nowait((activity, job))
+
+    def problem(self) -> str | None:
+        return next(iter(self._reasons.copy().values()), None)
 
     def drain(self, seconds: float, last_jobs: Iterable[tuple[str, Job]] = ()) -> bool:
         """Wait until all jobs are done, and tell whether they were in time. The last jobs wait for room."""
@@ -52,7 +56,9 @@ class DiskQueue:
                 job()
             except Exception as error:
                 reason = error.strerror if isinstance(error, OSError) else repr(error)
+                self._reasons[activity] = str(reason)
                 self._faults.report(activity, "failed", f"{reason}; watching goes on")
             else:
+                self._reasons.pop(activity, None)
                 self._faults.clear(activity)
             self._busy_since = None

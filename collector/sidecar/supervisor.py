@@ -52,6 +52,7 @@ class Supervisor:
     """The constructor checks every target. Any thread may ask for statuses and problems, which never waits.
 
     `on_change` is called on the loop whenever the targets have changed, before the new ones start.
+    `on_beat` is called there twice a second.
     """
 
     def __init__(self, configs: Iterable[TargetConfig], drain_for: float = default("drain_for")) -> None:
@@ -63,6 +64,7 @@ class Supervisor:
         self.stream = ObservationStream(self._failures)
         self.stream.subscribe("watchers", self._pass_to_watcher)
         self.on_change: Callable[[], None] = lambda: None
+        self.on_beat: Callable[[], None] = lambda: None
         self.is_stopping = False
         self._tasks: dict[Watcher, list[asyncio.Task[None]]] = {}
         self._listeners = Listeners(self.stream.emit, drain_for, self._failures)
@@ -141,6 +143,8 @@ class Supervisor:
             self._loop_lag = self._lag.longest_stall(now - _LAG_WINDOW, now)
             self._failures.forget_old()
             self._departed.forget_old(len(self._watchers), now)
+            with self._failures.contained("the history's tick"):
+                self.on_beat()
             async for watcher in in_slices(self._tasks):
                 if watcher in self._tasks:
                     with self._failures.contained("the tick", watcher.name):

@@ -7,6 +7,7 @@ from time import perf_counter
 from collector.base.logs import FaultLog
 from collector.config.settings import Target
 from collector.data.observation import (
+    ObjectivesCounted,
     Observation,
     ProbeFinished,
     RequestSettled,
@@ -138,6 +139,8 @@ class TargetRequests:
             empty = self._empty_replies if source == "tap" else None
             self.emit(UsersCounted(self._target.name, now, source, outcomes, empty))
         self._empty_replies = 0
+        if counts := self.objectives.take_counts():
+            self.emit(ObjectivesCounted(self._target.name, counts))
 
     def _log_join(self, join: SpanJoin) -> None:
         if join.results["joined"]:

@@ -128,7 +128,7 @@ class Watcher:
         verdict = self.health.latest
         if verdict and verdict is not self._announced:
             self._announced = verdict
-            emit(VerdictReached(self.name, verdict, self.config.target.labels))
+            emit(VerdictReached(self.name, verdict, self.config.target.labels, tuple(self.health.detector.releases)))
 
     def status(self, tap: TapStatus | None = None, spans: SpansStatus | None = None) -> TargetStatus:
         """The arguments describe the target's listeners. Any thread may call this."""

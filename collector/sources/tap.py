@@ -287,7 +287,8 @@ class Tap:
             target=name,
             client_stall_seconds=progress.held_seconds,
         )
-        ended = Request("tap", tapped_record(recorder, facts, counts), route=request.route, tenant=request.tenant)
+        record, model = tapped_record(recorder, facts, counts), progress.asks.model if progress.asks else None
+        ended = Request("tap", record, route=request.route, tenant=request.tenant, model=model)
         self._target.failed_user_requests += ended.record.outcome in OUTAGE_OUTCOMES
         self._patience.learn(request.route, ended.record)
         self._contexts.learn(ended.record)

@@ -42,6 +42,10 @@ def _condition_series(verdict: Verdict, target: dict[str, str]) -> Iterator[Seri
         yield gauge("condition", "1 if it holds, 0 if not, absent if it cannot be judged.", condition.holds, labels)
         yield gauge("condition_level", "The level of one condition.", LEVEL_NUMBERS[condition.level], labels)
         yield gauge("condition_start_timestamp_seconds", "When the fault began.", condition.since, labels)
+        recovering = condition.recovering_since
+        yield gauge(
+            "condition_recovering_timestamp_seconds", "Since when nothing wrong has been seen.", recovering, labels
+        )
         if name == verdict.status:
             yield gauge("first_condition", "1 for the first condition that holds, in the verdict's order.", 1, labels)
         if condition.alert and condition.severity:

@@ -7,14 +7,16 @@ from collector.base.limits import MAX_TENANTS
 from collector.data.fleet import FleetStatus
 from collector.data.observation import Observation, RequestSettled
 from collector.data.record import Record
-from collector.data.status import TargetStatus
+from collector.data.status import ReceiverStatus, TargetStatus
+from collector.history.keeper import History
 from exporters.prometheus.exposition import Registry
 from exporters.prometheus.fleets import fleet_series
+from exporters.prometheus.own import history_series, receiver_series
 from exporters.prometheus.requests import RequestMetrics
+from exporters.prometheus.roster import Roster
 from exporters.prometheus.series import Series, gauge
 from exporters.prometheus.targets import target_series
 from exporters.prometheus.users import UserMetrics
-from exporters.roster import Roster
 
 
 class MetricsPage:
@@ -27,6 +29,9 @@ class MetricsPage:
         self.statuses: Callable[[], Iterable[TargetStatus]] = lambda: ()
         self.fleets: Callable[[], Iterable[FleetStatus]] = lambda: ()
         self.config_ok: Callable[[], bool | None] = lambda: None  # A load test has no reloads.
+        self.history: History | None = None
+        self.receivers: Callable[[], Iterable[ReceiverStatus]] = lambda: ()
+        self.page_url: str | None = None
         self._roster = Roster()
         self._requests: dict[str, RequestMetrics] = {}
         self._users: dict[str, UserMetrics] = {}
@@ -63,12 +68,23 @@ class MetricsPage:
         for fleet in fleets:
             yield from fleet_series(fleet)
         yield from self._reload_series(statuses or fleets)
+        if self.history:
+            yield from history_series(self.history.status())
+        yield from receiver_series(self.receivers())
         for status in statuses:
             labels = dict(status.labels, target=status.name)
             yield from target_series(status, labels)
+            yield from self._incident_series(status, labels)
             for metrics in (self._requests.get(status.name), self._users.get(status.name)):
                 if metrics:
                     yield from metrics.series(labels)
+
+    def _incident_series(self, status: TargetStatus, target: dict[str, str]) -> Iterator[Series]:
+        for name, condition in status.verdict.conditions.items() if status.verdict and self.history else ():
+            if condition.holds and self.history and (found := self.history.incidents.open_id(status.name, name)):
+                link = f"{self.page_url}/#incident={found}" if self.page_url else ""
+                labels = {**target, "condition": name, "incident_url": link, "server_url": status.url or ""}
+                yield gauge("incident_info", "Where an open incident is shown, and the server's address.", 1, labels)
 
     def _reload_series(self, owners: Iterable[TargetStatus | FleetStatus]) -> Iterator[Series]:
         """Dashboards list targets by this metric. While there is none, the fleets have it, or else the sidecar."""

@@ -7,13 +7,11 @@ from msgspec import structs
 
 from collector.data.record import OUTCOMES, Record
 from collector.data.replies import FINISH_LABELS, checks_of, finish_label
-from collector.data.request import UNKNOWN_ROUTE, Request
+from collector.data.request import NO_TENANT, OTHER_TENANTS, UNKNOWN_ROUTE, Request
 from exporters.prometheus.instruments import RequestInstruments
 from exporters.prometheus.series import Family, Series
 from exporters.prometheus.tally import Tally
 
-NO_TENANT = "none"
-OTHER_TENANTS = "other"
 _IDLE_SECONDS = 3600.0  # A tenant that has sent nothing for this long gives its place to a new one.
 _BUSY_REQUESTS = 20  # A tenant without a label takes a place sooner once it has sent so many.
 _IDLE_SECONDS_FOR_THE_BUSY = 60.0  # By then, Prometheus has read the last counts of the one that leaves.

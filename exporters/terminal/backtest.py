@@ -1,10 +1,10 @@
 """Say what would have paged in a recording."""
 
-import time
 from collections.abc import Iterator
 
 from collector.base.redact import printable
 from collector.history.backtest import Backtest, Incident, TargetResult
+from exporters.formatting import counted, moment
 
 _FIRST_UNIX_TIME = 1e9  # A smaller time is on a clock of the recording's own.
 
@@ -16,13 +16,7 @@ def _span(seconds: float) -> str:
 
 
 def _moment(at: float) -> str:
-    if at < _FIRST_UNIX_TIME:
-        return _span(at)
-    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(at))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+    return _span(at) if at < _FIRST_UNIX_TIME else moment(at)
 
 
 def _incident_lines(incident: Incident) -> Iterator[str]:
@@ -44,9 +38,9 @@ def _target_lines(target: TargetResult) -> Iterator[str]:
     pages = sum(incident.severity == "page" for incident in target.incidents)
     warnings = len(target.incidents) - pages
     if pages:
-        yield f"  {_count(pages, 'page')} and {_count(warnings, 'warning')}."
+        yield f"  {counted(pages, 'page')} and {counted(warnings, 'warning')}."
     elif warnings:
-        yield f"  Nothing would have paged; {_count(warnings, 'warning')}."
+        yield f"  Nothing would have paged; {counted(warnings, 'warning')}."
     else:
         yield "  Nothing would have paged or warned."
     if target.why_unjudged:

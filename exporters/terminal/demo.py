@@ -11,19 +11,14 @@ from rich.text import Text
 from collector.data.observation import Observation, ProbeFinished
 from collector.data.record import PHASES, Record
 from collector.data.status import TargetStatus
+from collector.history.keeper import History
+from collector.history.usage import usage
 from exporters.formatting import PHASE_COLOURS, seconds
-from exporters.web.live.history import History
-from exporters.web.live.verdict import ShownVerdict, explained_verdict
+from exporters.terminal.status import BADGES
+from exporters.web.live.context import context_of, lately
+from exporters.web.live.verdict import ShownVerdict, shown_verdict
 
 _TITLE = "tokenpulse demo: a simulated server, with no model or GPU"
-_LEVELS = {
-    "fault": Text("✖ Fault", "bold red"),
-    "warning": Text("▲ Warning", "bold yellow"),
-    "suspect": Text("◆ Suspect", "bold yellow"),
-    "unknown": Text("? Unknown", "bold"),
-    "partial": Text("◐ Partly judged", "bold"),
-    "ok": Text("✔ OK", "bold green"),
-}
 _MAIN_PHASES = ("queue", "inference", "outside")
 _PHASE_SYMBOLS = {"validation": "·", "queue": "▒", "inference": "█", "outside": "░", "unexplained": "·"}
 _MOST_BARS = 12
@@ -61,7 +56,7 @@ def _probe_table(records: list[Record], bar_width: int) -> Table:
 
 
 def _headline(verdict: ShownVerdict) -> Text:
-    return Text.assemble(_LEVELS[verdict.level], ": ", (verdict.headline, "bold"))
+    return Text.assemble(BADGES[verdict.level], ": ", (verdict.headline, "bold"))
 
 
 class DemoView:
@@ -92,12 +87,16 @@ class DemoView:
         return f"Demo of a simulated server. {self._scene}. {self._pace} It is not told the scene."
 
     def verdict(self) -> ShownVerdict:
-        """Return the verdict that the page shows, with the same evidence."""
-        status = self._status()
-        return explained_verdict(status, self._history.of(status.name), self._history.clock())
+        return shown_verdict(self._status())
+
+    def _evidence(self, verdict: ShownVerdict) -> list[str]:
+        with self._history.reading() as past:
+            context = context_of(verdict, past, self._status().name, self._history.clock())
+        return [*verdict.evidence, context] if context else verdict.evidence
 
     def _tenants(self) -> str:
-        rows = self._history.of(self._status().name).tenants.rows(self._history.clock())
+        with self._history.reading() as past:
+            rows = usage(past, lately(past, self._history.clock()), None)
         counts = [f"{row.tenant} {row.requests}" + (f" ({row.failed} failed)" if row.failed else "") for row in rows]
         return f"Requests that ended lately, by tenant: {', '.join(counts) or 'none'}."
 
@@ -116,7 +115,7 @@ class DemoView:
         if headline != self._printed_headline:
             self._printed_headline = headline
             tenants = [self._tenants()] if verdict.condition else []
-            lines.append(" ".join([f"Verdict  {headline}.", *verdict.evidence, *tenants]))
+            lines.append(" ".join([f"Verdict  {headline}.", *self._evidence(verdict), *tenants]))
         elapsed = self._history.clock() - self._started_at
         return [f"{elapsed:4.0f} s  {line}" for line in lines]
 
@@ -129,7 +128,7 @@ class DemoView:
         story = Table.grid(padding=(0, 2))
         story.add_row(Text("Scene", "dim"), Text(self._scene))
         story.add_row(Text("Verdict", "dim"), _headline(verdict))
-        story.add_row("", Text(" ".join(verdict.evidence)))
+        story.add_row("", Text(" ".join(self._evidence(verdict))))
         body = Group(
             Text.assemble(("Open the live page: ", "bold"), (page_url, "bold underline cyan")),
             Text(self._pace, "dim"),

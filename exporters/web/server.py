@@ -18,20 +18,26 @@ import msgspec
 
 from collector import __version__
 from collector.base.errors import ConfigError
-from collector.data.status import TargetStatus
+from collector.data.status import ReceiverStatus, TargetStatus
 from collector.data.verdict import Verdict
+from collector.history.keeper import History
+from collector.history.past import Past
+from collector.history.store import Unreadable
 from exporters.prometheus.exposition import Registry
+from exporters.web.incidents import incidents_document
 from exporters.web.live.page import LivePage, static_files
 from exporters.web.metrics import SharedPages
-from exporters.web.requests import BadQuery
+from exporters.web.queries import BadQuery
+from exporters.web.requests import requests_document
 from exporters.web.serving import serving_answer
-from exporters.web.status import status_document
+from exporters.web.status import own_troubles, status_document
 from exporters.web.turns import TooManyViewers, Turns
 
 _MAX_CONNECTIONS = 64
 _PATIENCE_SECONDS = 10.0
 _PATIENCE_WITHOUT_THREADS = 0.5  # Then a silent caller holds up all the others.
 _GZIP_ABOVE_BYTES = 4096
+_BURST_SECONDS = 2.0
 _SHUTDOWN_POLL_SECONDS = 0.25
 _HTML = "text/html; charset=utf-8"
 _SAFETY_HEADERS = {
@@ -49,6 +55,7 @@ _LANDING_PAGE = f"""<!doctype html>
 <ul>
 <li><a href="metrics">Metrics</a>
 <li><a href="api/status">Status</a>: each target's verdict and its evidence, as JSON
+<li><a href="api/incidents">Incidents</a>, as JSON
 <li><a href="runbook">Runbook</a>: what to do about each alert
 <li><a href="-/healthy">Healthy</a> and <a href="-/ready">ready</a>: about this process, never the server it watches
 <li><a href="-/serving">Serving</a>: 503 while the server should be restarted
@@ -65,7 +72,12 @@ class SidecarView:
     statuses: Callable[[], Iterable[TargetStatus]] = lambda: ()
     verdicts: Callable[[], Mapping[str, Verdict | None]] = dict  # This is cheap enough for every replica to ask.
     conditions: tuple[str, ...] = ()  # /api/status names these even for a target that has no verdict.
+    history: History | None = None
+    receivers: Callable[[], Iterable[ReceiverStatus]] = lambda: ()
     live: LivePage | None = None
+
+    def troubles(self) -> list[str]:
+        return list(own_troubles(self.history.status() if self.history else None, self.receivers()))
 
 
 class _Server(socketserver.ThreadingTCPServer):
@@ -77,6 +89,7 @@ class _Server(socketserver.ThreadingTCPServer):
         self.address_family = socket.AF_INET6 if ":" in listen[0] else socket.AF_INET
         self.sidecar = sidecar
         self.turns = Turns()
+        self.turns_of_the_past = Turns(burst=_BURST_SECONDS)  # These are apart, so that no disk holds up a verdict.
         self.metrics = SharedPages(registry)
         self._connections: dict[socket.socket, None] = {}  # The keys are the open connections, oldest first.
         super().__init__(listen, _Handler)
@@ -122,7 +135,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
-        sidecar, live = self.server.sidecar, self.server.sidecar.live
+        sidecar = self.server.sidecar
+        live, history = sidecar.live, sidecar.history
         filters = dict(parse_qsl(query))
         if path == "/metrics":
             self._reply_with_metrics()
@@ -135,11 +149,19 @@ class _Handler(BaseHTTPRequestHandler):
             status, sentence = serving_answer(sidecar.verdicts(), asked, sidecar.problem())
             self._reply(status, f"{sentence}\n".encode())
         elif path == "/api/status":
-            self._reply_in_turn(lambda: status_document(sidecar.statuses(), sidecar.conditions))
-        elif live and path == "/api/requests":
-            self._reply_in_turn(lambda: _json(live.requests.entries(filters, time.monotonic())))
+            self._reply_in_turn(lambda: status_document(sidecar.statuses(), sidecar.conditions, sidecar.troubles()))
         elif live and path == "/api/live":
-            self._reply_in_turn(lambda: _json(live.document(list(sidecar.statuses()), sidecar.problem(), filters)))
+            self._reply_in_turn(
+                lambda: _json(live.present(list(sidecar.statuses()), sidecar.problem(), sidecar.troubles(), filters))
+            )
+        elif history and path == "/api/incidents":
+            self._reply_from(history, lambda past: incidents_document(past, filters))
+        elif history and live and path == "/api/requests":
+            self._reply_from(
+                history, lambda past: requests_document(past, filters, len(history.roll.present), history.clock())
+            )
+        elif history and live and path == "/api/past":
+            self._reply_from(history, lambda past: live.look_back(past, sidecar.statuses, filters))
         elif path in static_files() and (live or path != "/"):
             self._reply(200, *static_files()[path])
         elif path == "/runbook":
@@ -153,14 +175,23 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
-    def _reply_in_turn(self, make_document: Callable[[], bytes]) -> None:
+    def _reply_from(self, history: History, read: Callable[[Past], object]) -> None:
+        def make_document() -> bytes:
+            with history.reading() as past:
+                return _json(read(past))
+
+        self._reply_in_turn(make_document, self.server.turns_of_the_past)
+
+    def _reply_in_turn(self, make_document: Callable[[], bytes], turns: Turns | None = None) -> None:
         try:
-            with self.server.turns.take():
+            with (turns or self.server.turns).take():
                 document = make_document()
         except TooManyViewers:
             self._reply(503, b"Too many viewers are waiting; try again\n")
         except BadQuery as error:
-            self._reply(400, f"{error}\n".encode())
+            self._reply(error.status, f"{error}\n".encode())
+        except Unreadable as error:
+            self._reply(503, f"{error}\n".encode())
         else:
             self._reply(200, document, "application/json")
 

@@ -1,12 +1,21 @@
 """The document at /api/status: each target's verdict, with its conditions and their evidence. Unknown is null."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
 from msgspec import Struct, structs
 
-from collector.data.status import Identity, ObjectiveStatus, SpansStatus, TapStatus, TargetStatus
+from collector.data.status import (
+    HistoryStatus,
+    Identity,
+    ObjectiveStatus,
+    ReceiverStatus,
+    SpansStatus,
+    TapStatus,
+    TargetStatus,
+)
 from collector.data.verdict import NOT_JUDGED, Condition, Readings, Verdict
+from exporters.formatting import counted
 
 _UNKNOWN = Condition(
     holds=None, level="unknown", headline=NOT_JUDGED.headline, summary="Cannot tell, because nothing has been judged."
@@ -49,7 +58,22 @@ def _document_of(target: TargetStatus, verdict: Verdict) -> TargetDocument:
     )
 
 
-def status_document(statuses: Iterable[TargetStatus], conditions: Iterable[str]) -> bytes:
+def own_troubles(history: HistoryStatus | None, receivers: Iterable[ReceiverStatus]) -> Iterator[str]:
+    """Say what the sidecar fails to keep or to send."""
+    if history and history.problem:
+        yield (
+            f"The state folder cannot be written: {history.problem}. Watching goes on from memory, "
+            "which holds little history and is lost at a restart."
+        )
+    if history and history.lost_rows:
+        yield f"The history lacks {counted(history.lost_rows, 'row')} that could not be written in time."
+    for receiver in receivers:
+        if receiver.problem:
+            waiting = f" Messages that wait: {receiver.waiting}." if receiver.waiting else ""
+            yield f"Notifications do not reach {receiver.name}: {receiver.problem.rstrip('.')}.{waiting}"
+
+
+def status_document(statuses: Iterable[TargetStatus], conditions: Iterable[str], troubles: list[str]) -> bytes:
     not_judged = structs.replace(NOT_JUDGED, conditions=dict.fromkeys(conditions, _UNKNOWN))
     targets = [_document_of(target, target.verdict or not_judged) for target in statuses]
-    return msgspec.json.format(msgspec.json.encode({"targets": targets})) + b"\n"
+    return msgspec.json.format(msgspec.json.encode({"targets": targets, "troubles": troubles})) + b"\n"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _MOST_WAITING = 24
-_REST_FOR_WORK = 9  # After each document comes a rest of this many times its cost, so viewers get a tenth of a core.
+_SHARE_OF_A_CORE = 0.1
 _LEAST_WORK_SECONDS = 0.001  # This stands for reading the request and sending the reply.
 
 
@@ -15,9 +15,12 @@ class TooManyViewers(Exception):
 
 
 class Turns:
-    def __init__(self) -> None:
+    """After a quiet spell, `burst` seconds of work are done without a rest."""
+
+    def __init__(self, burst: float = 0.0) -> None:
         self._places = threading.BoundedSemaphore(_MOST_WAITING)
         self._turn = threading.Lock()
+        self._credit_seconds = burst / _SHARE_OF_A_CORE
         self._rested_at = 0.0
 
     @contextmanager
@@ -27,12 +30,12 @@ class Turns:
             raise TooManyViewers
         try:
             with self._turn:
-                time.sleep(max(self._rested_at - time.monotonic(), 0))
-                start = time.thread_time()
+                time.sleep(max(self._rested_at - self._credit_seconds - time.monotonic(), 0))
+                began, start = time.monotonic(), time.thread_time()
                 try:
                     yield
                 finally:
                     work = time.thread_time() - start + _LEAST_WORK_SECONDS
-                    self._rested_at = time.monotonic() + _REST_FOR_WORK * work
+                    self._rested_at = max(self._rested_at, began) + work / _SHARE_OF_A_CORE
         finally:
             self._places.release()

@@ -23,6 +23,7 @@ class Evidence(Struct):
     latest: float | None = None
     interval: float = 0.0
     unresolved_until: float = 0.0  # This is set when it was open, and was cleared for lack of samples.
+    good_since: float | None = None  # This is the first of the good samples that have followed the last bad one.
 
     def add(self, at: float, vote: float, pace: Pace) -> None:
         # Two stray samples far apart are no fault. An incident waits longer for its next one.
@@ -32,6 +33,7 @@ class Evidence(Struct):
         half_minute = pace.minute / 2
         self.interval = half_minute / 3 if self.latest is None else max(at - self.latest, 0.0)
         self.latest = at
+        self.good_since = None if vote > 0 else at if self.good_since is None else self.good_since
         if self.score == 0:
             self.since = at
         weight = min(self.interval / half_minute, 1.0)

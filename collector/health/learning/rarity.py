@@ -36,6 +36,7 @@ class Rarity(Struct):
     full_at: float = 0.0
     latest: float | None = None
     interval: float = 0.0
+    good_since: float | None = None  # No reply since then has added to the sum.
 
     def add(self, at: float, bad: float, total: float, pace: Pace) -> None:
         gap = 0.0 if self.latest is None else min(max(at - self.latest, 0.0), _LONGEST_GAP_SECONDS)
@@ -46,6 +47,7 @@ class Rarity(Struct):
         usual = self._usual_share()
         high = min(_TIMES_AS_COMMON * usual, (1 + usual) / 2)
         odds = bad * math.log(high / usual) + (total - bad) * math.log((1 - high) / (1 - usual))
+        self.good_since = None if odds > 0 else at if self.good_since is None else self.good_since
         self.score = min(max(self.score + odds, 0.0), _TO_OPEN)
         if self.score == _TO_OPEN:
             self.full_at = at

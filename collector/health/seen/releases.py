@@ -6,14 +6,10 @@ from msgspec import Struct
 
 from collector.data.snapshot import Snapshot
 from collector.data.status import Identity
+from collector.data.verdict import Release
 
 _KEPT_CHANGES = 6
 _SAME_NUMBER = 0.05  # A size that a server works out for itself differs a little at each start.
-
-
-class Release(Struct, frozen=True):
-    at: float
-    what: str
 
 
 class Releases(Struct):

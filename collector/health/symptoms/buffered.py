@@ -13,6 +13,7 @@ class Buffered(Symptom):
     rank = 80
     headline = "Streams arrive in lumps"
     alerts = {"warning": "StreamsBuffered"}
+    first_step = "Turn off buffering and compression for event streams in the ingress, mesh or gateway."
 
     def __init__(self, seen: Seen) -> None:
         super().__init__(seen)
@@ -38,6 +39,5 @@ class Buffered(Symptom):
         lumps = f"Streams arrive in lumps of about {amount(self._lump)} tokens since {clock(evidence.since)}."
         if not evidence.is_open:
             return suspected(lumps)
-        return Finding(
-            True, lambda: f"{lumps} Something on the path, such as a proxy, holds them back.", evidence.since
-        )
+        summary = f"{lumps} Something on the path, such as a proxy, holds them back."
+        return Finding(True, lambda: summary, evidence.since, evidence.good_since)

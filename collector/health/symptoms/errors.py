@@ -102,6 +102,7 @@ class Errors(Symptom):
     rank = 20
     headline = "Users' requests are failing"
     alerts = {"page": "UserRequestsFailing"}
+    first_step = "Read the server's log. If the failures began at a rollout, roll it back."
     is_outage = True
 
     def __init__(self, seen: Seen) -> None:
@@ -167,7 +168,9 @@ class Errors(Symptom):
             return self._without_failures(now, server)
         where, worst = max(lasting.items(), key=lambda item: item[1].ratio)
         since = self._since = worst.first if self._since is None else self._since
-        return Finding(True, lambda: _describe(worst, where, since), since)
+        last_failure = max(failing.last for failing in lasting.values())
+        has_served_since = all(each.latest_request > last_failure for each in judged if each.where in lasting)
+        return Finding(True, lambda: _describe(worst, where, since), since, last_failure if has_served_since else None)
 
     def _without_failures(self, now: float, server: _Outcomes | None) -> Finding:
         """Spans show few of a server's failures, so they cannot say that all is well."""

@@ -17,6 +17,7 @@ class FirstTokenSlow(Symptom):
     rank = 50
     headline = "First tokens are late"
     alerts = {"page": "FirstTokenSlow", "warning": "FirstTokenSlow"}
+    first_step = "Look for a recent rollout or a fall in prefix cache hits, and check the CPU that tokenizes."
     pages_below = _PAGES_BELOW
     depends_on_load = stops_learning = True
 

@@ -38,12 +38,14 @@ class Overloaded(Symptom):
     rank = 60
     headline = "Users are kept waiting"
     alerts = {"page": "ServerOverloaded"}
+    first_step = "Add replicas, or limit the client that surged. Do not restart the server."
     depends_on_load = delays_probes = True
 
     def __init__(self, seen: Seen) -> None:
         super().__init__(seen)
         self._evidence = Evidence()
         self._reason = ""
+        self._troubled_at = -math.inf  # This is when a request was last seen to wait, or to be refused.
         self._queue_seconds: float | None = None
         self._probe_waits: deque[_Wait] = deque(maxlen=16)
         self._tapped: deque[_Admissions] = deque(maxlen=64)
@@ -70,6 +72,8 @@ class Overloaded(Symptom):
                 queue = record.duration_seconds
         if queue is not None:
             self._probe_waits.append(_Wait(probe.at, queue, record.duration_seconds - queue))
+        if record.outcome == "overloaded" or (queue or 0) >= _EASIER_WHILE_OPEN * _NOTICEABLE_WAIT:
+            self._troubled_at = probe.at
         if seen.answers.has_metrics(probe.at) or seen.answers.may_be_loading:
             return
         if record.outcome == "overloaded":
@@ -84,6 +88,7 @@ class Overloaded(Symptom):
         refused = users.total("overloaded")
         successful = users.total("ok")
         self._tapped.append(_Admissions(users.at, refused, successful))
+        self._troubled_at = users.at if refused else self._troubled_at
         reason = self._refusals(users.at, [])
         # A lack of refusals says nothing against a queue that probes wait in.
         if not self.seen.answers.has_metrics(users.at) and (reason or (self._evidence.score and not self._probe_waits)):
@@ -91,6 +96,8 @@ class Overloaded(Symptom):
 
     def _add_interval(self, interval: Interval) -> None:
         now = interval.end
+        if interval.load_after.waiting or interval.added_requests("overloaded"):
+            self._troubled_at = now
         window = self.seen.load.between(now - self.minute / 2, now)
         has_moved = total(window, "output_tokens") or total(window, "steps") or total(window, "input_tokens") > 0
         if interval.after.prompts_counted_on_arrival:
@@ -183,8 +190,15 @@ class Overloaded(Symptom):
             return unknown("neither a moving queue nor a probe's wait in it can be seen")
         summary = f"{self._reason}, since {clock(evidence.since)}." if evidence.score else ""
         if evidence.is_open:
-            return Finding(True, lambda: summary, evidence.since)
+            return Finding(True, lambda: summary, evidence.since, self._good_since())
         return suspected(summary) if evidence.score >= 0.5 else fine("Users do not wait for long in the queue.")
+
+    def _good_since(self) -> float | None:
+        """Votes are on the last half minute, so the trouble may have ended that long before the first good one."""
+        first_vote = self._evidence.good_since
+        if first_vote is None or self._crowding >= _CROWDED * _EASIER_WHILE_OPEN:
+            return first_vote
+        return min(max(self._troubled_at, first_vote - self.minute / 2), first_vote)
 
     def readings(self, now: float) -> dict[str, Any]:
         return {"queue_seconds": self._queue_seconds} if self._evidence.is_fresh(now, self.seen.pace) else {}

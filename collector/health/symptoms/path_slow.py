@@ -1,6 +1,7 @@
 """Time is lost outside the server: in the network, a proxy or a gateway."""
 
 from collections import deque
+from itertools import takewhile
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ class PathSlow(Symptom):
     rank = 70
     headline = "The path to the server is slow"
     alerts = {"warning": "OutsideLatencyHigh", "page": "OutsideLatencyHigh"}
+    first_step = "Check the gateway, the proxy and the network. Restarting the server will not help."
     delays_probes = True
 
     def __init__(self, seen: Seen) -> None:
@@ -61,7 +63,9 @@ class PathSlow(Symptom):
             f"Probes spend {duration(median(trip.seconds for trip in trips))} outside the server "
             f"since {clock(since)}: in the network, a proxy or a gateway."
         )
-        return Finding(True, lambda: summary, since, severity="page" if self._pages else "warning", cause="path")
+        quick = [trip.at for trip in takewhile(lambda trip: trip.seconds <= _WARNS_FROM, reversed(trips))]
+        severity = "page" if self._pages else "warning"
+        return Finding(True, lambda: summary, since, min(quick, default=None), severity=severity, cause="path")
 
     def readings(self, now: float) -> dict[str, Any]:
         trips = self._slowest(now)

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter, deque
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from collector.data.observation import ProbeFinished, UsersCounted
 from collector.data.snapshot import Scrape
 from collector.health.seen.target import Event, Seen
-from collector.health.symptom import Finding, Symptom, fine, suspected, unknown
+from collector.health.symptom import Finding, Symptom, fine, suspected, unknown, when_all_were_good
 from collector.health.words import clock
 
 _FEWEST_FAILURES = 3
@@ -91,6 +92,11 @@ class _Track:
         return is_long_enough or (minutes >= 1 and (1 - least_share) ** successes < _CHANCE)
 
     @property
+    def good_since(self) -> float | None:
+        successes = takewhile(lambda each: each.outcome == "ok", reversed(self.attempts))
+        return min((each.at for each in successes), default=None)
+
+    @property
     def outcome(self) -> str:
         return Counter(each.outcome for each in self.failures).most_common(1)[0][0]
 
@@ -111,6 +117,7 @@ class ProbesFailing(Symptom):
     rank = 0
     headline = "Probes are failing"
     alerts = {"page": "ProbesFailing"}
+    first_step = "Check that the server runs, and read its log. 'tokenpulse probe URL' shows its reply."
     is_outage = True
 
     def __init__(self, seen: Seen) -> None:
@@ -189,7 +196,8 @@ class ProbesFailing(Symptom):
         answers = self.seen.answers
         is_down = answers.is_silent and any(track.failures[-1].outcome == "unreachable" for track in tracks)
         headline = "The server is down" if is_down else None
-        finding = Finding(True, lambda: self._describe(worst, since), since, headline=headline)
+        good_since = when_all_were_good(track.good_since for track in tracks)
+        finding = Finding(True, lambda: self._describe(worst, since), since, good_since, headline=headline)
         if answers.may_be_loading and now - self._first_attempt < _LOADING_MINUTES * self.minute:
             return finding._replace(severity="warning", raises_alert=False, headline="The server has not answered yet")
         return finding

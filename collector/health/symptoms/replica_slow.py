@@ -36,6 +36,7 @@ class ReplicaSlow(Symptom):
     rank = 40
     headline = "It is slower than the other replicas"
     alerts = {"page": "ReplicaSlow", "warning": "ReplicaSlow"}
+    first_step = "Move traffic off the replica, and check its node. If it is of a new rollout, roll that back."
     pages_below = _PAGES_BELOW
     depends_on_load = delays_probes = True
 
@@ -94,7 +95,7 @@ class ReplicaSlow(Symptom):
         speed = f"Streams get {share * self._accepted_share:.0%} of the speed of {counted(standing.peers, 'peer')}"
         if evidence.is_open:
             summary = f"{speed} at a like load, since {clock(evidence.since)}."
-            return Finding(True, lambda: summary, evidence.since, share=share)
+            return Finding(True, lambda: summary, evidence.since, evidence.good_since, share=share)
         is_suspected = evidence.score > 0 and share < _PAGES_BELOW
         return (suspected if is_suspected else fine)(f"{speed} at a like load.")
 

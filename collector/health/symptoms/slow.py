@@ -26,6 +26,9 @@ class Slow(Symptom):
     rank = 30
     headline = "Generation is slower than usual"
     alerts = {"page": "TokenThroughputDrop", "warning": "TokenThroughputDegraded"}
+    first_step = (
+        "Look for a recent rollout, and check the node's GPUs and CPU. Move traffic off a replica that alone is slow."
+    )
     pages_below = _PAGES_BELOW
     depends_on_load = stops_learning = delays_probes = True
 
@@ -50,7 +53,7 @@ class Slow(Symptom):
         finding = too_long(culprit, lambda: self._describe(now), seen, now) if culprit else None
         crawls = [each for each in self._crawls.values() if each.is_open and each.is_fresh(now, seen.pace)]
         if crawls and not (finding and (finding.share or 1) < _PAGES_BELOW):
-            return self._crawl(crawls[0].since)
+            return self._crawl(crawls[0].since)._replace(good_since=crawls[0].good_since)
         if finding:
             return finding
         deciding = self._deciding(now)

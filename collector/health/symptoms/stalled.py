@@ -1,5 +1,7 @@
 """Requests are open and nothing is generated: for good, or again and again."""
 
+from itertools import pairwise
+
 from collector.data.observation import ProbeFinished
 from collector.data.snapshot import Scrape, Snapshot
 from collector.health.seen.engines import Prefill
@@ -39,6 +41,7 @@ class Stalled(Symptom):
     rank = 10
     headline = "Generation has stalled"
     alerts = {"page": "GenerationStalled"}
+    first_step = "Save the server's log, and restart it. If only one kind of request hangs, send that kind elsewhere."
     is_outage = stops_learning = delays_probes = True
 
     def __init__(self, seen: Seen) -> None:
@@ -158,7 +161,10 @@ class Stalled(Symptom):
                 return None
             self._pausing_since = pauses[0].at
         since = self._pausing_since
-        return Finding(True, lambda: _describe_pauses(pauses, since), since)
+        # Pauses come now and then, so only a lull that is longer than any between them is a sign of the end.
+        longest_lull = max((later.at - earlier.at for earlier, later in pairwise(pauses)), default=0.0)
+        good_since = pauses[-1].at if now - pauses[-1].at > longest_lull else None
+        return Finding(True, lambda: _describe_pauses(pauses, since), since, good_since)
 
     def _least_silence(self, requests: float) -> float:
         """A healthy server may take a while over the prompts of all its open requests."""

@@ -12,7 +12,7 @@ from collector.health.learning.rarity import Count, Rarity
 from collector.health.learning.vocabulary import Reader, Vocabulary
 from collector.health.seen.load import Interval
 from collector.health.seen.target import Event, Seen
-from collector.health.symptom import Finding, Symptom, fine, suspected, unknown
+from collector.health.symptom import Finding, Symptom, fine, suspected, unknown, when_all_were_good
 from collector.health.words import clock
 
 # So many of each pass as usual. A condition takes a lasting share of about four times as many.
@@ -67,6 +67,9 @@ class WrongOutput(Symptom):
     rank = 25
     headline = "Replies are wrong"
     alerts = {"page": "RepliesWrong", "warning": "RepliesWrong"}
+    first_step = (
+        "Send the server a request and read the reply. Roll back a recent rollout, or else restart the replica."
+    )
 
     def __init__(self, seen: Seen) -> None:
         super().__init__(seen)
@@ -148,7 +151,10 @@ class WrongOutput(Symptom):
         if opened := [sign for sign in fresh if sign.rarity.is_open]:
             since = min(sign.rarity.since for sign in opened)
             severity = "page" if any(sign.rarity.was_rare for sign in opened) else "warning"
-            finding = Finding(True, lambda: " ".join(sign.describe() for sign in opened), since, severity=severity)
+            good_since = when_all_were_good(sign.rarity.good_since for sign in opened)
+            finding = Finding(
+                True, lambda: " ".join(sign.describe() for sign in opened), since, good_since, severity=severity
+            )
             # An expectation that was never met may be a slip in the settings.
             has_changed = any(sign.is_of_probes and sign.rarity.was_seen_rare for sign in opened)
             return finding._replace(restart_may_cure=has_changed, may_be_of_requests=not has_changed)

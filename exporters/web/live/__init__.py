@@ -1,1 +1,1 @@
-"""The live page at `/`: a bounded history in memory, the documents made from it, and the files that draw them."""
+"""The live page at `/`: the documents that it is given, and the files that draw them."""

@@ -1,22 +1,27 @@
 """Answer the live page's requests: for its files, and for what it shows."""
 
-import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import PurePath
 
 from collector import __version__
-from collector.data.observation import Observation
 from collector.data.status import TargetStatus
-from exporters.roster import Roster
-from exporters.web.live.documents import Document, fleet_document, target_document
-from exporters.web.live.history import History
-from exporters.web.requests import BadQuery, RequestLog
+from collector.history.incidents import find_incident
+from collector.history.keeper import History
+from collector.history.past import Past, Period
+from exporters.web.live.context import context_of
+from exporters.web.live.look_back import incident_document, period_document
+from exporters.web.live.present import Document, fleet_document, target_document
+from exporters.web.live.verdict import shown_verdict
+from exporters.web.queries import NotFound, Query, period_of, whole_number
 
 _CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _MOST_POINTS = 120
+_USUAL_BUCKETS = 360
+_FEWEST_BUCKETS = 30
+_LONGEST_PERIOD = 400 * 86_400
 
 
 @cache
@@ -29,50 +34,51 @@ def static_files() -> dict[str, tuple[bytes, str]]:
     return found
 
 
-def _whole_number(query: Mapping[str, str], name: str, most: int) -> int:
-    text = query.get(name, str(most))
-    if not (re.fullmatch("[0-9]{1,6}", text) and 0 < int(text) <= most):
-        raise BadQuery(f"{name} goes from 1 to {most}")
-    return int(text)
+def _period(past: Past, query: Query, now: float) -> Period:
+    """A period that ends now does not reach back far before the history began."""
+    step = past.steps[0]
+    seconds = whole_number(query, "seconds", _USUAL_BUCKETS * step, _LONGEST_PERIOD)
+    end = period_of({"to": query.get("to", str(now))}).end
+    first = min(past.earliest() or now, end - _FEWEST_BUCKETS * step)
+    start = period_of(query, max(end - seconds, first, 0), end).start
+    return Period(max(start, end - _LONGEST_PERIOD), end)
 
 
 @dataclass
 class LivePage:
-    """This is a sink of observations. `note` is shown above everything else, as the demo's scene is."""
+    """`note` is shown above everything else, as the demo's scene is. A bad query raises BadQuery."""
 
-    history: History = field(default_factory=History)
-    requests: RequestLog = field(default_factory=RequestLog)
+    history: History
     note: Callable[[], str | None] = lambda: None
     config_ok: Callable[[], bool] = lambda: True
-    _roster: Roster = field(default_factory=Roster, init=False)
 
-    def observe(self, observation: Observation) -> None:
-        if self._roster.admits(observation):
-            self.history.observe(observation)
-            self.requests.observe(observation)
-
-    def keep_only(self, statuses: list[TargetStatus]) -> None:
-        """Forget the targets that have gone, and the past of those whose labels have changed."""
-        staying = self._roster.update(statuses)
-        self.history.keep_only(staying)
-        self.requests.keep_only(status.name for status in staying)
-
-    def document(self, statuses: list[TargetStatus], problem: str | None, query: Mapping[str, str]) -> Document:
-        """Describe the target that `query` names, or the only one, or else list them. A bad query raises BadQuery."""
+    def present(self, statuses: list[TargetStatus], problem: str | None, troubles: list[str], query: Query) -> Document:
+        """Describe the target that `query` names, or the only one, or else list them."""
         if problem is None and not self.config_ok():
             problem = "its last reload was refused, so the old config is still in force; see the log"
         document: Document = {
             "version": __version__,
             "now": self.history.clock(),
-            "history_seconds": self.history.seconds,
+            "usual_seconds": _USUAL_BUCKETS * self.history.steps[0],
+            "keep_seconds": self.history.limits.seconds if self.history.folder else None,
             "problem": problem,
+            "troubles": troubles,
             "note": self.note(),
             "target_count": len(statuses),
         }
         name = query.get("target") or (statuses[0].name if len(statuses) == 1 else None)
-        chosen = next((status for status in statuses if status.name == name), None)
-        if chosen is None:
+        if name is None:
             return {**document, "targets": fleet_document(statuses)}
-        seconds = _whole_number(query, "seconds", int(self.history.seconds))
-        points = _whole_number(query, "points", _MOST_POINTS)
-        return {**document, "target": target_document(chosen, self.history, seconds, points)}
+        chosen = next((status for status in statuses if status.name == name), None)
+        return {**document, "target": chosen and target_document(chosen, self.history.incidents)}
+
+    def look_back(self, past: Past, statuses: Callable[[], Iterable[TargetStatus]], query: Query) -> Document:
+        now, points = self.history.clock(), whole_number(query, "points", _MOST_POINTS, _MOST_POINTS)
+        if "incident" in query:
+            if (incident := find_incident(past, query["incident"])) is None:
+                raise NotFound("this sidecar has no such incident; it may be another's, or older than what is kept")
+            return incident_document(past, incident, points, now)
+        name = query.get("target")
+        document = period_document(past, _period(past, query, now), name, points)
+        status = next((each for each in statuses() if each.name == name), None) if name else None
+        return {**document, "context": status and context_of(shown_verdict(status), past, status.name, now)}

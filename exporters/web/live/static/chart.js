@@ -1,10 +1,11 @@
 // Draw one chart. All charts share a time axis, its incidents and a cursor. A missing value is a gap, and never 0.
 
 import { html, show, svg } from "./dom.js";
-import { clock } from "./format.js";
+import { clock, dateAndTime } from "./format.js";
 
 const MARGIN = { left: 48, right: 6, top: 14, bottom: 18 };
-const TICK_SECONDS = [10, 30, 60, 120, 300, 600, 900, 1200, 1800];
+const DAY = 86400;
+const TICK_SECONDS = [10, 30, 60, 120, 300, 600, 900, 1200, 1800, 3600, 7200, 10800, 21600, 43200, DAY, 2 * DAY, 7 * DAY, 30 * DAY];
 const PIXELS_FOR_A_TICK = 70;
 const CARD_PADDING = 26;
 const NARROWEST = 160;
@@ -44,27 +45,24 @@ function grid(axis, chart, scale, width, height) {
   for (let time = Math.ceil(axis.start / every) * every; time < axis.start + length; time += every) {
     const x = scale.atTime(time);
     marks.push(svg("line", { class: "grid", x1: x, x2: x, y1: scale.y(0), y2: scale.y(0) + 4 }));
-    if (x < width - 24) marks.push(svg("text", { x, y: height - 3, "text-anchor": "middle" }, clock(time, every < 60)));
+    const label = time % DAY === 0 && every >= 3600 ? dateAndTime(time).slice(5, 10) : clock(time, every < 60);
+    if (x < width - 24) marks.push(svg("text", { x, y: height - 3, "text-anchor": "middle" }, label));
   }
   return marks;
 }
 
-function unwatchedMark(axis, scale) {
-  const x = scale.atTime(axis.watchedSince);
-  return x - MARGIN.left < 110 ? null : svg("text", { x: x - 6, y: scale.y(0) - 6, "text-anchor": "end" }, "watching began →");
-}
-
-function incidentMarks(axis, scale) {
-  let labelX = -Infinity;
-  return axis.incidents.flatMap((incident, index) => {
+// Incidents are bands and events are small marks. Each says what it is when it is pointed at.
+function happenings(axis, scale) {
+  const bands = axis.incidents.flatMap((incident) => {
     const x = scale.atTime(incident.start);
-    labelX = Math.max(x + 3, labelX + (index < 10 ? 9 : 16));
+    const box = { x, width: Math.max(scale.atTime(incident.end ?? Infinity) - x, 2), y: MARGIN.top, height: scale.y(0) - MARGIN.top };
     return [
-      svg("rect", { class: "band", x, width: scale.atTime(incident.end ?? Infinity) - x, y: MARGIN.top, height: scale.y(0) - MARGIN.top }),
-      svg("line", { class: "band-edge", x1: x, x2: x, y1: 2, y2: scale.y(0) }),
-      svg("text", { class: "incident-label", x: labelX, y: 10 }, `${index + 1}`),
+      svg("rect", { class: "band", ...box }, svg("title", {}, incident.headline)),
+      svg("rect", { class: "band-edge", ...box, y: MARGIN.top - 4, height: 3 }),
     ];
   });
+  const marks = axis.events.map((event) => svg("path", { class: "event", d: `M${scale.atTime(event.at) - 4} 1h8l-4 7z` }, svg("title", {}, event.text)));
+  return [bands, marks];
 }
 
 function bars(axis, chart, scale) {
@@ -107,7 +105,7 @@ function line(series, scale) {
   );
 }
 
-// Without a cursor, this is the last point that has a value, if that is recent.
+// Without a cursor, this is the last point that has a value, if that is near the end.
 function shownPoint(axis, series) {
   if (axis.cursor != null) return axis.cursor;
   const last = series.values.findLastIndex(isKnown);
@@ -134,7 +132,7 @@ function legend(axis, chart) {
 export function drawChart(figure, axis, chart) {
   const hasValues = (series) => series.values.some(isKnown);
   chart = { ...chart, lines: chart.lines.filter(hasValues), bars: (chart.bars ?? []).filter(hasValues) };
-  const when = axis.cursor == null ? "" : ` at ${clock(axis.start + axis.cursor * axis.step)}`;
+  const when = axis.cursor == null ? "" : ` at ${(axis.points * axis.step > DAY / 2 ? dateAndTime : clock)(axis.start + axis.cursor * axis.step)}`;
   const caption = html("figcaption", {}, chart.title, " ", html("span", { class: "quiet" }, chart.detail, when));
   if (!chart.lines.length && !chart.bars.length) {
     show(figure, caption, html("p", { class: "reason" }, chart.reason));
@@ -145,10 +143,9 @@ export function drawChart(figure, axis, chart) {
   const x = scale.atPoint((axis.cursor ?? 0) + 0.5);
   const plot = svg(
     "svg",
-    { class: "plot", viewBox: `0 0 ${width} ${chart.height}`, height: chart.height, role: "img", "aria-label": chart.title },
-    incidentMarks(axis, scale),
+    { class: "plot", viewBox: `0 0 ${width} ${chart.height}`, role: "img", "aria-label": chart.title },
+    happenings(axis, scale),
     grid(axis, chart, scale, width, chart.height),
-    unwatchedMark(axis, scale),
     bars(axis, chart, scale),
     chart.lines.map((series) => line(series, scale)),
     axis.cursor == null ? null : svg("line", { class: "cursor", x1: x, x2: x, y1: MARGIN.top, y2: scale.y(0) }),

@@ -1,14 +1,14 @@
 // The five charts of a target, and the controls that they share.
 
 import { drawChart, pointUnder } from "./chart.js";
-import { byId, html, offer, show } from "./dom.js";
-import { clock, number, percent, seconds, span } from "./format.js";
+import { byId, offer } from "./dom.js";
+import { number, percent, seconds } from "./format.js";
 import { PHASES, UNSPLIT } from "./phases.js";
 
 const SMALL = 120;
 const LARGE = 370;
 
-let target = null;
+let target = null; // This has the series of a period, with its incidents and events.
 let chosenGroup = null; // This is null until the viewer has chosen.
 let cursorTime = null;
 
@@ -62,7 +62,7 @@ function speedChart() {
     least: 1,
     height: SMALL,
     reason: target.advice.tokens_stream ?? target.advice.probes ?? "No speed has been measured in this period.",
-    remark: !total(expected) ? "The usual speed is not known yet." : null,
+    remark: !total(expected) ? "The usual speed was not known in this period." : null,
   };
 }
 
@@ -123,14 +123,14 @@ function cursorPoint() {
   return cursorTime != null && point >= 0 && point < target.points ? point : null;
 }
 
-function listIncidents(incidents) {
-  const when = ({ start, end }) => (end == null ? `since ${clock(start)}, still open` : `${clock(start)} to ${clock(end)}, ${span(end - start)}`);
-  show(byId("incidents"), incidents.map((incident) => html("li", {}, html("b", {}, incident.headline), ` ${when(incident)}`)));
+export function showCharts(past) {
+  if (!past) chosenGroup = cursorTime = null;
+  const groups = past?.series.groups.map((group) => ({ ...group, ...group.columns }));
+  target = past && { ...past, ...past.series, totals: past.series.server, groups };
+  draw();
 }
 
-export function showCharts(latest = target) {
-  if (latest?.name !== target?.name) chosenGroup = cursorTime = null;
-  target = latest;
+function draw() {
   if (!target) return;
   const group = target.groups.find((each) => each.title === chosenGroup) ?? bestGroup();
   offer(byId("group"), target.groups.map((each) => [each.title, each.title]), group?.title ?? "None yet");
@@ -138,8 +138,8 @@ export function showCharts(latest = target) {
     start: target.start,
     step: target.step,
     points: target.points,
-    watchedSince: target.watched_since,
-    incidents: target.incidents.filter((incident) => (incident.end ?? Infinity) > target.start).sort((a, b) => a.start - b.start),
+    incidents: target.incidents,
+    events: target.events,
     cursor: cursorPoint(),
   };
   const probes = target.groups.filter((each) => each.source === "probe");
@@ -149,16 +149,16 @@ export function showCharts(latest = target) {
   drawChart(byId("chart-ttft"), axis, firstTokenChart(users, probes));
   drawChart(byId("chart-load"), axis, loadChart());
   drawChart(byId("chart-errors"), axis, errorsChart(users, probes));
-  listIncidents(axis.incidents);
 }
 
 function moveCursor(point) {
   if (!target || point === cursorPoint()) return; // The target may have gone from under the pointer.
   cursorTime = point == null ? null : target.start + (point + 0.5) * target.step;
-  showCharts();
+  draw();
 }
 
 function onKey(event) {
+  if (!target) return;
   const last = target.points - 1;
   const point = cursorPoint() ?? target.points;
   const moves = { ArrowLeft: Math.max(point - 1, 0), ArrowRight: Math.min(point + 1, last), Home: 0, End: last, Escape: null };
@@ -169,13 +169,13 @@ function onKey(event) {
 
 const charts = byId("charts");
 for (const name of ["pointermove", "pointerdown"]) {
-  charts.addEventListener(name, (event) => moveCursor(pointUnder(event, target.points)));
+  charts.addEventListener(name, (event) => target && moveCursor(pointUnder(event, target.points)));
 }
 charts.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && moveCursor(null));
 charts.addEventListener("blur", () => moveCursor(null));
 charts.addEventListener("keydown", onKey);
-addEventListener("resize", () => showCharts());
+addEventListener("resize", draw);
 byId("group").addEventListener("change", (event) => {
   chosenGroup = event.target.value;
-  showCharts();
+  draw();
 });

@@ -1,19 +1,19 @@
 // The table of single requests. It holds still while the viewer points at it or is inside it.
 
-import { byId, html, offer, show, svg, table } from "./dom.js";
-import { clock, number, seconds, UNKNOWN } from "./format.js";
+import { choose, chosen } from "./address.js";
+import { byId, html, offer, show, showOrHide, svg, table } from "./dom.js";
+import { moment, number, seconds, UNKNOWN } from "./format.js";
 import { openWaterfall, outcomeText, segments } from "./waterfall.js";
 
 const ALL = "";
-const EMPTY = { latest: "None has ended yet.", slowest: "None has succeeded in the last hour.", failed: "None has failed." };
+const EMPTY = { latest: "None has ended in this period.", slowest: "None has been timed in this period.", failed: "None has failed in this period." };
 
-let target = null;
-let requests = [];
 let shown = [];
-let hasChosenWho = false;
+let shownFor = null;
+let advice = {};
 
 const isProbe = (request) => request.source === "probe";
-const tenantOf = (request) => request.tenant ?? "none";
+const keyOf = (request) => `${request.target} ${request.started_at} ${request.trace_id}`;
 
 function bar(request, longest) {
   const share = (time) => `${(100 * time) / longest}%`;
@@ -21,70 +21,79 @@ function bar(request, longest) {
   return svg("svg", { class: "bar", "aria-hidden": true }, boxes);
 }
 
-function columns(ofProbes) {
+function columns(now, names) {
   const longest = Math.max(...shown.map((request) => request.duration_seconds));
-  const whose = ofProbes
-    ? [{ title: "Probe", cell: (request) => request.probe, class: "wide-only" }]
-    : [{ title: "Tenant", cell: tenantOf, class: "name" }, { title: "Route", cell: (request) => request.route, class: "wide-only" }];
-  const opener = (request) => html("button", { type: "button", "data-key": request.started_at }, clock(request.started_at));
+  const whose = shown.every(isProbe)
+    ? [{ title: "Probe", cell: (request) => request.probe }]
+    : [{ title: "Tenant", cell: (request) => request.tenant ?? "none", class: "name" }, { title: "Route", cell: (request) => request.route }];
   const outcome = (request) => html("span", { class: request.outcome === "ok" ? null : "bad" }, outcomeText(request));
   return [
-    { title: "Began", cell: opener },
+    { title: "Began", cell: (request) => html("button", { type: "button" }, moment(request.started_at, now)) },
+    ...(names ? [{ title: "Target", cell: (request) => request.target, class: "name" }] : []),
     ...whose,
     { title: "Outcome", cell: outcome },
-    { title: "First token", cell: (request) => (request.mode === "plain" ? "not streamed" : seconds(request.ttft_seconds)), class: "number wide-only" },
+    { title: "First token", cell: (request) => (request.mode === "plain" ? "not streamed" : seconds(request.ttft_seconds)), class: "number" },
     { title: "Latency", cell: (request) => seconds(request.duration_seconds), class: "number" },
-    { title: "Tokens in / out", cell: (request) => `${number(request.input_tokens)} / ${number(request.output_tokens)}`, class: "number wide-only" },
-    { title: "Phases", cell: (request) => (longest ? bar(request, longest) : UNKNOWN) },
+    { title: "Tokens in / out", cell: (request) => `${number(request.input_tokens)} / ${number(request.output_tokens)}`, class: "number" },
+    { title: "Phases", cell: (request) => (longest ? bar(request, longest) : UNKNOWN), class: "wide" },
   ];
 }
 
-function narrow(id, candidates, valueOf) {
-  const select = byId(id);
-  const values = [...new Set(candidates.map(valueOf))].sort();
-  offer(select, [[ALL, "All"], ...values.map((value) => [value, value])], select.value);
-  return (request) => select.value === ALL || valueOf(request) === select.value;
+// Return what the viewer has chosen, or else what suits the period.
+function choices(past) {
+  const { who, set, tenant, route } = chosen();
+  const hasFailures = past.tenants.some((row) => row.failed || row.refused) || /failing|stalled/.test(past.incident?.condition);
+  const ofProbes = (who ?? (past.tenants.length ? "users" : "probes")) === "probes";
+  const usualSet = past.incident ? (hasFailures ? "failed" : "slowest") : "latest";
+  return { ofProbes, set: set in EMPTY ? set : usualSet, tenant: ofProbes ? ALL : (tenant ?? ALL), route: ofProbes ? ALL : (route ?? ALL) };
 }
 
-function draw() {
-  const ofProbes = byId("who").value === "probes";
-  const set = byId("set").value;
-  const theirs = requests.filter((request) => isProbe(request) === ofProbes);
-  const filters = ofProbes ? [] : [narrow("tenant", theirs, tenantOf), narrow("route", theirs, (request) => request.route)];
-  byId("tenant-label").hidden = byId("route-label").hidden = ofProbes;
-  shown = theirs.filter((request) => request.kept_as.includes(set) && filters.every((passes) => passes(request)));
-  if (set === "slowest") shown.sort((a, b) => b.duration_seconds - a.duration_seconds);
-
-  const isNarrowed = !ofProbes && (byId("tenant").value || byId("route").value);
-  const unseen = theirs.length ? null : target.advice[ofProbes ? "probes" : "users"];
-  const reason = unseen ?? (isNarrowed ? "None of the requests that are kept matches." : EMPTY[set]);
-  const rows = (request) => ({ "data-index": shown.indexOf(request) });
-  show(byId("requests"), shown.length ? table(columns(ofProbes), shown, rows) : html("p", { class: "quiet" }, reason));
+export function requestsQuery(target, past) {
+  const { ofProbes, set, tenant, route } = choices(past);
+  const [from, to] = past.counted;
+  return { target, source: ofProbes ? "probe" : "users", kept_as: set, from, to, ...(tenant && { tenant }), ...(route && { route }) };
 }
 
-export function showRequests(latestTarget, latestRequests) {
-  const isSame = latestTarget.name === target?.name;
-  const isPointedAt = matchMedia("(hover: hover)").matches && byId("requests").matches(":hover");
-  const isHeld = isSame && shown.length > 0 && (isPointedAt || byId("requests").matches(":has(:focus-visible)") || byId("waterfall").open);
+function draw(requests, now, names, whyNone) {
+  const list = byId("requests");
+  const isInUse = (matchMedia("(hover: hover)").matches && list.matches(":hover")) || list.matches(":has(:focus-visible)") || byId("waterfall").open;
+  const isHeld = shownFor === location.hash && shown.length > 0 && isInUse;
   show(byId("paused"), isHeld ? "⏸ Paused while you point at the list or are in it" : null);
-  target = latestTarget;
-  requests = latestRequests;
-  if (!isSame) {
-    hasChosenWho = false;
-    byId("tenant").value = byId("route").value = ALL;
-  }
   if (isHeld) return;
-  if (!hasChosenWho) byId("who").value = requests.every(isProbe) ? "probes" : "users";
-  draw();
+  [shown, shownFor] = [requests, location.hash];
+  show(list, shown.length ? table(columns(now, names), shown, (request) => ({ "data-key": keyOf(request) })) : html("p", { class: "quiet" }, whyNone));
+}
+
+export function showRequests(past, requests, targetAdvice, now) {
+  advice = targetAdvice;
+  const { ofProbes, set, tenant, route } = choices(past);
+  byId("who").value = ofProbes ? "probes" : "users";
+  byId("set").value = set;
+  for (const [id, value] of Object.entries({ tenant, route })) {
+    const values = [...new Set(past.tenants.map((row) => row[id]).filter(Boolean))].sort();
+    offer(byId(id), [[ALL, "All"], ...values.map((each) => [each, each])], value);
+    byId(`${id}-label`).hidden = ofProbes;
+  }
+  const isExample = (request) => request.kept_as.includes(set) && isProbe(request) === ofProbes && [ALL, request.tenant].includes(tenant);
+  const all = new Map([...requests, ...(past.examples ?? []).filter(isExample)].map((request) => [keyOf(request), request]));
+  const sorted = [...all.values()].sort((a, b) => (set === "slowest" ? b.duration_seconds - a.duration_seconds : b.started_at - a.started_at));
+
+  const keptSince = past.rows_since[ofProbes ? "probes" : "requests"];
+  const examples = past.examples ? ", but for a few that were stored with the incident" : "";
+  showOrHide(byId("thinned"), keptSince > past.counted[0] ? `Requests from before ${moment(keptSince, now)} are no longer kept${examples}.` : null);
+  const hasAny = past.series.groups.some((group) => isProbe(group) === ofProbes);
+  draw(sorted, now, false, (!hasAny && advice[ofProbes ? "probes" : "users"]) || EMPTY[set]);
+}
+
+export function showTrace(requests, now) {
+  advice = {};
+  draw(requests, now, true, "No request that is kept has this trace id. A user's request has one if it came with a traceparent header, or with --spans.");
 }
 
 for (const id of ["who", "set", "tenant", "route"]) {
-  byId(id).addEventListener("change", () => {
-    hasChosenWho = true;
-    draw();
-  });
+  byId(id).addEventListener("change", (event) => choose({ [id]: event.target.value }));
 }
 byId("requests").addEventListener("click", (event) => {
-  const request = shown[event.target.closest("[data-index]")?.dataset.index];
-  if (request) openWaterfall(request, target.advice);
+  const request = shown.find((each) => keyOf(each) === event.target.closest("[data-key]")?.dataset.key);
+  if (request) openWaterfall(request, advice);
 });

@@ -1,7 +1,8 @@
-// One target's verdict, its tenants, its conditions, and what is not known of it.
+// One target's verdict, its GPUs, its conditions, and what is not known of it.
 
+import { link } from "./address.js";
 import { byId, html, show, showOrHide, table } from "./dom.js";
-import { UNKNOWN, badge, clock, labelPairs, number, percent, seconds, span } from "./format.js";
+import { UNKNOWN, badge, clock, labelPairs, moment, number, percent, span } from "./format.js";
 
 const CONDITIONS = {
   stalled: "Progress",
@@ -16,19 +17,6 @@ const CONDITIONS = {
   replica_slow: "Other replicas",
 };
 
-const TENANT_COLUMNS = [
-  { title: "Tenant", cell: (row) => row.tenant, class: "name" },
-  { title: "Route", cell: (row) => row.route, class: "wide-only" },
-  { title: "Requests", cell: (row) => number(row.requests), class: "number" },
-  { title: "Server failed", cell: (row) => html("span", { class: row.failed ? "bad" : null }, number(row.failed)), class: "number" },
-  { title: "Refused", cell: (row) => number(row.refused), class: "number wide-only" },
-  { title: "Hung up", cell: (row) => number(row.hung_up), class: "number wide-only" },
-  { title: "Mean first token", cell: (row) => seconds(row.ttft_seconds), class: "number" },
-  { title: "Mean latency", cell: (row) => seconds(row.duration_seconds), class: "number" },
-  { title: "Mean tokens in", cell: (row) => number(row.input_tokens), class: "number" },
-  { title: "Mean tokens out", cell: (row) => number(row.output_tokens), class: "number" },
-];
-
 const HELD_BY = { heat: "heat", power_cap: "power cap", power_brake: "power brake", hardware: "hardware" };
 
 const GPU_COLUMNS = [
@@ -37,7 +25,7 @@ const GPU_COLUMNS = [
   { title: "Clock, MHz", cell: (gpu) => number(gpu.clock_mhz), class: "number" },
   { title: "°C", cell: (gpu) => number(gpu.celsius), class: "number" },
   { title: "Watts", cell: (gpu) => number(gpu.watts), class: "number" },
-  { title: "Clock held by", cell: (gpu) => (gpu.held_by ? gpu.held_by.map((why) => HELD_BY[why]).join(", ") || "nothing" : UNKNOWN), class: "wide-only" },
+  { title: "Clock held by", cell: (gpu) => (gpu.held_by ? gpu.held_by.map((why) => HELD_BY[why]).join(", ") || "nothing" : UNKNOWN) },
 ];
 
 function showGpus(status) {
@@ -47,28 +35,25 @@ function showGpus(status) {
   show(byId("gpus"), status.gpus.length ? table(GPU_COLUMNS, status.gpus) : html("p", {}, status.note));
 }
 
-function checkColumn(title, name) {
-  const cell = ({ checks: { [name]: count } }) =>
-    count ? html("span", { class: count[0] ? "bad" : null }, `${number(count[0])} of ${number(count[1])}`) : number(null);
-  return { title, cell, class: "number" };
-}
+export const runbookLink = (alert) => alert && html("a", { href: `runbook#${alert.toLowerCase()}` }, `Runbook: ${alert}`);
 
-const REPLY_COLUMNS = [
-  { title: "Route", cell: (row) => row.route, class: "name" },
-  checkColumn("No content", "empty"),
-  checkColumn("Repetitive", "repetitive"),
-  checkColumn("Broken tool call", "bad_tool_call"),
-  checkColumn("Not the JSON asked for", "bad_json"),
-  { title: "Finish reasons", cell: (row) => Object.entries(row.finishes).map(([reason, count]) => `${reason} ${number(count)}`).join(", ") },
-];
-
-function showVerdict(verdict, now) {
+function showVerdict({ verdict, incident }, context, now) {
   byId("verdict").dataset.level = verdict.level;
-  show(byId("headline"), badge(verdict.level), " ", verdict.headline);
-  const age = verdict.since == null ? null : `It began ${span(now - verdict.since)} ago. `;
-  const runbook = verdict.alert && html("a", { href: `runbook#${verdict.alert.toLowerCase()}`, "data-key": "runbook" }, `What to do: ${verdict.alert}`);
-  const cause = verdict.cause && html("p", {}, html("b", {}, "Likely cause: "), html("a", { href: `runbook#${verdict.cause}`, "data-key": "cause" }, verdict.cause_title), `. ${verdict.advice}`);
-  show(byId("evidence"), verdict.evidence.map((sentence) => html("p", {}, sentence)), cause, (age || runbook) && html("p", {}, age, runbook));
+  const isRecovering = verdict.recovering_since != null;
+  show(byId("headline"), badge(verdict.level), " ", verdict.headline, isRecovering ? ", and is recovering" : null);
+  const line = (key, ...parts) => html("p", { "data-key": key }, parts);
+  const cause = verdict.cause && [html("b", {}, "Likely cause: "), html("a", { href: `runbook#${verdict.cause}` }, verdict.cause_title), ". "];
+  const age = verdict.since != null && `It began ${span(now - verdict.since)} ago.`;
+  const recovery = isRecovering ? ` Nothing wrong has been seen since ${clock(verdict.recovering_since)}.` : "";
+  const own = incident && html("a", { href: link({ incident }) }, "This incident");
+  show(
+    byId("evidence"),
+    verdict.evidence.map((sentence) => html("p", {}, sentence)),
+    verdict.condition && context ? line("context", context) : null,
+    verdict.advice ? line("advice", cause, verdict.advice) : null,
+    age ? line("age", age + recovery) : null,
+    own || verdict.alert ? line("links", own, " ", runbookLink(verdict.alert)) : null,
+  );
 }
 
 function conditionRow({ name, level, summary }) {
@@ -80,23 +65,28 @@ function objectiveRow({ rule, level, summary, source, good, events }) {
   return conditionRow({ name: rule, level, summary: summary + total });
 }
 
-export function showTarget(target, now) {
-  show(byId("target-name"), target.name);
-  show(byId("target-server"), target.server ?? "not identified yet");
-  showOrHide(byId("target-labels"), labelPairs(target.labels));
-  showVerdict(target.verdict, now);
+export function showHead({ name, url, server, labels }) {
+  show(byId("target-name"), name);
+  show(byId("target-server"), [server ?? "not identified", url].filter(Boolean).join(", at "));
+  showOrHide(byId("target-labels"), labelPairs(labels ?? {}));
+}
+
+export function showTarget(target, context, now) {
+  showHead(target);
+  showVerdict(target, context, now);
   showGpus(target.gpu);
-
-  byId("tenants-section").hidden = !target.tenants.length;
-  show(byId("tenants-since"), `since ${clock(target.tenants_since)}`);
-  byId("uncounted").hidden = !target.tenants.some((row) => row.duration_seconds && !(row.input_tokens && row.output_tokens));
-  show(byId("tenants"), table(TENANT_COLUMNS, target.tenants));
-  byId("replies-section").hidden = !target.replies.length;
-  show(byId("replies-since"), `since ${clock(target.tenants_since)}`);
-  show(byId("replies"), table(REPLY_COLUMNS, target.replies));
-
   show(byId("conditions"), [...target.checks.map(conditionRow), ...target.objectives.map(objectiveRow)]);
   const advice = [...new Set(Object.values(target.advice))];
   byId("advice-section").hidden = !advice.length;
   show(byId("advice"), advice.map((sentence) => html("li", {}, sentence)));
+}
+
+// A target that has left keeps its past, and says in which state it left.
+export function showGone(name, past, now) {
+  const watched = past?.watched;
+  showHead(watched ?? { name });
+  byId("verdict").dataset.level = "unknown";
+  show(byId("headline"), badge("unknown"), " ", watched || !past ? "It is not being watched" : "This sidecar has no target of this name");
+  const when = watched?.left_at == null ? "" : `It left at ${moment(watched.left_at, now)}. `;
+  show(byId("evidence"), watched ? html("p", {}, `${when}Its last verdict was `, badge(watched.level), ` ${watched.headline}.`) : null);
 }

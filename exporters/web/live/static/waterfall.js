@@ -1,9 +1,11 @@
 // One request as a waterfall of its phases.
 
+import { isoTime, link } from "./address.js";
 import { byId, html, show, svg } from "./dom.js";
-import { clock, number, seconds } from "./format.js";
+import { dateAndTime, number, seconds } from "./format.js";
 import { PHASES, UNSPLIT } from "./phases.js";
 
+const AROUND = 300;
 const PLAIN = { class: "fill-plain" };
 const PHASE_SOURCES = {
   headers: "the reply's headers",
@@ -18,9 +20,16 @@ export function outcomeText(request) {
   return request.outcome.replace("_", " ") + status;
 }
 
+// Even without the server's timings, a stream's wait for its first token is known.
+function withoutPhases({ mode, outcome, ttft_seconds: first, duration_seconds: whole }) {
+  const waited = first ?? (mode === "stream" && ["cancelled", "timeout"].includes(outcome) ? whole : 0);
+  const parts = [{ title: "waiting for a first token", look: PLAIN, start: 0, seconds: waited }, { ...UNSPLIT, start: waited, seconds: whole - waited }];
+  return parts.filter((part) => part.seconds > 0);
+}
+
 // Return a request's phases end to end, each with its `start` and its `seconds`.
 export function segments(request) {
-  if (!request.phases) return [{ ...UNSPLIT, start: 0, seconds: request.duration_seconds }];
+  if (!request.phases) return withoutPhases(request);
   let end = 0;
   return PHASES.filter((phase) => phase.key in request.phases).map((phase) => {
     const start = end;
@@ -45,7 +54,7 @@ function row(part, whole) {
     {},
     html("th", { scope: "row" }, part.title),
     html("td", { class: "number" }, seconds(part.seconds)),
-    html("td", { class: "number wide-only" }, `${Math.round((100 * part.seconds) / whole)}%`),
+    html("td", { class: "number" }, `${Math.round((100 * part.seconds) / whole)}%`),
     html("td", {}, svg("svg", { class: "bar", "aria-hidden": true }, box)),
   );
 }
@@ -55,7 +64,8 @@ function remarks(request, advice) {
   if (request.inconsistency) found.push(`The server's timings are in doubt: ${request.inconsistency.replace("_", " ")}.`);
   if (request.phases) found.push(`The phases are from ${PHASE_SOURCES[request.phase_source]}.`);
   else if (request.outcome === "ok") found.push(advice[`phases_${request.mode}`] ?? "The server gave no timings for this request.");
-  else found.push("Only a request that succeeded has phases.");
+  else if (request.mode === "stream" && request.ttft_seconds == null) found.push(`It ended after ${seconds(request.duration_seconds)} without a token. A server gives its timings only with a whole reply.`);
+  else found.push("A server gives its timings only with a whole reply, so this request has no phases.");
   if (request.phases?.outside != null) found.push("Time outside the server is drawn last, but may lie before or after the server's own.");
   if (request.source === "spans") found.push("It was seen only inside the server, so the time outside is not known; --tap would give it.");
   if (request.client_stall_seconds > 0.1) {
@@ -68,14 +78,16 @@ function remarks(request, advice) {
 function facts(request) {
   const known = {
     Outcome: outcomeText(request) + (request.error ? `: ${request.error}` : ""),
+    Target: html("a", { href: link({ target: request.target, from: `${isoTime(request.started_at - AROUND)}Z`, to: `${isoTime(request.started_at + request.duration_seconds + AROUND)}Z` }) }, `${request.target}, around that time`),
     Route: request.route,
+    Model: request.model,
     Tokens: `${number(request.input_tokens)} in, ${number(request.output_tokens)} out`,
     Speed: request.tpot_seconds && `${number(1 / request.tpot_seconds)} tokens/s after the first`,
     "Finish reason": request.finish_reason,
-    "Trace id": request.trace_id,
+    "Trace id": request.trace_id && html("a", { href: link({ trace: request.trace_id }) }, request.trace_id),
   };
   const entries = Object.entries(known).filter(([, value]) => value);
-  return html("dl", {}, entries.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
+  return html("dl", { class: "facts" }, entries.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
 }
 
 export function openWaterfall(request, advice) {
@@ -84,7 +96,7 @@ export function openWaterfall(request, advice) {
   if (request.ttft_seconds != null) parts.push({ title: "to the first token", start: 0, seconds: request.ttft_seconds, look: PLAIN });
   if (request.phases) parts.push(...withInferenceParts(request));
   const whose = request.source === "probe" ? `Probe ${request.probe}` : `Request of ${request.tenant ?? "a user"}`;
-  show(byId("waterfall-title"), `${whose}, ${clock(request.started_at)} UTC`);
+  show(byId("waterfall-title"), `${whose}, ${dateAndTime(request.started_at)} UTC`);
   const rows = html("table", {}, html("tbody", {}, parts.map((part) => row(part, whole))));
   show(byId("waterfall-body"), rows, remarks(request, advice), facts(request));
   byId("waterfall").showModal();
