@@ -1,9 +1,13 @@
-"""`tokenpulse report`: rebuild a stored run's summary and reports."""
+"""`tokenpulse report`: a period of a sidecar's history, or a stored run's summary and reports."""
 
 from pathlib import Path
 
 import click
 
+from collector.base.errors import ConfigError
+from collector.cli.types import PAST_TIME
+
+_PERIOD_FILE = "tokenpulse-report.html"
 _EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
 
 
@@ -40,12 +44,46 @@ def rebuild(folder: Path, keeps_earlier: bool = False) -> int:
     return 1 if run.summary.partial else _EXIT_CODES[run.summary.verdict]
 
 
-@click.command()
-@click.argument("folder", metavar="DIR", type=Path)
-def report(folder: Path) -> None:
-    """Rebuild a stored run's summary and reports.
+def _report_period(folder: Path, start: float | None, end: float | None, out: Path, csv: Path | None) -> None:
+    from collector.base.redact import printable
+    from collector.cli.period import chosen_period, history_in
+    from collector.history.files import write_private
+    from exporters.report.period import report, tables
 
-    This also works on a run that was killed. Reports that would change are first copied to DIR/earlier-N, and a note
-    names the figures that differ.
+    with history_in(folder) as past:
+        found = report.gather(past, chosen_period(past, start, end))
+        write_private(out, report.as_html(past, found, past.last_run() or found.period.end).encode())
+        sentences = [*report.answer(found), *report.notes(past, found)]
+    if csv:
+        write_private(csv, tables.usage_csv(found.usage).encode("utf-8-sig"))
+    for sentence in sentences:
+        click.echo(printable(sentence))
+    click.echo(f"Report: {out}", err=True)
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", type=Path, required=False)
+@click.option(
+    "--from", "start", type=PAST_TIME, help="Start of the period: 2026-03-01T14:30 in UTC, or 12h for that long ago."
+)
+@click.option("--to", "end", type=PAST_TIME, help="End of the period, in the same forms.")
+@click.option("--out", type=Path, metavar="FILE", help=f"The period's HTML file. [{_PERIOD_FILE}]")
+@click.option("--csv", type=Path, metavar="FILE", help="Also write the period's usage by tenant and model here.")
+def report(folder: Path | None, start: float | None, end: float | None, out: Path | None, csv: Path | None) -> None:
+    """Report on a period of a sidecar's history, or rebuild a load test's reports.
+
+    For a state folder, this writes one HTML file with the incidents, objectives, usage and rollouts. The sidecar may be
+    running. DIR can be left out if this user has only one sidecar.
+
+    For a load test's folder, this also works on a run that was killed. Reports that would change are first copied to
+    DIR/earlier-N, and a note names the figures that differ.
     """
-    rebuild(folder, keeps_earlier=True)
+    from collector.cli.period import is_state_folder, only_state_folder
+
+    folder = folder or only_state_folder()
+    if is_state_folder(folder):
+        _report_period(folder, start, end, out or Path(_PERIOD_FILE), csv)
+    elif any(each is not None for each in (start, end, out, csv)):
+        raise ConfigError(f"{folder}: is not a sidecar's state folder, which --from, --to, --out and --csv are for")
+    else:
+        rebuild(folder, keeps_earlier=True)

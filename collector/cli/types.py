@@ -24,4 +24,5 @@ class Parsed(click.ParamType):  # type: ignore[type-arg]  # older click cannot b
 
 DURATION = Parsed("duration", values.duration)
 LISTEN = Parsed("host:port", values.listen)
+PAST_TIME = Parsed("time", values.past_moment)
 RATIO = Parsed("share", values.ratio)

@@ -14,6 +14,7 @@ from collector.history.tables import PROBES, REQUESTS
 from collector.history.usage import Usage, most_hurt_first, usage
 
 _MOST_TENANTS = 32
+_MARGIN_BUCKETS = 30
 _EXAMPLES = 5  # So many are kept of each ranking of the slowest and of the failed.
 
 
@@ -31,6 +32,13 @@ class Aftermath(Struct):
 def felt_period(incident: Incident, step: int, now: float) -> Period:
     """A request counts when it ends, and one that was held up ends just after the fault does."""
     return Period(incident.start, now if incident.end is None else incident.end + step)
+
+
+def surroundings(incident: Incident, step: int, now: float) -> Period:
+    """Return the period that an incident's charts show."""
+    end = incident.end or now
+    margin = max(_MARGIN_BUCKETS * step, (end - incident.start) / 2)
+    return Period(incident.start - margin, min(end + margin, now))
 
 
 def work_out(past: Past, incident: Incident, now: float) -> Aftermath:

@@ -1,5 +1,6 @@
 """Which targets have been watched, and what happened to them other than incidents."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
@@ -138,3 +139,16 @@ def alike(events: Iterable[Event]) -> list[list[Event]]:
             groups.append(group)
         group.append(event)
     return groups
+
+
+def unwatched_seconds(past: Past, period: Period) -> float:
+    """Return how much of the period lies before the history, after it, or between a stop and a start of the sidecar."""
+    gaps, stopped_at = (
+        [(period.start, past.earliest() or period.end), (past.last_run() or period.end, period.end)],
+        None,
+    )
+    for event in reversed(find_events(past, Period(0, math.inf), [])):
+        if event.kind == "started" and stopped_at is not None:
+            gaps.append((stopped_at, event.at))
+        stopped_at = event.at if event.kind == "stopped" else None
+    return sum(max(min(end, period.end) - max(start, period.start), 0) for start, end in gaps)

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from collector.base.errors import TokenpulseError
+
 PRIVATE = 0o600
 PRIVATE_FOLDER = 0o700
 
@@ -12,6 +14,15 @@ PRIVATE_FOLDER = 0o700
 def private(path: str, flags: int) -> int:
     """This is an `opener` for files that only their owner may read."""
     return os.open(path, flags, PRIVATE)
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """What is made from the history names tenants, so a new file is as private as the history is."""
+    try:
+        with open(path, "wb", opener=private) as file:
+            file.write(data)
+    except OSError as error:
+        raise TokenpulseError(f"{path}: cannot be written: {error.strerror}") from None
 
 
 def set_aside(path: Path, companions: Iterable[str] = ()) -> Path:

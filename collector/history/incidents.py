@@ -238,6 +238,11 @@ def to_carry_on_with(past: Past) -> list[Incident]:
     return list({(each.target, each.condition, each.end is None): each for each in incidents}.values())
 
 
+def lead_of(group: Iterable[Incident]) -> Incident:
+    """Return the one that stands for several replicas' incidents: open, paging and early, as far as there is one."""
+    return min(group, key=lambda each: (each.end is not None, each.severity != "page", each.start))
+
+
 def together(incidents: Iterable[Incident]) -> list[list[Incident]]:
     """Put together one fault of several replicas. Both the incidents and the result have the newest first."""
     groups: list[list[Incident]] = []

@@ -26,7 +26,7 @@ from collector.history.past import Past
 from collector.history.series import TargetSeries
 from collector.history.store import Unreadable
 from collector.history.thinning import Limits
-from collector.history.writer import LAST_RUN, Writer
+from collector.history.writer import Writer
 
 _LONGEST_WAIT_FOR_A_SPAN = 15.0
 _MINUTES_FOR_DISCOVERY = 2
@@ -64,11 +64,11 @@ class History:
         last_run = None
         with suppress(Unreadable, msgspec.DecodeError), self.reading() as past:
             targets, incidents = stored_targets(past, only_present=True), to_carry_on_with(past)
-            last_run = past.note(LAST_RUN)
+            last_run = past.last_run()
         self.roll = Roll(self._pending, targets)
         self.incidents = Incidents(self._pending, incidents, minute, now)
         if last_run:
-            self._last_run = min(float(last_run), now)
+            self._last_run = min(last_run, now)
             self.roll.add(self._last_run, None, "stopped", "The sidecar stopped")
         self.roll.add(now, None, "started", "The sidecar started")
 
@@ -89,7 +89,7 @@ class History:
 
     def close(self) -> bool:
         """Tell whether everything was written."""
-        self._pending.put(tables.NOTES, LAST_RUN, (LAST_RUN, str(self.clock())))
+        self._pending.put(tables.NOTES, tables.LAST_RUN, (tables.LAST_RUN, str(self.clock())))
         return self.writer.close(_LONGEST_EXIT_WAIT)
 
     def follow(self, statuses: Iterable[TargetStatus]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from collector.history.batch import Row, Values, add_values
-from collector.history.tables import STEPS, Sums
+from collector.history.tables import LAST_RUN, STEPS, Sums
 
 
 class Period(NamedTuple):
@@ -65,8 +65,12 @@ class Past:
         found = self.connection.execute("SELECT document FROM notes WHERE name = ?", (name,)).fetchone()
         return found[0] if found else None
 
+    def last_run(self) -> float | None:
+        """Return when a sidecar last wrote to the history."""
+        return float(found) if (found := self.note(LAST_RUN)) else None
+
     def earliest(self) -> float | None:
-        """Return the time from which there are sums, or else events."""
+        """Return when the history begins."""
         [first_event] = self.connection.execute("SELECT min(at) FROM events").fetchone()
         thinned = self.thinned.get(str(self.steps[-1]), self.thinned.get("incidents"))
         return thinned or first_event

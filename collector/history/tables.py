@@ -10,6 +10,7 @@ from functools import cached_property
 
 FORMAT = 1
 FILE_NAME = "history.sqlite"
+LAST_RUN = "last run"  # This note has the time of the last write.
 STEPS = (10, 120, 1800)  # Sums are kept over buckets of each of these lengths, in seconds. Each divides the next.
 # A request's id is the millisecond in which it ended, followed by this many bits that tell it from others.
 SERIAL_BITS = 20

@@ -27,7 +27,6 @@ _LONGEST_TIDYING = 1.0
 _THINNED_FROM = 0.95  # The rest of the size is for the write-ahead log.
 _MEMORY_BYTES = 8 << 20
 _MEMORY_BYTES_FOR_A_TARGET = 32 << 10
-LAST_RUN = "last run"  # This note has the time of the last write.
 
 
 class Writer:
@@ -187,4 +186,4 @@ class Writer:
 def _write(connection: sqlite3.Connection, batch: Batch, now: float) -> None:
     for table, rows in batch.by_table():
         connection.executemany(table.insertion, rows)
-    connection.execute(tables.NOTES.insertion, (LAST_RUN, str(now)))
+    connection.execute(tables.NOTES.insertion, (tables.LAST_RUN, str(now)))

@@ -1,11 +1,8 @@
-"""Write the report as one HTML page that needs no network and runs no script."""
+"""Write a load test's report as an HTML page."""
 
 import datetime
 from collections.abc import Iterator
-from importlib import resources
 from typing import Any
-
-import jinja2
 
 from collector.base.redact import printable
 from collector.data.record import PHASES
@@ -13,10 +10,10 @@ from collector.results.stored_run import StoredRun
 from collector.results.summary import StepSummary, by_level, throughputs
 from exporters.formatting import PHASE_COLOURS, number, percent, seconds
 from exporters.report import charts, tables
-from exporters.report.charts import Chart, Line
+from exporters.report.charts import BLUE, GREEN, ORANGE, RED, Chart, Line
+from exporters.report.pages import render
 
-_HALF_WIDTH, _FULL_WIDTH = 540, 1100
-_CLIENT, _SERVER, _WAITING, _TAIL = "#0072B2", "#009E73", PHASE_COLOURS["queue"], "#D55E00"
+_CLIENT, _SERVER, _WAITING, _TAIL = BLUE, GREEN, ORANGE, RED
 
 
 def _phase_means(step: StepSummary) -> dict[str, float]:
@@ -43,15 +40,15 @@ def _step_charts(steps: list[StepSummary]) -> Iterator[Chart | None]:
     if any(step.speed for step in steps):
         load = "the trace's speed"
     unit = "output tokens/s" if in_tokens else "requests/s"
-    chart = Chart("Latency against throughput", f"{unit}; points are labelled with {load}", _HALF_WIDTH)
     lines = [
         Line("P50", _CLIENT, latencies("p50")),
         Line("P99", _TAIL, latencies("p99"), dashed=True, labels=point_labels),
     ]
-    yield charts.line_chart(chart, lines, seconds)
+    yield charts.line_chart("Latency against throughput", f"{unit}; points are labelled with {load}", lines, seconds)
     means = [_phase_means(step) for step in steps]
-    chart = Chart("Where the time went, mean", load, _HALF_WIDTH)
-    yield charts.stacked_chart(chart, list(zip(labels, means, strict=True)), PHASE_COLOURS, seconds)
+    yield charts.stacked_chart(
+        "Where the time went, mean", load, list(zip(labels, means, strict=True)), PHASE_COLOURS, seconds
+    )
 
 
 def _timeline_charts(run: StoredRun) -> Iterator[Chart | None]:
@@ -72,8 +69,11 @@ def _timeline_charts(run: StoredRun) -> Iterator[Chart | None]:
         ("Requests", requests, number),
         ("Latency of the requests that finished", [Line("client, mean", _CLIENT, timeline.client_latency())], seconds),
     ):
-        chart = Chart(title, "seconds since the start; each step's start is marked with its load", _FULL_WIDTH, 220)
-        yield charts.line_chart(chart, lines, text, timeline.end, marks)
+        x_title = "seconds since the start; each step's start is marked with its load"
+        if chart := charts.line_chart(title, x_title, lines, text, charts.number_axis([timeline.end])):
+            for at, label in marks:
+                chart.add_mark(at, label)
+            yield chart
 
 
 def _settings(config: dict[str, Any]) -> dict[str, str]:
@@ -96,11 +96,8 @@ def _settings(config: dict[str, Any]) -> dict[str, str]:
 
 def as_html(run: StoredRun) -> str:
     summary = run.summary
-    source = resources.files(__package__).joinpath("page.html.j2").read_text(encoding="utf-8")
-    environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    return environment.from_string(source).render(
+    return render(
+        "run",
         summary=summary,
         heading=tables.heading(summary),
         conclusion=printable(summary.conclusion),
@@ -110,5 +107,4 @@ def as_html(run: StoredRun) -> str:
         step_charts=[chart for chart in _step_charts(summary.steps) if chart],
         timeline_charts=[chart for chart in _timeline_charts(run) if chart],
         settings={**_settings(summary.config), **summary.versions, **summary.host},
-        margin=charts,
     )

@@ -31,6 +31,7 @@ class Table(NamedTuple):
     headers: list[str]
     rows: list[list[Cell]]
     prose: bool = False  # The last column holds sentences.
+    names: int = 0  # So many of the first columns hold names, and not numbers.
 
 
 class Remark(NamedTuple):

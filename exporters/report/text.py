@@ -21,7 +21,7 @@ _LAST_COLUMNS = StepSummary.__struct_fields__[StepSummary.__struct_fields__.inde
 _STATISTICS = ("mean", "p50", "p90", "p99", "max")
 
 
-def _csv_value(value: Any) -> Any:
+def csv_value(value: Any) -> Any:
     """Put a quote before text that starts like a formula, because a spreadsheet would run it."""
     if not isinstance(value, str):
         return value
@@ -50,7 +50,7 @@ def _csv_row(summary: Summary, step: StepSummary) -> dict[str, Any]:
     row |= {f"finish_{label}": step.finish_reasons.get(label, 0) for label in FINISH_LABELS}
     for name in (*REPLY_CHECKS, "degenerate"):
         row |= {f"{name}_{part}": getattr(step.reply_checks.get(name), part, None) for part in ("found", "checked")}
-    return {key: _csv_value(value) for key, value in row.items()}
+    return {key: csv_value(value) for key, value in row.items()}
 
 
 def as_csv(summary: Summary) -> str:

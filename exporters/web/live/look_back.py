@@ -3,9 +3,9 @@
 from msgspec import structs
 
 from collector.history import usage
-from collector.history.aftermath import aftermath_of, felt_period, is_thinned
+from collector.history.aftermath import aftermath_of, felt_period, is_thinned, surroundings
 from collector.history.events import alike, find_events, stored_targets
-from collector.history.incidents import ENDINGS, Incident, find_incidents, together
+from collector.history.incidents import ENDINGS, Incident, find_incidents, lead_of, together
 from collector.history.past import Past, Period
 from collector.history.requests import as_entry
 from exporters.series import series_of
@@ -15,13 +15,10 @@ _MOST_READ = 3000  # Of incidents and of events, each of which a fleet may have 
 _MOST_LISTED = 100
 _EARLIER_INCIDENTS = 5
 _MOST_TENANTS = 200
-_MARGIN_BUCKETS = 30  # An incident's charts show at least this much on each side of it.
-_MARGIN_SHARE = 0.5
 
 
 def _listed(group: list[Incident]) -> Document:
-    """The worst and earliest of several replicas' incidents stands for them all."""
-    lead = min(group, key=lambda each: (each.end is not None, each.severity != "page", each.start))
+    lead = lead_of(group)
     ends = [each.end for each in group if each.end is not None]
     shown = ("id", "target", "service", "severity", "headline", "cause_title", "recovering_since", "ending")
     return {name: getattr(lead, name) for name in shown} | {
@@ -77,8 +74,7 @@ def period_document(past: Past, period: Period, target: str | None, points: int)
 
 def incident_document(past: Past, incident: Incident, points: int, now: float) -> Document:
     end, step = incident.end or now, past.steps[0]
-    margin = max(_MARGIN_BUCKETS * step, _MARGIN_SHARE * (end - incident.start))
-    around, felt = Period(incident.start - margin, min(end + margin, now)), felt_period(incident, step, now)
+    around, felt = surroundings(incident, step, now), felt_period(incident, step, now)
     document = _charts(past, around, incident.target, points) | _users(past, felt, incident.target)
     aftermath = aftermath_of(past, incident, now)
     groups = together(find_incidents(past, Period(incident.start, end), None, _MOST_READ))

@@ -1,0 +1,65 @@
+"""One incident as a post-mortem needs it: when, how bad, why, who was hurt, and what the charts showed."""
+
+from typing import NamedTuple
+
+from collector.history.aftermath import aftermath_of, felt_period, is_thinned, surroundings
+from collector.history.incidents import ENDINGS, Incident, lead_of
+from collector.history.past import Past, Period
+from collector.history.usage import most_hurt_first, usage
+from exporters.formatting import moment
+from exporters.report.charts import Chart
+from exporters.report.period import tables
+from exporters.report.period.charts import charts_of
+from exporters.report.tables import Table
+from exporters.series import series_of
+
+_POINTS = 60
+_MOST_TENANTS = 20
+_MOST_NAMED = 10
+
+
+class Story(NamedTuple):
+    id: str
+    title: str
+    facts: dict[str, str | None]
+    charts: list[Chart]
+    tables: list[Table]
+
+
+def story_of(past: Past, group: list[Incident], now: float) -> Story:
+    """Of several replicas, the charts and the requests are those of the one that stands for them."""
+    lead, targets = lead_of(group), [each.target for each in group]
+    aftermath = aftermath_of(past, lead, now)
+    hurt = tables.hurt_table(aftermath.tenants[:_MOST_TENANTS])
+    if len(group) > 1 and is_thinned(past, lead):
+        hurt = hurt._replace(title=f"Who was hurt on {lead.target}")
+    elif len(group) > 1:
+        starts, ends = zip(*(felt_period(each, past.steps[0], now) for each in group), strict=True)
+        hurt = tables.hurt_table(most_hurt_first(usage(past, Period(min(starts), max(ends)), targets))[:_MOST_TENANTS])
+    slowest = sorted(aftermath.examples("slowest"), key=lambda request: -request.record.duration_seconds)
+    others = [target for target in targets if target != lead.target]
+    ending = f"{moment(lead.end)}. {ENDINGS[lead.ending]}" if lead.end and lead.ending else None
+    facts = {
+        "Server": " at ".join(filter(None, (lead.target, lead.url))),
+        "Also hit": ", ".join(others[:_MOST_NAMED])
+        + (f" and {len(others) - _MOST_NAMED:,} more" if others[_MOST_NAMED:] else ""),
+        "Began": moment(lead.start),
+        "Found": f"{moment(lead.turns[0].at)}, as a {lead.turns[0].severity}" if lead.turns else None,
+        "Ended": ending or f"It was still open at {moment(lead.seen_at)}.",
+        "Lasted": tables.lasted([lead]),
+        "How bad": " ".join(filter(None, (lead.how_bad(), lead.summary))),
+        "Likely cause": lead.cause_title or "The evidence named none.",
+        "What to do": lead.advice,
+        "Incident": lead.id,
+    }
+    return Story(
+        lead.id,
+        f"{lead.headline}: {tables.whose(lead.service, targets)}",
+        facts,
+        charts_of(series_of(past, [lead.target], surroundings(lead, past.steps[0], now), _POINTS), [lead]),
+        [
+            hurt,
+            tables.requests_table("Its slowest requests", slowest),
+            tables.requests_table("Its last requests that did not succeed", aftermath.examples("failed")),
+        ],
+    )
