@@ -15,10 +15,10 @@ RUN /opt/tokenpulse/bin/pip install --no-cache-dir --constraint constraints.txt 
 
 FROM python:3.11-slim
 COPY --from=build /opt/tokenpulse /opt/tokenpulse
-# A volume for --state-dir that is mounted here takes this folder's owner.
+# The sidecar keeps its state in this folder. A volume that is mounted here takes its owner.
 RUN install -d -o 65532 -g 65532 /var/lib/tokenpulse
 # Caches and stored runs go to /tmp, the only other place that needs to be writable.
-ENV PATH=/opt/tokenpulse/bin:$PATH HOME=/tmp PYTHONUNBUFFERED=1
+ENV PATH=/opt/tokenpulse/bin:$PATH HOME=/tmp XDG_STATE_HOME=/var/lib PYTHONUNBUFFERED=1
 WORKDIR /tmp
 USER 65532:65532
 EXPOSE 10108

@@ -28,6 +28,10 @@ services:
   sidecar:
     <<: *tokenpulse
     command: [run, "http://simulator:8080", --listen, "0.0.0.0:10108", --state-dir, /var/lib/tokenpulse]
+    environment:
+      TOKENPULSE_EXTERNAL_URL: http://localhost:10108
+      # Set this where you start Compose to have the sidecar tell of incidents, as in slack://T000/B000/XXXX.
+      TOKENPULSE_NOTIFY: ${TOKENPULSE_NOTIFY:-}
     ports: ["127.0.0.1:10108:10108"]
     volumes:
       - state:/var/lib/tokenpulse

@@ -10,7 +10,7 @@ from textwrap import indent
 
 from collector.health.catalog import SYMPTOMS
 from collector.health.symptom import Symptom
-from deploy.wording import description
+from deploy.wording import USERS, description, facts
 
 FOLDER = Path(__file__).resolve().parent
 _MARK = "# `make dashboards` writes the rest of this file from the sidecar's symptoms.\n"
@@ -33,11 +33,19 @@ def _expression(condition: str, value: int) -> str:
     return f"{severity} == {value}\nunless on (job, instance, target) {explained}"
 
 
-def _alert(symptom: type[Symptom], severity: str, is_first: bool) -> str:
-    """A symptom's second alert refers to the description of its first."""
+def _annotation(key: str, anchor: str, lines: Sequence[str], anchors: set[str]) -> str:
+    """A text that an earlier alert has is only referred to."""
+    if anchor in anchors:
+        return f"{key}: *{anchor}"
+    anchors.add(anchor)
+    return f"{key}: &{anchor} >-\n" + indent("\n".join(lines), "  ")
+
+
+def _alert(symptom: type[Symptom], severity: str, anchors: set[str]) -> str:
     name, (value, label) = symptom.alerts[severity], _SEVERITIES[severity]
-    lines = indent("\n".join(description(symptom.name, symptom.headline)), " " * 6)
-    text = f"&{symptom.name} >-\n{lines}" if is_first else f"*{symptom.name}"
+    texts = {"description": description(symptom.name, symptom.headline), **facts(symptom.name)}
+    annotations = [_annotation(key, f"{symptom.name}_{key}", lines, anchors) for key, lines in texts.items()]
+    text = indent("\n".join([*annotations, _annotation("users", "who_is_hurt", USERS, anchors)]), " " * 4)
     return f"""\
 - alert: {name}
   expr: |
@@ -46,7 +54,8 @@ def _alert(symptom: type[Symptom], severity: str, is_first: bool) -> str:
     severity: {label}
   annotations:
     summary: {json.dumps(symptom.headline)}
-    description: {text}
+{text}
+    action: {json.dumps(symptom.first_step)}
     runbook: >-
       {{{{ with query "setting:tokenpulse_links:info" }}}}{{{{ first . | label "runbook" }}}}
       {{{{- else }}}}http://localhost:10108/runbook{{{{ end -}}}}
@@ -56,9 +65,10 @@ def _alert(symptom: type[Symptom], severity: str, is_first: bool) -> str:
 
 
 def _alerts(symptoms: Symptoms) -> Iterator[str]:
+    anchors: set[str] = set()
     for symptom in symptoms:
-        for index, severity in enumerate(each for each in _SEVERITIES if each in symptom.alerts):
-            yield _alert(symptom, severity, index == 0)
+        for severity in (each for each in _SEVERITIES if each in symptom.alerts):
+            yield _alert(symptom, severity, anchors)
 
 
 def _matchers(names: Sequence[str], severity: str) -> str:

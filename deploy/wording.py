@@ -3,6 +3,8 @@
 A condition that is not listed here gets its headline, its cause and the server's model and version.
 """
 
+from collector.data.request import SERVER_FAILURES
+
 _WHO = "{{ $labels.target }} ({{ $labels.instance }})"
 _NUMBER = '{{ first . | value | printf "%.0f" }}'
 _SPEED = '{{ first . | value | printf "%.1f" }} tokens/s'
@@ -87,6 +89,34 @@ _LINES: dict[str, tuple[str, ...]] = {
 }
 
 
+_FAILURES = "|".join(SERVER_FAILURES)
+# This is the same for every condition. A tenant's name is quoted where it goes into a query.
+USERS = (
+    '{{- $own := printf "job=%q,instance=%q,target=%q" $labels.job $labels.instance $labels.target -}}',
+    '{{- $sum := "round(sum by (tenant) (increase(tokenpulse_user_requests_total{%s}[5m]))) > 0" -}}',
+    '{{- with query (print "sort_desc(topk(5, " (printf $sum $own) "))") }}In the last 5 minutes:',
+    '{{- range . }} {{ .Labels.tenant }} sent {{ .Value | printf "%.0f" }}',
+    f"{{{{- with query (printf $sum (printf \"%s,tenant=%q,outcome=~'{_FAILURES}'\" $own .Labels.tenant)) }}}}",
+    "and " + _NUMBER + " failed{{ end }}.{{ end }}",
+    "{{- else }}All its users may be. No tap has seen a request end in the last 5 minutes.{{ end }}",
+)
+
+
+def _of_condition(metric: str, condition: str, text: str) -> list[str]:
+    query = f"tokenpulse_{metric}{{condition='{condition}'}} and on (job, instance, target) tokenpulse_level"
+    return [_OWN, '{{- with query (print "' + query + '" $own) }}' + text + "{{ end }}"]
+
+
+def facts(condition: str) -> dict[str, list[str]]:
+    """Return the annotations that the sidecar's own messages have too, beside the description."""
+    start = '{{ first . | value | humanizeTimestamp | reReplaceAll "([.][0-9]+)? [+]0000" "" }}'
+    return {
+        "server": _of_condition("incident_info", condition, '{{ first . | label "server_url" }}'),
+        "since": _of_condition("condition_start_timestamp_seconds", condition, start),
+        "incident": _of_condition("incident_info", condition, '{{ first . | label "incident_url" }}'),
+    }
+
+
 def description(condition: str, headline: str) -> list[str]:
     explained = f"tokenpulse_cause_info{{condition='{condition}'}} and on (job, instance, target) tokenpulse_level"
     cause = (
@@ -94,4 +124,5 @@ def description(condition: str, headline: str) -> list[str]:
         "{{- with $why.cause }} Likely cause: {{ . }}.{{ end }}",
         "{{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}",
     )
-    return [_OWN, *_LINES.get(condition, (f"{headline} on {_WHO}.",)), *cause, *_RELEASE]
+    _, recovering = _of_condition("condition_recovering_timestamp_seconds", condition, " It is recovering.")
+    return [_OWN, *_LINES.get(condition, (f"{headline} on {_WHO}.",)), recovering, *cause, *_RELEASE]

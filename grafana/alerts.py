@@ -27,8 +27,11 @@ _COLOURS = {
     ("QueueTimeHigh", "warning"): WARNING,
     ("ServerMetricsUnavailable", "warning"): BLIND,
     ("DiscoveryFailing", "warning"): BLIND,
+    ("NotificationsFailing", "warning"): WARNING,
+    ("StateNotSaved", "warning"): WARNING,
 }
 _ABOUT_DISCOVERY = ("FleetEmpty", "DiscoveryFailing")
+_ABOUT_THE_SIDECAR = ("NotificationsFailing", "StateNotSaved")
 
 
 def _matchers(names: str, state: str, severity: str | None = None) -> str:
@@ -62,10 +65,17 @@ def _active_for_discovery(names: str, state: str) -> str:
     return f'ALERTS{{job=~"$job", {_matchers(names, state)}}}'
 
 
+def _active_for_sidecars(names: str, state: str) -> str:
+    """These alerts have no target. They count where their sidecar watches a chosen one."""
+    return f"(ALERTS{{{SIDECARS}, {_matchers(names, state)}}} and on (job, instance) {TARGETS})"
+
+
 def firing(name: str, severity: str) -> str:
     """Select an alert that fires for a chosen target. `severity` is "page" or "warning"."""
     if name in _ABOUT_DISCOVERY:
         return _active_for_discovery(name, "firing")
+    if name in _ABOUT_THE_SIDECAR:
+        return _active_for_sidecars(name, "firing")
     if name in ("TargetVanished", "ObjectiveBurning"):
         return _active_for_services(name, "firing", severity)
     if name == "SidecarDown":
@@ -105,6 +115,7 @@ def _sidecar_down_alert(state: str, severity: str | None = None) -> str:
 def _any_of_ours(state: str) -> str:
     names = "|".join(dict.fromkeys(name for name, _ in _COLOURS))
     about_no_target = f"{_sidecar_down_alert(state)} or {_active_for_discovery('|'.join(_ABOUT_DISCOVERY), state)}"
+    about_no_target += f" or {_active_for_sidecars('|'.join(_ABOUT_THE_SIDECAR), state)}"
     return f"({_active(names, state)} or {_active_for_services(names, state)} or {about_no_target})"
 
 

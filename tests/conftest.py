@@ -1,5 +1,6 @@
 import gc
 import os
+import uuid
 
 import pytest
 from hypothesis import settings
@@ -14,6 +15,17 @@ for _name in [name for name in os.environ if name.startswith("TOKENPULSE_")]:
     del os.environ[_name]
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Hundreds of child processes would each compile the package again.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # botocore must never go looking for credentials
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_state_in_the_home_folder(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
+@pytest.fixture(autouse=True)
+def _no_state_from_other_tests(monkeypatch):
+    """The folder is made only by a test that runs a sidecar."""
+    monkeypatch.setenv("XDG_STATE_HOME", f"{os.environ['XDG_STATE_HOME']}/{uuid.uuid4().hex}")
 
 
 def pytest_collection_modifyitems(items):

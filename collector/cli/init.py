@@ -8,6 +8,7 @@ import click
 
 from collector.cli.types import Parsed
 from collector.config.address import Address
+from collector.config.values import receiver_url
 from collector.stack.locations import Locations, base_url, parse_base_url, parse_sidecar_url
 
 
@@ -49,6 +50,14 @@ _PATH = Parsed("path", _parse_path)
     type=Parsed("name", _parse_name),
     help="A data source of your Grafana for the dashboards to open on.  [default: add one, called tokenpulse]",
 )
+@click.option(
+    "--notify",
+    type=Parsed("url", receiver_url),
+    multiple=True,
+    envvar="TOKENPULSE_NOTIFY",
+    help="Where Alertmanager sends alerts, as for 'run': Slack, PagerDuty, Teams, mail, a webhook and more.",
+)
+@click.option("--notify-file", type=_PATH, envvar="TOKENPULSE_NOTIFY_FILE", help="File with such URLs, one a line.")
 def init(
     folder: Path,
     server_url: Address,
@@ -59,15 +68,20 @@ def init(
     runbook_url: Address | None,
     dashboards_path: Path | None,
     datasource: str | None,
+    notify: tuple[str, ...],
+    notify_file: Path | None,
 ) -> None:
     """Write the files for Prometheus, Alertmanager and Grafana.
 
     They include the rules and dashboards, and the commands that start them are printed. Nothing is overwritten: if
     one of the files is in DIR with other contents, none is written.
     """
-    from collector.stack.contents import contents
+    from collector.config.receivers import urls_in_file
+    from collector.stack.contents import ALERTMANAGER_FILE, contents
     from collector.stack.folder import write_missing
     from collector.stack.steps import next_steps
+    from exporters.notify.alertmanager import as_configs
+    from exporters.notify.receivers import receivers_of
 
     locations = Locations(
         server=server_url,
@@ -79,9 +93,10 @@ def init(
         dashboards=dashboards_path or folder / "grafana/dashboards",
         datasource=datasource,
     )
-    files = contents(locations)
-    written = write_missing(folder, files)
+    urls = dict.fromkeys(notify, "--notify") | dict(urls_in_file(notify_file) if notify_file else ())
+    files = contents(locations, as_configs(receivers_of(urls)))
+    written = write_missing(folder, files, secret=[ALERTMANAGER_FILE] if urls else [])
     for name in files:
         click.echo(f"{'Wrote' if name in written else 'Up to date:'} {folder / name}", err=True)
     click.echo("\nRun each of these in a terminal of its own.\n", err=True)
-    click.echo(next_steps(folder, locations))
+    click.echo(next_steps(folder, locations, bool(urls)))

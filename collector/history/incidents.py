@@ -76,47 +76,58 @@ class Incident(Struct, frozen=True, kw_only=True):
     worst: float | None = None
     cause: str | None = None
     cause_title: str | None = None
+    cause_evidence: str | None = None  # Without a cause, this says what was ruled out.
     advice: str | None = None  # This is what to do about the cause, or else about the condition.
     turns: tuple[Turn, ...] = ()
+
+    def why(self) -> str:
+        return f"{self.cause_title or 'The evidence names none'}. {self.cause_evidence or ''}".strip()
 
     def how_bad(self) -> str | None:
         return None if self.worst is None else _MEASURES[self.condition].words.format(self.worst)
 
 
-def _followed(incident: Incident, condition: Condition, verdict: Verdict, now: float) -> Incident:
-    """Return the incident as it is after a verdict in which its condition holds."""
-    severity = condition.severity or "warning"
-    incident = structs.replace(
-        incident, alert=incident.alert or condition.alert, advice=incident.advice or condition.first_step
-    )
-    if condition.confirmed is False and incident.turns:
-        return structs.replace(incident, present_severity=severity)
-    has_turned = severity != incident.present_severity or condition.cause not in (None, incident.cause)
-    turns = (
-        (*incident.turns[: _MOST_TURNS - 1], Turn(now, severity, condition.summary)) if has_turned else incident.turns
-    )
-    incident = structs.replace(
-        incident, seen_at=now, recovering_since=condition.recovering_since, present_severity=severity, turns=turns
-    )
-    if condition.cause:
-        incident = structs.replace(
-            incident, cause=condition.cause, cause_title=condition.cause_title, advice=condition.advice
-        )
+def _with_cause(incident: Incident, condition: Condition) -> Incident:
+    """A cause that has been named is kept."""
+    if incident.cause and not condition.cause:
+        return incident
+    why = {name: getattr(condition, name) for name in ("cause", "cause_title", "cause_evidence")}
+    return structs.replace(incident, advice=condition.advice or condition.first_step, **why)
 
+
+def _at_its_worst(incident: Incident, condition: Condition, severity: str, verdict: Verdict) -> Incident:
+    """Without a reading to go by, the latest evidence before any recovery is the worst."""
     measure = _MEASURES.get(incident.condition)
     figure = getattr(verdict.readings, measure.reading) if measure else None
-    is_as_bad = incident.worst is None or bool(
-        measure and figure is not None and measure.sign * (figure - incident.worst) >= 0
-    )
-    has_risen = not incident.summary or (severity, incident.severity) == ("page", "warning")
+    is_as_bad = incident.worst is None
+    if measure and figure is not None and incident.worst is not None:
+        is_as_bad = measure.sign * (figure - incident.worst) >= 0
     if is_as_bad:
         incident = structs.replace(incident, worst=figure)
-    if has_risen or (
-        severity == incident.severity and (has_turned or (is_as_bad and condition.recovering_since is None))
-    ):
-        words = {"headline": condition.headline, "summary": condition.summary}
-        incident = structs.replace(incident, severity=severity, alert=condition.alert or incident.alert, **words)
-    return incident
+    has_risen = not incident.turns or (incident.severity, severity) == ("warning", "page")
+    if not has_risen and not (severity == incident.severity and is_as_bad and condition.recovering_since is None):
+        return incident
+    summary = condition.summary.removesuffix(condition.cause_evidence or "").strip()
+    alert = condition.alert or incident.alert
+    return structs.replace(incident, severity=severity, alert=alert, headline=condition.headline, summary=summary)
+
+
+def _followed(incident: Incident, condition: Condition, verdict: Verdict, now: float) -> Incident:
+    """Return the incident as it is after a verdict in which its condition holds."""
+    severity, turns = condition.severity or "warning", incident.turns
+    if condition.confirmed is False and turns:
+        return structs.replace(incident, present_severity=severity)
+    if severity != incident.present_severity or condition.cause not in (None, incident.cause):
+        turns = (*turns[: _MOST_TURNS - 1], Turn(now, severity, condition.summary))
+    incident = _with_cause(_at_its_worst(incident, condition, severity, verdict), condition)
+    return structs.replace(
+        incident,
+        seen_at=now,
+        recovering_since=condition.recovering_since,
+        present_severity=severity,
+        alert=incident.alert or condition.alert,
+        turns=turns,
+    )
 
 
 class Incidents:
@@ -193,15 +204,13 @@ class Incidents:
     def notice_leaving(self, gone: set[str], now: float) -> None:
         for key in self._open:
             if key[0] in gone:
-                self._awaited[key] = (now + _AWAITED_MINUTES * self._minute, "left")
+                self._awaited[key] = (now + _AWAITED_MINUTES * self._minute, "unjudged")
 
     def tick(self, present: Container[str], now: float) -> None:
         for key, (until, ending) in list(self._awaited.items()):
             if now >= until:
                 del self._awaited[key]
-                self._end(
-                    key, "left" if key[0] not in present else "unwatched" if ending == "unwatched" else "unjudged", now
-                )
+                self._end(key, ending if key[0] in present else "left", now)
         oldest = now - 10 * _AWAITED_MINUTES * self._minute
         for key in [
             key for key in self._last.keys() - self._open if key[0] not in present and self._saved_at[key] < oldest

@@ -132,21 +132,17 @@ def replies(past: Past, period: Period, targets: Sequence[str] | None) -> list[R
 
 
 def attainments(past: Past, period: Period, targets: Sequence[str] | None) -> list[Attainment]:
-    """Each objective has a row for all that each source counted, and then one for each tenant, the worst first."""
+    """Each objective has a row for all its events, and then one for each tenant, the worst first.
+
+    One source counts at a time, so their events add up. A row names the one that counted most.
+    """
     by = ("rule", "target_ratio", "source", "tenant")
-    wholes: dict[Row, Attainment] = {}
-    parts = []
-    for (rule, ratio, source, tenant), values in past.totals(
-        OBJECTIVES, period, of_targets(targets), by, OBJECTIVES.sums
-    ).items():
-        whole = wholes.setdefault(
-            (rule, source), Attainment(rule=rule, target_ratio=ratio, source=source, tenant=None, good=0, events=0)
-        )
-        whole.good += values["good"]
-        whole.events += values["events"]
-        if tenant:
-            parts.append(Attainment(rule=rule, target_ratio=ratio, source=source, tenant=tenant, **values))
-    rows = [*wholes.values(), *parts]
-    return sorted(
-        rows, key=lambda row: (row.rule, row.source, row.tenant is not None, row.good / row.events, row.tenant)
-    )
+    totals = past.totals(OBJECTIVES, period, of_targets(targets), by, OBJECTIVES.sums)
+    rows: dict[Row, Attainment] = {}
+    for (rule, ratio, source, tenant), values in sorted(totals.items(), key=lambda item: -item[1]["events"]):
+        for whose in {None, tenant or None}:
+            new = Attainment(rule=rule, target_ratio=ratio, source=source, tenant=whose, good=0, events=0)
+            row = rows.setdefault((rule, whose), new)
+            row.good += values["good"]
+            row.events += values["events"]
+    return sorted(rows.values(), key=lambda row: (row.rule, bool(row.tenant), row.good / row.events, row.tenant))

@@ -4,14 +4,21 @@ Each file under `files/` is a link to its source in deploy/ or grafana/, and a c
 """
 
 import json
+import math
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from textwrap import indent
+from typing import Any
+
+import yaml
 
 from collector.base.errors import TokenpulseError
 from collector.config.address import Address
 from collector.stack.locations import Locations, base_url, prefix
 
 PACKAGED = Path(__file__).with_name("files")
+ALERTMANAGER_FILE = Path("alertmanager/alertmanager.yml")
 _GRAFANA = "http://localhost:3000"
 _RUNBOOK = "http://localhost:10108/runbook"
 _DASHBOARDS = Path("grafana/dashboards")
@@ -19,10 +26,15 @@ _DATASOURCE_FILE = Path("grafana/provisioning/datasources/tokenpulse.yml")
 _OUR_DATASOURCE = "tokenpulse"
 
 
-def contents(locations: Locations) -> dict[Path, bytes]:
-    """Return what each file should hold, by its path inside the user's folder."""
+def contents(locations: Locations, destinations: Mapping[str, Any]) -> dict[Path, bytes]:
+    """Return what each file should hold, by its path inside the user's folder. Both receivers get the destinations."""
     names = sorted(path.relative_to(PACKAGED) for path in PACKAGED.rglob("*") if not path.is_dir())
     replacements = _replacements(locations)
+    if destinations:
+        keys = indent(yaml.safe_dump(dict(destinations), width=math.inf), " " * 4)
+        replacements[str(ALERTMANAGER_FILE)] = {
+            f"  - name: {name}\n": f"  - name: {name}\n{keys}" for name in ("page", "ticket")
+        }
     texts = {name: (PACKAGED / name).read_text(encoding="utf-8") for name in {*names, *map(Path, replacements)}}
     for name, changes in replacements.items():
         texts[Path(name)] = _fill_in(name, texts[Path(name)], changes)
@@ -45,8 +57,8 @@ def _opening_on(datasource: str, dashboard: str) -> str:
 def _replacements(locations: Locations) -> dict[str, dict[str, str]]:
     """Return the passages to replace in each file, and what replaces them."""
     grafana = base_url(locations.grafana)
-    sidecar = _static_target(locations.sidecar, "metrics_path", "/metrics", indent=4)
-    alertmanager = _static_target(locations.alertmanager, "path_prefix", "/", indent=6)
+    sidecar = _static_target(locations.sidecar, "metrics_path", "/metrics", depth=4)
+    alertmanager = _static_target(locations.alertmanager, "path_prefix", "/", depth=6)
     return {
         "prometheus/prometheus.yml": {
             '      - targets: ["sidecar:10108"]\n': f"      {sidecar}",
@@ -67,9 +79,9 @@ def _replacements(locations: Locations) -> dict[str, dict[str, str]]:
     }
 
 
-def _static_target(address: Address, path_key: str, path: str, indent: int) -> str:
+def _static_target(address: Address, path_key: str, path: str, depth: int) -> str:
     """Return an item of `static_configs`, and then the keys of its parent that hold the rest of the URL."""
-    margin = " " * indent
+    margin = " " * depth
     return (
         f"- targets: [{_quoted(address.label)}]\n"
         f"{margin}scheme: {address.scheme}\n"

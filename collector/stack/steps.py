@@ -9,12 +9,12 @@ from collector.config.address import Address
 from collector.stack.locations import Locations, base_url, prefix
 
 
-def next_steps(folder: Path, locations: Locations) -> str:
+def next_steps(folder: Path, locations: Locations, has_destination: bool) -> str:
     """Return the commands that start the stack in `folder`, an absolute path, from any working directory."""
     steps = [
         _sidecar(folder, locations),
         _prometheus(folder, locations.prometheus),
-        _alertmanager(folder, locations.alertmanager),
+        _alertmanager(folder, locations.alertmanager, has_destination),
         _grafana(folder, locations),
     ]
     return "\n\n".join(steps)
@@ -23,6 +23,8 @@ def next_steps(folder: Path, locations: Locations) -> str:
 def _sidecar(folder: Path, locations: Locations) -> str:
     listen = _listen_address(locations.sidecar, 10108)
     command = ["tokenpulse", "run", base_url(locations.server), "--listen", listen, "--state-dir", "data/sidecar"]
+    if locations.sidecar.host != "localhost" or _is_proxied(locations.sidecar):
+        command += ["--external-url", base_url(locations.sidecar)]
     return _step("The sidecar", locations.sidecar, listen, folder, command)
 
 
@@ -38,7 +40,7 @@ def _prometheus(folder: Path, address: Address) -> str:
     return _step("Prometheus", address, listen, folder, command)
 
 
-def _alertmanager(folder: Path, address: Address) -> str:
+def _alertmanager(folder: Path, address: Address, has_destination: bool) -> str:
     listen = _listen_address(address, 9093)
     debian_name = "prometheus-alertmanager"
     command = [
@@ -49,7 +51,8 @@ def _alertmanager(folder: Path, address: Address) -> str:
         *_web_flags(address, listen),
     ]
     warning = "# Alertmanager sends nothing until the receivers in alertmanager/alertmanager.yml have a destination."
-    return f"{_step('Alertmanager', address, listen, folder, command)}\n{warning}"
+    step = _step("Alertmanager", address, listen, folder, command)
+    return step if has_destination else f"{step}\n{warning}"
 
 
 def _grafana(folder: Path, locations: Locations) -> str:

@@ -1,4 +1,6 @@
 # One incident, one page. The receivers send nothing until you give them a destination.
+templates: [tokenpulse.tmpl]
+
 route:
   receiver: ticket
   # Replicas that share a target name share a notification.
@@ -17,9 +19,9 @@ route:
       receiver: page
 
 receivers:
+  # `tokenpulse init --notify URL` gives both a destination. So does a line such as this one under each name:
+  #   slack_configs: [{api_url: "https://hooks.slack.com/services/T000/B000/XXXX", send_resolved: true}]
   - name: page
-    # webhook_configs:
-    #   - url: https://pager.example.com/hook
   - name: ticket
 
 # These follow the order of the sidecar's verdict: pages before warnings, and each by rank. A warning hides no page.

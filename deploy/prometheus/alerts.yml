@@ -208,6 +208,36 @@ groups:
             #discoveryfailing
           dashboard: *whole_job
 
+      - alert: NotificationsFailing
+        expr: tokenpulse_notifications_waiting > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The sidecar's own messages do not arrive
+          description: >-
+            The sidecar at {{ $labels.instance }} cannot reach {{ $labels.receiver }}. Messages that wait: {{ $value }}.
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #notificationsfailing
+          dashboard: *detail
+
+      - alert: StateNotSaved
+        expr: tokenpulse_state_saved == 0 or increase(tokenpulse_history_lost_rows_total[10m]) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The sidecar cannot save its state
+          description: >-
+            The sidecar at {{ $labels.instance }} cannot write all of its history and of what it has learned. It still watches.
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #statenotsaved
+          dashboard: *detail
+
       # Users' requests went through this sidecar. The page lasts for a day, and is then the warning below.
       - alert: SidecarDown
         expr: up == 0 and on (job, instance) last_over_time(instance:tokenpulse_has_tap:bool[1d]) == 1
@@ -255,17 +285,36 @@ groups:
           severity: critical
         annotations:
           summary: "Probes are failing"
-          description: &probes_failing >-
+          description: &probes_failing_description >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             {{ $labels.target }} ({{ $labels.instance }}) cannot be reached, or fails its probes.
             {{- with query (print "100 * tokenpulse_probe_failure_ratio" $own) }} Of recent probes {{ first . | value | printf "%.0f%%" }} failed, mostly as {{ first . | label "outcome" }}.{{ end }}
             {{- with query (print "tokenpulse_server_starting" $own " == 1") }} The server has never answered this sidecar.{{ end }}
+            {{- with query (print "tokenpulse_condition_recovering_timestamp_seconds{condition='probes_failing'} and on (job, instance, target) tokenpulse_level" $own) }} It is recovering.{{ end }}
             {{- with query (print "tokenpulse_cause_info{condition='probes_failing'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
             {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
             {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          server: &probes_failing_server >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='probes_failing'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
+          since: &probes_failing_since >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='probes_failing'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+          incident: &probes_failing_incident >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='probes_failing'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
+          users: &who_is_hurt >-
+            {{- $own := printf "job=%q,instance=%q,target=%q" $labels.job $labels.instance $labels.target -}}
+            {{- $sum := "round(sum by (tenant) (increase(tokenpulse_user_requests_total{%s}[5m]))) > 0" -}}
+            {{- with query (print "sort_desc(topk(5, " (printf $sum $own) "))") }}In the last 5 minutes:
+            {{- range . }} {{ .Labels.tenant }} sent {{ .Value | printf "%.0f" }}
+            {{- with query (printf $sum (printf "%s,tenant=%q,outcome=~'server_error|truncated|unreachable|timeout|overloaded'" $own .Labels.tenant)) }}
+            and {{ first . | value | printf "%.0f" }} failed{{ end }}.{{ end }}
+            {{- else }}All its users may be. No tap has seen a request end in the last 5 minutes.{{ end }}
+          action: "Check that the server runs, and read its log. 'tokenpulse probe URL' shows its reply."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
@@ -280,17 +329,29 @@ groups:
           severity: critical
         annotations:
           summary: "Generation has stalled"
-          description: &stalled >-
+          description: &stalled_description >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             {{ $labels.target }} ({{ $labels.instance }}) has requests open and makes no progress with all or some of them, for good or again and again.
             {{- with query (print "tokenpulse_server_requests_running" $own) }} Requests running: {{ first . | value | printf "%.0f" }}.{{ end }}
             {{- with query (print "tokenpulse_server_requests_waiting" $own) }} Requests waiting: {{ first . | value | printf "%.0f" }}.{{ end }}
+            {{- with query (print "tokenpulse_condition_recovering_timestamp_seconds{condition='stalled'} and on (job, instance, target) tokenpulse_level" $own) }} It is recovering.{{ end }}
             {{- with query (print "tokenpulse_cause_info{condition='stalled'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
             {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
             {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          server: &stalled_server >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='stalled'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
+          since: &stalled_since >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='stalled'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+          incident: &stalled_incident >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='stalled'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
+          users: *who_is_hurt
+          action: "Save the server's log, and restart it. If only one kind of request hangs, send that kind elsewhere."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
@@ -305,16 +366,28 @@ groups:
           severity: critical
         annotations:
           summary: "Users' requests are failing"
-          description: &errors >-
+          description: &errors_description >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             Users' requests to {{ $labels.target }} ({{ $labels.instance }}) fail.
             {{- with query (print "100 * tokenpulse_user_failure_ratio" $own) }} Of the recent ones, on all routes or on the worst, {{ first . | value | printf "%.0f%%" }} failed, mostly as {{ first . | label "outcome" }}.{{ end }}
+            {{- with query (print "tokenpulse_condition_recovering_timestamp_seconds{condition='errors'} and on (job, instance, target) tokenpulse_level" $own) }} It is recovering.{{ end }}
             {{- with query (print "tokenpulse_cause_info{condition='errors'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
             {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
             {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          server: &errors_server >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='errors'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
+          since: &errors_since >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='errors'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+          incident: &errors_incident >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='errors'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
+          users: *who_is_hurt
+          action: "Read the server's log. If the failures began at a rollout, roll it back."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
@@ -329,16 +402,28 @@ groups:
           severity: critical
         annotations:
           summary: "Replies are wrong"
-          description: &wrong_output >-
+          description: &wrong_output_description >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             Replies of {{ $labels.target }} ({{ $labels.instance }}) succeed, but are empty, garbled or not what is expected.
             The sidecar's page says which, and how many.
+            {{- with query (print "tokenpulse_condition_recovering_timestamp_seconds{condition='wrong_output'} and on (job, instance, target) tokenpulse_level" $own) }} It is recovering.{{ end }}
             {{- with query (print "tokenpulse_cause_info{condition='wrong_output'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
             {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
             {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          server: &wrong_output_server >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='wrong_output'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
+          since: &wrong_output_since >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='wrong_output'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+          incident: &wrong_output_incident >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='wrong_output'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
+          users: *who_is_hurt
+          action: "Send the server a request and read the reply. Roll back a recent rollout, or else restart the replica."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
@@ -353,7 +438,12 @@ groups:
           severity: warning
         annotations:
           summary: "Replies are wrong"
-          description: *wrong_output
+          description: *wrong_output_description
+          server: *wrong_output_server
+          since: *wrong_output_since
+          incident: *wrong_output_incident
+          users: *who_is_hurt
+          action: "Send the server a request and read the reply. Roll back a recent rollout, or else restart the replica."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
@@ -368,19 +458,31 @@ groups:
           severity: critical
         annotations:
           summary: "Generation is slower than usual"
-          description: &slow >-
+          description: &slow_description >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             Generation on {{ $labels.target }} ({{ $labels.instance }}) is slow.
             {{- with query (print "tokenpulse_speed_tokens_per_second" $own) }} A stream gets {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
             {{- with query (print "tokenpulse_expected_speed_tokens_per_second" $own) }} Usual at this load is {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
             {{- with query (print "100 * tokenpulse_speed_ratio" $own) }} The speed is {{ first . | value | printf "%.0f%%" }} of the usual one.{{ end }}
             {{- with query (print "target:tokenpulse_speed_over_floor:ratio" $own " < 1") }} It is below the floor.{{ end }}
+            {{- with query (print "tokenpulse_condition_recovering_timestamp_seconds{condition='slow'} and on (job, instance, target) tokenpulse_level" $own) }} It is recovering.{{ end }}
             {{- with query (print "tokenpulse_cause_info{condition='slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
             {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
             {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          server: &slow_server >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
+          since: &slow_since >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+          incident: &slow_incident >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
+          users: *who_is_hurt
+          action: "Look for a recent rollout, and check the node's GPUs and CPU. Move traffic off a replica that alone is slow."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
@@ -395,7 +497,12 @@ groups:
           severity: warning
         annotations:
           summary: "Generation is slower than usual"
-          description: *slow
+          description: *slow_description
+          server: *slow_server
+          since: *slow_since
+          incident: *slow_incident
+          users: *who_is_hurt
+          action: "Look for a recent rollout, and check the node's GPUs and CPU. Move traffic off a replica that alone is slow."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
@@ -413,7 +520,7 @@ groups:
           severity: critical
         annotations:
           summary: "It is slower than the other replicas"
-          description: &replica_slow >-
+          description: &replica_slow_description >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             {{- $speed := print "last_over_time(replica:tokenpulse_unloaded_speed:tokens_per_second" $own "[35m])" -}}
             {{- $best := "max_over_time(job:tokenpulse_unloaded_speed:sustained[1d])" -}}
@@ -429,12 +536,24 @@ groups:
             Peers or predecessors got {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
             {{- if not (query (print "tokenpulse_unloaded_speed_tokens_per_second" $own)) }}
             That is its last known speed, and no replacement has proved faster yet.{{ end }}{{ end }}
+            {{- with query (print "tokenpulse_condition_recovering_timestamp_seconds{condition='replica_slow'} and on (job, instance, target) tokenpulse_level" $own) }} It is recovering.{{ end }}
             {{- with query (print "tokenpulse_cause_info{condition='replica_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
             {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
             {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          server: &replica_slow_server >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='replica_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
+          since: &replica_slow_since >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='replica_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+          incident: &replica_slow_incident >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='replica_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
+          users: *who_is_hurt
+          action: "Move traffic off the replica, and check its node. If it is of a new rollout, roll that back."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
@@ -452,7 +571,12 @@ groups:
           severity: warning
         annotations:
           summary: "It is slower than the other replicas"
-          description: *replica_slow
+          description: *replica_slow_description
+          server: *replica_slow_server
+          since: *replica_slow_since
+          incident: *replica_slow_incident
+          users: *who_is_hurt
+          action: "Move traffic off the replica, and check its node. If it is of a new rollout, roll that back."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
@@ -467,17 +591,29 @@ groups:
           severity: critical
         annotations:
           summary: "First tokens are late"
-          description: &first_token_slow >-
+          description: &first_token_slow_description >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             First tokens of {{ $labels.target }} ({{ $labels.instance }}) are late, and neither the queue nor the size of the prompts explains it.
             {{- with query (print "tokenpulse_first_token_seconds" $own) }} A first token takes {{ first . | value | humanizeDuration }}.{{ end }}
             {{- with query (print "tokenpulse_expected_first_token_seconds" $own) }} Usual is {{ first . | value | humanizeDuration }}.{{ end }}
+            {{- with query (print "tokenpulse_condition_recovering_timestamp_seconds{condition='first_token_slow'} and on (job, instance, target) tokenpulse_level" $own) }} It is recovering.{{ end }}
             {{- with query (print "tokenpulse_cause_info{condition='first_token_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
             {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
             {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          server: &first_token_slow_server >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='first_token_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
+          since: &first_token_slow_since >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='first_token_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+          incident: &first_token_slow_incident >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='first_token_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
+          users: *who_is_hurt
+          action: "Look for a recent rollout or a fall in prefix cache hits, and check the CPU that tokenizes."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
@@ -492,7 +628,12 @@ groups:
           severity: warning
         annotations:
           summary: "First tokens are late"
-          description: *first_token_slow
+          description: *first_token_slow_description
+          server: *first_token_slow_server
+          since: *first_token_slow_since
+          incident: *first_token_slow_incident
+          users: *who_is_hurt
+          action: "Look for a recent rollout or a fall in prefix cache hits, and check the CPU that tokenizes."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
@@ -507,19 +648,31 @@ groups:
           severity: critical
         annotations:
           summary: "Users are kept waiting"
-          description: &overloaded >-
+          description: &overloaded_description >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             Requests to {{ $labels.target }} ({{ $labels.instance }}) wait or are refused as overloaded.
             {{- with query (print "100 * tokenpulse_load_ratio" $own) }} The load is {{ first . | value | printf "%.0f%%" }} of what it can carry.{{ end }}
             {{- with query (print "tokenpulse_queue_wait_seconds" $own) }} Requests wait {{ first . | value | humanizeDuration }}.{{ end }}
             {{- with query (print "tokenpulse_prompt_size_tokens" $own) }} Prompts average {{ first . | value | printf "%.0f" }} tokens.{{ end }}
             {{- with query (print "100 * tokenpulse_probe_failure_ratio" $own) }} Of recent probes {{ first . | value | printf "%.0f%%" }} failed, mostly as {{ first . | label "outcome" }}.{{ end }}
+            {{- with query (print "tokenpulse_condition_recovering_timestamp_seconds{condition='overloaded'} and on (job, instance, target) tokenpulse_level" $own) }} It is recovering.{{ end }}
             {{- with query (print "tokenpulse_cause_info{condition='overloaded'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
             {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
             {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          server: &overloaded_server >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='overloaded'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
+          since: &overloaded_since >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='overloaded'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+          incident: &overloaded_incident >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='overloaded'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
+          users: *who_is_hurt
+          action: "Add replicas, or limit the client that surged. Do not restart the server."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
@@ -534,16 +687,28 @@ groups:
           severity: critical
         annotations:
           summary: "The path to the server is slow"
-          description: &path_slow >-
+          description: &path_slow_description >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             Time is lost on the way to {{ $labels.target }} ({{ $labels.instance }}).
             {{- with query (print "tokenpulse_outside_seconds" $own) }} Probes spend {{ first . | value | humanizeDuration }} outside the server.{{ end }}
+            {{- with query (print "tokenpulse_condition_recovering_timestamp_seconds{condition='path_slow'} and on (job, instance, target) tokenpulse_level" $own) }} It is recovering.{{ end }}
             {{- with query (print "tokenpulse_cause_info{condition='path_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
             {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
             {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          server: &path_slow_server >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='path_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
+          since: &path_slow_since >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='path_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+          incident: &path_slow_incident >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='path_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
+          users: *who_is_hurt
+          action: "Check the gateway, the proxy and the network. Restarting the server will not help."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
@@ -558,7 +723,12 @@ groups:
           severity: warning
         annotations:
           summary: "The path to the server is slow"
-          description: *path_slow
+          description: *path_slow_description
+          server: *path_slow_server
+          since: *path_slow_since
+          incident: *path_slow_incident
+          users: *who_is_hurt
+          action: "Check the gateway, the proxy and the network. Restarting the server will not help."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}
@@ -573,15 +743,27 @@ groups:
           severity: warning
         annotations:
           summary: "Streams arrive in lumps"
-          description: &buffered >-
+          description: &buffered_description >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             Something between the sidecar and {{ $labels.target }} ({{ $labels.instance }}) holds tokens back.
+            {{- with query (print "tokenpulse_condition_recovering_timestamp_seconds{condition='buffered'} and on (job, instance, target) tokenpulse_level" $own) }} It is recovering.{{ end }}
             {{- with query (print "tokenpulse_cause_info{condition='buffered'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
             {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}
             {{- with $why.evidence }} {{ . }}{{ end }}{{ with $why.advice }} {{ . }}{{ end }}{{ end }}
             {{- with query (print "tokenpulse_target_info" $own) }}{{ $info := (first .).Labels }}
             {{- with or $info.exported_model $info.model }} Model: {{ . }}.{{ end }}
             {{- with or $info.exported_version $info.version }} Version: {{ . }}.{{ end }}{{ end }}
+          server: &buffered_server >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='buffered'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
+          since: &buffered_since >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='buffered'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+          incident: &buffered_incident >-
+            {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
+            {{- with query (print "tokenpulse_incident_info{condition='buffered'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
+          users: *who_is_hurt
+          action: "Turn off buffering and compression for event streams in the ingress, mesh or gateway."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
             {{- else }}http://localhost:10108/runbook{{ end -}}

@@ -102,8 +102,8 @@ def _story(news: News, start: float, end: float | None, now: float) -> list[tupl
         each.headline for each in news.incidents if each.end is None and each.condition != lead.condition
     )
     also = "; ".join(others) + "." if others else None
-    cause = next((each.cause_title for each in (lead, *news.incidents) if each.cause_title), None)
-    likely = ("Likely cause", f"{cause}." if cause else "The evidence names none.")
+    explained = next((each for each in (lead, *news.incidents) if each.cause), lead)
+    likely = ("Likely cause", explained.why())
     if end is None:
         since = f"{moment(start)}, {span(now - start)} ago."
         return [("What", lead.summary), ("Also", also), ("Since", since), likely]

@@ -61,23 +61,23 @@ class Receiver:
             part for text in (url, unquote(url)) for part in re.split(r"[/:@?&=#]", text.partition("://")[2])
         ]
         try:
-            self._service = None if is_plain(url) else apprise_service(url)
-            if self._service is None and not httpx.URL(url).host:
+            self.service = None if is_plain(url) else apprise_service(url)
+            if self.service is None and not httpx.URL(url).host:
                 raise ValueError("has no host")
         except httpx.InvalidURL:
             raise ValueError("is not a valid URL") from None
-        kind = str(self._service.service_name) if self._service else "webhook"
+        kind = str(self.service.service_name) if self.service else "webhook"
         self.name = f"{re.sub('[^a-z0-9]+', '-', kind.lower()).strip('-')}-{number}"
         self._service_at = lru_cache(_MOST_FAULTS)(apprise_service)  # Some remember what they need to close an alert.
         redact.register(self, [url])
 
     @property
     def is_pager(self) -> bool:
-        return self._service is not None and any(name in self._service.template_args for name in _KEY_SETTINGS)
+        return self.service is not None and any(name in self.service.template_args for name in _KEY_SETTINGS)
 
     def send(self, message: Message) -> None:
         try:
-            problem = self._post(message) if self._service is None else self._notify(self._service, message)
+            problem = self._post(message) if self.service is None else self._notify(self.service, message)
         except Exception as error:
             problem = str(error) or type(error).__name__
         if problem:

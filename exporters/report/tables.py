@@ -33,6 +33,14 @@ class Table(NamedTuple):
     prose: bool = False  # The last column holds sentences.
     names: int = 0  # So many of the first columns hold names, and not numbers.
 
+    def without(self, header: str) -> "Table":
+        kept = [index for index, each in enumerate(self.headers) if each != header]
+        return self._replace(
+            headers=[self.headers[index] for index in kept],
+            rows=[[row[index] for index in kept] for row in self.rows],
+            names=sum(index < self.names for index in kept),
+        )
+
 
 class Remark(NamedTuple):
     """A remark is a line of text under the tables."""

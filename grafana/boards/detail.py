@@ -11,6 +11,7 @@ from grafana.looks import BLIND, DASHED, GOOD, NEUTRAL, WARNING
 from grafana.panels import NO_SIDECAR, Line, Track, chart, histogram_heatmap, timeline
 from grafana.promql import (
     CHART_WINDOW,
+    SIDECARS,
     TARGET,
     gauge,
     present_rate,
@@ -250,11 +251,18 @@ def _gpus() -> list[Band]:
     return [Band(7, state), Band(7, energy)]
 
 
+def _own(name: str) -> str:
+    """Select a metric of the sidecar as a whole, which has no target."""
+    return f"tokenpulse_{name}{{{SIDECARS}}}"
+
+
 _SIDECAR = (
     State("Sidecar down", BLIND, alerts.SIDECAR_DOWN),
     State("Metrics unreadable", BLIND, METRICS_UNREADABLE),
     State("Several servers at one metrics URL", BLIND, f"{gauge('server_multiple_processes')} == 1"),
     State("Config reload refused", WARNING, f"{gauge('config_last_reload_successful')} == 0"),
+    State("State not saved", WARNING, f"{TARGETS} and on (job, instance) {_own('state_saved')} == 0"),
+    State("Messages do not arrive", WARNING, f"{TARGETS} and on (job, instance) {_own('notifications_waiting')} > 0"),
     State("Server restarted", WARNING, without_load_tests(f"{rate(series('server_restarts_total'))} > 0")),
     State("Probes backing off", WARNING, f"{probes('probe_backoff_seconds')} > 0"),
     State("Reading the server's metrics", GOOD, gauge("server_scrape_success")),
@@ -306,7 +314,26 @@ def _sidecar() -> list[Band]:
             Line(total(whole_rate(probes("output_tokens_total")), TARGET), WHO),
         ),
     ]
-    return [Band(4, [state]), Band(7, health)]
+    notifications = f"increase({_own('notifications_total')}[{CHART_WINDOW}])"
+    keeping = [
+        chart(
+            "Sidecar: size of its history",
+            "What the history holds. At keep_size, old detail is thinned, so single requests reach back less far.",
+            "bytes",
+            NO_SIDECAR,
+            Line(_own("history_size_bytes"), "{{instance}}"),
+        ),
+        chart(
+            "Sidecar: messages sent, and what was lost",
+            "Notifications by result, and rows that did not reach the history. Anything but sent is bad.",
+            "short",
+            NO_SIDECAR,
+            Line(notifications, "{{result}} {{receiver}} {{instance}}"),
+            Line(f"increase({_own('history_lost_rows_total')}[{CHART_WINDOW}])", "rows lost {{instance}}", DASHED),
+            top=4,
+        ),
+    ]
+    return [Band(4, [state]), Band(7, health), Band(7, keeping)]
 
 
 def build() -> Dashboard:

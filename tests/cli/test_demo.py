@@ -43,12 +43,16 @@ def live_target(url):
     return json.loads(get(f"{url}api/live"))["target"]
 
 
+def past(url):
+    return json.loads(get(f"{url}api/past?target=simulator"))
+
+
 @contextmanager
 def demo(log, **options):
     """Yield the process and its page's address, once both tenants' requests have passed the tap."""
     with running([*TOKENPULSE, "demo", "--listen", "127.0.0.1:0"], log, **options) as process:
         url = wait_for(lambda: re.search(r"http://127\.0\.0\.1:\d+/", log.read_text()))[0]
-        wait_for(lambda: len(live_target(url)["tenants"]) == 2)
+        wait_for(lambda: len(past(url)["tenants"]) == 2)
         yield process, url
 
 
@@ -57,14 +61,14 @@ def test_the_first_fault_gets_its_verdict_in_the_output_and_on_the_page(tmp_path
     with demo(log) as (_, url):
         wait_for(lambda: f"Fault: {SLOW.headline}" in log.read_text(), timeout=150)
         wait_for(lambda: "GPU 3's clock fell from 1,980 to 810 MHz at 90 °C" in str(live_target(url)["verdict"]))
-        live = json.loads(get(f"{url}api/live"))
+        live, shown = json.loads(get(f"{url}api/live")), past(url)
     assert live["target"]["verdict"]["condition"] == "slow"
     assert "the GPU slows down" in live["note"]
     assert "learns for only 30 s" in live["note"]
-    routes = {row["tenant"]: row["route"] for row in live["target"]["tenants"]}
+    routes = {row["tenant"]: row["route"] for row in shown["tenants"]}
     assert routes == {"chat": "/v1/chat/completions", "search": "/v1/completions"}
-    [streams] = [group for group in live["target"]["groups"] if group["title"] == "Users, streaming"]
-    assert any(streams["inference"])
+    [streams] = [group for group in shown["series"]["groups"] if group["title"] == "Users, streaming"]
+    assert any(streams["columns"]["inference"])
 
     healthy, faulty = log.read_text().split("Fault: the GPU slows down")
     assert "learns for only 30 s" in healthy

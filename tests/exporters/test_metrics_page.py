@@ -20,7 +20,6 @@ from collector.data.snapshot import Histogram, Scrape, ServerView, Snapshot
 from collector.data.status import ProbeStatus, TapStatus, TargetStatus
 from collector.data.verdict import NOT_JUDGED, Condition, Readings
 from exporters.prometheus.page import MetricsPage
-from exporters.web.live.page import LivePage
 from exporters.web.server import serving
 from tests.support.exposition import families
 from tests.support.programs import program
@@ -54,12 +53,11 @@ VERDICT = structs.replace(
 class Exporters:
     def __init__(self):
         self.statuses = {}
-        self.page, self.live = MetricsPage(), LivePage()
+        self.page = MetricsPage()
         self.page.statuses = lambda: list(self.statuses.values())
 
     def observe(self, observation):
         self.page.observe(observation)
-        self.live.observe(observation)
 
     def add(self, name, snapshot=None, **labels):
         labels = tuple(sorted(labels.items()))
@@ -84,15 +82,13 @@ class Exporters:
 
     def follow(self):
         self.page.forget_removed()
-        self.live.keep_only(list(self.statuses.values()))
 
     def text(self, accept=""):
         return b"".join(self.page.registry.render(accept)).decode()
 
     def kept_of(self, name):
         page = Page(self.text())
-        counts = [page(metric, target=name) for metric in ("requests_total", "user_requests_total")]
-        return *counts, len(self.live.requests.entries({"target": name}, 0)), len(self.live.history.of(name).groups)
+        return tuple(page(metric, target=name) for metric in ("requests_total", "user_requests_total"))
 
 
 @pytest.fixture
@@ -163,12 +159,12 @@ def test_a_target_that_has_left_is_forgotten_and_starts_at_zero_if_it_returns(fl
     del fleet.statuses["plain"]
     fleet.follow()
     fleet.request("plain")
-    assert fleet.kept_of("plain") == (None, None, 0, 0)
+    assert fleet.kept_of("plain") == (None, None)
     fleet.add("plain")
     fleet.follow()
     fleet.request("plain")
-    assert fleet.kept_of("plain") == (1, 1, 2, 2)
-    assert fleet.kept_of("labelled") == (3, 3, 6, 2)
+    assert fleet.kept_of("plain") == (1, 1)
+    assert fleet.kept_of("labelled") == (3, 3)
 
 
 @pytest.mark.parametrize("earlier_changes", [0, 1])
@@ -177,7 +173,7 @@ def test_other_labels_make_another_target(fleet, earlier_changes):
         fleet.follow()
     fleet.add("labelled", team="ads")
     fleet.follow()
-    assert fleet.kept_of("labelled") == (None, None, 0, 0)
+    assert fleet.kept_of("labelled") == (None, None)
     assert "search" not in fleet.text()
     fleet.request("labelled")
     assert Page(fleet.text())("requests_total", team="ads") == 1

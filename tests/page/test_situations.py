@@ -109,7 +109,7 @@ def two_queues():
 
 def test_a_queue_that_has_cleared_is_no_stall(two_queues):
     stage, verdicts = two_queues
-    assert [incident["name"] for incident in stage.document()["target"]["incidents"]] == ["overloaded"]
+    assert [incident["condition"] for incident in stage.incidents()] == ["overloaded"]
     assert [verdict.level for at, verdict in verdicts if at < SHORT_QUEUE_AT][-1] == "ok"
 
 

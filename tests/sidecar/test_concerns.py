@@ -6,7 +6,7 @@ from collector.config.resolve import resolve
 from collector.measure import prober
 from collector.sidecar.supervisor import Supervisor
 from collector.sidecar.watcher import Watcher
-from exporters.web.live.documents import fleet_document
+from exporters.web.live.present import fleet_document
 from tests.support.mock import Mock, chat, stream_head
 from tests.support.supervised import supervise, until
 

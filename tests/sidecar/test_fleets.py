@@ -14,7 +14,6 @@ import pytest
 
 from collector.base import limits
 from collector.base.threads import Threads
-from collector.config.origins import command_line_origin
 from collector.config.resolve import resolve
 from collector.health.detector import DetectorState
 from collector.net import key_file
@@ -94,7 +93,8 @@ def test_files_are_followed_from_no_replica_to_none(tmp_path):
         assert after("discovery_success") == 1
         assert after("start_time_seconds", target=stays) == before("start_time_seconds", target=stays)
         assert after("requests_total", target=stays) > before("requests_total", target=stays)
-        assert leaves not in get(f"{watching.url}/api/requests")
+        [event] = [each for each in json.loads(get(f"{watching.url}/api/past"))["events"] if each["kind"] == "left"]
+        assert event["target"] == leaves and leaves in get(f"{watching.url}/api/requests")
 
         write()
         watching.until(lambda page: page("discovery_replicas") == 0 and stays not in page.text)
@@ -297,7 +297,7 @@ def test_reloads_amid_churn_end_in_the_last_settings_and_the_last_replicas(monke
 def test_a_replicas_state_is_there_when_it_comes_back(monkeypatch, caplog, tmp_path, entry):
     caplog.set_level(logging.INFO, "collector")
     resolver = FakeResolver(monkeypatch, [A])
-    watching, state_dir = Supervisor(entry()), StateDir(tmp_path, command_line_origin("state_dir"))
+    watching, state_dir = Supervisor(entry()), StateDir(tmp_path)
     watching.keep_state_in(state_dir)
 
     async def script():

@@ -11,23 +11,20 @@ from hashlib import sha256
 import pytest
 from pytest import approx
 
-from collector.base.errors import ConfigError
 from collector.base.event_loop import run_loop
-from collector.config.origins import command_line_origin
 from collector.config.resolve import resolve
 from collector.data.observation import time_of
 from collector.health.detector import Detector
 from collector.history import learned
 from collector.sidecar import disk_queue, state_dir
 from collector.sidecar.disk_queue import DiskQueue
-from collector.sidecar.state_dir import StateDir
+from collector.sidecar.state_dir import InUse, StateDir
 from collector.sidecar.supervisor import Supervisor
 from tests.health.runs import run
 from tests.support.mock import Mock
 from tests.support.programs import free_port, tokenpulse, wait_for
 from tests.support.recordings import PACE, STORED, STORED_NOW, STORED_START, observations, taught
 
-ORIGIN = command_line_origin("state_dir")
 BUSY = STORED.with_name("state-format-1-busy")
 HEALTHY = taught(observations((15, 1))).state()
 
@@ -105,7 +102,7 @@ def test_an_unusable_file_is_set_aside_and_never_overwritten(tmp_path, caplog, c
     path = learned.learned_path(tmp_path, "t")
     for _ in range(2):
         path.write_bytes(content)
-        folder = StateDir(tmp_path, ORIGIN)
+        folder = StateDir(tmp_path)
         assert folder.load("t", PACE) is None
         folder.save("t", HEALTHY)
         folder.close()
@@ -115,11 +112,11 @@ def test_an_unusable_file_is_set_aside_and_never_overwritten(tmp_path, caplog, c
 
 
 def test_a_folder_serves_one_sidecar_at_a_time(tmp_path):
-    first = StateDir(tmp_path, ORIGIN)
-    with pytest.raises(ConfigError, match="--state-dir: another sidecar is using"):
-        StateDir(tmp_path, ORIGIN)
+    first = StateDir(tmp_path)
+    with pytest.raises(InUse, match="another sidecar is using"):
+        StateDir(tmp_path)
     first.close()
-    StateDir(tmp_path, ORIGIN).close()
+    StateDir(tmp_path).close()
 
 
 @pytest.mark.parametrize("flags", [[], ["--check-config"]])
@@ -132,7 +129,7 @@ def test_an_unusable_folder_names_the_setting(tmp_path, flags):
 
 
 def test_a_folder_that_goes_away_is_logged_once_for_each_activity(tmp_path, caplog):
-    folder = StateDir(tmp_path / "state", ORIGIN)
+    folder = StateDir(tmp_path / "state")
     folder.load("t", PACE)
     shutil.rmtree(tmp_path / "state")
     for observation in observations((1, 1)):
@@ -146,7 +143,7 @@ def test_a_folder_that_goes_away_is_logged_once_for_each_activity(tmp_path, capl
 def test_an_exit_saves_every_target_without_waiting_for_the_disk_each_time(tmp_path, monkeypatch):
     monkeypatch.setattr(disk_queue, "_MOST_JOBS", 5)
     monkeypatch.setattr(state_dir, "_LONGEST_EXIT_WAIT", 30)
-    folder, targets, waits = StateDir(tmp_path, ORIGIN), [f"t{number}" for number in range(20)], []
+    folder, targets, waits = StateDir(tmp_path), [f"t{number}" for number in range(20)], []
     monkeypatch.setattr(os, "fsync", lambda _: waits.append(wait_for(lambda: folder._is_closing)))
     for target in targets:
         folder.load(target, PACE)
@@ -200,7 +197,7 @@ def test_the_state_of_targets_that_have_left_does_not_pile_up(tmp_path, monkeypa
         os.utime(paths[name], (time.time() - days * 86_400,) * 2)
 
     def kept_after_a_run():
-        folder = StateDir(tmp_path, ORIGIN)
+        folder = StateDir(tmp_path)
         for name in ("resumed", "new"):
             folder.load(name, PACE)
         folder.save("new", HEALTHY)

@@ -1,11 +1,10 @@
-"""The tenants that get a label, and the requests that are kept, are bounded and are the right ones."""
+"""The tenants that get a label are bounded and are the right ones."""
 
 import pytest
 
 from collector.data.record import Record
 from collector.data.request import Request
 from exporters.prometheus.users import UserMetrics
-from exporters.web.requests import RequestLog
 
 
 def request(tenant=None, at=0.0, source="tap", **fields):
@@ -33,29 +32,6 @@ def test_names_that_never_succeed_cannot_keep_a_real_tenant_out(outcome):
         metrics.observe(request(tenant), 0)
         metrics.observe(request(tenant, outcome=outcome), 0)
     assert tenants(metrics) == {"other", "real", "also real"}
-
-
-def test_the_slowest_and_the_failed_outlast_a_flood():
-    log = RequestLog()
-    log.add("t", request("slow", duration_seconds=60), 0)
-    log.add("t", request("late", ttft_seconds=0.9), 0)
-    log.add("t", request("failed", outcome="server_error"), 0)
-    log.add("t", request("probe", source="probe"), 0)
-    for second in range(1, 3000):
-        log.add("t", request(at=second, duration_seconds=2, ttft_seconds=0.1), second)
-        log.add("t", request(at=second, outcome="cancelled"), second)
-    entries = log.entries({}, 3000)
-    assert len(entries) < 200
-    assert entries[0]["started_at"] == 2999
-    kept = {entry["tenant"]: entry["kept_as"] for entry in entries if entry["tenant"]}
-    assert kept == {"slow": ["slowest"], "late": ["slowest"], "failed": ["failed"], "probe": ["latest", "slowest"]}
-    assert log.entries({"tenant": "slow"}, 3 * 3600) == []
-
-
-@pytest.mark.parametrize("filters", [{"tennant": "a"}, {"kept_as": "best"}])
-def test_a_filter_that_does_not_exist_is_an_error(filters):
-    with pytest.raises(ValueError, match="the filters are"):
-        RequestLog().entries(filters, 0)
 
 
 def test_a_busy_newcomer_takes_the_place_of_a_tenant_that_has_gone_quiet():

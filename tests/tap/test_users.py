@@ -43,8 +43,8 @@ def test_faulty_replies_are_counted_and_none_of_their_text_is_kept(tmp_path):
         assert finishes == {"stop": 2, "length": 1, "tool_calls": 1, "other": 1}
         for kind, counts in {"empty": (1, 5), "bad_json": (1, 2), "bad_tool_call": (1, 1)}.items():
             assert (page("user_reply_faults_total", kind=kind), page("user_replies_checked_total", kind=kind)) == counts
-        live = get(f"{sidecar.url}/api/live?target=t")
-        assert json.loads(live)["target"]["replies"][0]["checks"]["bad_json"] == [1, 2]
+        live = get(f"{sidecar.url}/api/past?target=t")
+        assert json.loads(live)["replies"][0]["checks"]["bad_json"] == [1, 2]
 
         def empty_replies():
             found = [each.observation for each in read_recording(recording_files(state), [])]
@@ -52,6 +52,7 @@ def test_faulty_replies_are_counted_and_none_of_their_text_is_kept(tmp_path):
 
         wait_for(lambda: empty_replies() == 1)
         assert "private" not in page.text + live + sidecar.log + recorded_text(state) + str(sidecar.requests())
+    assert not any(b"private" in path.read_bytes() for path in state.iterdir())
 
 
 def test_a_kind_that_only_gets_a_greeting_is_stalled_live_and_in_the_backtest(tmp_path):

@@ -65,9 +65,20 @@ apiKey:
   # The key for every target that has no credentials of its own. A hosted provider needs its own `api_key_file`.
   key: api-key
 
+# The history and what has been learned are on an emptyDir, which outlives the container but not the pod.
+# They take up to 1.2 GiB, unless `defaults` has another `keep_size`.
 state:
-  # A PersistentVolumeClaim of yours, on which what the watcher has learned outlives its pod. The default is an emptyDir.
+  # A PersistentVolumeClaim of yours, on which they outlive the pod too.
   existingClaim: ""
+
+notify:
+  # A Secret of yours with the URLs to tell of incidents, one a line. Without one, only Prometheus alerts.
+  existingSecret: ""
+  key: urls
+
+# Messages and alerts link to an incident's page at this address, so it must work from the browser of whoever is paged.
+# With shards, {shard} stands for the number of one. The default suits `kubectl port-forward`.
+externalUrl: http://localhost:10108
 
 podMonitor:
   enabled: true

@@ -83,11 +83,11 @@ def _charts(series: Series) -> Iterator[Chart | None]:
 
 
 def charts_of(series: Series, incidents: Sequence[Incident], rollouts: Iterable[Period] = ()) -> list[Chart]:
-    """Incidents are bands, and rollouts are dotted lines."""
+    """Incidents are bands, and restarts and rollouts are dotted lines."""
     charts, starts = [chart for chart in _charts(series) if chart], [each.start for each in rollouts]
     for chart in charts:
         for incident in incidents:
             chart.add_band(incident.start, incident.end or incident.seen_at, incident.headline)
         for start in starts:
-            chart.add_mark(start, "rollout")
+            chart.add_mark(start, "change")
     return charts

@@ -72,7 +72,7 @@ def _about_incidents(found: Findings) -> str:
     if not paged:
         return f"{count}, and none paged."
     length = _covered_seconds((each for group in paged for each in group), found.period)
-    return f"{count}, of which {len(paged):,} paged. Such an incident was open for {span(length)} in all."
+    return f"{count}, of which {len(paged):,} paged. Those lasted {span(length)} in all."
 
 
 def _about_users(rows: list[Usage]) -> str:
@@ -101,7 +101,7 @@ def answer(found: Findings) -> Iterator[str]:
     for rollout in found.rollouts:
         if (result := rollout.comparison) and result.is_clear and result.change < 0:
             when = moment(rollout.period.start)
-            yield f"After the rollout of {when}, {rollout.service} was {-result.change:.0%} slower."
+            yield f"After the change of {when}, {rollout.service} was {-result.change:.0%} slower."
 
 
 def notes(past: Past, found: Findings) -> Iterator[str]:
@@ -119,14 +119,15 @@ def notes(past: Past, found: Findings) -> Iterator[str]:
         yield f"Only {_MOST_CHARTED} services have charts: those with the most incidents."
 
 
-def _bounded(table: Table, left_out: list[str]) -> Table:
-    if len(table.rows) > _MOST_ROWS:
-        left_out.append(f"{table.title}: only the first {_MOST_ROWS} of {len(table.rows):,} rows are shown.")
-    return table._replace(rows=table.rows[:_MOST_ROWS])
-
-
 def as_html(past: Past, found: Findings, last_run: float) -> str:
     period, left_out = found.period, list[str]()
+
+    def shown(table: Table) -> Table:
+        if len(table.rows) > _MOST_ROWS:
+            left_out.append(f"{table.title}: only the first {_MOST_ROWS} of {len(table.rows):,} rows are shown.")
+        table = table._replace(rows=table.rows[:_MOST_ROWS])
+        return table.without("service") if len(found.services) == 1 else table
+
     leads = defaultdict(list)
     for lead in map(lead_of, found.incidents):
         leads[lead.service].append(lead)
@@ -146,12 +147,12 @@ def as_html(past: Past, found: Findings, last_run: float) -> str:
         when=f"{moment(period.start)} to {moment(period.end)}, {span(period.end - period.start)}",
         answer=list(answer(found)),
         is_alarming=any(lead_of(group).severity == "page" for group in found.incidents),
-        incidents=_bounded(tables.incidents_table(found.incidents), left_out),
-        objectives=_bounded(tables.objectives_table(found.objectives), left_out),
-        usage=_bounded(tables.usage_table(found.usage), left_out),
+        incidents=shown(tables.incidents_table(found.incidents)),
+        objectives=shown(tables.objectives_table(found.objectives)),
+        usage=shown(tables.usage_table(found.usage)),
         csv=base64.b64encode(tables.usage_csv(found.usage).encode("utf-8-sig")).decode(),
-        rollouts=_bounded(tables.rollouts_table(found.rollouts), left_out),
-        events=_bounded(tables.events_table(alike(find_events(past, period, None))[::-1]), left_out),
+        rollouts=shown(tables.rollouts_table(found.rollouts)),
+        events=shown(tables.events_table(alike(find_events(past, period, None))[::-1])),
         services=charts,
         stories=[story_of(past, group, last_run) for group in told],
         notes=[*notes(past, found), *left_out],

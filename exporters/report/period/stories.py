@@ -48,7 +48,7 @@ def story_of(past: Past, group: list[Incident], now: float) -> Story:
         "Ended": ending or f"It was still open at {moment(lead.seen_at)}.",
         "Lasted": tables.lasted([lead]),
         "How bad": " ".join(filter(None, (lead.how_bad(), lead.summary))),
-        "Likely cause": lead.cause_title or "The evidence named none.",
+        "Likely cause": lead.why(),
         "What to do": lead.advice,
         "Incident": lead.id,
     }

@@ -17,7 +17,7 @@ from exporters.formatting import UNKNOWN, counted, moment, number, seconds, span
 from exporters.report.tables import Cell, Table
 from exporters.report.text import csv_value
 
-_SOURCES = {"users": "all users", "server": "all, by the server's count", "probes": "probes"}
+_SOURCES = {"users": "all users", "server": "all, by the server's count", "probes": "all, by probes"}
 _NOT_RECOVERED = {"unjudged": ", then not judged", "left": ", then it left", "unwatched": ", then not watched"}
 _CSV_FIELDS = [name for name in Usage.__struct_fields__ if name != "route"]
 

@@ -6,7 +6,7 @@ from collector.history import usage
 from collector.history.aftermath import aftermath_of, felt_period, is_thinned, surroundings
 from collector.history.events import alike, find_events, stored_targets
 from collector.history.incidents import ENDINGS, Incident, find_incidents, lead_of, together
-from collector.history.past import Past, Period
+from collector.history.past import Past, Period, ceiling, floor
 from collector.history.requests import as_entry
 from exporters.series import series_of
 from exporters.web.live.present import Document
@@ -85,7 +85,7 @@ def incident_document(past: Past, incident: Incident, points: int, now: float) -
         "replicas": [{"id": each.id, "target": each.target} for each in others if each != incident],
         "tenants": aftermath.tenants,
         "tenant_count": aftermath.tenant_count,
-        "counted": felt,
+        "counted": Period(floor(felt.start, step), ceiling(felt.end, step)),
         # Once the requests have been thinned, only those that were stored with the incident are left.
         "examples": [as_entry(request, [name]) for name in aftermath.rows for request in aftermath.examples(name)]
         if is_thinned(past, incident)

@@ -94,6 +94,12 @@ spec:
             - 0.0.0.0:10108
             - --state-dir
             - /var/lib/tokenpulse
+            - --external-url
+            - {{ replace "{shard}" (toString $shard) .Values.externalUrl | quote }}
+            {{- if .Values.notify.existingSecret }}
+            - --notify-file
+            - /var/run/secrets/tokenpulse-notify/{{ .Values.notify.key }}
+            {{- end }}
             {{- if gt $shards 1 }}
             - --shard
             - {{ $shard }}/{{ $shards }}
@@ -129,6 +135,9 @@ spec:
             {{- if .Values.apiKey.existingSecret }}
             - {name: keys, mountPath: /var/run/secrets/tokenpulse, readOnly: true}
             {{- end }}
+            {{- if .Values.notify.existingSecret }}
+            - {name: notify, mountPath: /var/run/secrets/tokenpulse-notify, readOnly: true}
+            {{- end }}
             {{- if .Values.fileSd.existingConfigMap }}
             - {name: file-sd, mountPath: /etc/tokenpulse-sd, readOnly: true}
             {{- end }}
@@ -149,6 +158,12 @@ spec:
         - name: file-sd
           configMap:
             name: {{ . | quote }}
+        {{- end }}
+        {{- with .Values.notify.existingSecret }}
+        - name: notify
+          secret:
+            secretName: {{ . | quote }}
+            defaultMode: 288  # 0440
         {{- end }}
         {{- with .Values.apiKey.existingSecret }}
         - name: keys

@@ -105,7 +105,7 @@ function line(series, scale) {
   );
 }
 
-// Without a cursor, this is the last point that has a value, if that is near the end.
+// Without a cursor, this is the last point that has a value, if that is recent.
 function shownPoint(axis, series) {
   if (axis.cursor != null) return axis.cursor;
   const last = series.values.findLastIndex(isKnown);
@@ -117,7 +117,7 @@ function legend(axis, chart) {
     // The parts of a stack are read at the same point as its line, so that they add up to it.
     const value = series.values[shownPoint(axis, chart.bars.length ? chart.lines[0] : series)];
     const swatch = svg("svg", { width: 18, height: 11, "aria-hidden": true }, mark);
-    return html("span", {}, swatch, `${series.title} `, html("b", {}, chart.format(value)));
+    return html("span", {}, swatch, `${series.title} `, axis.endsNow || axis.cursor != null ? html("b", {}, chart.format(value)) : null);
   };
   return html(
     "div",

@@ -140,6 +140,7 @@ function draw() {
     points: target.points,
     incidents: target.incidents,
     events: target.events,
+    endsNow: target.endsNow,
     cursor: cursorPoint(),
   };
   const probes = target.groups.filter((each) => each.source === "probe");

@@ -50,3 +50,7 @@ export const badge = (level, text = LEVELS[level]) => html("span", { class: "bad
 export const labelPairs = (labels) => Object.entries(labels).map(([name, value]) => `${name}=${value}`).join(" ");
 
 export const levelOf = (incident) => (incident.severity === "page" ? "fault" : "warning");
+
+// One that has ended must not look like a present fault.
+export const incidentBadge = (incident) =>
+  incident.end == null ? badge(levelOf(incident)) : badge("ended", incident.severity === "page" ? "Paged" : "Warned");

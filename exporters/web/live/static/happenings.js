@@ -2,7 +2,7 @@
 
 import { chosen, inPeriod, link } from "./address.js";
 import { byId, html, show, showOrHide } from "./dom.js";
-import { badge, counted, levelOf, moment, span } from "./format.js";
+import { counted, incidentBadge, moment, span } from "./format.js";
 
 const NOT_RECOVERED = { unjudged: "then it could not be judged", left: "then it left", unwatched: "then the sidecar stopped" };
 
@@ -16,7 +16,7 @@ const whose = (row) => (row.replicas > 1 ? `${counted(row.replicas, "replica")} 
 function incidentRow(incident, now, names) {
   const cause = incident.cause_title && `Likely cause: ${incident.cause_title}.`;
   const title = html("a", { href: link({ incident: incident.id }) }, names ? `${whose(incident)}: ` : "", incident.headline);
-  return html("li", { "data-key": incident.id }, badge(levelOf(incident)), " ", title, " ", html("span", { class: "quiet" }, `${whenText(incident, now)}. `, cause));
+  return html("li", { "data-key": incident.id }, incidentBadge(incident), " ", title, " ", html("span", { class: "quiet" }, `${whenText(incident, now)}. `, cause));
 }
 
 function eventRow(event, now, names) {

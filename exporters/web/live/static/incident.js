@@ -2,7 +2,7 @@
 
 import { isoTime, link } from "./address.js";
 import { byId, html, show } from "./dom.js";
-import { badge, counted, dateAndTime, levelOf, moment, span } from "./format.js";
+import { counted, dateAndTime, incidentBadge, levelOf, moment, span } from "./format.js";
 import { runbookLink, showHead } from "./target.js";
 
 const MOST_REPLICAS = 30;
@@ -21,15 +21,15 @@ function replicas(others) {
 export function showIncident(past, now) {
   const { incident, period } = past;
   showHead({ ...past.watched, name: incident.target, url: incident.url });
-  byId("verdict").dataset.level = levelOf(incident);
-  show(byId("headline"), badge(levelOf(incident)), " ", incident.headline, " ", html("span", { class: "quiet" }, `incident ${incident.id}`));
+  byId("verdict").dataset.level = incident.end == null ? levelOf(incident) : "ended";
+  show(byId("headline"), incidentBadge(incident), " ", incident.headline, " ", html("span", { class: "quiet" }, `incident ${incident.id}`));
   const turns = incident.turns.map((turn) => html("p", {}, `${moment(turn.at, incident.start)}, as a ${turn.severity}: ${turn.summary}`));
   const around = link({ target: incident.target, from: `${isoTime(period[0])}Z`, to: `${isoTime(period[1])}Z` });
   const facts = {
     Began: `${dateAndTime(incident.start)} UTC`,
     Ended: ending(incident, now),
     "How bad": [incident.how_bad, incident.summary].filter(Boolean).join(" "),
-    "Likely cause": incident.cause ? html("a", { href: `runbook#${incident.cause}` }, incident.cause_title) : "The evidence named none.",
+    "Likely cause": [incident.cause ? html("a", { href: `runbook#${incident.cause}` }, incident.cause_title) : "The evidence named none", ". ", incident.cause_evidence],
     "What to do": [incident.advice, " ", runbookLink(incident.alert)],
     "Also hit": past.replicas.length ? replicas(past.replicas) : null,
     Found: turns,

@@ -4,7 +4,7 @@ import { chosen, inPeriod, link, periodQuery } from "./address.js";
 import { showCharts } from "./charts.js";
 import { byId, html, show, showOrHide } from "./dom.js";
 import { showFleet } from "./fleet.js";
-import { clock, counted, LEVELS, levelOf, span } from "./format.js";
+import { clock, counted, LEVELS, span } from "./format.js";
 import { showHappenings } from "./happenings.js";
 import { showIncident } from "./incident.js";
 import { showPeriod } from "./period.js";
@@ -55,7 +55,7 @@ async function loadBack() {
 
 function title() {
   const incident = back?.past?.incident;
-  if (view() === "incident") return incident ? `${LEVELS[levelOf(incident)]} · ${incident.target} · incident` : "Incident";
+  if (view() === "incident") return incident ? `${incident.headline} · ${incident.target}` : "Incident";
   if (view() === "trace") return "Trace";
   const worst = view() === "target" ? live.target && { name: live.target.name, level: live.target.verdict.level } : live.targets[0];
   return worst ? `${LEVELS[worst.level]} · ${worst.name}` : view() === "target" ? `Not watched · ${targetName()}` : "Nothing is watched";
@@ -89,7 +89,7 @@ function showAll() {
   else if (view() === "trace" && requests) showTrace(requests, live.now);
   else if (past) showIncident(past, live.now);
   showPeriod(live, past);
-  showCharts(past?.series ? { ...past, advice } : null);
+  showCharts(past?.series ? { ...past, advice, endsNow: view() === "target" && !chosen().to } : null);
   if (past) showHappenings(past, live.now, view() === "fleet");
   if (past?.series) {
     showUsers(past, live.now);

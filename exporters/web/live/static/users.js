@@ -19,7 +19,7 @@ const TENANT_COLUMNS = [
   count("Mean tokens out", "mean_output_tokens"),
 ];
 
-const SOURCES = { users: "all users", server: "all, by the server's count", probes: "probes" };
+const SOURCES = { users: "all users", server: "all, by the server's count", probes: "all, by probes" };
 
 // A share is rounded down, so that one which misses its target never reads as equal to it.
 const share = (value) => `${Math.floor(1e4 * value + 1e-6) / 100}%`;
@@ -61,6 +61,6 @@ export function showUsers(past, now) {
   const hidden = past.tenant_count - past.tenants.length;
   showOrHide(byId("more-tenants"), hidden ? `${counted(hidden, "smaller row")} are left out. 'tokenpulse report' has all.` : null);
   byId("uncounted").hidden = !past.tenants.some((row) => row.duration_seconds && !(row.mean_input_tokens && row.mean_output_tokens));
-  showTable("attainments", OBJECTIVE_COLUMNS, past.attainments, (row) => `${row.rule} ${row.source} ${row.tenant}`);
+  showTable("attainments", OBJECTIVE_COLUMNS, past.attainments, (row) => `${row.rule} ${row.tenant}`);
   showTable("replies", REPLY_COLUMNS, past.replies, (row) => row.route);
 }
