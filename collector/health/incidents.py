@@ -29,6 +29,7 @@ class Incident(Struct):
     lowest_share: float | None = None
     tolerated_share: float | None = None  # It paged for so long at this share that only a further loss pages again.
     crossed_at: float | None = None  # Since then the share has called for the other severity.
+    good_since: float | None = None  # All that has been seen from this time on was good.
     is_dormant: bool = False
     explanation: Explanation | None = None
 
@@ -116,7 +117,9 @@ class Incidents:
         if is_over:
             self._dormant.pop(name, None)
         elif incident and incident.share is not None:
-            self._dormant[name] = structs.replace(incident, is_dormant=True, severity="warning", crossed_at=None)
+            self._dormant[name] = structs.replace(
+                incident, is_dormant=True, severity="warning", crossed_at=None, good_since=None
+            )
 
     def _open(self, name: str, incident: Incident, share_before: float, now: float) -> None:
         self.open[name], incident.is_dormant = incident, False
@@ -131,6 +134,9 @@ class Incidents:
         incident = self.open[name]
         self._confirmed_at[name] = now
         self._unconfirmed.pop(name, None)
+        # A signal that is slower to recover may take over from one that has closed, and must not move the end.
+        good_since = finding.good_since
+        incident.good_since = None if good_since is None else min(good_since, incident.good_since or good_since)
         if symptom.pages_below is None:
             incident.severity = finding.severity or next(iter(symptom.alerts))
         elif finding.share is not None:

@@ -50,8 +50,8 @@ def summary_of(judged: Judged, seen: Seen, now: float) -> str:
     return " ".join(sentence for sentence in sentences if sentence)
 
 
-def _recovering_since(finding: Finding, seen: Seen, now: float) -> float | None:
-    since = finding.good_since
+def _recovering_since(incident: Incident, seen: Seen, now: float) -> float | None:
+    since = incident.good_since
     return since if since is not None and now - since >= _RECOVERING_MINUTES * seen.pace.minute else None
 
 
@@ -68,7 +68,7 @@ def _condition_of(judged: Judged, seen: Seen, now: float) -> Condition:
             summary=summary_of(judged, seen, now),
             since=incident.since,
             confirmed=finding.is_confirmed,
-            recovering_since=_recovering_since(finding, seen, now),
+            recovering_since=_recovering_since(incident, seen, now),
             severity=incident.severity,
             alert=symptom.alerts.get(incident.severity) if finding.raises_alert else None,
             cause=cause.name if cause else None,

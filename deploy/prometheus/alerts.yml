@@ -302,7 +302,7 @@ groups:
             {{- with query (print "tokenpulse_incident_info{condition='probes_failing'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
           since: &probes_failing_since >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='probes_failing'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='probes_failing'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | value | humanizeTimestamp | reReplaceAll "([.][0-9]+)? [+]0000" "" }}{{ end }}
           incident: &probes_failing_incident >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             {{- with query (print "tokenpulse_incident_info{condition='probes_failing'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
@@ -346,7 +346,7 @@ groups:
             {{- with query (print "tokenpulse_incident_info{condition='stalled'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
           since: &stalled_since >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='stalled'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='stalled'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | value | humanizeTimestamp | reReplaceAll "([.][0-9]+)? [+]0000" "" }}{{ end }}
           incident: &stalled_incident >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             {{- with query (print "tokenpulse_incident_info{condition='stalled'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
@@ -382,7 +382,7 @@ groups:
             {{- with query (print "tokenpulse_incident_info{condition='errors'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
           since: &errors_since >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='errors'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='errors'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | value | humanizeTimestamp | reReplaceAll "([.][0-9]+)? [+]0000" "" }}{{ end }}
           incident: &errors_incident >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             {{- with query (print "tokenpulse_incident_info{condition='errors'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
@@ -418,7 +418,7 @@ groups:
             {{- with query (print "tokenpulse_incident_info{condition='wrong_output'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
           since: &wrong_output_since >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='wrong_output'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='wrong_output'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | value | humanizeTimestamp | reReplaceAll "([.][0-9]+)? [+]0000" "" }}{{ end }}
           incident: &wrong_output_incident >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             {{- with query (print "tokenpulse_incident_info{condition='wrong_output'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
@@ -477,7 +477,7 @@ groups:
             {{- with query (print "tokenpulse_incident_info{condition='slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
           since: &slow_since >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | value | humanizeTimestamp | reReplaceAll "([.][0-9]+)? [+]0000" "" }}{{ end }}
           incident: &slow_incident >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             {{- with query (print "tokenpulse_incident_info{condition='slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
@@ -548,7 +548,7 @@ groups:
             {{- with query (print "tokenpulse_incident_info{condition='replica_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
           since: &replica_slow_since >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='replica_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='replica_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | value | humanizeTimestamp | reReplaceAll "([.][0-9]+)? [+]0000" "" }}{{ end }}
           incident: &replica_slow_incident >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             {{- with query (print "tokenpulse_incident_info{condition='replica_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
@@ -608,7 +608,7 @@ groups:
             {{- with query (print "tokenpulse_incident_info{condition='first_token_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
           since: &first_token_slow_since >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='first_token_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='first_token_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | value | humanizeTimestamp | reReplaceAll "([.][0-9]+)? [+]0000" "" }}{{ end }}
           incident: &first_token_slow_incident >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             {{- with query (print "tokenpulse_incident_info{condition='first_token_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
@@ -667,7 +667,7 @@ groups:
             {{- with query (print "tokenpulse_incident_info{condition='overloaded'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
           since: &overloaded_since >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='overloaded'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='overloaded'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | value | humanizeTimestamp | reReplaceAll "([.][0-9]+)? [+]0000" "" }}{{ end }}
           incident: &overloaded_incident >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             {{- with query (print "tokenpulse_incident_info{condition='overloaded'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
@@ -703,7 +703,7 @@ groups:
             {{- with query (print "tokenpulse_incident_info{condition='path_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
           since: &path_slow_since >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='path_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='path_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | value | humanizeTimestamp | reReplaceAll "([.][0-9]+)? [+]0000" "" }}{{ end }}
           incident: &path_slow_incident >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             {{- with query (print "tokenpulse_incident_info{condition='path_slow'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}
@@ -758,7 +758,7 @@ groups:
             {{- with query (print "tokenpulse_incident_info{condition='buffered'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "server_url" }}{{ end }}
           since: &buffered_since >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='buffered'} and on (job, instance, target) tokenpulse_level" $own) }}{{ (first . | value | toTime).UTC.Format "2006-01-02 15:04:05 UTC" }}{{ end }}
+            {{- with query (print "tokenpulse_condition_start_timestamp_seconds{condition='buffered'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | value | humanizeTimestamp | reReplaceAll "([.][0-9]+)? [+]0000" "" }}{{ end }}
           incident: &buffered_incident >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             {{- with query (print "tokenpulse_incident_info{condition='buffered'} and on (job, instance, target) tokenpulse_level" $own) }}{{ first . | label "incident_url" }}{{ end }}

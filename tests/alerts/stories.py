@@ -295,6 +295,13 @@ _ABSENCES = {
 }
 
 _WARNINGS = {
+    "a receiver is down": Story(
+        Pod({0: WELL, 5: WELL | {"notifications_waiting": 1}, 6: WELL, 10: WELL | {"notifications_waiting": 1}}),
+        Fires("NotificationsFailing", 15, 15.5),
+    ),
+    "the disk is full": Story(
+        Pod({0: WELL | {"state_saved": 1}, 10: WELL | {"state_saved": 0}}), Fires("StateNotSaved", 15, 15.5)
+    ),
     "a long queue": Story(Pod({0: queue(0.1), 10: queue(5)}), Fires("QueueTimeHigh", 12, 14)),
     "a queue of unknown length": Story(
         Pod({0: WELL, 10: WELL | {"server_requests_waiting": 3}}), Fires("QueueTimeHigh", 12, 14)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from collector.health.catalog import SYMPTOMS
 from tests.alerts.pods import (
     GONE,
     UNREACHABLE,
@@ -23,7 +24,9 @@ from tests.alerts.stories import PEER, WELL
 from tests.support.programs import ROOT
 
 SUMMARY = {(rule["alert"], rule["labels"]["severity"]): rule["annotations"]["summary"] for rule in ALERTS}
-ON_DETAIL = ("QueueTimeHigh", "ServerMetricsUnavailable", "SidecarDown")
+ACTION = {alert: symptom.first_step for symptom in SYMPTOMS for alert in symptom.alerts.values()}
+NO_USERS = "All its users may be. No tap has seen a request end in the last 5 minutes."
+ON_DETAIL = ("QueueTimeHigh", "ServerMetricsUnavailable", "SidecarDown", "NotificationsFailing", "StateNotSaved")
 ABOUT_DISCOVERY = ("FleetEmpty", "DiscoveryFailing")  # A fleet is in no menu, so these link to the whole job.
 SERVER = " Model: llama. Version: 3.3.6."
 HALVED = (
@@ -137,6 +140,16 @@ TEXTS = [
         "The tap at a cannot open connections to llm, so users get a 503. "
         "The shortage is the sidecar's, and its log names it.",
     ),
+    (
+        "NotificationsFailing",
+        [Pod({0: {"notifications_waiting": 2}}, labels={"receiver": "slack-1"})],
+        "The sidecar at a cannot reach slack-1. Messages that wait: 2.",
+    ),
+    (
+        "StateNotSaved",
+        [Pod({0: {"history_lost_rows_total": PerSecond(1)}})],
+        "The sidecar at a cannot write all of its history and of what it has learned. It still watches.",
+    ),
     ("QueueTimeHigh", [Pod({0: queue(2.5)})], "Requests to llm (a) wait 2.5s on average." + SERVER),
     ("QueueTimeHigh", [Pod({0: WELL | OPEN})], "Requests to llm (a) are always waiting." + SERVER),
     (
@@ -175,6 +188,7 @@ def expected_alert(alert, job, pod, description):
     variables = "&".join(f"var-{key}={value}" for key, value in place.items())
     if name in ABOUT_DISCOVERY:
         variables = f"var-job={job}"
+    facts = {"server": "", "since": "", "incident": "", "users": NO_USERS, "action": ACTION.get(name)}
     return {
         "exp_labels": place | USER_LABELS | pod.labels | {"severity": severity},
         "exp_annotations": {
@@ -182,6 +196,7 @@ def expected_alert(alert, job, pod, description):
             "description": description.replace("JOB", job),
             "runbook": f"https://wiki.example.com/llm#{name.lower()}",
             "dashboard": f"https://example.com/grafana/d/tokenpulse-{dashboard}?{variables}",
+            **(facts if name in ACTION else {}),
         },
     }
 
@@ -212,6 +227,31 @@ def test_links_are_absolute_and_escaped_without_the_rule_that_has_their_addresse
     }
     checks = [{"alertname": "UserRequestsFailing", "eval_time": "0s", "exp_alerts": [alert]}]
     run(tmp_path, input_series("ns/llm", [pod], 1), alert_checks=checks, rules=groups()[1:])
+
+
+def test_an_alert_has_the_facts_of_the_sidecars_own_message(tmp_path):
+    page = {
+        'alert,condition="errors",severity="page"': 1,
+        "level": 5,
+        'incident_info,condition="errors",incident_url="http://page/#incident=abc",server_url="http://llm:8080"': 1,
+        'condition_start_timestamp_seconds,condition="errors"': 1_800_000_000.25,
+        'condition_recovering_timestamp_seconds,condition="errors"': 1_800_000_060,
+        'user_requests_total,tenant="a\\"}",outcome="ok"': PerSecond(1),
+        'user_requests_total,tenant="a\\"}",outcome="timeout"': PerSecond(1),
+        'user_requests_total,tenant="calm",outcome="ok"': PerSecond(0.2),
+    }
+    pod = Pod({0: page})
+    alert = expected_alert("UserRequestsFailing", "llm", pod, "Users' requests to llm (a) fail. It is recovering.")
+    alert["exp_annotations"] |= {
+        "server": "http://llm:8080",
+        "since": "2027-01-15 08:00:00 UTC",
+        "users": 'In the last 5 minutes: a"} sent 600 and 300 failed. calm sent 60.',
+        "incident": "http://page/#incident=abc",
+        "runbook": "http://localhost:10108/runbook#userrequestsfailing",
+        "dashboard": "http://localhost:3000/d/tokenpulse-overview?var-job=llm&var-instance=a&var-target=llm",
+    }
+    checks = [{"alertname": "UserRequestsFailing", "eval_time": "10m", "exp_alerts": [alert]}]
+    run(tmp_path, input_series("llm", [pod], 10), alert_checks=checks)
 
 
 @pytest.mark.parametrize("name", SEVERITY)

@@ -6,12 +6,16 @@ import pytest
 from msgspec import structs
 from playwright.sync_api import expect, sync_playwright
 
+from collector.cli.period import history_in
 from collector.data.verdict import Readings
 from collector.health.catalog import CONDITIONS
 from collector.health.detector import Detector
+from collector.history.past import Period
 from exporters.prometheus.page import MetricsPage
+from exporters.report.period import report
 from exporters.web.server import SidecarView, serving
-from tests.page.stage import HEALTHY, START, Stage, fault
+from tests.history import fixture
+from tests.page.stage import DAY, HEALTHY, START, Stage, fault
 from tests.support import programs
 from tests.support.programs import free_port, program
 from tests.support.recordings import PACE
@@ -22,6 +26,8 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 SLOW = fault("Generation is slower than usual", "Streams get 20 tokens/s where 60 is usual.", START + 125)
 DROP = {"slow": SLOW, "readings": Readings(speed=20, expected_speed=60)}
 GPUS = ("--gpu-metrics-url", "/gpu/metrics", "--gpu", "gpu=[23]")
+TOO_WIDE = """[...document.querySelectorAll('html, .scroll, td')]
+    .filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.outerHTML.slice(0, 80))"""
 expect.set_options(timeout=30_000)
 
 
@@ -47,7 +53,7 @@ def page(browser):
 
 
 def served(stage, port=0):
-    view = SidecarView(statuses=lambda: list(stage.statuses.values()), live=stage.live)
+    view = SidecarView(statuses=lambda: list(stage.statuses.values()), history=stage.history, live=stage.live)
     return serving(("127.0.0.1", port), MetricsPage().registry, view)
 
 
@@ -91,7 +97,7 @@ def test_with_no_data_it_says_what_it_waits_for(page):
     with served(stage) as url:
         page.goto(url.removesuffix("metrics"))
         expect(page.locator("#headline")).to_contain_text("Waiting for an answer")
-        expect(page.locator("#requests")).to_have_text("None has ended yet.")
+        expect(page.locator("#requests")).to_have_text("None has ended in this period.")
 
 
 def test_an_incident_appears_by_itself_on_every_chart_and_links_to_the_runbook(page, stage):
@@ -101,8 +107,9 @@ def test_an_incident_appears_by_itself_on_every_chart_and_links_to_the_runbook(p
     expect(page.locator("#headline")).to_have_text("✖ Fault Generation is slower than usual")
     expect(page).to_have_title(re.compile("Fault"))
     expect(page.locator("#incidents")).to_contain_text("since 08:02:05, still open")
-    assert page.locator(".band").count() == page.locator(".plot").count() == 3
-    page.get_by_role("link", name="What to do").click()
+    expect(page.locator(".band")).to_have_count(3)
+    expect(page.locator(".plot")).to_have_count(3)
+    page.get_by_role("link", name="Runbook: ").click()
     expect(page.locator(":target")).to_have_text("TokenThroughputDrop")
 
 
@@ -111,11 +118,12 @@ def test_the_keyboard_reads_the_charts_and_opens_a_waterfall(page, stage):
     stage.request({"queue": 3.0, "inference": 1.0})
     page.goto(stage.url)
     expect(page.locator("#chart-phases .legend")).to_contain_text("queue 3 s")
-    page.locator("#period").focus()
+    page.locator("#later").focus()
     for key in ("Tab", "ArrowLeft", "ArrowLeft"):
         page.keyboard.press(key)
     expect(page.locator("#chart-phases")).to_contain_text(re.compile("at 08:02:00.*queue 10 ms"))
-    for key in ("Tab", "Tab", "Tab", "Enter"):
+    page.locator("#set").focus()
+    for key in ("Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.get_by_role("dialog").get_by_role("row", name="queue")).to_contain_text("3 s75%")
     page.keyboard.press("Escape")
@@ -133,10 +141,12 @@ def test_requests_are_shown_by_tenant_and_by_set_and_their_text_stays_text(page,
     expect(rows).to_have_count(3)
     page.locator("#tenant").select_option("search")
     page.locator("#set").select_option("slowest")
+    expect(page).to_have_url(re.compile("#tenant=search&set=slowest$"))
     expect(rows).to_have_count(2)
     expect(rows.first).to_contain_text("9 s")
     page.locator("#tenant").select_option("")
     page.locator("#set").select_option("failed")
+    expect(rows).to_have_count(1)
     rows.click()
     expect(page.get_by_role("dialog")).to_contain_text(f"server error (503): {markup}")
     expect(page.locator("#target-server")).to_contain_text(markup)
@@ -153,6 +163,11 @@ def test_among_200_targets_the_worst_is_first_and_a_filter_finds_any(page, stage
     page.get_by_label("Filter").fill("zone=z17")
     expect(links).to_contain_text(["zone=z17"] * 4)
     expect(page.locator("#fleet-title")).to_have_text("4 of 200 targets")
+    for text, count in [("zone=z1", 4), ("fault", 1), ("ok zone=z0", 3)]:
+        page.get_by_label("Filter").fill(text)
+        expect(links).to_have_count(count)
+    page.reload()
+    expect(links).to_have_count(3)
     page.get_by_label("Filter").fill("#04")
     expect(page.locator("#fleet-title")).to_have_text("10 of 200 targets")
     links.last.click()
@@ -160,6 +175,12 @@ def test_among_200_targets_the_worst_is_first_and_a_filter_finds_any(page, stage
     expect(page.locator("#target-labels")).to_have_text("zone=z49")
     page.get_by_role("link", name="All 200 targets").click()
     expect(links).to_have_count(10)
+    page.get_by_label("Filter").fill("")
+    links.nth(120).click()
+    expect(page.locator("#target-name")).to_have_text("pod #119")
+    page.go_back()
+    expect(links.nth(120)).to_be_focused()
+    expect(links.nth(120)).to_be_in_viewport()
 
 
 def test_the_last_replica_may_leave_while_its_charts_are_read(page, stage):
@@ -167,11 +188,15 @@ def test_the_last_replica_may_leave_while_its_charts_are_read(page, stage):
     page.locator("#chart-phases .plot").hover()
     page.locator("#charts").focus()
     stage.live.note = lambda: "chat: nothing is watched"
-    stage.statuses.clear()
-    expect(page).to_have_title("Nothing is watched · tokenpulse")
+    stage.remove("t")
+    expect(page).to_have_title("Not watched · t · tokenpulse")
     page.mouse.move(0, 0)
-    expect(page.locator("#note")).to_have_text("This sidecar has no target named t. chat: nothing is watched")
+    expect(page.locator("#verdict")).to_contain_text("It left at 08:02:00. Its last verdict was ✔ OK")
+    expect(page.locator("#chart-phases .plot")).to_be_visible()
+    page.get_by_role("link", name="All 0 targets").click()
+    expect(page.locator("#note")).to_have_text("chat: nothing is watched")
     expect(page.locator("#targets")).to_have_text("Nothing is watched.")
+    expect(page.locator("#events")).to_contain_text("t: It left with no fault found.")
     expect(page.locator("#lost")).to_be_hidden()
 
 
@@ -195,8 +220,14 @@ def test_it_fits_a_phone_in_either_scheme(page, stage, scheme):
     page.emulate_media(color_scheme=scheme)
     page.goto(stage.url)
     expect(page.locator("#requests tbody tr")).to_have_count(1)
-    assert page.locator("html").evaluate("root => root.scrollWidth") <= 360
+    assert page.evaluate(TOO_WIDE) == []
+    assert page.get_by_role("link", name="Metrics").bounding_box()["height"] >= 44
     expect(page.locator("body")).to_have_css("color", "rgb(26, 29, 33)" if scheme == "light" else "rgb(232, 234, 237)")
+    page.get_by_role("link", name="This incident").click()
+    expect(page.locator("#tenants-title")).to_have_text("Who was hurt")
+    assert page.evaluate(TOO_WIDE) == []
+    page.goto(f"{stage.url}runbook")
+    assert page.locator("html").evaluate("root => root.scrollWidth") <= 360
 
 
 def test_it_works_under_a_path_prefix_behind_nginx(page, stage, tmp_path):
@@ -212,7 +243,7 @@ def test_it_works_under_a_path_prefix_behind_nginx(page, stage, tmp_path):
     with programs.serving(command, tmp_path / "nginx.log", lambda: get(f"{url}/")):
         page.goto(url)
         expect(page.locator("#chart-phases .plot")).to_be_visible()
-        page.get_by_role("link", name="Runbook").click()
+        page.get_by_role("link", name="Runbook", exact=True).click()
         expect(page.locator("h1")).to_have_text("Alerts and runbook")
 
 
@@ -222,3 +253,75 @@ def test_a_cause_has_its_advice_and_links_to_the_runbook(page, stage):
     expect(page.locator("#evidence")).to_contain_text("Likely cause: a rollout. Roll it back.")
     page.get_by_role("link", name="a rollout").click()
     expect(page.locator("h3:target")).to_have_text("rollout")
+
+
+def test_the_morning_after_has_the_incident_its_victims_and_their_requests(page, stage):
+    stage.play(60, **DROP)
+    stage.request(None, "victim", outcome="timeout", duration_seconds=8.85, trace_id="ab" * 16)
+    stage.play(60, slow=structs.replace(SLOW, recovering_since=stage.now), readings=Readings(speed_ratio=0.4))
+    page.goto(stage.url)
+    expect(page.locator("#headline")).to_contain_text("and is recovering")
+    stage.play(10)
+    stage.now += DAY
+    stage.play(10)
+    page.reload()
+    expect(page.locator("#headline")).to_contain_text("No fault found")
+    page.locator("#earlier-incidents a").click()
+    expect(page).to_have_url(re.compile(f"#incident={stage.incidents()[0]['id']}$"))
+    expect(page.locator("#evidence")).to_contain_text("2027-01-15 08:03:00 UTC, after 55 s. It has recovered.")
+    expect(page.locator("#evidence")).to_contain_text("At worst, streams got 40% of the usual speed.")
+    expect(page.locator("#tenants")).to_contain_text("victim")
+    page.locator("#set").select_option("slowest")
+    page.locator("#requests button").click()
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile("waiting for a first token8.85 s"))
+    page.get_by_role("link", name="ab" * 16).click()
+    expect(page.locator("#requests-title")).to_have_text(f"Trace {'ab' * 16}")
+    page.get_by_label("Find a request").fill(f"00-{'cd' * 16}-{'1' * 16}-01")
+    page.keyboard.press("Enter")
+    expect(page.locator("#requests")).to_contain_text("No request that is kept has this trace id")
+    page.goto(f"{stage.url}#incident=gone")
+    expect(page.locator("#no-past")).to_contain_text("has no such incident")
+
+
+def test_the_period_is_in_the_address(page, stage):
+    stage.request(tenant="early")
+    stage.now += 2 * DAY
+    stage.request(tenant="late")
+    page.goto(stage.url)
+    names = page.locator("#tenants td.name")
+    expect(names).to_have_text(["late"])
+    page.locator("#period").select_option(label="Last 7 d")
+    expect(page).to_have_url(re.compile("#seconds=604800$"))
+    expect(names).to_have_text(["early", "late"])
+    page.goto(f"{stage.url}#from=2027-01-15T09:00+01:00&to=2027-01-15T08:30")
+    expect(names).to_have_text(["early"])
+    expect(page.locator("#from")).to_have_value("2027-01-15T08:00")
+    page.get_by_role("button", name="Later").click()
+    expect(page).to_have_url(re.compile("#from=2027-01-15T08:30:00Z&to=2027-01-15T09:00:00Z$"))
+    expect(page.locator("#tenants-section")).to_be_hidden()
+
+
+def test_a_refresh_loses_neither_a_click_nor_a_selection(page, stage):
+    stage.play(60, **DROP)
+    page.goto(stage.url)
+    sentence = page.locator("#evidence p").first
+    sentence.select_text()
+    page.get_by_role("link", name="This incident").evaluate("link => window.kept = link")
+    stage.play(60, slow=structs.replace(SLOW, summary="It is another sentence."))
+    expect(page.locator("#evidence")).to_contain_text("It began 1 min 55 s ago")
+    assert page.evaluate("[getSelection().toString().trim(), window.kept.isConnected]") == [SLOW.summary, True]
+    page.evaluate("getSelection().removeAllRanges()")
+    expect(sentence).to_have_text("It is another sentence.")
+
+
+@pytest.mark.parametrize(("media", "width"), [("screen", 360), ("screen", 1000), ("print", 718)])
+def test_a_periods_report_fits_a_phone_and_a_sheet_of_paper(browser, tmp_path, media, width):
+    fixture.write(tmp_path, ("w" * 64, "search"))
+    with history_in(tmp_path) as past:
+        html = report.as_html(past, report.gather(past, Period(START, START + 1200)), START + 1200)
+    with browser.new_context(viewport={"width": width, "height": 900}) as context:
+        page = context.new_page()
+        page.emulate_media(media=media)
+        page.set_content(html)
+        assert page.evaluate(TOO_WIDE) == []
+        assert min(page.locator("svg text").evaluate_all("all => all.map(e => e.getBoundingClientRect().height)")) >= 9

@@ -20,6 +20,7 @@ from collector.data.status import (
     Identity,
     ObjectiveStatus,
     ProbeStatus,
+    ReceiverStatus,
     SpansStatus,
     StepStatus,
     TapStatus,
@@ -28,12 +29,16 @@ from collector.data.status import (
 from collector.data.verdict import NOT_JUDGED, Condition, Readings
 from collector.health.catalog import SYMPTOMS
 from collector.health.causes.table import CAUSES
+from collector.history import incidents
 from collector.history.backtest import Incident
+from collector.history.usage import Usage
 from collector.results.summary import Counts, Stat, StepSummary, Summary
 from collector.servers.registry import identity, read_snapshot
 from collector.servers.server_info import ServerInfo
+from exporters.notify.message import Message
 from exporters.prometheus.page import MetricsPage
 from exporters.web.status import TargetDocument
+from tests.page.stage import FINE, Stage
 from tests.support.exposition import families
 from tests.support.programs import ROOT
 from tests.support.replay import captured_snapshot
@@ -57,6 +62,8 @@ def fields():
     status = (TargetDocument, Identity, Condition, Readings, TapStatus, SpansStatus, ObjectiveStatus)
     for kind in (Record, Summary, StepSummary, Stat, Counts, Incident, *status):
         yield from (f"field {kind.__name__} {name}" for name in kind.__struct_fields__)
+    for name, kind in {"KeptIncident": incidents.Incident, "Message": Message, "Usage": Usage}.items():
+        yield from (f"field {name} {field}" for field in kind.__struct_fields__)
     yield from (f"outcome {name}" for name in (*OUTCOMES, "unknown"))
     yield from (f"phase {name}" for name in PHASES)
     yield from (f"cause {name}" for name in CAUSES)
@@ -65,12 +72,20 @@ def fields():
 
 def verdict_with_every_value():
     readings = {name: "timeout" if name.endswith("outcome") else 1 for name in Readings.__struct_fields__}
-    grading = {"since": 1, "severity": "page", "alert": "TokenThroughputDrop", "cause": "rollout"}
-    conditions = {"slow": Condition(holds=True, level="fault", headline="", summary="", **grading)}
+    grading = {
+        "since": 1,
+        "recovering_since": 2,
+        "severity": "page",
+        "alert": "TokenThroughputDrop",
+        "cause": "rollout",
+    }
+    conditions = dict.fromkeys(("stalled", "probes_failing"), FINE) | {
+        "slow": Condition(holds=True, level="fault", headline="", summary="", **grading)
+    }
     return structs.replace(NOT_JUDGED, status="slow", conditions=conditions, readings=Readings(**readings))
 
 
-def metrics():
+def metrics(folder):
     """TGI and vLLM between them fill every server series."""
     with simulator(*FAST) as server:
         server.generate()
@@ -92,6 +107,9 @@ def metrics():
     }
     views = [ServerView(Scrape(0, 1, found, None), 1, found, 1, 0, False) for found in (tgi, vllm)]
     page.statuses = lambda: [TargetStatus(name="t", server=v, probes=(ProbeStatus("p", 1, 0),), **rest) for v in views]
+    stage = Stage(folder)
+    stage.show(rest["verdict"])
+    page.history, page.receivers = stage.history, lambda: [ReceiverStatus(name="slack-1")]
     page.fleets = lambda: [FleetStatus(name="f", succeeded=True, replicas=1)]
     figures = dict.fromkeys(("duration", "ttft", "tpot", "reported_time_per_token"), 1)
     figures = {f"{name}_seconds": value for name, value in figures.items()} | {"input_tokens": 1, "output_tokens": 1}
@@ -101,12 +119,12 @@ def metrics():
     page.observe(RequestSettled("t", Request("tap", Record(started_at=0, mode="stream", outcome="ok", **figures))))
     for family in families(page):
         for sample in family.samples:
-            yield f"metric {family.name} {family.type} {','.join(sorted(sample.labels.keys() - {'le'}))}"
+            yield f"metric {family.name} {family.type} {','.join(sorted(sample.labels.keys() - {'le'})) or '-'}"
 
 
 @pytest.fixture(scope="module")
-def public():
-    return {*flags(), *fields(), *metrics()}
+def public(tmp_path_factory):
+    return {*flags(), *fields(), *metrics(tmp_path_factory.mktemp("history"))}
 
 
 def test_no_public_name_is_gone_or_changed(public):
@@ -119,7 +137,7 @@ def test_every_public_name_is_pinned(public):
 
 def test_the_labels_that_users_cannot_have_are_those_of_the_page(public):
     used = {name for line in public if line.startswith("metric") for name in line.split()[-1].split(",")}
-    assert used | {"le"} == OUR_LABELS
+    assert used - {"receiver", "-"} | {"le"} == OUR_LABELS  # No series has both that label and the user's.
 
 
 def named_in(*pages):
@@ -138,7 +156,13 @@ def test_the_manual_has_every_field_and_outcome(public):
     names = {line.split()[-1] for line in public if line.startswith(("field", "outcome", "condition"))}
     statistics = re.search(r"A statistic is an object with (.*)", (ROOT / "docs/load-tests.md").read_text())[1]
     names -= set(re.findall(r"`(\w+)`", statistics))
-    assert names - named_in("formulas.md", "load-tests.md", "watching.md", "backtest.md", "users.md") == set()
+    assert (
+        names
+        - named_in(
+            "formulas.md", "load-tests.md", "watching.md", "backtest.md", "users.md", "history.md", "notifications.md"
+        )
+        == set()
+    )
 
 
 @pytest.mark.parametrize("option", options.ALL.values(), ids=lambda option: option.key)

@@ -73,7 +73,7 @@ function showFrame() {
   showOrHide(byId("back"), view() === "fleet" || isAlone ? null : `← ${live.target_count === 1 ? "The target now" : `All ${counted(live.target_count, "target")}`}`);
   byId("back").href = listAddress ?? inPeriod({});
   show(byId("updated"), `Updated ${clock(live.now)} UTC`);
-  const kept = live.keep_seconds ? `keeps up to ${span(live.keep_seconds)} of history` : "keeps only a short history, in memory";
+  const kept = live.has_folder ? `keeps up to ${span(live.keep_seconds)} of history` : "keeps only a short history, in memory";
   show(byId("footer"), `tokenpulse ${live.version}. This sidecar ${kept}. All times are UTC.`);
   show(byId("requests-title"), view() === "trace" ? `Trace ${chosen().trace}` : "Requests");
   document.title = `${title()} · tokenpulse`;

@@ -14,7 +14,7 @@ const fix = (start, end) => go({ from: `${isoTime(start)}Z`, to: `${isoTime(end)
 
 export function showPeriod(live, past) {
   const { seconds, from, to } = chosen();
-  const kept = live.keep_seconds ?? 86400;
+  const kept = live.keep_seconds;
   const lengths = [...new Set([...LENGTHS.filter((length) => length < kept), live.usual_seconds, kept, Number(seconds) || kept])];
   const options = lengths.sort((a, b) => a - b).map((length) => [`${Math.round(length)}`, `Last ${span(length)}`]);
   offer(byId("period"), [...options, [FIXED, "From … to …"]], from || to ? FIXED : (seconds ?? `${live.usual_seconds}`));

@@ -13,7 +13,7 @@ let shownFor = null;
 let advice = {};
 
 const isProbe = (request) => request.source === "probe";
-const keyOf = (request) => `${request.target} ${request.started_at} ${request.trace_id}`;
+const keyOf = (request) => JSON.stringify([request.target, request.started_at, request.duration_seconds, request.tenant, request.trace_id]);
 
 function bar(request, longest) {
   const share = (time) => `${(100 * time) / longest}%`;

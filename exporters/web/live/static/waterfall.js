@@ -95,6 +95,7 @@ export function openWaterfall(request, advice) {
   const parts = [{ title: "whole request", start: 0, seconds: whole, look: PLAIN }];
   if (request.ttft_seconds != null) parts.push({ title: "to the first token", start: 0, seconds: request.ttft_seconds, look: PLAIN });
   if (request.phases) parts.push(...withInferenceParts(request));
+  else if (request.ttft_seconds == null) parts.push(...segments(request).filter((part) => part.look === PLAIN));
   const whose = request.source === "probe" ? `Probe ${request.probe}` : `Request of ${request.tenant ?? "a user"}`;
   show(byId("waterfall-title"), `${whose}, ${dateAndTime(request.started_at)} UTC`);
   const rows = html("table", {}, html("tbody", {}, parts.map((part) => row(part, whole))));
