@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from itertools import pairwise
 
 from collector.base import limits
@@ -26,6 +27,12 @@ def _totals(samples: Samples) -> Samples:
         return any(frozenset((key, labels[key]) for key in layout) in present for layout in coarser)
 
     return [sample for sample, labels in zip(samples, filled, strict=True) if not is_part(labels)]
+
+
+@lru_cache(maxsize=1024)
+def _bound_of(text: str) -> float:
+    """A fleet's servers have the same bounds, and so share one number for each."""
+    return float(text)
 
 
 class Page:
@@ -147,7 +154,7 @@ class Page:
         by_bound: dict[float, list[float]] = defaultdict(list)
         try:
             for labels, value in self._samples.get(f"{name}_bucket", ()):
-                by_bound[float(labels["le"])].append(value)
+                by_bound[_bound_of(labels["le"])].append(value)
         except (KeyError, ValueError):
             return ()
         buckets = sorted((bound, sum(values)) for bound, values in by_bound.items() if math.isfinite(bound))
@@ -155,5 +162,6 @@ class Page:
         counts = [value for _, value in buckets] + [count]
         cumulative = all(low <= high for low, high in pairwise(counts))
         if same_layout and cumulative and len(buckets) <= limits.HISTOGRAM_BUCKETS:
-            return tuple(buckets)
+            shared: dict[float, float] = {}  # Most buckets repeat a neighbour's count.
+            return tuple((bound, shared.setdefault(value, value)) for bound, value in buckets)
         return ()

@@ -174,3 +174,11 @@ def becomes(observations, at=FAULT_AT, **identity):
 
 def between(observations, start, until=END):
     return (each for each in observations if start <= time_of(each) < until)
+
+
+def later(observations, seconds):
+    for each in observations:
+        if isinstance(each, ScrapeFinished):
+            yield structs.replace(each, scrape=structs.replace(each.scrape, at=each.scrape.at + seconds))
+        else:
+            yield structs.replace(each, at=each.at + seconds)

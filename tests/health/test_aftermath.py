@@ -4,21 +4,13 @@ import msgspec
 import pytest
 from msgspec import structs
 
-from collector.data.observation import ScrapeFinished
 from collector.health.detector import Detector, DetectorState
 from tests.health import faults
+from tests.health.faults import later
 from tests.health.runs import FAULT_AT, run
 from tests.health.watch import watch
 from tests.modelled import views
 from tests.support.recordings import PACE
-
-
-def later(observations, seconds):
-    for each in observations:
-        if isinstance(each, ScrapeFinished):
-            yield structs.replace(each, scrape=structs.replace(each.scrape, at=each.scrape.at + seconds))
-        else:
-            yield structs.replace(each, at=each.at + seconds)
 
 
 def saved(observations):

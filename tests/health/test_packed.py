@@ -1,5 +1,7 @@
 """Packing a history loses nothing that the detector reads."""
 
+from pytest import approx
+
 from collector.data.snapshot import Histogram, Snapshot
 from collector.health.learning.rows import Rows
 from collector.health.seen.packed import pack
@@ -8,9 +10,9 @@ from collector.health.seen.packed import pack
 def test_rows_drop_the_oldest():
     rows = Rows(2, most=2)
     for number in range(3):
-        rows.append(number, number / 3)
-    assert list(rows) == [(1, 1 / 3), (2, 2 / 3)]
-    assert [row[0] for row in rows.newest_first()] == [2, 1]
+        rows.append(1.8e9 + number / 3, number / 3)
+    assert list(rows) == [(1.8e9 + 1 / 3, approx(1 / 3)), (1.8e9 + 2 / 3, approx(2 / 3))]
+    assert list(rows.newest_first()) == list(rows)[::-1]
 
 
 def test_a_snapshot_keeps_its_figures_and_what_it_lacks_counts_as_nothing():

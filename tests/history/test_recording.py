@@ -85,7 +85,7 @@ def test_an_older_failed_scrape_is_unanswered_only_once_its_page_has_been_read(t
     ],
 )
 def test_every_format_opens_whole(name):
-    path = ROOT / "tests/results" / name
+    path = ROOT / "tests/history" / name
     found, notes = read(path)
     data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     assert (len(found), notes) == (data.count(b"\n"), [])

@@ -1,6 +1,8 @@
 """What has been learned about one kind of time: the samples that are kept, and the fit to them."""
 
 import math
+from collections import Counter
+from functools import lru_cache
 
 from msgspec import Struct, structs
 
@@ -18,6 +20,7 @@ _LONGEST_SPACING = 2 * 3600.0  # A full cell takes a new sample this often, so t
 _LONGEST_BETWEEN_FITS = 900.0
 _NEW_LOAD_DOUBT = 0.3  # With this much doubt a load is new to us, and waiting to learn it would only keep us blind.
 _MINUTES_TO_ANCHOR = 60  # By then the fit has settled, and a slow decline has cost little.
+_SETTLED_SPACING_MINUTES = 0.4
 _FEATURES_FROM = 4  # In a sample's row, the features start at this index.
 
 
@@ -31,10 +34,15 @@ class Memory(Struct):
     anchor: Anchor | None = None
 
 
+@lru_cache(maxsize=4096)
+def _shared(*cell: int) -> tuple[int, ...]:
+    return cell
+
+
 def _cell(sample: Sample, prior: Prior) -> tuple[int, ...]:
     """Samples are sorted into cells by their load, so that common loads cannot crowd out rare ones."""
     likely_cost = dot(prior.means, sample.features)
-    return round(4 * math.log(likely_cost)), *(round(2 * math.log1p(size)) for size in sample.features[1:2])
+    return _shared(round(4 * math.log(likely_cost)), *(round(2 * math.log1p(size)) for size in sample.features[1:2]))
 
 
 def _row_of(sample: Sample) -> Vector:
@@ -50,24 +58,23 @@ class Baseline:
         memory = memory or Memory()
         if any(len(sample.features) != len(prior.means) for sample in memory.learned + memory.waiting):
             raise ValueError("the saved samples describe the load by other features")
-        # Up to an hour's samples wait, so they are packed, and are put into a Memory only to be saved.
-        self.memory = structs.replace(memory, waiting=[])
-        self._waiting = Rows(_FEATURES_FROM + len(prior.means))
-        for sample in memory.waiting:
-            self._waiting.append(*_row_of(sample))
+        # The samples are packed, and are put into a Memory only to be saved.
+        self.memory = structs.replace(memory, learned=[], waiting=[])
+        self._learned, self._waiting, self._new_load = (Rows(_FEATURES_FROM + len(prior.means)) for _ in range(3))
+        for rows, samples in ((self._learned, memory.learned), (self._waiting, memory.waiting)):
+            for sample in samples:
+                rows.append(*_row_of(sample))
+        self._cells = [_cell(sample, prior) for sample in memory.learned]  # Each learned sample has its cell here.
         self._prior = prior
         self._pace = pace
-        self._cells: dict[tuple[int, ...], list[Sample]] = {}
-        for sample in self.memory.learned:
-            self._cells.setdefault(_cell(sample, prior), []).append(sample)
-        self._new_load = Rows(_FEATURES_FROM + len(prior.means))
         self._changed = False
         self._model: Model | None = None
         self._fitted_at = 0.0
         self._refit()
 
     def state(self) -> Memory:
-        return structs.replace(self.memory, waiting=list(map(_sample_of, self._waiting)))
+        learned, waiting = (list(map(_sample_of, rows)) for rows in (self._learned, self._waiting))
+        return structs.replace(self.memory, learned=learned, waiting=waiting)
 
     @property
     def ready(self) -> bool:
@@ -92,7 +99,10 @@ class Baseline:
         memory.observed_seconds += min(max(gap, 0.0), self._pace.learn_for / 2)
         memory.latest = sample.at
         is_new = expectation is None or expectation.doubt > _NEW_LOAD_DOUBT or not self.ready
-        (self._new_load if is_new else self._waiting).append(*_row_of(sample))
+        if is_new:
+            self._new_load.append(*_row_of(sample))
+        elif not self._is_one_of_many(sample):
+            self._waiting.append(*_row_of(sample))
 
         self._learn_older(self._new_load, sample.at - (3 * minute if self.ready else 0))
         self._learn_older(self._waiting, sample.at - min(memory.observed_seconds / 2, _LONGEST_WAIT))
@@ -101,6 +111,11 @@ class Baseline:
             between_fits = min(between_fits, minute)
         if self._changed and memory.observed_seconds - self._fitted_at >= between_fits:
             self._refit()
+
+    def _is_one_of_many(self, sample: Sample) -> bool:
+        """Once the fit has settled, a known load's cell takes a sample only now and then, so few need to wait."""
+        last = next(self._waiting.newest_first(), None) if self.memory.anchor else None
+        return last is not None and 0 <= sample.at - last[0] < _SETTLED_SPACING_MINUTES * self._pace.minute
 
     def forget_waiting(self) -> None:
         """An incident has begun, and the samples that led up to it may be part of it."""
@@ -113,26 +128,32 @@ class Baseline:
             self._learn(oldest)
 
     def _learn(self, sample: Sample) -> None:
-        cell = self._cells.setdefault(_cell(sample, self._prior), [])
-        if len(cell) >= _SAMPLES_PER_CELL:
+        cell = _cell(sample, self._prior)
+        places = [index for index, each in enumerate(self._cells) if each == cell]
+        if len(places) >= _SAMPLES_PER_CELL:
             spacing = min(self.memory.observed_seconds / (4 * _SAMPLES_PER_CELL), _LONGEST_SPACING)
-            if sample.at - cell[-1].at < spacing:
+            if sample.at - self._learned[places[-1]][0] < spacing:
                 return
-            del cell[0]
-        cell.append(sample)
-        if sum(map(len, self._cells.values())) > _MOST_SAMPLES:
-            del max(self._cells.values(), key=len)[0]
-        self.memory.learned = [sample for cell in self._cells.values() for sample in cell]
+            self._unlearn(places[0])
+        self._learned.append(*_row_of(sample))
+        self._cells.append(cell)
+        if len(self._cells) > _MOST_SAMPLES:
+            [(fullest, _)] = Counter(self._cells).most_common(1)
+            self._unlearn(self._cells.index(fullest))
         self._changed = True
 
+    def _unlearn(self, index: int) -> None:
+        self._learned.drop(index)
+        del self._cells[index]
+
     def _refit(self) -> None:
-        memory = self.memory
-        if len(memory.learned) < _FEWEST_SAMPLES:
+        memory, samples = self.memory, list(map(_sample_of, self._learned))
+        if len(samples) < _FEWEST_SAMPLES:
             return
-        self._model = model_of(memory.learned, self._prior)
+        self._model = model_of(samples, self._prior)
         self._fitted_at = memory.observed_seconds
         self._changed = False
         if memory.anchor:
-            memory.anchor = memory.anchor.follow(self._model, memory.learned)
+            memory.anchor = memory.anchor.follow(self._model, samples)
         elif memory.observed_seconds >= _MINUTES_TO_ANCHOR * self._pace.minute:
             memory.anchor = Anchor(self._model)

@@ -1,7 +1,6 @@
 """The learner of one signal: it compares each sample with what is usual at that load."""
 
 import math
-from collections import deque
 from itertools import islice
 from statistics import median
 from typing import Literal, NamedTuple
@@ -9,6 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, structs
 
 from collector.health.learning.baseline import Baseline, Memory
+from collector.health.learning.comparisons import Comparison, Comparisons
 from collector.health.learning.early import FIRST_SAMPLES, expect_early
 from collector.health.learning.evidence import Evidence
 from collector.health.learning.model import Expectation
@@ -16,7 +16,7 @@ from collector.health.learning.regression import Prior, Sample
 from collector.health.pace import Pace
 
 MOST_DOUBT = 0.5  # With more doubt than this, a load is hardly known.
-_KEPT_COMPARISONS = 64
+_RECENT_MINUTES = 2
 _LEAST_VOTE_WIDTH = 0.05
 _TOLERANCE_WHILE_OPEN = 0.7  # An incident ends only when times are well back inside the tolerance.
 _EXCUSED_VOTE = -0.3  # A time that only the doubt excuses is weak evidence that all is well.
@@ -48,18 +48,6 @@ class Measure(NamedTuple):
     allowance: float = 0.0  # This widens the tolerance for this sample alone.
     # A sample that is too rough to judge or to learn can still clear a suspicion, or confirm one.
     use: Literal["judge", "learn", "clear", "confirm"] = "judge"
-
-
-class Comparison(Struct, frozen=True, gc=False):
-    sample: Sample
-    expected: Expectation
-    margin: float
-    vote: float
-
-    @property
-    def ratio(self) -> float:
-        """This is the time that was taken over the usual one."""
-        return self.sample.seconds / self.expected.seconds
 
 
 class LearnerState(Struct):
@@ -100,7 +88,7 @@ class Learner:
         self.baseline = Baseline(signal.prior, pace, state.memory if state else None)
         self.evidence = state.evidence if state else Evidence()
         self._first = state.first if state else []
-        self.comparisons: deque[Comparison] = deque(maxlen=_KEPT_COMPARISONS)
+        self.comparisons = Comparisons(_RECENT_MINUTES * pace.minute)
         self.latest: Sample | None = None
         self._needless_margin = 0.0
 
@@ -144,7 +132,8 @@ class Learner:
 
     def _margin_proven_needless(self, now: float) -> float:
         """Noise and doubt are cautious guesses. A server whose times were foretold closely has shown how cautious."""
-        record = [each for each in self.comparisons if each.sample.at < now - self._pace.minute][-_TRACK_RECORD:]
+        earlier = (each for each in reversed(self.comparisons) if each.sample.at < now - self._pace.minute)
+        record = list(islice(earlier, _TRACK_RECORD))
         if len(record) < _LEAST_TRACK_RECORD:
             return 0.0
         worst_miss = max(abs(math.log(each.ratio)) for each in record)
@@ -163,8 +152,8 @@ class Learner:
         if vote > 0 or self.evidence.score:
             self.evidence.add(sample.at, vote, self._pace)
         if expected and vote > 0:
-            self.comparisons.append(Comparison(sample, expected, margin, vote))
-            return self.comparisons[-1]
+            self.comparisons.append(comparison := Comparison(sample, expected, margin, vote))
+            return comparison
         if len(self._first) < FIRST_SAMPLES and sample.trust > _LEAST_TRUST:
             self._first.append(sample)
         return None
@@ -184,7 +173,7 @@ class Learner:
 
     def recent(self, now: float) -> list[Comparison]:
         """Return the telling comparisons of the last two minutes, newest first. An incident cuts them at its start."""
-        start = now - max(2 * self._pace.minute, 2.5 * self.evidence.interval)
+        start = now - max(_RECENT_MINUTES * self._pace.minute, 2.5 * self.evidence.interval)
         if self.evidence.is_open:
             start = max(start, self.evidence.since)
         found = []
@@ -221,5 +210,5 @@ class Learner:
         """Return the recent time over the usual one. An incident without recent samples keeps that of its last ones."""
         recent = self.recent(now)
         if not recent and self.evidence.is_open and self.comparisons:
-            recent = self.recent(self.comparisons[-1].sample.at)
+            recent = self.recent(self.comparisons.last.sample.at)
         return median(comparison.ratio for comparison in recent) if recent else None

@@ -72,10 +72,10 @@ class Learners:
         highest = 1.0
         for learner in self.telling("speed"):
             ratio = learner.highest_ratio(now)
-            if ratio is None or (learner.comparisons[-1].vote > 0 and learner.comparisons[-1].sample.trust <= 0.5):
+            if ratio is None or (learner.comparisons.last.vote > 0 and learner.comparisons.last.sample.trust <= 0.5):
                 continue  # Prompts may have made those steps long.
             highest = max(highest, ratio)
-            if now - learner.comparisons[-1].sample.at <= self._pace.minute / 4:
+            if now - learner.comparisons.last.sample.at <= self._pace.minute / 4:
                 break
         return highest
 

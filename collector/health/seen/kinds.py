@@ -3,13 +3,14 @@
 A queue serves requests in turn, so the proof is that requests which came much later were answered first.
 """
 
-from collections import deque
+import math
 from typing import NamedTuple
 
 from msgspec import structs
 
 from collector.data.observation import ProbeFinished, UsersOpen
 from collector.data.users import KindWaits, RequestKind, Unanswered
+from collector.health.learning.rows import Rows
 from collector.health.pace import Pace
 from collector.health.seen.prompts import PromptCosts
 from collector.health.words import clock, duration
@@ -40,11 +41,6 @@ class Starved(NamedTuple):
     sentence: str
 
 
-class _Attempt(NamedTuple):
-    start: float
-    end: float
-
-
 def _traits(kind: RequestKind) -> list[Trait]:
     return list(structs.asdict(kind).items())
 
@@ -73,7 +69,8 @@ def _telling_traits(group: list[RequestKind], served: list[RequestKind]) -> list
 class Kinds:
     def __init__(self, pace: Pace) -> None:
         self._minute = pace.minute
-        self._successes: deque[_Attempt] = deque(maxlen=_KEPT_PROBES)
+        self._successes = Rows(2, _KEPT_PROBES)  # Each has when a probe began, and how long it took.
+        self._last_start = self._last_end = -math.inf
         self._probe_token_seconds = 0.0
         self._timeouts: dict[tuple[str, str], tuple[float, float, int]] = {}  # The first start, last end and count.
         self._first_overdue: dict[RequestKind, float] = {}
@@ -93,10 +90,11 @@ class Kinds:
             return
         before = self._timeouts.pop(key, (start, start, 0))
         if record.outcome == "ok":
-            self._successes.append(_Attempt(start, probe.at))
+            self._successes.append(start, record.duration_seconds)
+            self._last_start, self._last_end = start, probe.at
             self._probe_token_seconds = record.tpot_seconds or record.duration_seconds / (record.output_tokens or 1)
         elif record.outcome == "timeout" and record.asked_output_tokens:
-            others = [each.end - each.start for each in self._successes if each.end >= start - self._minute]
+            others = [took for began, took in self._successes if began + took >= start - self._minute]
             work = costs.most_seconds_for(record.asked_input_tokens or 0, 1)
             work += record.asked_output_tokens * self._probe_token_seconds
             if others and _MARGIN * max(*others, work) < record.duration_seconds:
@@ -107,14 +105,14 @@ class Kinds:
             is_proven = count >= _FEWEST_REQUESTS and last - since >= _SILENT_MINUTES * self._minute
             # Probes that hang back off, so they have stopped only after several times their usual gap.
             is_fresh = now - last <= _MARGIN * max(self._minute, (last - since) / count)
-            if is_proven and is_fresh and self._probes_succeed(now) and self._successes[-1].start > since:
+            if is_proven and is_fresh and self._probes_succeed(now) and self._last_start > since:
                 how = "streaming" if mode == "stream" else "non-streaming"
                 sentence = f"The {how} probe {probe} has timed out {count} times in a row since {clock(since)}"
                 return Starved(since, f"{sentence}, while other probes succeed.")
         return None
 
     def _probes_succeed(self, now: float) -> bool:
-        return bool(self._successes) and now - self._successes[-1].end <= _OTHERS_SERVED_MINUTES * self._minute
+        return now - self._last_end <= _OTHERS_SERVED_MINUTES * self._minute
 
     def add_users(self, users: UsersOpen, costs: PromptCosts) -> None:
         now, silence = users.at, _SILENT_MINUTES * self._minute
@@ -150,7 +148,7 @@ class Kinds:
         if is_busy:
             return request.overtaken_in_model
         start = now - request.age
-        by_probes = (each.start - start for each in self._successes if each.end <= start + request.waited)
+        by_probes = (began - start for began, took in self._successes if began + took <= start + request.waited)
         return max(request.overtaken_by, max(by_probes, default=0))
 
     def _starved_users(

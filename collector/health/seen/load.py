@@ -13,6 +13,8 @@ _TYPICAL_CACHE_TOKENS = 400_000  # A context in tokens is divided by this, to be
 _SCRAPES_AFTER_A_FALL = 2  # Counters that fell may be another replica's, and would leap back up.
 _SCRAPES_IN_A_PREFILL = 36  # Within three minutes there is a moment with no prefill, or with only a short one.
 _KEPT_INTERVALS = 128
+_KEPT_SECONDS = 345.0  # Nothing looks back further than five minutes before a probe began.
+_FEWEST_INTERVALS = 16
 _KEPT_ARRIVALS = 512
 _FEWEST_PROMPTS = 10
 _SEVERAL_TOKENS = 1.1  # With more tokens than this for each gap that is timed, the server speculates.
@@ -143,6 +145,8 @@ class LoadTracker:
             return None
         interval = self._interval(previous.at, scrape.at, before, after)
         self.intervals.append(interval)
+        while len(self.intervals) > _FEWEST_INTERVALS and self.intervals[0].end < interval.end - _KEPT_SECONDS:
+            self.intervals.popleft()
         self.largest_batch = max(self.largest_batch, interval.load_after.running)
         return interval
 

@@ -8,7 +8,8 @@ from collector.data.observation import GpusRead, ProbeFinished, ScrapeFinished, 
 from collector.data.snapshot import Scrape
 from collector.data.status import Identity
 from collector.data.users import Holder
-from collector.health.learning.learner import Comparison, Learner, Measure, Signal
+from collector.health.learning.comparisons import Comparison
+from collector.health.learning.learner import Learner, Measure, Signal
 from collector.health.learning.learners import Learners
 from collector.health.learning.regression import Sample
 from collector.health.pace import Pace

@@ -62,10 +62,17 @@ class _Outcomes:
             last = self._counts.pop()
             failed = {name: last.failed.get(name, 0) + failed.get(name, 0) for name in (*last.failed, *failed)}
             at, total = last.at, last.total + total
-        self._counts.append(_Count(at, failed if any(failed.values()) else _NO_FAILURES, total))
-        while self._counts[0].at < at - _LONGEST_WINDOW_MINUTES * self._pace.minute:
+        if total or any(failed.values()):
+            self._counts.append(_Count(at, failed if any(failed.values()) else _NO_FAILURES, total))
+        while self._counts and self._is_needless(self._counts[0], at):
             self._counts.popleft()
         self._has_failures = self._has_failures or sum(failed.values()) > 0
+
+    def _is_needless(self, oldest: _Count, now: float) -> bool:
+        age = (now - oldest.at) / self._pace.minute
+        if age <= _WINDOW_MINUTES or age > _LONGEST_WINDOW_MINUTES:
+            return age > _WINDOW_MINUTES
+        return sum(count.total for count in self._counts) - oldest.total >= 2 * _FEWEST_REQUESTS
 
     def recent_failures(self, now: float) -> _Failing | None:
         """Look back two minutes, or further while there have been too few requests to tell."""
@@ -124,17 +131,18 @@ class Errors(Symptom):
 
     def _add_probe(self, probe: ProbeFinished) -> None:
         failed = probe.record.outcome in _COUNTED_BY_THE_SERVER
-        if failed or probe.record.outcome == "ok":
+        scrape = self.seen.answers.scrape
+        if scrape and scrape.snapshot and (failed or probe.record.outcome == "ok"):
             self._probes.append((probe.at, failed))
 
     def _add_interval(self, interval: Interval) -> None:
+        # A probe and the server's count of it may fall into neighbouring intervals, so one count can be negative.
+        probes = [has_failed for at, has_failed in self._probes if at >= interval.start]
+        self._probes.clear()
         if "server_error" not in interval.after.requests:  # Some servers count only their successes.
             return
         failed = interval.added_requests("server_error")
         total = failed + interval.added_requests("ok")
-        # A probe and the server's count of it may fall into neighbouring intervals, so one count can be negative.
-        probes = [has_failed for at, has_failed in self._probes if at >= interval.start]
-        self._probes.clear()
         self._by_the_server = self._by_the_server or _Outcomes(self._pace, "by the server's own count")
         self._by_the_server.add(interval.end, {"server_error": failed - sum(probes)}, total - len(probes))
 

@@ -1,6 +1,7 @@
 """Streams get fewer tokens a second than is usual at this load, or so few that no usual speed could excuse it."""
 
 import math
+from itertools import takewhile
 from statistics import median
 from typing import Any
 
@@ -127,9 +128,9 @@ class Slow(Symptom):
         # The speed and its ratio are medians over different times, so during a change they give no usual speed.
         recent = learner.recent(now)
         oldest = max(now - self.minute, learner.evidence.since if self._culprit else -math.inf)
-        last_minute = [each for each in learner.comparisons if each.sample.at >= oldest]
+        last_minute = list(takewhile(lambda each: each.sample.at >= oldest, reversed(learner.comparisons)))
         medians = [median(each.ratio for each in part) for part in (recent, recent[:3], last_minute) if part]
-        has_just_learned = len(last_minute) == len(learner.comparisons) != learner.comparisons.maxlen
+        has_just_learned = len(last_minute) == len(learner.comparisons) and not learner.comparisons.is_full
         if not self._culprit and (has_just_learned or learner.evidence.suspicious):
             medians.append(1.0)  # The speed also covers the time before, which counts as usual.
         is_steady = medians and max(medians) / min(medians) < _SHARP_CHANGE
