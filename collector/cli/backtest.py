@@ -28,7 +28,7 @@ def backtest(
 ) -> None:
     """Show what would have paged in recordings, and why.
 
-    FILE is a recording, or the --state-dir of a sidecar. The sidecar's own detector reads each from a fresh start.
+    FILE is a recording, or a sidecar's state folder. The sidecar's own detector reads each from a fresh start.
     """
     import msgspec
 

@@ -125,7 +125,7 @@ def _files_of(path: Path) -> list[Path]:
         return [path]
     files = recording_files(path)
     if not files:
-        raise ConfigError(f"{path}: has no recording; give the --state-dir of a sidecar, or the files themselves")
+        raise ConfigError(f"{path}: has no recording; give a sidecar's state folder, or the files themselves")
     return files
 
 
