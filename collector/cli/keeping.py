@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 from msgspec import structs
 
+from collector.base.errors import ConfigError
 from collector.base.logs import log
 from collector.config.receivers import receiver_urls
 from collector.config.resolve import Config
@@ -17,7 +18,7 @@ from collector.health.pace import Pace
 from collector.history.keeper import History
 from collector.history.place import default_folder
 from collector.history.thinning import Limits
-from collector.sidecar.state_dir import InUse, StateDir, first_free, require_usable
+from collector.sidecar.state_dir import InUse, StateDir, first_free, once_free, require_usable
 
 if TYPE_CHECKING:
     from exporters.notify.receivers import Receiver
@@ -35,14 +36,17 @@ def open_state_dir(config: Config) -> StateDir | None:
     layer = config.layer
     if layer.get("no_state"):
         return None
-    if "state_dir" not in layer:
-        only_target = config.targets[0].target.name if config.targets else ""
-        file = None if config.is_narrowed else config.file
-        return first_free(default_folder(file, only_target, config.setting("shard"), config.setting("listen")[1]))
+    if "state_dir" in layer:
+        try:
+            return StateDir(Path(layer.get("state_dir")))
+        except InUse as error:
+            raise layer.origins.error("state_dir", f"{error.strerror}; give each its own folder") from None
+    only_target, port = config.targets[0].target.name if config.targets else "", config.setting("listen")[1]
+    folder = default_folder(None if config.is_narrowed else config.file, only_target, config.setting("shard"), port)
     try:
-        return StateDir(Path(layer.get("state_dir")))
+        return once_free(folder) if port else first_free(folder)
     except InUse as error:
-        raise layer.origins.error("state_dir", f"{error.strerror}; give each its own folder") from None
+        raise ConfigError(f"{error.strerror}; give this one another --listen port, or its own --state-dir") from None
 
 
 def open_history(config: Config, state_dir: StateDir | None, stack: ExitStack) -> History:

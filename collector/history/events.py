@@ -106,6 +106,10 @@ class Roll:
             self.present[known.name] = structs.replace(known, **facts)
             self._save(self.present[known.name])
 
+    def save_again(self) -> None:
+        for target in self.present.values():
+            self._save(target)
+
     def _save(self, target: Watched) -> None:
         self._pending.put(TARGETS, target.name, (target.name, target.left_at, msgspec.json.encode(target).decode()))
 
@@ -144,7 +148,7 @@ def alike(events: Iterable[Event]) -> list[list[Event]]:
 def unwatched_seconds(past: Past, period: Period) -> float:
     """Return how much of the period lies before the history, after it, or between a stop and a start of the sidecar."""
     gaps, stopped_at = (
-        [(period.start, past.earliest() or period.end), (past.last_run() or period.end, period.end)],
+        [(period.start, past.sums_since() or period.end), (past.last_run() or period.end, period.end)],
         None,
     )
     for event in reversed(find_events(past, Period(0, math.inf), [])):

@@ -16,6 +16,7 @@ from collector.history.tables import INCIDENTS
 _MOST_TURNS = 20
 _SAVE_EVERY_MINUTES = 0.1
 _AWAITED_MINUTES = 3  # After a restart, or while a replica is away, evidence gets this long to add up again.
+_LONGEST_BREAK_MINUTES = 15  # What holds after a longer break in watching is a new incident.
 _TOGETHER_SECONDS = 180.0  # Incidents of a service's replicas that start this close to one another are shown as one.
 
 Ending = Literal["recovered", "unjudged", "left", "unwatched"]
@@ -133,7 +134,9 @@ def _followed(incident: Incident, condition: Condition, verdict: Verdict, now: f
 class Incidents:
     """The event loop calls the methods. Any thread may call `current`."""
 
-    def __init__(self, pending: Pending, stored: Iterable[Incident], minute: float, now: float) -> None:
+    def __init__(
+        self, pending: Pending, stored: Iterable[Incident], minute: float, last_run: float, now: float
+    ) -> None:
         self._pending = pending
         self._minute = minute
         self._open: dict[tuple[str, str], Incident] = {}
@@ -147,6 +150,10 @@ class Incidents:
                 self._open[key], self._awaited[key] = incident, (now + _AWAITED_MINUTES * minute, "unwatched")
             else:
                 self._last[key] = incident
+        self._unseen = set(self._open)  # No evidence has shown these since the restart.
+        if now - last_run > _LONGEST_BREAK_MINUTES * minute:
+            while self._awaited:
+                self._end(self._awaited.popitem()[0], "unwatched", now)
 
     def current(self) -> list[Incident]:
         """Return those that are open, and the last of each target and condition that has ended."""
@@ -162,6 +169,8 @@ class Incidents:
             key = (target.name, name)
             if condition.holds:
                 self._awaited.pop(key, None)
+                if condition.confirmed is not False:
+                    self._unseen.discard(key)
                 known = self._open.get(key) or self._new(target, name, condition, now)
                 incident = self._open[key] = _followed(known, condition, verdict, now)
                 if (
@@ -190,6 +199,9 @@ class Incidents:
 
     def _end(self, key: tuple[str, str], ending: Ending, now: float) -> None:
         incident = self._open[key]
+        if key in self._unseen and ending != "left":
+            ending = "unwatched"
+        self._unseen.discard(key)
         if incident.recovering_since is not None:
             end, ending = incident.recovering_since, "recovered"
         else:
@@ -216,6 +228,10 @@ class Incidents:
             key for key in self._last.keys() - self._open if key[0] not in present and self._saved_at[key] < oldest
         ]:
             del self._last[key], self._saved_at[key]
+
+    def save_again(self) -> None:
+        for incident in self.current():
+            self._save(incident)
 
     def _save(self, incident: Incident) -> None:
         row = (incident.id, incident.target, incident.start, incident.end, msgspec.json.encode(incident).decode())

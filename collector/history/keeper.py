@@ -56,6 +56,8 @@ class History:
         self.writer = Writer(folder / tables.FILE_NAME if folder else None, limits, steps, clock)
         self._pending = self.writer.pending
         self._series: dict[str, TargetSeries] = {}
+        self._notes: dict[str, str] = {}
+        self._files_lost = 0
         self._serials = itertools.count(random.getrandbits(tables.SERIAL_BITS))
         self._started_at = self._last_run = now = clock()
 
@@ -66,10 +68,10 @@ class History:
             targets, incidents = stored_targets(past, only_present=True), to_carry_on_with(past)
             last_run = past.last_run()
         self.roll = Roll(self._pending, targets)
-        self.incidents = Incidents(self._pending, incidents, minute, now)
         if last_run:
             self._last_run = min(last_run, now)
             self.roll.add(self._last_run, None, "stopped", "The sidecar stopped")
+        self.incidents = Incidents(self._pending, incidents, minute, self._last_run, now)
         self.roll.add(now, None, "started", "The sidecar started")
 
     def reading(self) -> AbstractContextManager[Past]:
@@ -84,6 +86,7 @@ class History:
         )
 
     def keep_note(self, name: str, document: str) -> None:
+        self._notes[name] = document
         self._pending.put(tables.NOTES, name, (name, document))
         self.writer.hurry()
 
@@ -105,6 +108,17 @@ class History:
         self.incidents.tick(self.roll.present, now)
         if now - self._started_at >= _MINUTES_FOR_DISCOVERY * self.minute:
             self.roll.give_up_waiting(self._last_run)
+        if self._files_lost != self.writer.files_lost:
+            self._files_lost = self.writer.files_lost
+            self._fill_the_new_file(now)
+
+    def _fill_the_new_file(self, now: float) -> None:
+        """Some things are written only when they change."""
+        self.roll.add(now, None, "started", "The history began anew, because its file was damaged or deleted")
+        self.roll.save_again()
+        self.incidents.save_again()
+        for name, document in self._notes.copy().items():
+            self.keep_note(name, document)
 
     def observe(self, observation: Observation) -> None:
         target, now = observation.target, self.clock()

@@ -69,18 +69,26 @@ class Past:
         """Return when a sidecar last wrote to the history."""
         return float(found) if (found := self.note(LAST_RUN)) else None
 
-    def earliest(self) -> float | None:
-        """Return when the history begins."""
-        [first_event] = self.connection.execute("SELECT min(at) FROM events").fetchone()
+    def _value(self, query: str) -> Any:
+        return self.connection.execute(query).fetchone()[0]
+
+    def sums_since(self) -> float | None:
         thinned = self.thinned.get(str(self.steps[-1]), self.thinned.get("incidents"))
-        return thinned or first_event
+        return thinned or self._value("SELECT min(at) FROM events")
+
+    def earliest(self) -> float | None:
+        """Return when the history begins. Incidents may outlive the sums of their time."""
+        first_incident = self._value("SELECT min(began) FROM incidents WHERE ended IS NOT NULL")
+        return min(filter(None, (self.sums_since(), first_incident)), default=None)
 
     def finest_step(self, at: float) -> int:
-        """Return the shortest buckets that are kept for the whole of the longer bucket around this time."""
-        for step, longer in zip(self.steps, self.steps[1:], strict=False):
-            if self.thinned.get(str(step), -math.inf) <= floor(at, longer):
-                return step
-        return self.steps[-1]
+        """Return the shortest buckets that are kept from the start of the longest bucket around this time."""
+        finest = self.steps[-1]
+        for step in reversed(self.steps[:-1]):
+            if self.thinned.get(str(step), -math.inf) > floor(at, finest):
+                break
+            finest = step
+        return finest
 
     def rounded(self, period: Period) -> Period:
         """Return the period that sums over this one really cover."""
@@ -114,7 +122,10 @@ class Past:
     ) -> dict[Row, Values]:
         """Each bucket is looked up by itself, so that one target's rows are found without reading a whole fleet's."""
         step, start, end = buckets
-        if start >= end:
+        first, last = (
+            self._value(f"SELECT {each}(at) FROM {table.name} WHERE step = {step}") for each in ("min", "max")
+        )
+        if first is None or (start := max(start, first)) >= (end := min(end, last + step)):
             return {}
         figures = [f"{'max' if name in table.maxima else 'sum'}({name})" for name in columns]
         rows = self.connection.execute(

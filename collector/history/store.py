@@ -9,6 +9,8 @@ from collector.base.errors import TokenpulseError
 from collector.base.logs import FaultLog, log
 from collector.history import tables
 from collector.history.files import PRIVATE, set_aside
+from collector.history.past import Past
+from collector.history.thinning import note_thinned
 
 _PATIENCE_SECONDS = 5.0  # Another program may hold the file's lock for a moment.
 _MOST_CARRIED_OVER = 5000
@@ -80,6 +82,21 @@ def _carry_over(path: Path, destination: sqlite3.Connection) -> None:
             destination.executemany(table.insertion, reversed(newest.fetchall()))
 
 
+def _move(memory: sqlite3.Connection, disk: sqlite3.Connection) -> None:
+    """Where memory has lost detail, sums must not rest on detail. Where it has lost all, the history has a gap."""
+    lost, last_write = Past(memory).thinned, Past(disk).last_run()
+    for table in tables.ALL_TABLES:
+        if table is not tables.THINNED:
+            disk.executemany(table.insertion, memory.execute(f"SELECT * FROM {table.name}"))
+    if last_write:
+        lost.pop("incidents", None)
+        if sums_since := lost.pop(str(tables.STEPS[-1]), None):
+            disk.execute(tables.EVENTS.insertion, (last_write, "", "", "stopped", "The disk failed, so sums were lost"))
+            disk.execute(tables.EVENTS.insertion, (sums_since, "", "", "started", "Sums are kept from here on"))
+    for part, before in lost.items():
+        note_thinned(disk, part, before)
+
+
 class Store:
     """One thread at a time may use this. Without a path, all stays in memory."""
 
@@ -87,6 +104,7 @@ class Store:
         self.path = path
         self.problem: str | None = None
         self.is_on_disk = False
+        self.files_lost = 0  # This many files were damaged or deleted while they were in use.
         self.connection = _open_for_writing(None)
         self._faults = FaultLog(str(path))
         if path and not self.try_the_disk():
@@ -114,6 +132,7 @@ class Store:
             self.connection.close()
         self.connection, self.is_on_disk = memory, False
         self._report(error)
+        self.files_lost += _is_unusable(error) or isinstance(error, FileNotFoundError)
         if _is_unusable(error) and self._set_aside(error):
             self.try_the_disk()
 
@@ -124,8 +143,7 @@ class Store:
             disk = _open_for_writing(self.path)
             with disk:
                 disk.execute(f"PRAGMA user_version = {tables.FORMAT}")  # Only a write shows that there is room.
-                for table in tables.ALL_TABLES:
-                    disk.executemany(table.insertion, self.connection.execute(f"SELECT * FROM {table.name}"))
+                _move(self.connection, disk)
         except (sqlite3.DatabaseError, OSError) as error:
             if disk:
                 disk.close()

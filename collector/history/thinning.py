@@ -26,21 +26,21 @@ def used_bytes(connection: sqlite3.Connection) -> int:
     return int((pages - free) * size)
 
 
-def _note(connection: sqlite3.Connection, part: str, before: float) -> None:
+def note_thinned(connection: sqlite3.Connection, part: str, before: float) -> None:
     earlier = connection.execute("SELECT before FROM thinned WHERE part = ?", (part,)).fetchone()
     connection.execute(tables.THINNED.insertion, (part, max([before, *(earlier or ())])))
 
 
 def _cut_rows(connection: sqlite3.Connection, table: Rows, before: float) -> None:
     if connection.execute(f"DELETE FROM {table.name} WHERE id < ?", (tables.first_id(before),)).rowcount:
-        _note(connection, table.name, before)
+        note_thinned(connection, table.name, before)
 
 
 def _cut_buckets(connection: sqlite3.Connection, steps: tuple[int, ...], before: int) -> None:
     for step in steps:
         deletions = [f"DELETE FROM {table.name} WHERE step = ? AND at < ?" for table in ALL_SUMS]
         if sum(connection.execute(deletion, (step, before)).rowcount for deletion in deletions):
-            _note(connection, str(step), before)
+            note_thinned(connection, str(step), before)
 
 
 def _cut_incidents(connection: sqlite3.Connection, before: float) -> None:
@@ -48,7 +48,7 @@ def _cut_incidents(connection: sqlite3.Connection, before: float) -> None:
     connection.execute("DELETE FROM aftermaths WHERE incident IN (SELECT id FROM incidents WHERE ended < ?)", (before,))
     deletions = ("incidents WHERE ended < ?", "events WHERE at < ?", "targets WHERE left_at < ?")
     if sum(connection.execute(f"DELETE FROM {deletion}", (before,)).rowcount for deletion in deletions):
-        _note(connection, "incidents", before)
+        note_thinned(connection, "incidents", before)
 
 
 def drop_expired(connection: sqlite3.Connection, steps: tuple[int, ...], oldest: float) -> None:

@@ -57,6 +57,10 @@ class Writer:
         return self._store.is_on_disk
 
     @property
+    def files_lost(self) -> int:
+        return self._store.files_lost
+
+    @property
     def _is_hung(self) -> bool:
         busy_since = self._busy_since
         return busy_since is not None and time.monotonic() - busy_since > _HUNG_AFTER

@@ -55,11 +55,21 @@ class InUse(OSError):
 
 
 def first_free(folder: Path) -> "StateDir":
-    """Sidecars that are alike in all that names their folder, as they are on port 0, take one each in turn."""
+    """Sidecars on port 0 may be alike in all that names their folder. They take one each in turn."""
     for number in itertools.count(1):
         with suppress(InUse):
             return StateDir(folder if number == 1 else folder.with_name(f"{folder.name}-{number}"))
     raise AssertionError
+
+
+def once_free(folder: Path) -> "StateDir":
+    """A sidecar that is ending frees its port before its folder. This raises InUse if the folder stays taken."""
+    deadline = time.monotonic() + 2 * _LONGEST_EXIT_WAIT
+    while time.monotonic() < deadline:
+        with suppress(InUse):
+            return StateDir(folder)
+        time.sleep(0.1)
+    return StateDir(folder)
 
 
 class StateDir:

@@ -37,9 +37,11 @@ def _opsgenie(service: Any, url: str) -> Iterator[Config]:
 
 
 def _email(service: Any, url: str) -> Iterator[Config]:
+    if service.bcc:
+        raise ValueError("Alertmanager has no bcc")
     login = {"auth_username": service.user, "auth_password": service.password} if service.password else {}
     yield {
-        "to": ", ".join(address for _, address in service.targets),
+        "to": ", ".join([*(address for _, address in service.targets), *sorted(service.cc)]),
         "from": service.from_addr[1],
         "smarthost": f"{service.smtp_host}:{service.port}",
         "require_tls": service.secure_mode != "insecure" and service.port != _IMPLICIT_TLS_PORT,

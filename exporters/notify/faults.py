@@ -1,5 +1,6 @@
 """Put incidents together into faults, and say when a fault is worth a message. This does no I/O and reads no clock."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -24,7 +25,7 @@ class Fault(Struct, kw_only=True):
 
     incidents: list[str]
     joined_at: float
-    id: str | None = None  # This is the id of the incident that the first message was about.
+    id: str | None = None  # A fault gets this with its first message.
     lead: str | None = None  # The last message was about this incident.
     marks: dict[Mark, float] = {}  # These have been told. Each has the last time at which it applied.
     due_since: float | None = None
@@ -48,10 +49,12 @@ class Faults:
         conditions: Sequence[str],
         outages: Collection[str],
         minute: float,
+        now: float,
     ) -> None:
         self._known = {incident.id: incident for incident in stored}
         for fault in faults:
             fault.incidents = [each for each in fault.incidents if each in self._known]
+            fault.marks = dict.fromkeys(fault.marks, now)  # What has been told does not lapse while nobody watches.
         self.faults = [fault for fault in faults if fault.incidents]
         self._ranks = {name: rank for rank, name in enumerate(conditions)}
         self._outages = outages
@@ -65,6 +68,10 @@ class Faults:
             elif incident.alert and incident.end is None and incident.recovering_since is None:
                 self._adopt(incident, now)
         return [news for fault in list(self.faults) if (news := self._news_of(fault, replicas, now))]
+
+    def ending(self) -> set[str]:
+        """Return the ids of the faults that have ended, unless they come back at once."""
+        return {fault.id for fault in self.faults if fault.id and fault.quiet_since}
 
     def _adopt(self, incident: Incident, now: float) -> None:
         fault = next((fault for fault in self.faults if self._belongs(incident, fault, now)), None)
@@ -126,7 +133,8 @@ class Faults:
         self.faults.remove(fault)
         for incident in incidents:
             del self._known[incident.id]
-        lead = next((each for each in deciding if each.id == fault.lead), deciding[0])
+        told = next((each for each in deciding if each.id == fault.lead), deciding[0])
+        lead = [each for each in deciding if (each.target, each.condition) == (told.target, told.condition)][-1]
         return News("ended", fault.id, lead, incidents)
 
     def _tell(self, fault: Fault, incidents: list[Incident], marks: set[Mark], now: float) -> News | None:
@@ -144,7 +152,8 @@ class Faults:
                 each.start,
             ),
         )
-        news = News("worsened" if fault.id else "opened", fault.id or lead.id, lead, incidents)
+        new_id = hashlib.sha256(f"{lead.id} {now}".encode()).hexdigest()[:12]  # One incident may lead several faults.
+        news = News("worsened" if fault.id else "opened", fault.id or new_id, lead, incidents)
         fault.id, fault.lead, fault.due_since = news.fault_id, lead.id, None
         fault.marks |= dict.fromkeys(marks, now)
         return news

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from collector.base.redact import excerpt, printable
 from collector.data.request import NO_TENANT
-from collector.history.incidents import ENDINGS, Incident
+from collector.history.incidents import ENDINGS, Ending, Incident
 from collector.history.usage import Usage
 from exporters.formatting import counted, moment, seconds, span
 from exporters.notify.faults import News
@@ -66,6 +66,12 @@ def _some_of(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMES_TOLD]) + rest
 
 
+def _endings(news: News) -> list[Ending]:
+    """Return how the lead's condition last ended on each target."""
+    last = {each.target: each.ending for each in news.incidents if each.condition == news.lead.condition}
+    return [ending for ending in last.values() if ending]
+
+
 def _distinct(names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
@@ -107,9 +113,7 @@ def _story(news: News, start: float, end: float | None, now: float) -> list[tupl
     if end is None:
         since = f"{moment(start)}, {span(now - start)} ago."
         return [("What", lead.summary), ("Also", also), ("Since", since), likely]
-    endings = _distinct(
-        ENDINGS[each.ending] for each in news.incidents if each.ending and each.condition == lead.condition
-    )
+    endings = _distinct(ENDINGS[ending] for ending in _endings(news))
     when = f"{moment(start)} to {moment(end)}, {span(end - start)}. {' '.join(endings)}"
     return [("When", when), ("What", f"{lead.summary} {lead.how_bad() or ''}"), likely, ("Still open", also)]
 
@@ -121,9 +125,7 @@ def message_of(news: News, tenants: list[Usage], hurt: str, page_url: str | None
     start = min(each.start for each in news.incidents)
     end = max(each.end for each in news.incidents if each.end is not None) if has_ended else None
     severity = lead.severity if has_ended else lead.present_severity or lead.severity
-    has_recovered = all(
-        each.ending in (None, "recovered") for each in news.incidents if each.condition == lead.condition
-    )
+    has_recovered = all(ending == "recovered" for ending in _endings(news))
     word = {
         "opened": "Fault" if severity == "page" else "Warning",
         "worsened": "Worse",

@@ -64,7 +64,7 @@ class Notifier:
             stored = [
                 found for fault in saved.faults for each in fault.incidents if (found := find_incident(past, each))
             ]
-        self._faults = Faults(saved.faults, stored, conditions, outages, history.minute)
+        self._faults = Faults(saved.faults, stored, conditions, outages, history.minute, history.clock())
         for outbox in self._outboxes:
             for letter in saved.letters.get(outbox.key, ()):
                 outbox.add(letter)
@@ -105,7 +105,7 @@ class Notifier:
         self._save()
         for outbox in self._outboxes:
             is_free = outbox not in self._deliveries or self._deliveries[outbox].done()
-            if is_free and (letter := outbox.next_due()):
+            if is_free and (letter := outbox.next_due(held=self._faults.ending())):
                 self._deliveries[outbox] = self._threads.submit(outbox.deliver, letter, key=outbox)
                 self._deliveries[outbox].add_done_callback(lambda _: self._wake.set())
 

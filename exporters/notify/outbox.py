@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from msgspec import Struct, structs
 
@@ -51,10 +51,10 @@ class Outbox:
             if len(self._letters) > _MOST_WAITING:
                 self._drop(next(iter(self._letters.values())))
 
-    def next_due(self) -> Letter | None:
+    def next_due(self, held: Container[str]) -> Letter | None:
         """What has never been tried goes first, so that a message which is always refused holds up no other."""
         now = self._clock()
-        due = (each for each in self.letters() if each.due_at <= now)
+        due = (each for each in self.letters() if each.due_at <= now and each.message.id not in held)
         return min(due, key=lambda each: (each.due_at, each.written_at), default=None)
 
     def deliver(self, letter: Letter) -> None:

@@ -43,6 +43,7 @@ def apprise_service(url: str) -> "NotifyBase":
     import apprise
 
     logging.getLogger("apprise").propagate = False  # Its lines may hold a part of the URL.
+    logging.getLogger("apprise").setLevel(logging.WARNING)  # Only they say why a message was not sent.
     asset = apprise.AppriseAsset(
         app_id="tokenpulse", app_desc="tokenpulse", app_url="", image_url_mask="", image_url_logo=""
     )

@@ -68,6 +68,7 @@ def check_config(documents, folder):
         place.mkdir(parents=True)
         if "secret" in volume:
             (place / "api-key").write_text("not-a-real-key\n")
+            (place / "urls").write_text("http://127.0.0.1:9/hook\n")
         elif "configMap" in volume:
             for name, text in maps[volume["configMap"]["name"]].items():
                 (place / name).write_text(re.sub("(_file|_sd): /", rf"\1: {folder}/", text))

@@ -10,7 +10,7 @@ import yaml
 from collector.base import limits
 from deploy.sync import COPIES, stale, sync
 from tests.alerts.shorten import RULE_FILES
-from tests.deploy.manifests import CHART, WATCHER, helm_template, only, render
+from tests.deploy.manifests import CHART, WATCHER, check_config, helm_template, only, render
 from tests.support.programs import ROOT, program
 
 
@@ -124,6 +124,14 @@ def test_key_comes_from_the_secret():
     assert config["api_key_file"] == "/var/run/secrets/tokenpulse/api-key"
     volumes = only("Deployment", documents)["spec"]["template"]["spec"]["volumes"]
     assert [volume["secret"]["secretName"] for volume in volumes if "secret" in volume] == ["llm-keys"]
+
+
+def test_the_urls_to_notify_come_from_a_secret(tmp_path):
+    documents = render({**WATCHER, "notify": {"existingSecret": "pager"}, "externalUrl": "https://pulse.example.com"})
+    pod = only("Deployment", documents)["spec"]["template"]["spec"]
+    assert "pager" in [volume["secret"]["secretName"] for volume in pod["volumes"] if "secret" in volume]
+    assert "https://pulse.example.com" in str(pod["containers"][0]["args"])
+    assert check_config(documents, tmp_path).returncode == 0
 
 
 def test_changed_config_replaces_the_pod():

@@ -12,12 +12,15 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from collector.history import batch, tables, writer
+from collector.history import batch, tables, thinning, writer
+from collector.history.events import stored_targets, unwatched_seconds
+from collector.history.past import Period
 from collector.history.store import Unreadable
 from collector.history.thinning import Limits
+from collector.history.usage import usage
 from tests.history.fixture import FOLDER
 from tests.page.stage import DAY, START, Stage, fault
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, tokenpulse
 
 MIB = 1 << 20
 
@@ -203,3 +206,62 @@ def test_a_kill_in_the_middle_of_writing_damages_nothing(tmp_path):
         )
         assert query(tmp_path, "PRAGMA integrity_check") == [("ok",)]
         assert rows == sums >= written
+
+
+def many_tenants(stage, half_hours):
+    for _ in range(half_hours):
+        stage.now += 1800
+        for number in range(150):
+            stage.request(tenant=f"tenant-{number}")
+        stage.judge()
+        settle(stage)
+
+
+def test_a_report_has_the_incidents_that_outlived_their_sums(tmp_path):
+    stage = Stage(tmp_path, Limits(14 * DAY, MIB))
+    stage.play(60, slow=fault("Slow", "", START))
+    stage.play(60)
+    many_tenants(stage, 60)
+    stage.history.close()
+    said = tokenpulse("report", tmp_path, "--to", "9999-01-01", "--out", tmp_path / "a.html").stdout
+    assert "There was 1 incident" in said and "has no sums for" in said
+
+
+def test_what_memory_had_to_drop_is_a_gap_and_hides_nothing_on_the_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "_MEMORY_BYTES", 300 << 10)
+    stage = Stage(tmp_path)
+    users(stage, 20)
+    settle(stage)
+    with full_disk():
+        many_tenants(stage, 12)
+    stage.play(40)
+    settle(stage)
+    with stage.history.reading() as past:
+        assert past.earliest() == START
+        assert usage(past, Period(START, START + 1800), None)[0].requests >= 20
+        assert unwatched_seconds(past, Period(START, stage.now)) >= 1800
+
+
+def test_a_file_that_was_deleted_under_the_sidecar_gets_its_targets_again(tmp_path):
+    stage = Stage(tmp_path)
+    stage.play(30)
+    settle(stage)
+    for path in tmp_path.glob("history.sqlite*"):
+        path.unlink()
+    for _ in range(6):
+        stage.play(10)
+        settle(stage)
+    with stage.history.reading() as past:
+        assert stage.history.writer.is_on_disk and past.earliest() is not None
+        assert [each.name for each in stored_targets(past)] == ["t"]
+
+
+def test_a_period_that_ends_just_after_a_cut_is_rounded_out():
+    stage = Stage()
+    for _ in range(720):
+        stage.now += 10
+        stage.request(tenant="a")
+    with stage.history.reading() as past:
+        thinning._cut_buckets(past.connection, (10, 120), int(START + 3000))
+    with stage.history.reading() as past:
+        assert past.rounded(Period(START, START + 3300)) == (START, START + 3600)

@@ -59,7 +59,7 @@ def test_a_period_leaves_out_the_rest_and_says_what_was_not_watched(folder, tmp_
     lines = tokenpulse("report", folder, *times, "--out", tmp_path / "a.html").stdout.splitlines()
     assert lines[0] == "No incident was found."
     assert lines[1].startswith("2 tenants sent 60 requests")
-    assert "has nothing for 1 h of this period" in lines[-1]
+    assert "has no sums for 1 h of this period" in lines[-1]
 
 
 @pytest.mark.parametrize(

@@ -210,3 +210,44 @@ def test_a_message_stands_by_itself_and_no_name_can_act_in_it():
     ]
     assert message.tenants[0].tenant == name
     assert len(message.body(400)) <= 400 and message.body(400).endswith(message.link)
+
+
+def test_an_outage_after_a_long_stop_is_a_new_fault(tmp_path):
+    stage = OnCall(tmp_path)
+    stage.hold(60, probes_failing=down(stage))
+    stage.restart(after=3 * DAY)
+    stage.hold(120)
+    stage.hold(600, probes_failing=down(stage))
+    assert stage.titles == ["Fault: t: Down", "No longer seen: t: Down", "Fault: t: Down"]
+    assert [each["start"] - START for each in stage.incidents()] == [0, 3 * DAY + 180]
+
+
+def test_what_the_restarted_detector_never_confirmed_is_not_said_to_have_recovered(tmp_path):
+    stage = OnCall(tmp_path)
+    stage.hold(60, probes_failing=down(stage))
+    stage.restart(after=600)
+    stage.hold(150, probes_failing=fault("Down", "Checking.", START, "ProbesFailing", confirmed=False))
+    stage.hold(120)
+    assert stage.titles == ["Fault: t: Down", "No longer seen: t: Down"]
+
+
+def test_a_message_that_waited_through_a_stop_pages_nobody_for_the_past(tmp_path):
+    stage = OnCall(tmp_path)
+    stage.phone.is_down = True
+    stage.hold(60, probes_failing=down(stage))
+    stage.restart(after=3 * DAY)
+    stage.phone.is_down = False
+    stage.hold(300)
+    assert [each.state for each in stage.phone.messages] == ["resolved"]
+
+
+def test_a_warning_that_outlasts_its_page_has_another_id():
+    stage, lumps = OnCall(), warning("Lumps", "", START, "StreamsBuffered")
+    stage.hold(60, buffered=lumps)
+    stage.hold(60, buffered=lumps, probes_failing=down(stage))
+    stage.phone.is_down = True
+    stage.hold(120, buffered=lumps)
+    stage.phone.is_down = False
+    stage.hold(600, buffered=lumps)
+    assert sorted(stage.titles[2:]) == ["Resolved: t: Down", "Warning: t: Lumps"]
+    assert len({each.id for each in stage.phone.messages}) == 2

@@ -66,6 +66,7 @@ def test_a_test_message_goes_to_each_url_of_a_file_and_a_variable(tmp_path):
         result = tokenpulse("run", server.url, "--notify-file", tmp_path / "urls", "--test-notify", env=variables)
     assert (result.returncode, result.stdout) == (1, "json-1: sent\nwebhook-2: sent\n")
     assert "json-3: not sent" in result.stderr and SECRET not in result.stderr
+    assert "no reason" not in result.stderr
     assert [body["title"] for body in server.bodies] == ["Test: tokenpulse can reach you"] * 2
 
 
@@ -89,7 +90,7 @@ def test_init_gives_alertmanager_each_kind_that_it_has_in_a_private_file(tmp_pat
         "slack://xoxb-1-2-abc/#ops",
         f"pagerduty://{SECRET}@key",
         f"opsgenie://{SECRET}",
-        f"mailtos://me:{SECRET}@example.com?to=you@example.com",
+        f"mailtos://me:{SECRET}@example.com?to=you@example.com&cc=her@example.com",
         f"discord://123/{SECRET}",
         f"tgram://123:{SECRET}/-100",
         f"https://example.com/{SECRET}",
@@ -99,6 +100,7 @@ def test_init_gives_alertmanager_each_kind_that_it_has_in_a_private_file(tmp_pat
     page, ticket = yaml.safe_load(path.read_text())["receivers"]
     assert page | {"name": "ticket"} == ticket and len(page) == 8
     assert page["slack_configs"][0]["api_url"] == f"https://hooks.slack.com/services/T0/B0/{SECRET}"
+    assert page["email_configs"][0]["to"] == "you@example.com, her@example.com"
     assert path.stat().st_mode & 0o077 == 0
     assert "has no such receiver" in tokenpulse("init", tmp_path / "other", "--notify", "gotify://host/token").stderr
 

@@ -4,10 +4,14 @@ import json
 import os
 import re
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from collector.config.shard import parse_shard
+from collector.history.place import file_name
+from collector.sidecar.state_dir import StateDir
 from tests.support.programs import free_port, tokenpulse, wait_for
 from tests.support.receiver import receiver
 from tests.support.recordings import STORED
@@ -119,3 +123,21 @@ def test_status_says_when_there_is_no_sidecar(is_a_server):
         result = tokenpulse("status", other.url if is_a_server else f"127.0.0.1:{free_port()}")
     assert result.returncode == 2
     assert ("does not answer as a sidecar" if is_a_server else "no sidecar answers") in result.stderr
+
+
+def test_a_second_copy_of_a_command_leaves_no_folder_of_its_own(tmp_path):
+    arguments = (
+        "run",
+        f"127.0.0.1:{free_port()}",
+        "--name",
+        "t",
+        "--duration",
+        "1s",
+        "--listen",
+        f"127.0.0.1:{(port := free_port())}",
+    )
+    variables = {"XDG_STATE_HOME": str(tmp_path)}
+    with closing(StateDir(tmp_path / "tokenpulse" / file_name("t", parse_shard("1/1"), port))):
+        result = tokenpulse(*arguments, env=variables)
+    assert result.returncode == 2 and "another sidecar is using" in result.stderr
+    assert len(list((tmp_path / "tokenpulse").iterdir())) == 1

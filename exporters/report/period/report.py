@@ -107,7 +107,7 @@ def answer(found: Findings) -> Iterator[str]:
 def notes(past: Past, found: Findings) -> Iterator[str]:
     period = found.period
     if (gap := unwatched_seconds(past, period)) >= _NOTABLE_GAP:
-        yield f"The history has nothing for {span(gap)} of this period, so incidents and requests may be missing."
+        yield f"The history has no sums for {span(gap)} of this period, so requests and incidents may be missing."
     start, end = past.rounded(period)
     if max(period.start - start, end - period.end) >= _NOTABLE_ROUNDING:
         yield f"Old detail has been thinned, so usage and objectives cover {moment(start)} to {moment(end)}."
