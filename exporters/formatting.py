@@ -1,5 +1,6 @@
 """Format numbers for people to read. An unknown value is shown as a dash."""
 
+import math
 import time
 
 from collector.data.snapshot import Histogram
@@ -36,6 +37,13 @@ def number(value: float | None) -> str:
     if abs(value) >= 10:
         return f"{value:.1f}"
     return f"{value:.3g}"
+
+
+def money(amount: float | None) -> str:
+    """The currency is the user's, so it has no sign."""
+    if amount is None:
+        return UNKNOWN
+    return f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.{1 - math.floor(math.log10(amount))}f}"
 
 
 def percent(share: float | None) -> str:

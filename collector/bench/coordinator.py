@@ -1,5 +1,6 @@
 """Conduct a load test: tell the workers what to do, and store what they report."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,6 +13,7 @@ from collector.bench.pool import WorkerHandle, WorkerLost
 from collector.bench.schedule import WorkerShare
 from collector.bench.scraping import StepScraper
 from collector.bench.search import MOST_STEPS, Search
+from collector.bench.sizing import SizingSearch
 from collector.bench.vigil import Vigil
 from collector.bench.worker import WorkerInfo, WorkerReport
 from collector.config.load_test import LoadTest
@@ -62,7 +64,12 @@ class Coordinator:
 
     @property
     def _stopping(self) -> bool:
-        return self._manifest.stopped_by is not None
+        return self._manifest.stopped_by is not None or self._manifest.out_of_time
+
+    @property
+    def seconds_left(self) -> float:
+        """Only a search has a limit."""
+        return self._start + (self._test.load.search_for or math.inf) - time.perf_counter()
 
     def statuses(self) -> list[TargetStatus]:
         status = TargetStatus(
@@ -80,34 +87,39 @@ class Coordinator:
         load = self._test.load
         planned = levels(load, self._timed_trace)
         try:
-            if load.search:
+            if load.search and load.scale and self._manifest.traffic:
+                self._search(SizingSearch(load.scale[0], load.search_max, self._manifest.traffic))
+            elif load.search:
                 self._search(Search(load, planned[0] or 1))
             else:
                 for level in planned:
                     self._measure(make_step(load, len(self._manifest.steps), level))
-            self._manifest.finished = not self._stopping
+            self._manifest.finished = self._manifest.stopped_by is None
         finally:
             self._scraper.close()
         self._writer.save_manifest()
 
-    def _search(self, search: Search) -> None:
+    def _search(self, search: Search | SizingSearch) -> None:
         """A search needs each result at once. Other results are worked out later, from the stored run."""
         load, steps = self._test.load, self._manifest.steps
-        while not self._stopping and (trial := search.next_trial()):
+        while not self._stopping and (trial := search.next_trial(self.seconds_left)):
             if len(steps) == MOST_STEPS:
                 self.stop(f"the results did not settle in {MOST_STEPS} steps")
                 return
-            tally = Tally(load.slo, load.threshold_tps, open_loop=bool(load.rate or load.speed))
-            if self._measure(make_step(load, len(steps), *trial), tally):
-                search.record(trial, summarise_step(self._manifest, len(steps) - 1, tally, self._scraper.brackets))
+            step = make_step(load, len(steps), trial.level, trial.stretch, trial.confirming)
+            tally = Tally(load.slo, load.threshold_tps, open_loop=not step.concurrency)
+            if not self._measure(step, tally, trial.hurried):
+                return
+            search.record(trial, summarise_step(self._manifest, len(steps) - 1, tally, self._scraper.brackets))
+        self._manifest.out_of_time = search.is_out_of_time
 
-    def _measure(self, step: Step, tally: Tally | None = None) -> bool:
+    def _measure(self, step: Step, tally: Tally | None = None, hurried: bool = False) -> bool:
         """Run and store a step, after its warm-up, and return whether it ran to its end."""
         load = self._test.load
         if load.warmup:
             for _ in self._run_step(warmup_of(step, load.warmup), log=None):
                 pass
-        log = log_of(step)
+        log = log_of(step, hurried)
         count = successes = 0
         for records in self._run_step(step, log):
             count += len(records)
@@ -152,6 +164,7 @@ class Coordinator:
         told_to_stop = False
         while True:
             time.sleep(_POLL_SECONDS)
+            self._manifest.out_of_time = self.seconds_left <= 0
             if self._stopping and not told_to_stop:
                 self._call_workers("stop")
                 told_to_stop = True

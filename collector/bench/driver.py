@@ -40,6 +40,7 @@ class DriverSettings:
     workload: Workload
     seed: int
     modes: tuple[str, ...]
+    follows_prompts_modes: bool
     conversation_header: str
     store_text: bool
 
@@ -56,6 +57,8 @@ class Driver:
         self._emit = emit
         self._clients = share.of(step.concurrency or 0)
         workload = settings.workload
+        if step.scale and step.duration and workload.scaled:
+            workload = workload.scaled(step.scale, step.batch, step.duration)
         conversations = schedule(step, share, workload.turns, settings.seed, workload.due_seconds)
         self._prefetcher = Prefetcher(workload, step.batch, conversations)
         self._stopped = asyncio.Event()
@@ -176,6 +179,8 @@ class Driver:
         if multi_turn:
             headers = {settings.conversation_header: f"{settings.seed:x}-{step.batch}-{first_turn.number}"}
         mode = settings.modes[first_turn.number % len(settings.modes)]
+        if settings.follows_prompts_modes:
+            mode = first_turn.prompt.mode or "stream"
         prompt: Prompt | None = first_turn.prompt
         turn = 0
         while prompt is not None:

@@ -6,8 +6,10 @@ import platform
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -22,6 +24,8 @@ from collector.bench.vigil import Vigil
 from collector.bench.worker import WorkerInfo
 from collector.config.load_test import LoadSettings, LoadTest
 from collector.config.options import default
+from collector.config.workload import WorkloadSpec
+from collector.data.traffic import MOST_REQUESTS, Traffic
 from collector.measure.detection import detect, wrong_model
 from collector.net.page import FetchError
 from collector.net.upstream import Upstream
@@ -32,6 +36,14 @@ from collector.servers.server_info import ServerInfo
 
 _LIBRARIES = ("httpx", "httptools", "uvloop", "msgspec", "numpy", "transformers")
 _SPARE_DESCRIPTORS = 32
+
+
+class Replay(NamedTuple):
+    """Recorded traffic, which has been written as a trace for the workers."""
+
+    workload: WorkloadSpec
+    traffic: Traffic
+    notes: list[str]
 
 
 def default_folder() -> Path:
@@ -56,8 +68,8 @@ def _notes(test: LoadTest, server: ServerInfo, worker_info: WorkerInfo, detectio
         yield from worker_info.notes
         return
     yield from worker_info.notes
-    if worker_info.timed_trace and test.load.search and not test.load.speed:
-        yield "The search ignores the trace's times; give --speed 1 to search for a multiple of its traffic."
+    if worker_info.timed_trace and test.load.search and not (test.load.speed or test.load.scale):
+        yield "The search ignores the trace's times; give --scale 1 to search for a multiple of its traffic."
     if test.target.proxy:
         yield f"Requests went through the proxy {test.target.proxy.label}, which adds to latency and to client load."
     if metrics_address(test.target, server) is None and test.target.scraping:
@@ -92,20 +104,49 @@ def _set_up(workers: list[WorkerHandle], test: LoadTest, server: ServerInfo, rea
     return info
 
 
+def _fitted_to_the_trace(load: LoadSettings, info: WorkerInfo, traffic: Traffic | None) -> LoadSettings:
+    """Check the settings that need a trace. A step with a scale lasts as long as the peak."""
+    origins = load.origins
+    if (load.speed or load.scale) and not info.timed_trace:
+        problem = "it needs a --dataset that is a trace, with the time of each request"
+        raise origins.error("speed" if load.speed else "scale", problem)
+    if load.scale and traffic:
+        if max(load.scale) * traffic.peak_requests > MOST_REQUESTS:
+            raise origins.error("scale", f"a step would have more than {MOST_REQUESTS:,} requests")
+        load = replace(load, duration=traffic.peak_seconds)
+    whole_trace = (info.trace_seconds or 0) / load.speed[0] if load.speed and not load.requests else 0
+    if load.search_for and (seconds := load.duration or whole_trace) > load.search_for / 2:
+        too_long = f"a step takes {seconds:,.0f} s, and the whole search may take {load.search_for:,.0f} s"
+        raise ConfigError(f"{too_long}; give a shorter --duration, or a longer --search-for")
+    return load
+
+
+def _about_the_trace(test: LoadTest, info: WorkerInfo, replay: Replay | None) -> WorkerInfo:
+    if replay:
+        own = [note.replace(str(replay.workload.dataset), str(test.workload.dataset)) for note in info.notes]
+        return structs.replace(info, notes=(*replay.notes, *own), traffic=replay.traffic)
+    if info.traffic and info.traffic.peak_seconds < info.traffic.seconds:
+        part = f"busiest {info.traffic.peak_seconds:,.0f} s of {info.traffic.seconds:,.0f} s"
+        return structs.replace(info, notes=(f"A step replays the trace's {part}; --duration sets that.", *info.notes))
+    return info
+
+
 @contextmanager
-def launched(test: LoadTest, folder: Path) -> Iterator[Coordinator]:
+def launched(test: LoadTest, folder: Path, replay: Replay | None = None) -> Iterator[Coordinator]:
     """Yield a coordinator that is ready to run. The folder is made last, so a bad setting leaves nothing behind."""
     origins = test.load.origins
     require_unused(folder, origins)
+    if replay and test.load.search and not test.load.levels:  # The search starts from what each replica had.
+        test = replace(test, load=replace(test.load, scale=(1 / (replay.traffic.replicas or 1),)))
     detected, _, problem, _ = run_loop(detect(Upstream(test.target)))
     server = detected
     with suppress(FetchError):
         if problem is None and (cause := run_loop(wrong_model(Upstream(test.target), server))):
             raise ConfigError(cause)
     with _start_workers(test.load) as workers:
-        worker_info = _set_up(workers, test, server, reachable=problem is None)
-        if test.load.speed and not worker_info.timed_trace:
-            raise origins.error("speed", "it needs a --dataset that is a trace, with the time of each request")
+        for_workers = replace(test, workload=replay.workload) if replay else test
+        worker_info = _about_the_trace(test, _set_up(workers, for_workers, server, reachable=problem is None), replay)
+        test = replace(test, load=_fitted_to_the_trace(test.load, worker_info, worker_info.traffic))
         _require_descriptors(test.load, worker_info.descriptor_limit, len(workers))
         models = worker_info.models
         server = structs.replace(server, model=models[0] if len(models) == 1 else None)
@@ -125,6 +166,7 @@ def launched(test: LoadTest, folder: Path) -> Iterator[Coordinator]:
             server=identity(structs.replace(server, model=", ".join(models))),
             expected_cache_hit_ratio=worker_info.expected_cache_hit_ratio,
             plausible_share=plausible_share(server),
+            traffic=worker_info.traffic,
             notes=[printable(note) for note in _notes(test, server, worker_info, problem)],
         )
         with closing(RunWriter(folder, manifest, origins)) as writer:

@@ -13,10 +13,9 @@ _WARMUP_BATCHES = 500  # Warm-ups take their prompts from this batch onwards, fa
 
 
 def levels(load: LoadSettings, timed_trace: bool) -> tuple[float | None, ...]:
-    """Return the concurrency, rate or speed of each planned step. A level of None replays a trace at its own times."""
-    given = load.concurrency or load.rate or load.speed
-    if given:
-        return given
+    """Return the level of each planned step. A level of None replays a trace at its own times."""
+    if load.levels:
+        return load.levels
     if timed_trace and not load.search:
         return (None,)
     return _DEFAULT_CONCURRENCY
@@ -26,7 +25,7 @@ def make_step(
     load: LoadSettings, index: int, level: float | None, stretch: float = 1, confirming: bool = False
 ) -> Step:
     """The step is `stretch` times as long as the settings say."""
-    concurrency = None if load.rate or load.speed or level is None else int(level)
+    concurrency = None if load.rate or load.speed or load.scale or level is None else int(level)
     requests = load.requests
     if load.requests_per_client and concurrency:
         requests = load.requests_per_client * concurrency
@@ -38,8 +37,9 @@ def make_step(
         concurrency=concurrency,
         rate=level if load.rate else None,
         speed=level if load.speed else None,
+        scale=level if load.scale else None,
         requests=requests and round(requests * stretch),
-        duration=duration and float(f"{duration * stretch:.3g}" if stretch > 1 else duration),
+        duration=duration and float(f"{duration * stretch:.3g}" if stretch != 1 else duration),
         max_concurrency=None if concurrency else load.max_concurrency,
         burstiness={"constant": None, "poisson": 1.0, "gamma": load.burstiness}[load.arrival],
         think_time=load.think_time,
@@ -47,12 +47,14 @@ def make_step(
     )
 
 
-def log_of(step: Step) -> StepLog:
+def log_of(step: Step, hurried: bool = False) -> StepLog:
     """Return the entry of a step that has not begun."""
     return StepLog(
         concurrency=step.concurrency,
         rate=step.rate,
         speed=step.speed,
+        scale=step.scale,
+        hurried=hurried,
         duration=step.duration,
         confirming=step.confirming,
         offset_seconds=0.0,
@@ -63,5 +65,5 @@ def warmup_of(step: Step, warmup: int | float) -> Step:
     """Return a step's warm-up. An int counts requests, and a float is seconds."""
     batch = _WARMUP_BATCHES + step.index
     if isinstance(warmup, int):
-        return structs.replace(step, batch=batch, requests=warmup, duration=None)
+        return structs.replace(step, batch=batch, requests=warmup, duration=step.duration if step.scale else None)
     return structs.replace(step, batch=batch, requests=None, duration=warmup)

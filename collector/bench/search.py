@@ -2,11 +2,14 @@
 
 A search explores with short steps: it doubles the load until that looks like too much, and then halves the gap.
 It then confirms with long steps that one load is clearly carried, and that a slightly higher one clearly is not.
+Steps are shortened to fit the time that is left.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from collector.bench.plan import make_step
 from collector.config.load_test import LoadSettings
 from collector.config.objectives import Objective, rules_that_more_load_cures
 from collector.results.stats import percent_of
@@ -33,19 +36,27 @@ _MOST_GROWTH = 16  # A step is at most this many times as long as the one that i
 _MOST_TRIES = 4
 _TOO_SHORT = ("short", "conversations", "few_requests")
 _CURED_BY_LENGTH = (*_TOO_SHORT, "cold")
-_WORTH_ONE_MORE_TRY = ("unreachable", "outage", "stray_failures", "unknown", "client_limited")
+_LONGEST_SHARE = 1 / 6  # No step takes more of the search's time, so that there is room to confirm and to try again.
+WORTH_ONE_MORE_TRY = ("unreachable", "outage", "stray_failures", "unknown", "client_limited")
 
 
 class Trial(NamedTuple):
     level: float
     stretch: float = 1.0  # The step is this many times as long as the user's --duration or --requests.
     confirming: bool = False
+    needed: float = 0.0  # A confirming step proves its point only with this stretch or more.
+
+    @property
+    def hurried(self) -> bool:
+        return self.stretch < self.needed
 
 
 class Search:
     """`record` takes the result of each trial that `next_trial` gave. This class uses no I/O and no clock."""
 
     def __init__(self, load: LoadSettings, start: float) -> None:
+        self.is_out_of_time = False
+        self._load = load
         self._load_cures = rules_that_more_load_cures(load.slo)
         self._arrives_at_random = bool(load.rate) and load.arrival != "constant"
         self._tail = _thinnest_tail(load.slo)
@@ -60,9 +71,29 @@ class Search:
         self._trials.append(trial)
         self._steps.append(step)
 
-    def next_trial(self) -> Trial | None:
+    def next_trial(self, seconds_left: float) -> Trial | None:
         if not self._steps:
             return Trial(self._start)
+        if (trial := self._wanted()) is None:
+            return None
+        latency = self._steps[-1].request_duration_seconds
+        unit = self._seconds_unstretched(trial.level)
+        room = (seconds_left - 2 * (latency.mean if latency else 0)) / unit
+        longest = max((self._load.search_for or math.inf) * _LONGEST_SHARE / unit, 1)
+        if trial.needed <= room / 2.5:  # There is time for two such steps, and for a miss.
+            longest = max(longest, trial.needed)
+        stretch = trial.stretch if self._replays_trace else min(trial.stretch, longest, room)
+        self.is_out_of_time = stretch > room or stretch < min(trial.stretch, longest) / 2
+        return None if self.is_out_of_time else trial._replace(stretch=stretch)
+
+    def _seconds_unstretched(self, level: float) -> float:
+        """Estimate how long a step of the user's length sends requests at that level."""
+        if duration := make_step(self._load, 0, level).duration:
+            return duration
+        trial, step = self._trials[-1], self._steps[-1]
+        return max(step.elapsed_seconds, 1e-3) / trial.stretch * (1 if self._whole else trial.level / level)
+
+    def _wanted(self) -> Trial | None:
         if again := self._repeat():
             return again
         if self._steps[-1].doubt in capacity.ENDS_A_SEARCH or capacity.contradiction(self._steps):
@@ -82,7 +113,7 @@ class Search:
     def _repeat(self) -> Trial | None:
         """Run the last step again, and longer, if that can settle it."""
         trial, step, tries = self._trials[-1], self._steps[-1], self._tries_in_a_row()
-        if step.doubt in _WORTH_ONE_MORE_TRY and tries == 1:
+        if step.doubt in WORTH_ONE_MORE_TRY and tries == 1:
             return trial
         may_settle = step.doubt in ("noise", "rising") and trial.confirming and self._leans_as_expected(step)
         if not (may_settle or step.doubt in _CURED_BY_LENGTH) or tries >= _MOST_TRIES:
@@ -153,7 +184,10 @@ class Search:
         length = max(2 * steady, stretch * max(needed), min(stretch * max(wanted), _WANTED_STRETCH))
         longest = max((trial.stretch for trial in self._trials if trial.confirming), default=0)
         length = max(length, longest / 2)  # If one level was hard to settle, a shorter step could pass by luck.
-        return Trial(level, min(length, _NEEDED_STRETCH * steady), confirming=True)
+        most = _NEEDED_STRETCH * steady
+        return Trial(
+            level, min(length, most), confirming=True, needed=min(max(2 * steady, stretch * max(needed)), most)
+        )
 
     def _miss_again(self, step: StepSummary) -> Trial | None:
         """A clear miss needs only to happen twice, to rule out a hiccup or a cold server."""

@@ -16,9 +16,10 @@ from collector.base.errors import ConfigError
 from collector.base.event_loop import new_loop, raise_descriptor_limit
 from collector.bench.driver import Driver, DriverSettings
 from collector.bench.schedule import WorkerShare
-from collector.config.load_test import LoadTest
+from collector.config.load_test import LoadTest, stretch_seconds
 from collector.config.options import default
 from collector.data.step import Step
+from collector.data.traffic import Traffic
 from collector.measure.client import Client
 from collector.measure.detection import token_counter
 from collector.net.upstream import Upstream
@@ -40,6 +41,8 @@ class WorkerInfo(Struct, frozen=True):
     forces_length: bool
     rows: int | None
     timed_trace: bool
+    trace_seconds: float | None
+    traffic: Traffic | None  # This is worked out only for --scale.
     fingerprint: str | None
     expected_cache_hit_ratio: float | None
     notes: tuple[str, ...]
@@ -99,12 +102,17 @@ class Worker:
         models = tuple(dict.fromkeys(filter(None, map(endpoint.model_for, workload.models or (None,)))))
         asked_mode = test.request.mode or default("mode", "bench")
         modes = endpoint.modes if asked_mode == "both" else endpoint.modes[:1]
+        follows_prompts_modes = (
+            bool(workload.modes) and not test.request.mode and {*workload.modes} <= {*endpoint.modes}
+        )
+        modes = workload.modes if follows_prompts_modes else modes
         self._settings = DriverSettings(
             client=Client(upstream),
             endpoint=endpoint,
             workload=workload,
             seed=test.workload.seed,
             modes=modes,
+            follows_prompts_modes=follows_prompts_modes,
             conversation_header=test.load.conversation_header.lower(),
             store_text=test.load.store_text,
         )
@@ -119,6 +127,8 @@ class Worker:
             forces_length=endpoint.forces_length and not whole_bodies,
             rows=workload.rows,
             timed_trace=workload.due_seconds is not None,
+            trace_seconds=workload.due_seconds[-1] if workload.due_seconds else None,
+            traffic=workload.traffic(stretch_seconds(test.load)) if workload.traffic and test.load.scale else None,
             fingerprint=workload.fingerprint,
             expected_cache_hit_ratio=workload.expected_cache_hit_ratio,
             notes=(*workload.notes, *_notes_on_models(workload.models, models)),

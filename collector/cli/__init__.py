@@ -20,6 +20,7 @@ COMMANDS = {
     "init": "init",
     "backtest": "backtest",
     "bench": "bench",
+    "trace": "trace",
     "report": "report",
     "compare": "compare",
     "simulate": "simulate",

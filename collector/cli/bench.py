@@ -10,8 +10,11 @@ from collector.cli.report import rebuild
 def bench(verbose: bool, **flags: Any) -> int:
     """Load-test a server and show where the time went.
 
-    URL is the server's root, its /v1, or a full endpoint. Give --concurrency, --rate or a trace's --speed, each with
-    one or more steps. Exits with 0 if the run passed, 1 if it failed, and 3 if it is inconclusive.
+    URL is the server's root, its /v1, or a full endpoint. Give --concurrency, --rate or a trace's --speed or
+    --scale, each with one or more steps. With a sidecar's state folder as --dataset, its traffic is replayed, and
+    --search says how many replicas that needs.
+
+    Exits with 0 if the run passed, 1 if it failed, and 3 if it is inconclusive.
     """
     import logging
     import signal
@@ -19,7 +22,9 @@ def bench(verbose: bool, **flags: Any) -> int:
     from pathlib import Path
 
     from collector.base import logs
+    from collector.base.files import require_writable
     from collector.bench.launch import default_folder, launched
+    from collector.cli.recorded import replay_of
     from collector.config.load_test import make_load_test
     from collector.config.resolve import resolve
     from collector.data.record import Record
@@ -35,12 +40,15 @@ def bench(verbose: bool, **flags: Any) -> int:
     test = make_load_test(config)
     listen = config.layer.get("listen")
     folder = Path(config.layer.get("out")) if "out" in config.layer else default_folder()
+    copies = {kind: Path(config.layer.get(kind)) for kind in ("junit", "markdown") if kind in config.layer}
+    for path in copies.values():
+        require_writable(path)
     page = MetricsPage()
     progress = Progress()
     signals: list[int] = []
 
     def on_progress(step: Step, warmup: bool, records: list[Record]) -> None:
-        progress.update(step, warmup, records)
+        progress.update(step, warmup, records, coordinator.seconds_left)
         if listen and not warmup:
             for record in records:
                 page.add_record(test.target.name, "bench", record)
@@ -58,7 +66,8 @@ def bench(verbose: bool, **flags: Any) -> int:
             view = SidecarView(statuses=lambda: page.statuses(), conditions=CONDITIONS)
             address = stack.enter_context(serving(listen, page.registry, view, setting))
             logs.log.info("serving %s", address)
-        coordinator = stack.enter_context(launched(test, folder))
+        replay = stack.enter_context(replay_of(test, config.layer))
+        coordinator = stack.enter_context(launched(test, folder, replay))
         coordinator.on_progress = on_progress
         page.statuses = coordinator.statuses
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -66,5 +75,5 @@ def bench(verbose: bool, **flags: Any) -> int:
         show_notes(coordinator.workload_notes)
         stack.callback(progress.end)
         coordinator.run()
-    exit_code = rebuild(folder)
+    exit_code = rebuild(folder, junit=copies.get("junit"), markdown=copies.get("markdown"))
     return 128 + signals[0] if signals else exit_code

@@ -20,7 +20,7 @@ def only_state_folder() -> Path:
     if len(folders) == 1:
         return folders[0]
     found = f"choose one of {', '.join(map(str, folders))}" if folders else f"{state_home()} has none"
-    raise ConfigError(f"give a load test's folder or a sidecar's state folder; {found}")
+    raise ConfigError(f"no folder was given; {found}")
 
 
 def is_state_folder(folder: Path) -> bool:
@@ -40,13 +40,17 @@ def history_in(folder: Path) -> Iterator[Past]:
         raise Unreadable(f"{path} is damaged: {error}") from None
 
 
+def require_in_order(start: float | None, end: float | None) -> None:
+    if start is not None and end is not None and start >= end:
+        raise ConfigError(f"--from is {moment(start)}, which is not before --to, {moment(end)}")
+
+
 def chosen_period(past: Past, start: float | None, end: float | None) -> Period:
     """An end that is not given is that of the history."""
     first, last = past.earliest(), past.last_run()
     if first is None or last is None:
         raise ConfigError("the history is empty")
-    if start is not None and end is not None and start >= end:
-        raise ConfigError(f"--from is {moment(start)}, which is not before --to, {moment(end)}")
+    require_in_order(start, end)
     period = Period(first if start is None else start, last + 0.001 if end is None else end)
     if period.start > last or period.end <= first:
         raise ConfigError(f"the history has nothing in that period; it goes from {moment(first)} to {moment(last)}")

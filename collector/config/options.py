@@ -171,6 +171,9 @@ DETECTOR = (
     ),
 )
 SLO = Option("slo", parse_objective, "RULE", "An objective such as 'ttft.p99<500ms'. Repeatable.", repeatable=True)
+HOURLY_COST = Option(
+    "hourly_cost", values.number(1e-6, 1e9), "NUMBER", "What one replica costs an hour, in any currency."
+)
 USERS = (
     Option(
         "tap", values.listen, "HOST:PORT", "Pass users' requests from this address to the server, and measure them."
@@ -178,6 +181,7 @@ USERS = (
     Option("tenant_header", values.header_name, "NAME", "The header that names a tapped request's tenant."),
     Option("spans", values.listen, "HOST:PORT", "Receive the server's OTLP spans here, over gRPC or HTTP."),
     SLO,
+    HOURLY_COST,
 )
 MAX_TENANTS = Option(
     "max_tenants",
@@ -255,6 +259,13 @@ LOAD = (
         "Replay a trace this many times as fast in each step.",
         comma_separated=True,
     ),
+    Option(
+        "scale",
+        values.comma_separated(values.number(1e-4, 1e6)),
+        "X,...",
+        "Replay a trace's busiest stretch with this many times the requests in each step.",
+        comma_separated=True,
+    ),
     choice_option("arrival", "poisson|constant|gamma", "Spacing of open-loop requests."),
     Option(
         "burstiness", values.number(0.01, 1000), "X", "Shape of gamma arrivals; below 1 is burstier.", default="0.5"
@@ -273,8 +284,12 @@ LOAD = (
     SLO,
     switch_option("search", "Find the highest load that meets the SLOs, starting from the given one."),
     Option("search_max", values.number(1e-4, 1e6), "X", "The highest load that a search may try.", default="1024"),
+    Option("search_for", values.positive_duration, "DURATION", "The time that a search may take.", default="30m"),
+    HOURLY_COST,
     Option("threshold_tps", values.number(0, 1e9), "X", "Count requests with fewer output tokens a second than this."),
     text_option("out", "DIR", "New folder for the run.", if_unset="tokenpulse-runs/TIME"),
+    file_option("junit", "Also write the verdicts here, as JUnit XML."),
+    file_option("markdown", "Also write the summary here, as Markdown."),
     switch_option("store_text", "Keep prompts and replies in the records."),
     Option(
         "workers",
@@ -289,8 +304,24 @@ LOAD = (
 )
 
 _TOKEN_COUNT = values.whole(0, MAX_TOKENS)
+RECORDED = (
+    Option(
+        "from",
+        values.past_moment,
+        "TIME",
+        "Start of the recorded traffic: 2026-03-01T14:30 in UTC, or 12h for that long ago.",
+    ),
+    Option("to", values.past_moment, "TIME", "End of the recorded traffic, in the same forms."),
+    text_option("tenant", "NAME", "Take only this tenant's recorded traffic."),
+    text_option("service", "NAME", "Take only the recorded traffic of this target, fleet or group."),
+)
 WORKLOAD = (
-    file_option("dataset", "Prompts, conversations, bodies or a trace; a folder of bodies."),
+    file_option(
+        "dataset",
+        "Prompts, conversations, bodies or a trace; a folder of bodies; or a sidecar's state folder, which may repeat.",
+        repeatable=True,
+    ),
+    *RECORDED,
     Option("dataset_format", values.choice(*DATASET_FORMATS), "FORMAT", "The dataset's format.", default="auto"),
     text_option("dataset_field", "NAME", "The dataset's column, key or length label.", if_unset="auto"),
     Option(
@@ -351,7 +382,7 @@ ALTERNATIVES = (
     ("prompt", "prompt_file", "input_tokens", "dataset"),
     ("dns_sd", "file_sd"),
     ("state_dir", "no_state"),
-    ("concurrency", "rate", "speed"),
+    ("concurrency", "rate", "speed", "scale"),
     ("requests", "requests_per_client", "duration"),
 )
 

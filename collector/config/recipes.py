@@ -70,7 +70,7 @@ def translate(path: Path, text: str, document: dict[str, Any]) -> Section:
     if pretrained:
         settings.pop("system_prompt", None)
     elif prompts.is_file():
-        settings["dataset"] = Setting(str(prompts), Origin("file", prompts.name, f"beside {path}"))
+        settings["dataset"] = Setting((str(prompts),), Origin("file", prompts.name, f"beside {path}"))
         settings.pop("input_tokens", None)
         if on_prem:
             imply("dataset_field", _ON_PREM_LABEL, goes_with="dataset")

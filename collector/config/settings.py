@@ -49,6 +49,7 @@ class Target:
     tenant_header: str | None = None
     spans: tuple[str, int] | None = None
     slo: tuple[Objective, ...] = ()
+    hourly_cost: float | None = None
     origins: Origins = NO_ORIGINS
 
 

@@ -16,6 +16,7 @@ class Prompt(Struct, frozen=True):
     api: str | None = None  # A dataset may say which API a whole body is for.
     input_tokens: int | None = None  # This is the length that was aimed for.
     output_tokens: int | None = None  # This is the length to ask for. None leaves it to the body.
+    mode: str | None = None  # A trace may say whether the request was streamed.
 
     def as_messages(self) -> list[Message]:
         return self.messages or [{"role": "user", "content": self.text}]

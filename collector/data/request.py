@@ -27,3 +27,4 @@ class Request(Struct, frozen=True, gc=False):
     route: str | None = None
     tenant: str | None = None
     model: str | None = None  # The request named this model or adapter.
+    prompt_bytes: int | None = None  # The tap saw about this much text in the request.

@@ -96,6 +96,7 @@ class TargetStatus(Struct, frozen=True, kw_only=True):
     loop_lag: float | None = None
     verdict: Verdict | None = None  # A load test has none.
     accepted_at: float | None = None  # A person has accepted the speed that the server had at this time.
+    hourly_cost: float | None = None
     tap: TapStatus | None = None
     spans: SpansStatus | None = None
     gpu: GpuStatus | None = None  # This is None where no GPU exporter was named.

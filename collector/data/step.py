@@ -11,6 +11,7 @@ class Step(Struct, frozen=True, kw_only=True):
     concurrency: int | None = None
     rate: float | None = None
     speed: float | None = None  # A trace is replayed this many times as fast as it was recorded.
+    scale: float | None = None  # A trace's busiest `duration` is replayed with this many times its requests.
     requests: int | None = None
     duration: float | None = None
     max_concurrency: int | None = None

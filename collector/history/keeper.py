@@ -97,10 +97,13 @@ class History:
 
     def follow(self, statuses: Iterable[TargetStatus]) -> None:
         """Take all the targets that are now watched."""
-        now, before = self.clock(), set(self.roll.present)
+        statuses, now, before = list(statuses), self.clock(), set(self.roll.present)
         self.roll.follow(statuses, now)
         self.incidents.notice_leaving(before - self.roll.present.keys(), now)
-        self._series = {name: each for name, each in self._series.items() if name in self.roll.present}
+        self._series = {name: self._series.get(name) or TargetSeries() for name in self.roll.present}
+        for status in statuses:
+            own = self._series[status.name]
+            own.sees_users, own.hourly_cost = bool(status.tap or status.spans), status.hourly_cost
         self.writer.target_count = len(self.roll.present)
 
     def tick(self) -> None:
@@ -131,7 +134,7 @@ class History:
             case ScrapeFinished():
                 self._add_to_server(target, own.of_scrape(observation.scrape), now)
             case VerdictReached(verdict=verdict):
-                self._add_to_server(target, series.of_verdict(verdict), now)
+                self._add_to_server(target, series.of_verdict(verdict) | own.of_time(now), now)
                 self.roll.take_verdict(target, verdict, observation.releases)
                 self.incidents.take_verdict(self.roll.of(target), verdict, now)
             case ServerDetected(identity=identity):
@@ -161,3 +164,5 @@ class History:
         self._pending.put(requests.table_of(request), number, requests.row_of(number, target, request))
         keys = (target, *own.keys_of(request, self._long_bucket(now)))
         self._pending.add(tables.TRAFFIC, tables.end_of(number), keys, series.of_request(request))
+        if request.source != "probe":
+            self._add_to_server(target, {"busy": own.busy.add(request)}, tables.end_of(number))

@@ -12,6 +12,7 @@ from msgspec import structs
 
 from collector.data.record import OUTCOMES, Record
 from collector.data.request import NO_TENANT, OTHER_TENANTS, SERVER_FAILURES, UNKNOWN_ROUTE, Request
+from collector.data.work import chunks_of
 from collector.history import tables
 from collector.history.batch import Row
 from collector.history.past import Buckets, Past, Period, Where, ceiling, floor
@@ -59,6 +60,7 @@ def row_of(request_id: int, target: str, request: Request) -> Row:
         target,
         *_columns_of(record),
         *map((record.phases or {}).get, PHASE_COLUMNS),
+        chunks_of(request),
         record.timings_trusted,
         msgspec.json.encode(rest).decode() if rest else None,
     )

@@ -5,6 +5,7 @@ from collector.data.replies import checks_of, finish_label
 from collector.data.request import NO_TENANT, OTHER_TENANTS, SERVER_FAILURES, UNKNOWN_ROUTE, Request
 from collector.data.snapshot import Scrape
 from collector.data.verdict import Verdict
+from collector.data.work import BusyTime, work_done_for
 from collector.history.batch import Row, Values
 
 _MOST_NAMES = 1000  # Callers choose the names of tenants and models, so a target takes only so many new ones at a time.
@@ -37,6 +38,8 @@ def of_request(request: Request) -> Values:
         input_tokens=record.input_tokens, cached_tokens=record.cached_tokens, output_tokens=record.output_tokens
     )
     values = {"requests": 1, **tokens, **(_timings(record) if record.timings_trusted else {})}
+    if request.source != "probe":
+        values["work"] = work_done_for(request)
     if request.source == "tap" and record.outcome == "ok":
         values[f"finish_{finish_label(record.finish_reason)}"] = 1
         for name, found in checks_of(record).items():
@@ -57,6 +60,10 @@ class TargetSeries:
 
     def __init__(self) -> None:
         self.model: str | None = None
+        self.sees_users = False
+        self.hourly_cost: float | None = None
+        self.busy = BusyTime()
+        self._judged_at: float | None = None
         self._scrape: Scrape | None = None
         self._names: set[tuple[str, str]] = set()
         self._names_bucket = 0
@@ -77,6 +84,14 @@ class TargetSeries:
             return "probe", request.probe or "", record.mode, "", "", model, record.outcome
         tenant, model = self.admitted(request.tenant, model, bucket)
         return request.source, "", record.mode, tenant, request.route or UNKNOWN_ROUTE, model, record.outcome
+
+    def of_time(self, now: float) -> Values:
+        """Count the time since the last call. Where users cannot be seen, a replica is not known to be idle."""
+        seconds, self._judged_at = now - (self._judged_at or now), now
+        if not self.sees_users or not 0 < seconds <= _LONGEST_SCRAPE_GAP:
+            return {}
+        priced = {"priced": seconds, "cost": self.hourly_cost * seconds / 3600} if self.hourly_cost else {}
+        return {"watched": seconds, **priced}
 
     def of_scrape(self, scrape: Scrape) -> Values:
         earlier, self._scrape = self._scrape, scrape

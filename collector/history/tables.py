@@ -64,14 +64,14 @@ class Sums:
 
 
 PHASE_COLUMNS = ("validation", "queue", "inference", "outside", "unexplained")
-ORIGIN_COLUMNS = ("source", "probe", "route", "tenant", "model")
+ORIGIN_COLUMNS = ("source", "probe", "route", "tenant", "model", "prompt_bytes")
 RECORD_COLUMNS = (
     *("target", "trace_id", "started_at", "mode", "outcome", "status", "finish_reason"),
     *("duration_seconds", "ttft_seconds", "first_answer_seconds", "tpot_seconds", "prefill_seconds", "decode_seconds"),
     *("input_tokens", "cached_tokens", "output_tokens", "token_source", "phase_source", "empty", "repetitive"),
 )
 # `rest` is JSON, with those of the record's other fields that differ from their defaults.
-_REQUEST_COLUMNS = ("id INTEGER", *ORIGIN_COLUMNS, *RECORD_COLUMNS, *PHASE_COLUMNS, "trusted", "rest")
+_REQUEST_COLUMNS = ("id INTEGER", *ORIGIN_COLUMNS, *RECORD_COLUMNS, *PHASE_COLUMNS, "chunks", "trusted", "rest")
 REQUESTS = Rows("requests", _REQUEST_COLUMNS, "id")
 PROBES = Rows("probes", _REQUEST_COLUMNS, "id")
 # Each `document` is JSON.
@@ -88,7 +88,7 @@ TRAFFIC = Sums(
     sums=(
         *("requests", "timed", "duration", "streamed", "ttft", "paced", "tpot"),
         *("lined_up", "lined_up_duration", *PHASE_COLUMNS),
-        *("with_input", "input_tokens", "with_cached", "cached_tokens", "with_output", "output_tokens"),
+        *("with_input", "input_tokens", "with_cached", "cached_tokens", "with_output", "output_tokens", "work"),
         *("finish_stop", "finish_length", "finish_tool_calls", "finish_content_filter", "finish_other", "finish_none"),
         *("checked_empty", "empty", "checked_repetitive", "repetitive"),
         *("checked_bad_tool_call", "bad_tool_call", "checked_bad_json", "bad_json"),
@@ -102,6 +102,7 @@ SERVER = Sums(
         *("with_speed", "speed", "with_expected_speed", "expected_speed"),
         *("with_running", "running", "with_waiting", "waiting"),
         *("finished", "failed", "output_tokens", "stream_seconds"),
+        *("watched", "busy", "priced", "cost"),
     ),
 )
 OBJECTIVES = Sums("objectives", keys=("target", "rule", "target_ratio", "source", "tenant"), sums=("good", "events"))

@@ -44,6 +44,7 @@ class Usage(Struct, kw_only=True):
     cached_tokens: int | None
     output_tokens: int | None
     uncounted: int  # So many successes lacked a count of their input or of their output.
+    cost: float | None = None
 
     @property
     def unserved(self) -> int:

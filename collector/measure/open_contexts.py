@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from statistics import fmean
 
 from collector.data.record import Record
+from collector.data.work import BYTES_PER_TOKEN
 
-BYTES_PER_TOKEN = 4
 _SAMPLES = 5
 _MEMORY = 0.99  # Each stream that ends leaves this much weight to the earlier ones.
 

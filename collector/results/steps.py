@@ -9,7 +9,15 @@ from collector.data.snapshot import Snapshot
 from collector.results.client_limit import client_limit
 from collector.results.energy import with_gpu_figures
 from collector.results.store import Manifest, StoredScrape
-from collector.results.summary import Counts, ObjectiveResult, Stat, StepSummary, TurnSummary, enough_samples
+from collector.results.summary import (
+    Counts,
+    ObjectiveResult,
+    Stat,
+    StepSummary,
+    TurnSummary,
+    cost_of_a_million,
+    enough_samples,
+)
 from collector.results.tally import Successes, Tally
 from collector.results.verdicts.outage import final_silence
 from collector.results.verdicts.step import judged
@@ -115,7 +123,7 @@ def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[S
     elapsed = tally.course.elapsed()
     cut_off_at = 0 if log.finished else log.ran_seconds or 0  # A killed run has no record of its requests in flight.
     elapsed = max(elapsed, cut_off_at)
-    if complete and log.duration and (log.rate or log.concurrency):
+    if complete and log.duration and (log.rate or log.concurrency or log.scale):
         elapsed = max(elapsed, log.duration)
 
     def per_second(amount: int | None) -> float | None:
@@ -172,6 +180,8 @@ def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[S
         client_limited=limited_by is not None,
         client_limited_by=limited_by,
         speed=log.speed,
+        scale=log.scale,
+        cost_per_million_output_tokens=cost_of_a_million(manifest.config.get("hourly_cost"), throughput),
         confirming=log.confirming,
         unsent=log.unsent,
         empty_replies=tally.empty_replies,

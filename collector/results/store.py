@@ -19,6 +19,7 @@ from collector.config.origins import Origins
 from collector.data.gpu import GpuUse
 from collector.data.snapshot import Snapshot
 from collector.data.status import Identity
+from collector.data.traffic import Traffic
 
 FORMAT = 1
 MANIFEST, RECORDS, SCRAPES = "run.json", "records.jsonl", "scrapes.jsonl"
@@ -39,6 +40,8 @@ class StepLog(Struct, kw_only=True):
     cpu_share: float | None = None  # This is the share of a core that the busiest worker used.
     speed: float | None = None
     confirming: bool = False  # A search ran this step to confirm its answer.
+    scale: float | None = None
+    hurried: bool = False  # The search had no time to make it as long as confirming needs.
     unsent: int = 0  # These were due, but the step ended before they could be sent.
     server_after: str | None = None  # This describes the server after the step, if it had become another.
     ran_seconds: float | None = None  # This is saved as the step runs, so that a killed run still knows its length.
@@ -60,6 +63,8 @@ class Manifest(Struct, kw_only=True):
     steps: list[StepLog] = []
     finished: bool = False
     stopped_by: str | None = None
+    traffic: Traffic | None = None
+    out_of_time: bool = False  # A search ended because its time was up. That may have cut its last step short.
 
 
 class StoredScrape(Struct, frozen=True):

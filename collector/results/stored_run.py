@@ -17,7 +17,7 @@ from collector.results.stored_config import without_text
 from collector.results.summary import Summary
 from collector.results.tally import Tally
 from collector.results.timeline import Timeline
-from collector.results.verdicts.conclusion import conclude
+from collector.results.verdicts.conclusion import conclude, counted_steps
 
 _LONGEST_RUN_SECONDS = 366 * 86400
 # Earlier releases took these names for metrics too, and stored the rules as they were written.
@@ -31,6 +31,7 @@ _FORMER_METRICS = {
 class StoredRun(NamedTuple):
     """This is a run that has been read from its folder, with all that is worked out from it."""
 
+    folder: Path
     manifest: Manifest
     summary: Summary
     tallies: list[Tally]
@@ -100,7 +101,7 @@ def open_run(folder: Path) -> StoredRun:
         text = f"{len(damaged)} stored lines could not be read and are left out, the first being {damaged[0]}."
         notes.append(Note(text))
 
-    partial = not manifest.finished or any(step.partial for step in steps)
+    partial = not manifest.finished or any(step.partial for step in counted_steps(manifest, steps))
     conclusion = conclude(manifest, steps, tallies)
     verdict = "inconclusive" if partial and conclusion.verdict == "passed" else conclusion.verdict
     summary = Summary(
@@ -111,6 +112,8 @@ def open_run(folder: Path) -> StoredRun:
         conclusion=conclusion.text,
         capacity=conclusion.capacity,
         first_missed=conclusion.first_missed,
+        unconfirmed_capacity=conclusion.unconfirmed_capacity,
+        plan=conclusion.plan,
         notes=[note.text for note in notes],
         steps=steps,
         started_at=manifest.started_at,
@@ -119,4 +122,4 @@ def open_run(folder: Path) -> StoredRun:
         versions=manifest.versions,
         host=manifest.host,
     )
-    return StoredRun(manifest, summary, tallies, timeline, notes)
+    return StoredRun(folder, manifest, summary, tallies, timeline, notes)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from collector.data.status import Identity
+from collector.data.traffic import Traffic
 
 StepVerdict = Literal["met", "missed", "inconclusive"]
 RunVerdict = Literal["passed", "failed", "inconclusive"]
@@ -128,11 +129,13 @@ class StepSummary(Struct, frozen=True, kw_only=True):
     gpu_highest_celsius: float | None = None
     gpu_joules_per_output_token: float | None = None
     gpu_note: str | None = None  # This says why one of the GPUs' figures is unknown.
+    scale: float | None = None
+    cost_per_million_output_tokens: float | None = None
 
     @property
     def level(self) -> float | None:
-        """This is the concurrency, the rate or a trace's speed. A trace at its own pace has none."""
-        return self.concurrency or self.rate or self.speed
+        """This is the concurrency, the rate, or a trace's speed or scale. A trace at its own pace has none."""
+        return self.concurrency or self.rate or self.speed or self.scale
 
     @property
     def replays_trace(self) -> bool:
@@ -141,7 +144,30 @@ class StepSummary(Struct, frozen=True, kw_only=True):
     @property
     def load(self) -> str:
         """This is the level in words, such as "concurrency 4"."""
-        return describe_load(self.concurrency, self.rate, self.speed)
+        return describe_load(self.concurrency, self.rate, self.speed, self.scale)
+
+
+class Replicas(Struct, frozen=True, kw_only=True):
+    """What a multiple of today's traffic needs."""
+
+    growth: float
+    count: int
+    fewest: int
+    most: int | None
+    with_spare: int
+    hourly_cost: float | None  # This includes the spare.
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    peaks_carried: float  # One replica carries this many times today's peak. The next two are the ends of its range.
+    fewest_peaks: float | None
+    most_peaks: float | None
+    step: int  # This step measured `peaks_carried`.
+    replicas: list[Replicas]
+    cost_at_capacity: float | None  # Both are for a million output tokens.
+    cost_at_recorded_use: float | None
+    traffic: Traffic
+    assumptions: list[str]
 
 
 class Summary(Struct, frozen=True, kw_only=True):
@@ -152,6 +178,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     conclusion: str
     capacity: float | None  # This is the result of a search.
     first_missed: float | None  # This is the lowest level at which a search found the objectives clearly missed.
+    unconfirmed_capacity: float | None = None  # A search that ran out of time saw this level pass.
+    plan: Plan | None = None
     notes: list[str]
     steps: list[StepSummary]
     started_at: float
@@ -161,12 +189,18 @@ class Summary(Struct, frozen=True, kw_only=True):
     host: dict[str, str | int | None]
 
 
-def describe_load(concurrency: int | None, rate: float | None, speed: float | None) -> str:
+def describe_load(concurrency: int | None, rate: float | None, speed: float | None, scale: float | None) -> str:
     if concurrency:
         return f"concurrency {concurrency}"
     if rate:
         return f"{rate:g} requests/s"
+    if scale:
+        return f"{scale:g} times the peak's traffic"
     return "the trace's own pace" if speed in (None, 1) else f"{speed:g} times the trace's pace"
+
+
+def cost_of_a_million(hourly_cost: float | None, tokens_per_second: float | None) -> float | None:
+    return hourly_cost / 3600 / tokens_per_second * 1e6 if hourly_cost and tokens_per_second else None
 
 
 def throughputs(steps: list[StepSummary]) -> tuple[list[float], bool]:

@@ -23,6 +23,7 @@ class Timeline:
         self._in_flight: dict[int, float] = defaultdict(float)
         self._latency: dict[int, float] = defaultdict(float)
         self._finished: dict[int, float] = defaultdict(float)
+        self._failed: dict[int, float] = defaultdict(float)
         self._scrapes: list[StoredScrape] = []
         self._tokens_uncounted = False
         self.end = 0.0
@@ -32,6 +33,8 @@ class Timeline:
         end = start + record.duration_seconds
         self.end = max(self.end, end)
         _spread(self._in_flight, start, end, record.duration_seconds)
+        if record.outcome not in ("ok", "cancelled"):
+            self._failed[int(end)] += 1
         if record.outcome != "ok":
             return
         self._latency[int(end)] += record.duration_seconds
@@ -63,6 +66,9 @@ class Timeline:
 
     def client_in_flight(self) -> Points:
         return self._points(self._in_flight)
+
+    def client_failures(self) -> Points:
+        return self._points(self._failed) if self._failed else []
 
     def client_latency(self) -> Points:
         return self._points(self._latency, self._finished)

@@ -36,6 +36,7 @@ _RESTING_LAG_TICK = 1.0
 _LAG_WINDOW = 60.0
 _HEARTBEAT_SECONDS = 0.5
 _HUNG_AFTER = 30.0
+_STATES_AT_ONCE = 4  # A state that has been read takes more memory than a target, and Python does not give that back.
 _LONGEST_DISK_WAIT = 5.0
 _LONGEST_BUILD = 120.0  # Making watchers may download a tokenizer.
 _LONGEST_STOP = 2.0
@@ -218,14 +219,15 @@ class Supervisor:
         if not (self._state_dir and added):
             return
         with self._failures.contained("reading the state folder"):
-            try:
-                reading = _THREADS.run(self._load_states, added, key="state")
-                states = await within(_LONGEST_DISK_WAIT, "the state folder", reading)
-            except Hung as error:
-                log.warning("%s, so the new targets learn from the start", error)
-                return
-            async for watcher, state in in_slices(states.items()):
-                watcher.health.resume(state)
+            for first in range(0, len(added), _STATES_AT_ONCE):
+                try:
+                    reading = _THREADS.run(self._load_states, added[first : first + _STATES_AT_ONCE], key="state")
+                    states = await within(_LONGEST_DISK_WAIT, "the state folder", reading)
+                except Hung as error:
+                    log.warning("%s, so the new targets learn from the start", error)
+                    return
+                for watcher, state in states.items():
+                    watcher.health.resume(state)
 
     async def _swap(self, watchers: dict[str, Watcher]) -> None:
         await self._stop([watcher for watcher in self._tasks if watchers.get(watcher.name) is not watcher])

@@ -141,6 +141,7 @@ class Watcher:
             probes=tuple(probe for probe in self._schedule.values() if probe.name not in held),
             verdict=self.health.latest,
             accepted_at=self.config.target.accepted_at,
+            hourly_cost=self.config.target.hourly_cost,
             tap=tap,
             gpu=self._gpu_meter.status if self._gpu_reader else None,
             spans=spans if self.requests.join else None,

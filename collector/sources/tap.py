@@ -21,10 +21,11 @@ from collector.data.record import Record
 from collector.data.request import Request
 from collector.data.status import TapStatus
 from collector.data.users import RequestKind
+from collector.data.work import BYTES_PER_TOKEN
 from collector.measure.held_work import HeldWork, OpenWork
 from collector.measure.kind_waits import KindsWatch, Waiting
 from collector.measure.observed_target import ObservedTarget
-from collector.measure.open_contexts import BYTES_PER_TOKEN, OpenContexts, seconds_between_samples
+from collector.measure.open_contexts import OpenContexts, seconds_between_samples
 from collector.measure.patience import Patience
 from collector.measure.probe_budget import OUTAGE_OUTCOMES
 from collector.measure.recorder import Recorder
@@ -288,7 +289,14 @@ class Tap:
             client_stall_seconds=progress.held_seconds,
         )
         record, model = tapped_record(recorder, facts, counts), progress.asks.model if progress.asks else None
-        ended = Request("tap", record, route=request.route, tenant=request.tenant, model=model)
+        ended = Request(
+            "tap",
+            record,
+            route=request.route,
+            tenant=request.tenant,
+            model=model,
+            prompt_bytes=progress.text_bytes or None,
+        )
         self._target.failed_user_requests += ended.record.outcome in OUTAGE_OUTCOMES
         self._patience.learn(request.route, ended.record)
         self._contexts.learn(ended.record)

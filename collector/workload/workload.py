@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 from collector.data.prompt import Prompt
+from collector.data.traffic import Traffic
 
 # A conversation yields each turn's prompt and is sent the server's reply to it. A single request has one turn.
 Conversation = Generator[Prompt, str, None]
@@ -25,6 +26,10 @@ class Workload:
     rows: int | None = None  # This is a dataset's size. Indexes past it start over.
     models: tuple[str | None, ...] = ()  # Whole bodies name these models. None stands for those that name none.
     due_seconds: Sequence[float] | None = None  # A timed trace says when each index is due, ascending from 0.
+    # A trace gives the workload of a step with that scale, batch and duration, and describes its peak of a duration.
+    scaled: "Callable[[float, int, float], Workload] | None" = None
+    traffic: Callable[[float], Traffic] | None = None
+    modes: tuple[str, ...] = ()  # The prompts ask for these.
     fingerprint: str | None = None  # This is a digest of a dataset's content.
     expected_cache_hit_ratio: float | None = None
     notes: tuple[str, ...] = ()  # These tell the user of such things as approximate lengths and dropped rows.

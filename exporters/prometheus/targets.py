@@ -58,6 +58,7 @@ def target_series(status: TargetStatus, target: dict[str, str]) -> Iterator[Seri
     if status.verdict:
         yield from health_series(status.verdict, target)
     yield gauge("accepted_timestamp_seconds", "When a person accepted the speed.", status.accepted_at, target)
+    yield gauge("hourly_cost", "What the replica costs an hour, by the setting.", status.hourly_cost, target)
     if status.gpu:
         yield from gpu_series(status.gpu, target)
     if status.tap:

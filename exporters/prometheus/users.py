@@ -8,6 +8,7 @@ from msgspec import structs
 from collector.data.record import OUTCOMES, Record
 from collector.data.replies import FINISH_LABELS, checks_of, finish_label
 from collector.data.request import NO_TENANT, OTHER_TENANTS, UNKNOWN_ROUTE, Request
+from collector.data.work import BusyTime, work_done_for
 from exporters.prometheus.instruments import RequestInstruments
 from exporters.prometheus.series import Family, Series
 from exporters.prometheus.tally import Tally
@@ -18,6 +19,8 @@ _IDLE_SECONDS_FOR_THE_BUSY = 60.0  # By then, Prometheus has read the last count
 _COMMON = RequestInstruments("user_", "users'")
 _UNCOUNTED = Family("user_uncounted_requests", "counter", "Successes whose output tokens are not known.")
 _DISCARDED = Family("user_timings_discarded", "counter", "Timings left out because the user read slowly.")
+_WORK = Family("user_work_tokens", "counter", "Output tokens, and a tenth of the prompt tokens that were not cached.")
+_BUSY = Family("busy_with_users_seconds", "counter", "Time in which the server worked for at least one user.")
 _FINISHES = Family("user_finishes", "counter", "Successes at the tap, by why the reply ended.")
 _CHECKED = Family("user_replies_checked", "counter", "Successes at the tap that were checked for each kind of fault.")
 _FAULTS = Family("user_reply_faults", "counter", "Those of the checked replies that had the fault.")
@@ -30,6 +33,7 @@ def _new_tally() -> Tally:
         tally.add(_COMMON.requests, 0, outcome=outcome)
     tally.add(_UNCOUNTED, 0)
     tally.add(_DISCARDED, 0)
+    tally.add(_WORK, 0)
     return tally
 
 
@@ -60,6 +64,7 @@ class UserMetrics:
 
     def __init__(self, max_tenants: int) -> None:
         self._max_tenants = max_tenants
+        self._busy, self._busy_seconds = BusyTime(), 0.0
         self._tallies: dict[str, dict[str, Tally]] = {}  # The keys are a tenant, and then a route.
         self._last_seen: dict[str, float] = {}  # This has the tenants with a label of their own, the idlest first.
         self._unproven: set[str] = set()  # These have never succeeded, as a guessed key does not, and give way.
@@ -71,6 +76,8 @@ class UserMetrics:
         if route not in routes:
             routes[route] = _new_tally()
         _observe(routes[route], request.record)
+        routes[route].add(_WORK, work_done_for(request))
+        self._busy_seconds += self._busy.add(request)
         if request.source == "tap" and request.record.outcome == "ok":
             _count_reply(routes[route], request.record)
 
@@ -110,6 +117,7 @@ class UserMetrics:
         return True
 
     def series(self, target: dict[str, str]) -> Iterator[Series]:
+        yield Series(_BUSY, target, self._busy_seconds)
         for tenant, routes in self._tallies.copy().items():
             for route, tally in routes.copy().items():
                 yield from tally.series({**target, "route": route, "tenant": tenant})

@@ -69,6 +69,7 @@ class Chart:
     strokes: list[Stroke] = field(default_factory=list)
     dots: list[tuple[float, float, str]] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
+    crosses: list[Label] = field(default_factory=list)
     boxes: list[Box] = field(default_factory=list)
     bands: list[Box] = field(default_factory=list)
     marks: list[Label] = field(default_factory=list)
@@ -84,6 +85,17 @@ class Chart:
         x = self.x.place(at)
         has_room = all(abs(each.x - x) >= _ROOM_FOR_A_LABEL[0] for each in self.marks if each.text)
         self.marks.append(Label(x, 0, text if has_room else ""))
+
+    def add_limit(self, value: float, name: str) -> None:
+        y = self.y.height(value)
+        self.strokes.append(Stroke(RED, True, [(0, y), (100, y)]))
+        self.legend.append((name, RED, "dashed"))
+
+    def add_cross(self, x: float, y: float, text: str) -> None:
+        """Mark a point at which requests failed."""
+        self.legend += [] if self.crosses else [("requests failed", RED, "cross")]
+        self.crosses.append(Label(self.x.place(x), self.y.height(y), text))
+        self.add_label(*self.crosses[-1])
 
     def add_band(self, start: float, end: float, tip: str) -> None:
         x = self.x.place(start)

@@ -7,8 +7,8 @@ from collector.base.redact import printable
 from collector.data.record import PHASES
 from collector.data.replies import FINISH_LABELS
 from collector.results.stored_run import StoredRun
-from collector.results.summary import ObjectiveResult, Stat, StepSummary, Summary, enough_samples
-from exporters.formatting import UNKNOWN, in_unit, number, percent, seconds
+from collector.results.summary import ObjectiveResult, Plan, Stat, StepSummary, Summary, enough_samples
+from exporters.formatting import UNKNOWN, in_unit, money, number, percent, seconds
 
 _FEW_SAMPLES_MARK = "*"
 _CLIENT_LIMITED_MARK = "!"
@@ -17,6 +17,21 @@ _CHECKS = {
     "repetitive": "repetitive",
     "bad_tool_call": "broken tool call",
     "bad_json": "not JSON",
+}
+
+_TERMS = {
+    "Throughput": "Latency is the time to a whole answer. Half of the successful requests were within a P50, and 99 in "
+    "100 within a P99. A token is about three quarters of a word.",
+    "Streaming": "TTFT is the wait for an answer's first token, and TPOT the time for each further one. A gap is a "
+    "pause in a stream.",
+    "From the due time": "These count from when a request should have been sent, as a user's wait would.",
+    "Tokens in a request": "Cache hits are the share of the prompts that the server had read before.",
+    "Replies": "These are the successful replies, by why they ended and by what was wrong with them.",
+    "Where the time went": "Queue is the wait for a place in the model, inference is the model's own work, and outside "
+    "is the network and any proxy.",
+    "GPU use and energy": "Use is the share of the time in which a GPU was working.",
+    "Objectives": "A rule such as ttft.p90<500ms means that 9 in 10 first tokens must come within 500 ms. Goodput "
+    "counts the requests that were within every limit. A step is inconclusive if it was too short or too close.",
 }
 
 
@@ -32,6 +47,7 @@ class Table(NamedTuple):
     rows: list[list[Cell]]
     prose: bool = False  # The last column holds sentences.
     names: int = 0  # So many of the first columns hold names, and not numbers.
+    terms: str = ""  # This explains the headers to a reader of a report.
 
     def without(self, header: str) -> "Table":
         kept = [index for index, each in enumerate(self.headers) if each != header]
@@ -80,6 +96,8 @@ def level_label(step: StepSummary) -> str:
 
 
 def _load_header(summary: Summary) -> str:
+    if any(step.scale for step in summary.steps):
+        return "peak's multiple"
     if any(step.speed for step in summary.steps):
         return "trace speed"
     return "concurrency" if any(step.concurrency for step in summary.steps) else "asked req/s"
@@ -87,7 +105,7 @@ def _load_header(summary: Summary) -> str:
 
 def _by_step(summary: Summary, title: str, columns: Columns) -> Table:
     rows = [[Cell(level_label(step)), *(cell(step) for cell in columns.values())] for step in summary.steps]
-    return Table(title, [_load_header(summary), *columns], rows)
+    return Table(title, [_load_header(summary), *columns], rows, terms=_TERMS[title.partition(",")[0]])
 
 
 def _per_request(total: int | None, step: StepSummary) -> Cell:
@@ -110,6 +128,8 @@ def _throughput(summary: Summary) -> Columns:
     }
     if any(step.unsent for step in summary.steps):
         columns["never sent"] = lambda step: _number(step.unsent)
+    if summary.config.get("hourly_cost"):
+        columns["cost of 1M out"] = lambda step: Cell(money(step.cost_per_million_output_tokens))
     threshold = summary.config.get("threshold_tps")
     if threshold is not None:
         columns[f"below {threshold:g}"] = lambda step: _number(step.below_threshold)
@@ -197,7 +217,13 @@ def _objectives(summary: Summary) -> Columns:
         return lambda step: _objective_cell(step.slos[index], step.partial)
 
     rules = {result.rule: column(index) for index, result in enumerate(summary.steps[0].slos)}
+
+    def purpose(step: StepSummary) -> Cell:
+        is_overruled = any(later.level == step.level and not later.partial for later in summary.steps[step.step + 1 :])
+        return Cell(("long" if step.confirming else "short") + (", run again" if is_overruled else ""))
+
     return {
+        **({"step": purpose} if summary.config.get("search") else {}),
         **rules,
         "goodput req/s": lambda step: _number(step.goodput_per_second),
         "verdict": _verdict_cell,
@@ -230,6 +256,25 @@ def _errors(summary: Summary) -> Table:
     ]
     headers = [_load_header(summary), "outcome", "count", "example"]
     return Table("Requests that did not succeed", headers, rows, prose=True)
+
+
+def plan_table(plan: Plan) -> Table:
+    rows = [
+        [
+            Cell("today's" if each.growth == 1 else f"{each.growth:g} times"),
+            _number(each.count),
+            Cell(f"{each.fewest:,} or more" if each.most is None else f"{each.fewest:,} to {each.most:,}"),
+            _number(each.with_spare),
+            Cell(money(each.hourly_cost)),
+        ]
+        for each in plan.replicas
+    ]
+    terms = (
+        "A replica is one copy of the server. Fewer than the range clearly missed the objectives, and its upper end "
+        "clearly met them. Costs are in the currency of --hourly-cost."
+    )
+    table = Table("Plan", ["traffic", "replicas", "range", "with a spare", "cost an hour"], rows, terms=terms)
+    return table if plan.replicas[0].hourly_cost else table.without("cost an hour")
 
 
 def tables(summary: Summary) -> Iterator[Table]:

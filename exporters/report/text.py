@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -12,7 +13,8 @@ from collector.data.record import OUTCOMES, PHASES
 from collector.data.replies import FINISH_LABELS, REPLY_CHECKS
 from collector.results.stored_run import StoredRun
 from collector.results.summary import Stat, StepSummary, Summary
-from exporters.report.tables import Table, heading, remarks, tables
+from exporters.report import words
+from exporters.report.tables import Table, heading, plan_table, remarks, tables
 
 _STATS = tuple(field.name for field in msgspec.structs.fields(StepSummary) if field.type == Stat | None)
 _FAILURES = tuple(outcome for outcome in OUTCOMES if outcome not in ("ok", "cancelled"))
@@ -50,6 +52,7 @@ def _csv_row(summary: Summary, step: StepSummary) -> dict[str, Any]:
     row |= {f"finish_{label}": step.finish_reasons.get(label, 0) for label in FINISH_LABELS}
     for name in (*REPLY_CHECKS, "degenerate"):
         row |= {f"{name}_{part}": getattr(step.reply_checks.get(name), part, None) for part in ("found", "checked")}
+    row.update([(name, row.pop(name)) for name in ("scale", "cost_per_million_output_tokens")])
     return {key: csv_value(value) for key, value in row.items()}
 
 
@@ -76,12 +79,18 @@ def _markdown_table(table: Table) -> list[str]:
     return [f"| {' | '.join(row)} |" for row in rows]
 
 
-def as_markdown(run: StoredRun) -> str:
-    summary = run.summary
-    lines = ["# Load test", "", _escaped(heading(summary)), "", f"**{_escaped(printable(summary.conclusion))}**"]
-    for table in tables(summary):
-        lines += ["", f"## {table.title}", "", *_markdown_table(table)]
-    notes = [f"- {_escaped(remark.text)}" for remark in remarks(run)]
+def markdown(title: str, subject: str | None, answer: list[str], shown: Iterable[Table], notes: list[str]) -> str:
+    first, *rest = map(_escaped, answer)
+    blocks = [f"# {title}", *([_escaped(subject)] if subject else []), f"**{first}**", *rest]
+    for table in shown:
+        blocks += [f"## {_escaped(table.title)}", _escaped(table.terms), "\n".join(_markdown_table(table))]
     if notes:
-        lines += ["", "## Notes", "", *notes]
-    return "\n".join(lines) + "\n"
+        blocks += ["## Notes", "\n".join(f"- {_escaped(note)}" for note in notes)]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def as_markdown(run: StoredRun) -> str:
+    summary, plan = run.summary, run.summary.plan
+    shown = [*([plan_table(plan)] if plan else []), *tables(summary)]
+    notes = [*(plan.assumptions if plan else ()), *(remark.text for remark in remarks(run))]
+    return markdown("Load test", heading(summary), [*words.answer(run), printable(summary.conclusion)], shown, notes)

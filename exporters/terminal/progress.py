@@ -1,6 +1,7 @@
 """Show a load test's progress on standard error: one live line on a terminal, and a line now and then elsewhere."""
 
 import contextlib
+import math
 import os
 import shutil
 import sys
@@ -11,7 +12,7 @@ from collector.base.redact import printable
 from collector.data.record import Record
 from collector.data.step import Step
 from collector.results.summary import describe_load
-from exporters.formatting import number, seconds
+from exporters.formatting import number, seconds, span
 
 _BAR_WIDTH = 12
 _REDRAW_SECONDS = 0.2
@@ -43,7 +44,7 @@ class Progress:
         self._ok = self._failed = self._tokens = 0
         self._total_latency = 0.0
 
-    def update(self, step: Step, warmup: bool, records: list[Record]) -> None:
+    def update(self, step: Step, warmup: bool, records: list[Record], seconds_left: float = math.inf) -> None:
         if step is not self._step:
             self._begin(step)
         for record in records:
@@ -55,6 +56,8 @@ class Progress:
                 self._failed += 1
         now = time.monotonic()
         self._line = self._describe(step, warmup, now - self._start)
+        if seconds_left < math.inf:
+            self._line = f"{span(seconds_left)} left: {self._line}"
         if now >= self._next_write:
             self._next_write = now + (_REDRAW_SECONDS if self._live else _LOG_LINE_SECONDS)
             self._write("" if self._live else "\n")
@@ -73,7 +76,7 @@ class Progress:
         bar = self._bar(step, elapsed) + " " if self._live else ""
         speed = number(self._tokens / elapsed if self._tokens and elapsed > 0.2 else None)
         latency = seconds(self._total_latency / self._ok if self._ok else None)
-        load = describe_load(step.concurrency, step.rate, step.speed)
+        load = describe_load(step.concurrency, step.rate, step.speed, step.scale)
         if warmup:
             load += " (warm-up)"
         return f"{bar}{load}: {self._ok} ok, {self._failed} failed, {speed} tokens/s, mean {latency}, {elapsed:.0f} s"

@@ -6,10 +6,11 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from collector.base.redact import printable
-from collector.results.compare import Comparison, Difference
+from collector.results.compare import Comparison
 from collector.results.stored_run import StoredRun
-from exporters.formatting import UNKNOWN, in_unit
-from exporters.report.tables import Cell, Table, heading, remarks, tables
+from exporters.report.comparison import conclusion, remarks_on, table_of
+from exporters.report.tables import Table, heading, plan_table, remarks, tables
+from exporters.report.words import answer
 
 _UNLIMITED_WIDTH = 1000
 
@@ -43,45 +44,21 @@ def show_summary(run: StoredRun, console: Console) -> None:
     console.print()
     for remark in remarks(run):
         _say(console, remark.text, "yellow" if remark.warning else "dim")
-    _say(console, summary.conclusion, "bold")
-
-
-def _row(difference: Difference) -> list[Cell]:
-    def change(amount: float) -> str:
-        if difference.unit == "ratio":
-            return f"{amount * 100:+.1f} pt"
-        return f"{amount / difference.first:+.1%}" if difference.first else UNKNOWN
-
-    low, high = difference.low, difference.high
-    texts = [
-        difference.metric,
-        in_unit(difference.first, difference.unit),
-        in_unit(difference.second, difference.unit),
-        change(difference.change),
-        UNKNOWN if low is None or high is None else f"{change(low)} to {change(high)}",
-    ]
-    caveat = f", but may be the {difference.caveat}" if difference.caveat else ""
-    verdict: str = difference.verdict or "not judged"
-    if difference.limit is not None and difference.ruled_out and difference.verdict in ("unclear", ""):
-        verdict = f"no worse than {change(difference.limit)}"
-    return [*map(Cell, texts), Cell(verdict + caveat, bad=difference.verdict == "worse")]
+    if summary.plan:
+        _show_table(console, plan_table(summary.plan))
+        console.print()
+        for assumption in summary.plan.assumptions:
+            _say(console, assumption, "dim")
+    for sentence in (*answer(run), summary.conclusion):
+        _say(console, sentence, "bold")
 
 
 def show_comparison(comparison: Comparison, console: Console) -> None:
     for step in comparison.steps:
-        headers = ["", "first", "second", "change", "95% interval", "verdict"]
-        _show_table(console, Table(f"At {step.load}", headers, list(map(_row, step.differences))), stack_headers=False)
-        if any(abs(each.second - each.first - each.change) > 0.001 * each.first for each in step.differences):
-            _say(console, "The changes leave out the luck of which lengths each run drew.")
-        if step.moved:
-            _say(console, f"What moved is {step.moved}.")
+        _show_table(console, table_of(step), stack_headers=False)
+        for remark in remarks_on(step):
+            _say(console, remark)
     console.print()
-    beyond = f"beyond the tolerance of {comparison.tolerance * 100:g}%"
     for reason in comparison.reasons:
         _say(console, reason)
-    conclusions = {
-        "pass": f"Pass: a regression {beyond} is ruled out. Tails have the wider limits that their rows give.",
-        "regression": f"Regression {beyond}.",
-        "inconclusive": f"Inconclusive: a regression {beyond} is neither shown nor ruled out.",
-    }
-    _say(console, conclusions[comparison.verdict], "bold")
+    _say(console, conclusion(comparison), "bold")

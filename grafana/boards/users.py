@@ -18,7 +18,7 @@ from grafana.panels import (
     value_table,
     width,
 )
-from grafana.promql import CHART_WINDOW, NOW_WINDOW, present_rate, ratio, series, total
+from grafana.promql import CHART_WINDOW, NOW_WINDOW, TARGET, present_rate, ratio, series, total
 from grafana.queries import TARGETS
 from grafana.states import State, each_of, first_of
 
@@ -28,6 +28,7 @@ _NO_TOKENS = "No tokens counted yet. This needs --tap or --spans, and replies th
 _NO_OBJECTIVE = "No objective has events yet. Set one with --slo 'ttft.p99<500ms'"
 _SERVERS_FAULT = "server_error|truncated|unreachable|timeout|overloaded"
 
+_COST_WINDOW = "15m"  # A request counts when it ends, so the window must be far longer than one.
 _NEARLY_ALL = 0.8  # Below this, the sidecar too says that the spans are a sample.
 _HAS_TAP = series("tap_open_requests")
 _HAS_SPANS = present_rate(series("traced_requests_total"), NOW_WINDOW)
@@ -283,6 +284,37 @@ def _load() -> list[Panel]:
     ]
 
 
+def _costs() -> list[Panel]:
+    """Each replica's cost is split by itself. One that has served nobody yet has no counters, and is wholly idle."""
+    price = f"({series('hourly_cost')} and on ({TARGET}) ({_HAS_TAP} or {_HAS_SPANS}))"
+    busy = f"clamp_max({present_rate(series('busy_with_users_seconds_total'), _COST_WINDOW)}, 1)"
+    busy_cost = total(f"{price} * on ({TARGET}) {busy}", TARGET)
+    all_work = total(present_rate(series("user_work_tokens_total"), _COST_WINDOW), TARGET)
+    own_work = _rate("work_tokens_total", window=_COST_WINDOW)
+    shares = f"{own_work} * on ({TARGET}) group_left () ({busy_cost} / ({all_work} > 0))"
+    idle = f"{total(price, TARGET)} - {busy_cost} or {total(price, TARGET)}"
+    tokens = f"{present_rate(series('user_output_tokens_total'), _COST_WINDOW)} and on ({TARGET}) {price}"
+    empty = "No cost is known. This needs --hourly-cost, with --tap or --spans"
+    return [
+        chart(
+            "Cost an hour, by tenant",
+            "Over the last 15 minutes. The time in which a replica worked for any user is split by work: a tenant's "
+            "output tokens, and a tenth of its prompt tokens that were not cached. The rest of the time is idle.",
+            "short",
+            empty,
+            Line(total(shares, "tenant"), "{{tenant}}", STACKED),
+            Line(total(idle), "idle time", STACKED, REFERENCE),
+        ),
+        chart(
+            "Cost of a million output tokens",
+            "Over the last 15 minutes, for all tenants and routes, with the idle time and the prompts included.",
+            "short",
+            empty,
+            Line(f"1e6 / 3600 * {ratio(price, tokens)}", "cost"),
+        ),
+    ]
+
+
 def _blind_spots() -> list[Panel]:
     def a_minute(counter: str, by: str = "") -> str:
         return f"60 * {total(present_rate(series(counter)), by)}"
@@ -332,6 +364,7 @@ def build() -> Dashboard:
             Band(7, _replies()),
             "Who sends the load",
             Band(7, _load()),
+            Band(7, _costs()),
             "What is not seen",
             Band(6, _blind_spots()),
         ],

@@ -8,12 +8,12 @@ from pytest import approx
 
 from collector.bench.prefetch import Prefetcher
 from collector.data.prompt import Prompt
-from collector.results.compare import compare_runs
 from collector.workload.workload import Workload
 from tests.support.bench import bench, bench_in_background
 from tests.support.mock import Mock, chat, delta, reply, sse, usage
 from tests.support.programs import wait_for
 from tests.support.simulator import simulator
+from tests.support.synthetic_runs import compare_folders
 
 FOUR_SLOTS = ("--max-batch-size", "4", "--prefill-base", "1ms", "--prefill-per-token", "0", "--decode-base", "10ms")
 
@@ -106,7 +106,7 @@ def test_our_own_cap_is_named_and_a_timed_step_counts_what_it_never_sent(tmp_pat
     assert [step["requests"]["ok"] + step["unsent"] for step in run.steps] == [100, 1000]
     assert max(record["offset_seconds"] for record in run.records) < 2
     assert run.summary["conclusion"].count("--max-concurrency 2 held the load back") == 1
-    assert compare_runs(run.folder, run.folder, 0.05).verdict == "inconclusive"
+    assert compare_folders(run.folder, run.folder, 0.05).verdict == "inconclusive"
     assert "stops growing" not in run.summary["conclusion"]
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import click
 import numpy as np
 
+from collector.config.options import default
 from tests.support.virtual_load import Model, Server, load_test
 
 KINDS = ("plain",) * 4 + ("shedding", "cold", "noisy", "noisy", "unlimited", "dying")
@@ -102,12 +103,16 @@ def search(case, seed):
     ]
     start = {"rate": (1.0,)} if case.loop == "rate" else {}
     settings = {"search": True, "search_max": HIGHEST[case.loop], "duration": case.duration, **start}
+    settings["search_for"] = default("search_for")
     return load_test(case.server, *slo, "errors<1%", seed=seed, **settings)
 
 
 def grade(case, run, truth):
     """An answer is wrong if the truth lies outside the range that it gives, by more than the tolerance."""
     conclusion = run.conclusion
+    if lowest := conclusion.unconfirmed_capacity:
+        holds = lowest / (1 + TOLERANCE) <= truth <= (conclusion.first_missed or math.inf) * (1 + TOLERANCE)
+        return "unconfirmed" if holds else "unconfirmed and off"
     if conclusion.verdict == "inconclusive":
         return "inconclusive"
     if run.seconds > case.server.dies_at and conclusion.verdict == "passed" and not run.steps[-1].requests.ok:
@@ -146,6 +151,7 @@ def main(servers, first_seed):
     for loop, cost in costs.items():
         (minutes, steps), (long, _) = np.percentile(cost, [50, 90], axis=0)
         print(f"{loop}: a median of {steps:.0f} steps and {minutes:.0f} minutes of load; {long:.0f} minutes at P90")
+        print(f"{loop}: the longest took {max(each for each, _ in cost):.1f} minutes")
 
 
 if __name__ == "__main__":

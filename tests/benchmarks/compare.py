@@ -13,9 +13,8 @@ from pathlib import Path
 
 import click
 
-from collector.results.compare import compare_runs
 from tests.benchmarks.reporting import judge, table
-from tests.support.synthetic_runs import Scene, store_run
+from tests.support.synthetic_runs import Scene, compare_folders, store_run
 
 BUSY = Scene(hiccups=0.3, drift=0.015, tpot=0.01)
 SHORT = {
@@ -50,7 +49,7 @@ def trial(scene, changes, number):
             store_run(Path(folder, "second"), replace(scene, **CHANGES[change]), number + index)
             for index, change in enumerate(changes, start=1)
         )
-        return [compare_runs(first, second, 0.05).verdict for second in seconds]
+        return [compare_folders(first, second, 0.05).verdict for second in seconds]
 
 
 def measure(loads, changes, pairs, starts):

@@ -8,12 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from collector.base.errors import ConfigError
-from collector.results.compare import compare_runs
 from collector.results.compare.metrics import _failures
 from tests.support.bench import bench, bench_in_background
 from tests.support.programs import tokenpulse, wait_for
 from tests.support.simulator import simulator
-from tests.support.synthetic_runs import Scene, store_run
+from tests.support.synthetic_runs import Scene, compare_folders, store_run
 
 CALM = Scene()
 SILENT = Scene(reports_hits=False)
@@ -28,7 +27,7 @@ def compare(tmp_path):
         a, b = (
             store_run(tmp_path / str(n), scene, n, **config) for scene, n in zip((first, second), numbers, strict=True)
         )
-        return compare_runs(a, b, tolerance)
+        return compare_folders(a, b, tolerance)
 
     return run
 
@@ -102,8 +101,8 @@ def test_a_first_run_that_tokenpulse_slowed_is_no_baseline(tmp_path):
     lagging, calm = store_run(tmp_path / "a", CALM, 1), store_run(tmp_path / "b", CALM, 2)
     records = lagging / "records.jsonl"
     records.write_text(records.read_text().replace('"client_lag_seconds":0.0', '"client_lag_seconds":0.02'))
-    assert "tokenpulse itself was a limit" in compare_runs(lagging, calm, 0.05).reasons[0]
-    assert compare_runs(calm, lagging, 0.05).verdict == "pass"
+    assert "tokenpulse itself was a limit" in compare_folders(lagging, calm, 0.05).reasons[0]
+    assert compare_folders(calm, lagging, 0.05).verdict == "pass"
 
 
 @pytest.mark.parametrize(
@@ -195,7 +194,7 @@ def test_an_open_loop_that_sent_less_is_warned_of_and_its_throughput_not_judged(
     first, second = store_run(tmp_path / "a", OPEN, 1), store_run(tmp_path / "b", replace(OPEN, rate=5), 2)
     manifest = second / "run.json"
     manifest.write_text(manifest.read_text().replace('"rate":5', '"rate":10'))
-    comparison = compare_runs(first, second, 0.05)
+    comparison = compare_folders(first, second, 0.05)
     assert warned(comparison, "the delivered rate differs")
     assert row(comparison, "output tokens/s").verdict == ""
 
@@ -206,12 +205,12 @@ def test_a_loss_that_more_arrivals_account_for_is_no_regression(tmp_path):
         second = store_run(tmp_path / "b", replace(OPEN, rate=15, slowdown=slowdown), 2)
         manifest = second / "run.json"
         manifest.write_text(manifest.read_text().replace('"rate":15', '"rate":10'))
-        assert compare_runs(first, second, 0.05).verdict == verdict
+        assert compare_folders(first, second, 0.05).verdict == verdict
 
 
 def test_other_settings_are_warned_of(tmp_path):
     first, second = store_run(tmp_path / "a", CALM, 1), store_run(tmp_path / "b", CALM, 2, temperature=0.5)
-    assert warned(compare_runs(first, second, 0.05), "workloads differ in temperature")
+    assert warned(compare_folders(first, second, 0.05), "workloads differ in temperature")
 
 
 def test_what_cannot_be_judged_is_no_pass(compare):
@@ -234,7 +233,7 @@ def test_a_real_repeat_of_a_dataset_is_put_down_to_the_cache(tmp_path):
     assert result.returncode == 3, result.stdout
     assert "better, but may be the prefix cache" in result.stdout
     assert "the same --dataset" in result.stderr
-    assert compare_runs(warm, cold, 0.05).verdict == "inconclusive"
+    assert compare_folders(warm, cold, 0.05).verdict == "inconclusive"
 
 
 def test_a_real_freeze_fails(tmp_path):

@@ -4,11 +4,10 @@ import msgspec
 import pytest
 
 from collector.data.record import Record
-from collector.results.compare import compare_runs
 from collector.results.store import RECORDS
 from collector.results.stored_run import open_run
 from exporters.report.tables import tables
-from tests.support.synthetic_runs import Scene, store_run
+from tests.support.synthetic_runs import Scene, compare_folders, store_run
 
 SOUND = {"finish_reason": "stop", "empty": False, "repetitive": False, "bad_tool_call": False, "bad_json": False}
 
@@ -36,15 +35,15 @@ def run(folder, number, every=0, **fault):
 )
 def test_a_rise_beyond_chance_is_a_regression(tmp_path, fault, figure):
     before, alike, worse = (run(tmp_path, number, every, **fault) for number, every in enumerate((60, 45, 8)))
-    assert not compare_runs(before, alike, 0.05).regressed
-    assert not compare_runs(worse, before, 0.05).regressed
-    comparison = compare_runs(before, worse, 0.05)
+    assert not compare_folders(before, alike, 0.05).regressed
+    assert not compare_folders(worse, before, 0.05).regressed
+    comparison = compare_folders(before, worse, 0.05)
     assert comparison.regressed and figure in comparison.reasons[0]
 
 
 def test_an_older_run_has_no_figures_rather_than_zeros(tmp_path):
     old, new = run(tmp_path, 0), run(tmp_path, 1, 8, bad_json=True)
-    comparison = compare_runs(old, new, 0.05)
+    comparison = compare_folders(old, new, 0.05)
     assert not comparison.regressed and "the first has no such figure" in comparison.warnings[-1]
     assert "Replies" not in [table.title for table in tables(open_run(old).summary)]
     [table] = [table for table in tables(open_run(new).summary) if table.title == "Replies"]

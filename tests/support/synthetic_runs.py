@@ -9,7 +9,9 @@ import numpy as np
 
 from collector.data.record import Record
 from collector.data.status import Identity
+from collector.results.compare import compare_runs
 from collector.results.store import MANIFEST, RECORDS, SCRAPES, Manifest, StepLog
+from collector.results.stored_run import open_run
 
 
 @dataclass(frozen=True)
@@ -107,3 +109,7 @@ def store_run(folder, scene, number, *, notes=(), finished=True, **config):
     (folder / RECORDS).write_bytes(msgspec.json.Encoder().encode_lines(records))
     (folder / SCRAPES).touch()
     return folder
+
+
+def compare_folders(first, second, tolerance):
+    return compare_runs(open_run(first), open_run(second), tolerance)

@@ -8,10 +8,12 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from collector.bench.plan import levels, log_of, make_step
 from collector.bench.schedule import WorkerShare, schedule
 from collector.bench.search import MOST_STEPS, Search
+from collector.bench.sizing import SizingSearch
 from collector.config.load_test import LoadSettings
 from collector.config.objectives import parse_objective
 from collector.data.record import Record
@@ -20,6 +22,8 @@ from collector.results.steps import summarise_step
 from collector.results.store import Manifest
 from collector.results.tally import Tally
 from collector.results.verdicts.conclusion import conclude
+from collector.workload.datasets import trace_scaling
+from collector.workload.datasets.trace import TracedRequest
 
 TIMEOUT = 120.0
 _HORIZON = 200_000
@@ -115,11 +119,28 @@ def _record(sent, first_token, end, tokens, dead_from, hangs):
     return Record(outcome="ok", duration_seconds=end - sent, output_tokens=int(tokens), **timings, **common)
 
 
-def _run_step(model, step, seed):
+def _cut_off(record, at):
+    if record.started_at + record.duration_seconds <= at:
+        return record
+    return structs.replace(
+        record, outcome="cancelled", cancelled_by="interruption", duration_seconds=at - record.started_at
+    )
+
+
+def _requests(trace):
+    return [TracedRequest(0, time, False, 1, 1, 0, ()) for time in trace]
+
+
+def _run_step(model, step, seed, trace):
     dead_from = model.server.dies_at - model.now
     if step.concurrency:
         most = step.requests or math.inf
         columns = model.serve([0.0] * min(step.concurrency, most), step.duration or 1e8, most)
+    elif step.scale:
+        stretch = trace_scaling.busiest_stretch(_requests(trace), trace, step.duration)
+        columns = model.serve(
+            [each.time for each in trace_scaling.scaled(stretch, step.duration, step.scale, step.batch)]
+        )
     else:
         columns = model.serve([due for _, _, due in schedule(step, WorkerShare(0, 1), 1, seed, None)])
     rows = zip(*(column.tolist() for column in columns), strict=True)
@@ -132,18 +153,27 @@ class Run(NamedTuple):
     seconds: float
 
 
-def load_test(server, *slo, seed=0, **settings):
+def load_test(server, *slo, seed=0, trace=None, **settings):
+    """`trace` has the times of arrival, for --scale."""
     load = LoadSettings(slo=tuple(map(parse_objective, slo)), **settings)
     config = {"search": load.search}
     manifest = Manifest(started_at=0, versions={}, host={}, config=config, server=Identity("tgi", "TGI", "m", None))
     model, steps, tallies = Model(server, seed), [], []
 
-    def measure(step):
-        tally, log = Tally(load.slo, None, open_loop=not step.concurrency), log_of(step)
-        records = _run_step(model, step, seed)
+    deadline = load.search_for or math.inf
+    if load.scale:
+        manifest.traffic = traffic = trace_scaling.traffic_of(_requests(trace), trace, load.duration)
+
+    def measure(step, hurried=False):
+        tally, log = Tally(load.slo, None, open_loop=not step.concurrency), log_of(step, hurried)
+        left = deadline - model.now
+        records = _run_step(model, step, seed, trace)
+        if model.now > deadline:
+            records = [_cut_off(record, left) for record in records if record.started_at < left]
+            model.now, manifest.out_of_time = deadline, True
         for record in records:
             tally.add(record)
-        log.finished, log.records = True, len(records)
+        log.finished, log.records = not manifest.out_of_time, len(records)
         manifest.steps.append(log)
         tallies.append(tally)
         steps.append(summarise_step(manifest, step.index, tally, []))
@@ -151,10 +181,13 @@ def load_test(server, *slo, seed=0, **settings):
 
     planned = levels(load, timed_trace=False)
     if load.search:
-        search = Search(load, planned[0])
-        while (trial := search.next_trial()) and len(steps) < MOST_STEPS:
-            search.record(trial, measure(make_step(load, len(steps), *trial)))
-        manifest.finished = trial is None
+        search = SizingSearch(planned[0], load.search_max, traffic) if load.scale else Search(load, planned[0])
+        while (trial := search.next_trial(deadline - model.now)) and len(steps) < MOST_STEPS:
+            search.record(trial, measure(make_step(load, len(steps), *trial[:3]), trial.hurried))
+            if manifest.out_of_time:
+                break
+        manifest.finished = trial is None or manifest.out_of_time
+        manifest.out_of_time |= search.is_out_of_time
     else:
         for level in planned:
             measure(make_step(load, len(steps), level))

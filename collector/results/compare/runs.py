@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import fields
-from pathlib import Path
 
 from collector.base.errors import ConfigError
 from collector.config.workload import WorkloadSpec
@@ -10,7 +9,7 @@ from collector.results.compare.cache import repeated_prompts
 from collector.results.compare.outcome import Comparison, Verdict
 from collector.results.compare.sides import Side, read_sides
 from collector.results.compare.steps import compare_steps, step_warnings
-from collector.results.stored_run import open_run
+from collector.results.stored_run import StoredRun
 from collector.results.summary import Summary
 
 _WORKLOAD_KEYS = (
@@ -46,10 +45,9 @@ def _pairs(firsts: list[Side], seconds: list[Side]) -> Iterator[tuple[Side, Side
             yield first, unmatched.pop(loads.index(first.step.load))
 
 
-def compare_runs(first_folder: Path, second_folder: Path, tolerance: float) -> Comparison:
+def compare_runs(first: StoredRun, second: StoredRun, tolerance: float) -> Comparison:
     """Compare each step of the first run with the step of the second that has the same load."""
-    first, second = open_run(first_folder), open_run(second_folder)
-    pairs = list(_pairs(read_sides(first_folder, first), read_sides(second_folder, second)))
+    pairs = list(_pairs(read_sides(first), read_sides(second)))
     if not pairs:
         raise ConfigError("the runs have no load in common; repeat one with the other's --concurrency or --rate")
     steps = [compare_steps(*pair, tolerance) for pair in pairs]

@@ -3,7 +3,6 @@
 import math
 from array import array
 from collections import defaultdict
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -52,11 +51,11 @@ def _sent_per_second(step: StepSummary, duration: float | None, last_start: floa
     return (step.requests.ok + step.requests.failed) / seconds
 
 
-def read_sides(folder: Path, run: StoredRun) -> list[Side]:
+def read_sides(run: StoredRun) -> list[Side]:
     """Go through the records again, because a tally keeps neither their times nor their lengths."""
     rows: dict[int | None, array[float]] = defaultdict(lambda: array("d"))
     last_start: dict[int | None, float] = defaultdict(float)
-    for record in read_lines(folder / RECORDS, Record, damaged=[]):
+    for record in read_lines(run.folder / RECORDS, Record, damaged=[]):
         start = record.offset_seconds or 0
         if record.step is None or not 0 <= start <= start + record.duration_seconds <= run.timeline.end + 1:
             continue  # The run has already left this record out as damaged.

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from collector.config.objectives import Objective, rules_that_more_load_cures
+from collector.data.traffic import Traffic
 from collector.results.store import Manifest
-from collector.results.summary import RunVerdict, StepSummary, by_level
+from collector.results.summary import Plan, RunVerdict, StepSummary, by_level
 from collector.results.tally import Tally
-from collector.results.verdicts import capacity
+from collector.results.verdicts import capacity, plan
 from collector.results.verdicts.capacity import Bracket
 from collector.results.verdicts.saturation import saturation
 
 # In a sweep without objectives, these doubts mean that the load which was asked for never reached the server.
 _UNDELIVERED = ("cap", "conversations")
+_NEAR = 2 / 3  # A longer step says more than a short one at a higher load, unless its own is below this share of that.
 
 
 class Conclusion(NamedTuple):
@@ -20,6 +22,8 @@ class Conclusion(NamedTuple):
     text: str
     capacity: float | None = None
     first_missed: float | None = None
+    unconfirmed_capacity: float | None = None
+    plan: Plan | None = None
 
 
 def _at(step: StepSummary) -> str:
@@ -55,6 +59,51 @@ def _no_load_passed(found: Bracket) -> Conclusion:
     return Conclusion("failed", f"No load meets all the objectives. {_miss(highest)} {beyond}")
 
 
+def counted_steps(manifest: Manifest, steps: list[StepSummary]) -> list[StepSummary]:
+    """A step that the search's time cut short is left out, unless the server had stopped answering in it."""
+    last = steps[-1] if len(steps) > 1 else None
+    was_cut = manifest.out_of_time and last and not manifest.steps[last.step].finished
+    return steps[:-1] if was_cut and last and last.doubt == "partial" and not last.silent_seconds else steps
+
+
+def _out_of_time(manifest: Manifest, found: Bracket) -> Conclusion:
+    """Give the range that the search has. Its lower end is a capacity only if a step was long enough to confirm it."""
+    highest = (found.best and found.best.level) or 0
+    met = [step for step in reversed(found.carried) if step.verdict == "met" and (step.level or 0) >= _NEAR * highest]
+    confirmed = next((step for step in met if step.confirming and not manifest.steps[step.step].hurried), None)
+    best = confirmed or next((step for step in met if step.confirming), found.best)
+    limit = found.limit
+    first_missed, above = (limit.level, _miss(limit)) if limit else (None, "No load was clearly too much.")
+    if confirmed:
+        text = f"The objectives are met at {confirmed.load}. {above} The time ran out before that range was narrowed;"
+        return Conclusion("passed", f"{text} --search-for gives more.", confirmed.level, first_missed)
+    so_far = f"The objectives were met at {best.load}, in a step too short to confirm it." if best else None
+    text = _sentences("Inconclusive: the search's time ran out.", so_far, above, "Raise --search-for.")
+    return Conclusion(
+        "inconclusive", text, first_missed=first_missed, unconfirmed_capacity=best.level if best else None
+    )
+
+
+def _of_sizing(manifest: Manifest, steps: list[StepSummary], traffic: Traffic) -> Conclusion:
+    found, made = plan.limits_of(steps), plan.make_plan(steps, traffic, manifest.config.get("hourly_cost"))
+    lowest = found.too_much
+    if made is None:
+        if lowest and lowest.verdict == "missed" and not manifest.out_of_time:
+            return Conclusion("failed", f"{_miss(lowest)} No load that was tried passed.", first_missed=lowest.level)
+        if manifest.out_of_time or not lowest:
+            none = "Inconclusive: no step over the whole peak met the objectives in the search's time."
+            above = _miss(found.clearly_too_much) if found.clearly_too_much else None
+            return Conclusion("inconclusive", _sentences(none, above, "Raise --search-for."))
+        return Conclusion("inconclusive", _inconclusive(lowest))
+    text = plan.in_words(made)
+    if lowest and lowest.doubt not in (None, "noise"):  # Something other than the server set the limit.
+        text = _sentences(text, f"Fewer may do: {_at(lowest)}")
+    if not found.clearly_carried:
+        doubt = "Inconclusive: no step met the objectives by more than its noise. Raise --search-for or --duration."
+        return Conclusion("inconclusive", _sentences(text, doubt), None, made.most_peaks, made.peaks_carried, made)
+    return Conclusion("passed", text, made.peaks_carried, made.most_peaks, plan=made)
+
+
 def _of_search(manifest: Manifest, steps: list[StepSummary], objectives: Sequence[Objective]) -> Conclusion:
     found = capacity.bracket(steps, rules_that_more_load_cures(objectives))
     best, limit, last = found.best, found.limit, steps[-1]
@@ -71,6 +120,11 @@ def _of_search(manifest: Manifest, steps: list[StepSummary], objectives: Sequenc
         hang = f"at {last.load} nothing succeeded in the last {last.silent_seconds:.0f} s"
         text = f"Inconclusive: {hang}, so the server may have hung. Check it, and repeat the search."
         return Conclusion("inconclusive", _sentences(text, so_far))
+    if last.scale and manifest.traffic:
+        return _of_sizing(manifest, steps, manifest.traffic)
+    is_settled = best and limit and best.confirming and capacity.is_close(best, limit)
+    if (best and manifest.steps[best.step].hurried) or (manifest.out_of_time and not is_settled):
+        return _out_of_time(manifest, found)
     if best is None:
         return _no_load_passed(found)
     if limit and capacity.is_close(best, limit):
@@ -126,5 +180,5 @@ def conclude(manifest: Manifest, steps: list[StepSummary], tallies: Sequence[Tal
         text = f"No request succeeded: {examples[0]}" if examples and examples[0] else "No request finished."
         return Conclusion("failed", text)
     if manifest.config.get("search"):
-        return _of_search(manifest, steps, tallies[0].objectives)
+        return _of_search(manifest, counted_steps(manifest, steps), tallies[0].objectives)
     return _of_sweep(manifest, steps, tallies)

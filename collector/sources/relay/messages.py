@@ -64,6 +64,7 @@ class Progress(Struct, array_like=True, tag=True, gc=False):
     # From this time on, the next move was the server's. It is None during the upload, or if pieces were left out.
     waits_since: float | None = None
     asks: Asks | None = None
+    text_bytes: int = 0
 
 
 class Unmeasured(Struct, array_like=True, tag=True):

@@ -106,6 +106,7 @@ class FollowedRequest:
         progress.ended_at = now
         progress.held_seconds = self.held_seconds
         progress.cause = cause
+        progress.text_bytes = int(self._head.text_bytes)
         progress.waits_since = None if self._has_lost_pieces else self._head.waits_since
         self._send_progress()
 

@@ -15,6 +15,7 @@ from collector.workload.datasets.trace_columns import Columns
 
 _LATEST_TIME = 1e19
 _NUMBER = "a number"
+_MODES = {"1": "stream", "true": "stream", "0": "plain", "false": "plain", "": None, "none": None}
 
 
 class TracedRequest(Struct, frozen=True, gc=False, array_like=True):
@@ -25,6 +26,7 @@ class TracedRequest(Struct, frozen=True, gc=False, array_like=True):
     output_tokens: int
     cached_tokens: int
     hash_ids: tuple[str, ...]
+    mode: str | None = None
 
 
 def _time(row: Row, name: str, value: object) -> tuple[float, str]:
@@ -48,6 +50,12 @@ def _hash_ids(row: Row, ids: object) -> tuple[str, ...]:
     return tuple([repr(int(item) if type(item) is float and item.is_integer() else item) for item in ids])
 
 
+def _mode(row: Row, streamed: object) -> str | None:
+    if (word := str(streamed).strip().lower()) not in _MODES:
+        raise row.error(f"streamed must be 1, 0, true or false, not {shown(streamed)}")
+    return _MODES[word]
+
+
 def _requests(rows: Iterable[Row], columns: Columns, report: Report) -> Iterator[TracedRequest]:
     first_form = None
     for row in rows:
@@ -68,7 +76,8 @@ def _requests(rows: Iterable[Row], columns: Columns, report: Report) -> Iterator
         if cached_tokens > input_tokens:
             raise row.error(f"cached_tokens is {cached_tokens}, which is more than the prompt's {input_tokens} tokens")
         ids = _hash_ids(row, fields["hash_ids"]) if fields.get("hash_ids") else ()
-        yield TracedRequest(row.line, time, form != _NUMBER, input_tokens, output_tokens, cached_tokens, ids)
+        mode = _mode(row, fields.get("streamed"))
+        yield TracedRequest(row.line, time, form != _NUMBER, input_tokens, output_tokens, cached_tokens, ids, mode)
 
 
 def _sorted(trace: Iterable[TracedRequest]) -> Iterator[TracedRequest]:

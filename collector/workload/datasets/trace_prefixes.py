@@ -35,7 +35,12 @@ def _fits(trace: Sequence[TracedRequest], block_tokens: int) -> bool:
     )
 
 
-def _block_tokens(trace: Sequence[TracedRequest], spec: WorkloadSpec, report: Report) -> int:
+def block_tokens_of(trace: Sequence[TracedRequest], spec: WorkloadSpec, report: Report) -> int | None:
+    """Return how many tokens a hash id stands for, if the trace has any."""
+    if not any(_named(trace)):
+        if spec.trace_block_tokens:
+            raise spec.origins.error("trace_block_tokens", f"has no use with {report.path}, which has no hash_ids")
+        return None
     size = spec.trace_block_tokens or _MOONCAKE_BLOCK_TOKENS
     if _fits(trace, size):
         return size
@@ -126,12 +131,10 @@ def _from_cached_tokens(trace: Sequence[TracedRequest], report: Report) -> Parts
     return parts
 
 
-def prompt_parts(trace: Sequence[TracedRequest], spec: WorkloadSpec, report: Report) -> PartsOfRequest:
+def prompt_parts(trace: Sequence[TracedRequest], block_tokens: int | None, report: Report) -> PartsOfRequest:
     """Return a function from a request and its index to the parts of its prompt."""
-    if any(_named(trace)):
-        return _from_hash_ids(trace, _block_tokens(trace, spec, report))
-    if spec.trace_block_tokens:
-        raise spec.origins.error("trace_block_tokens", f"has no use with {report.path}, which has no hash_ids")
+    if block_tokens:
+        return _from_hash_ids(trace, block_tokens)
     if any(request.cached_tokens for request in trace):
         return _from_cached_tokens(trace, report)
     return lambda index, request: [(index, request.input_tokens)]

@@ -2,16 +2,19 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from itertools import chain
 
 import msgspec
 
 from collector.config.workload import WorkloadSpec
 from collector.data.prompt import Prompt
+from collector.workload.datasets import trace_scaling
 from collector.workload.datasets.rows import Report, Row
 from collector.workload.datasets.trace import TracedRequest, requests_by_time
 from collector.workload.datasets.trace_columns import columns_of
-from collector.workload.datasets.trace_prefixes import PartsOfRequest, prompt_parts
+from collector.workload.datasets.trace_prefixes import PartsOfRequest, block_tokens_of, prompt_parts
 from collector.workload.datasets.trace_times import due_seconds
 from collector.workload.messages import single_turn_chat
 from collector.workload.workload import Conversation, Workload
@@ -30,8 +33,33 @@ def _fingerprint(trace: Sequence[TracedRequest], parts_of: PartsOfRequest) -> st
         }
         if request.cached_tokens and not request.hash_ids:
             fields["cached_tokens"] = request.cached_tokens
+        if request.mode == "plain":
+            fields["mode"] = request.mode
         digest.update(msgspec.json.encode(fields))
     return digest.hexdigest()[:16]
+
+
+def _conversations(
+    trace: Sequence[TracedRequest], parts_of: PartsOfRequest, spec: WorkloadSpec, writer: Writer
+) -> Callable[[int, int], Conversation]:
+    outputs = spec.output_tokens
+
+    def conversation(batch: int, index: int) -> Conversation:
+        laps, row = divmod(index, len(trace))
+        request = trace[row]
+        # A trace that starts over gets new text too, because it would otherwise find every prompt in the cache.
+        series = f"block of lap {laps}" if laps else "block"
+        parts = parts_of(row, request)
+        text = writer.write([Passage(series, tokens, batch, part) for part, tokens in parts if tokens])
+        yield Prompt(
+            text="" if spec.system_prompt else text,
+            messages=single_turn_chat(spec.system_prompt, text) if spec.system_prompt else None,
+            input_tokens=request.input_tokens,
+            output_tokens=outputs.draw_for(spec.seed, "output", batch, index) if outputs else request.output_tokens,
+            mode=request.mode,
+        )
+
+    return conversation
 
 
 def trace_workload(
@@ -45,32 +73,28 @@ def trace_workload(
     trace = requests_by_time(chain([first], rows), columns, report)
     report.count_kept(len(trace))
     due = due_seconds(trace, columns, spec, report)
-    parts_of = prompt_parts(trace, spec, report)
+    block_tokens = block_tokens_of(trace, spec, report)
+    parts_of = prompt_parts(trace, block_tokens, report)
     if "numimages" in columns.names:
         report.note("the trace's images are not sent")
     writer = make_writer()
-    outputs = spec.output_tokens
+    stretch_of = cache(partial(trace_scaling.busiest_stretch, trace, due))
 
-    def conversation(batch: int, index: int) -> Conversation:
-        laps, row = divmod(index, len(trace))
-        request = trace[row]
-        # A trace that starts over gets new text too, because it would otherwise find every prompt in the cache.
-        series = f"block of lap {laps}" if laps else "block"
-        parts = parts_of(row, request)
-        text = writer.write([Passage(series, tokens, batch, part) for part, tokens in parts if tokens])
-        output_tokens = outputs.draw_for(spec.seed, "output", batch, index) if outputs else request.output_tokens
-        if spec.system_prompt:
-            messages = single_turn_chat(spec.system_prompt, text)
-            yield Prompt(messages=messages, input_tokens=request.input_tokens, output_tokens=output_tokens)
-        else:
-            yield Prompt(text=text, input_tokens=request.input_tokens, output_tokens=output_tokens)
+    def scaled(scale: float, batch: int, seconds: float) -> Workload:
+        requests = trace_scaling.scaled(stretch_of(seconds), seconds, scale, batch)
+        conversation = _conversations(requests, prompt_parts(requests, block_tokens, Report(report.path)), spec, writer)
+        return replace(whole, conversation=conversation, due_seconds=[each.time for each in requests])
 
-    return Workload(
-        conversation,
+    whole = Workload(
+        _conversations(trace, parts_of, spec, writer),
         slow=writer.is_slow(max(request.input_tokens for request in trace)),
         needs_chat=bool(spec.system_prompt),
         rows=len(trace),
         due_seconds=due,
+        scaled=scaled,
+        traffic=partial(trace_scaling.traffic_of, trace, due),
+        modes=tuple(sorted({each.mode or "stream" for each in trace})) if "streamed" in columns.names else (),
         fingerprint=_fingerprint(trace, parts_of),
         notes=report.notes + writer.vocabulary.notes,
     )
+    return whole

@@ -67,7 +67,7 @@ def due_seconds(trace: Sequence[TracedRequest], columns: Columns, spec: Workload
     rate = _mean_rate(trace, unit)
     if rate is None and len(trace) > 1:
         report.note(f"all {len(trace):,} requests have the same time, so they are due at once")
-    elif rate and not trace[0].is_date and not _LEAST_USUAL_RATE <= rate <= _MOST_USUAL_RATE:
+    elif rate and not (trace[0].is_date or spec.trace_time_unit) and not _LEAST_USUAL_RATE <= rate <= _MOST_USUAL_RATE:
         report.note(
             f"its {len(trace):,} requests span {due[-1]:g} s; "
             f"if its times are not {_UNIT_NAMES[unit]}, give --trace-time-unit"

@@ -6,6 +6,8 @@ targets: []
 #    url: http://chat-pods.models.svc.cluster.local:8080
 #    dns_sd: true
 #    labels: {team: search}
+#    # With a tap or spans, this cost of one replica is split among the tenants.
+#    hourly_cost: 2.5
 #    # This accepts the speed that the replicas had at that time, and they are learned afresh.
 #    accepted_at: "2026-03-01T09:30:00Z"
 #  # An ordinary Service is a balancer. Any replica may answer, so it has no metrics to read.

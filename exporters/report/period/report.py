@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from collector.base.redact import printable
+from collector.history.costs import Bill, bill, with_costs
 from collector.history.events import alike, find_events, stored_targets, unwatched_seconds
 from collector.history.incidents import Incident, find_incidents, lead_of, together
 from collector.history.past import Past, Period
 from collector.history.rollouts import Rollout, find_rollouts
 from collector.history.usage import Attainment, Usage, attainments, usage
-from exporters.formatting import counted, moment, number, span
+from exporters.formatting import counted, moment, money, number, span
 from exporters.report.pages import render
 from exporters.report.period import tables
 from exporters.report.period.charts import charts_of
@@ -35,21 +36,28 @@ class Findings(NamedTuple):
     incidents: list[list[Incident]]
     objectives: dict[str, list[Attainment]]
     usage: list[tuple[str, Usage]]
+    bills: dict[str, Bill]
     rollouts: list[Rollout]
 
 
-def gather(past: Past, period: Period) -> Findings:
+def gather(past: Past, period: Period, hourly_cost: float | None = None) -> Findings:
     services = defaultdict(list)
     for target in stored_targets(past):
         if target.left_at is None or target.left_at >= period.start:
             services[target.service].append(target.name)
-    rows = [(service, row) for service, targets in services.items() for row in usage(past, period, targets, ["model"])]
+    bills = {service: bill(past, period, targets, ["model"], hourly_cost) for service, targets in services.items()}
+    rows = [
+        (service, row)
+        for service, targets in services.items()
+        for row in with_costs(usage(past, period, targets, ["model"]), bills[service], "model")
+    ]
     return Findings(
         period,
         services,
         together(find_incidents(past, period, None))[::-1],
         {service: attainments(past, period, targets) for service, targets in services.items()},
         sorted(rows, key=lambda each: -each[1].requests),
+        {service: found for service, found in bills.items() if found},
         find_rollouts(past, period),
     )
 
@@ -92,6 +100,10 @@ def answer(found: Findings) -> Iterator[str]:
     yield _about_incidents(found)
     if found.usage:
         yield _about_users([row for _, row in found.usage])
+    if bills := found.bills.values():
+        total, idle = sum(each.total for each in bills), sum(each.idle for each in bills)
+        hours = number(sum(each.replica_hours for each in bills))
+        yield f"The {hours} replica hours with a price cost {money(total)}, of which {idle / total:.0%} was idle."
     objectives = [(service, row) for service, rows in found.objectives.items() for row in rows if row.tenant is None]
     missed = {f"{row.rule} on {service}": None for service, row in objectives if not row.is_met}
     if objectives:
@@ -151,6 +163,7 @@ def as_html(past: Past, found: Findings, last_run: float) -> str:
         objectives=shown(tables.objectives_table(found.objectives)),
         usage=shown(tables.usage_table(found.usage)),
         csv=base64.b64encode(tables.usage_csv(found.usage).encode("utf-8-sig")).decode(),
+        costs=shown(tables.costs_table(found.bills, found.usage)),
         rollouts=shown(tables.rollouts_table(found.rollouts)),
         events=shown(tables.events_table(alike(find_events(past, period, None))[::-1])),
         services=charts,

@@ -3,17 +3,19 @@
 import csv
 import io
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import structs
 
 from collector.base.redact import printable
 from collector.data.request import NO_TENANT, Request
+from collector.history.costs import Bill
 from collector.history.events import Event
 from collector.history.incidents import Incident, lead_of
 from collector.history.rollouts import Rollout
 from collector.history.usage import Attainment, Usage
-from exporters.formatting import UNKNOWN, counted, moment, number, seconds, span
+from exporters.formatting import UNKNOWN, counted, moment, money, number, percent, seconds, span
 from exporters.report.tables import Cell, Table
 from exporters.report.text import csv_value
 
@@ -94,6 +96,23 @@ def usage_table(rows: Iterable[tuple[str, Usage]]) -> Table:
     return Table(
         "Usage", ["tenant", "model", "service", *_OUTCOME_HEADERS, "tokens in", "cached", "tokens out"], cells, names=3
     )
+
+
+def costs_table(bills: Mapping[str, Bill], usage: Iterable[tuple[str, Usage]]) -> Table:
+    tenants: defaultdict[tuple[str, str], list[Usage]] = defaultdict(list)
+    for service, row in usage:
+        if row.cost is not None:
+            tenants[service, row.tenant].append(row)
+    rows = []
+    for (service, tenant), own in sorted(tenants.items(), key=lambda item: -sum(row.cost or 0 for row in item[1])):
+        cost, tokens = sum(row.cost or 0 for row in own), sum(row.output_tokens or 0 for row in own)
+        of_a_million = 1e6 * cost / tokens if tokens and not any(row.uncounted for row in own) else None
+        rows.append(_cells(tenant, service, money(cost), percent(cost / bills[service].total), money(of_a_million)))
+    idle = [
+        _cells("(idle time)", service, money(bill.idle), percent(bill.idle / bill.total), None)
+        for service, bill in bills.items()
+    ]
+    return Table("Cost", ["tenant", "service", "cost", "share", "a million tokens out"], idle + rows, names=2)
 
 
 def usage_csv(rows: Iterable[tuple[str, Usage]]) -> str:

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from collector.history import usage
+from collector.history import costs, usage
 from collector.history.aftermath import aftermath_of, felt_period, is_thinned, surroundings
 from collector.history.events import alike, find_events, stored_targets
 from collector.history.incidents import ENDINGS, Incident, find_incidents, lead_of, together
@@ -46,11 +46,13 @@ def _happenings(past: Past, period: Period, targets: list[str] | None) -> Docume
 
 def _users(past: Past, period: Period, target: str) -> Document:
     attainments = usage.attainments(past, period, [target])
-    tenants = usage.usage(past, period, [target], by=["route"])
+    bill = costs.bill(past, period, [target], by=["route"])
+    tenants = costs.with_costs(usage.usage(past, period, [target], by=["route"]), bill, "route")
     return {
         "counted": past.rounded(period),
         "tenants": tenants[:_MOST_TENANTS],
         "tenant_count": len(tenants),
+        "cost": bill and {"total": bill.total, "idle": bill.idle},
         "replies": usage.replies(past, period, [target]),
         "attainments": [structs.asdict(each) | {"is_met": each.is_met} for each in attainments[:_MOST_TENANTS]],
     }

@@ -57,7 +57,9 @@ export function showUsers(past, now) {
   const [start, end] = past.counted;
   show(byId("tenants-title"), past.incident ? "Who was hurt" : "Who sent the load");
   show(byId("tenants-when"), `requests that ended from ${moment(start, now)} to ${moment(Math.min(end, now), start)}`);
-  showTable("tenants", TENANT_COLUMNS, past.tenants, (row) => `${row.tenant} ${row.route}`);
+  const cost = past.incident ? null : past.cost;
+  showOrHide(byId("cost"), cost ? `The replica cost ${number(cost.total)} in this time, of which ${number(cost.idle)} went on idle time. The rest is split by work.` : null);
+  showTable("tenants", [...TENANT_COLUMNS, ...(cost ? [count("Cost", "cost")] : [])], past.tenants, (row) => `${row.tenant} ${row.route}`);
   const hidden = past.tenant_count - past.tenants.length;
   showOrHide(byId("more-tenants"), hidden ? `${counted(hidden, "smaller row")} are left out. 'tokenpulse report' has all.` : null);
   byId("uncounted").hidden = !past.tenants.some((row) => row.duration_seconds && !(row.mean_input_tokens && row.mean_output_tokens));
