@@ -76,7 +76,7 @@ def _notes(found: Recorded, estimated: Counter[str]) -> Iterator[str]:
     if found.unseen > _NOTABLE_SHARE * count + 10:
         yield f"The servers counted about {found.unseen:,} more requests than were recorded, and those are missing."
     if unserved := sum(each.outcome != "ok" for each in found.arrivals):
-        yield f"{counted(unserved, 'request')} were refused, given up or failed. They are sent like the rest."
+        yield f"{counted(unserved, 'request')} had been refused, given up or failed, and arrive anyway."
     if found.unauthorized:
         yield f"{counted(found.unauthorized, 'request')} had a key that the server refused. They are left out."
     yield from (

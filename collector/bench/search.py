@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from collector.bench.plan import make_step
 from collector.config.load_test import LoadSettings
-from collector.config.objectives import Objective, rules_that_more_load_cures
+from collector.data.objective import Objective, rules_that_more_load_cures
 from collector.results.stats import percent_of
 from collector.results.summary import StepSummary
 from collector.results.verdicts import capacity

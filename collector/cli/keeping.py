@@ -57,7 +57,6 @@ def open_history(config: Config, state_dir: StateDir | None, stack: ExitStack) -
     history = History(state_dir.folder if state_dir else None, limits, minute)
     if state_dir:
         history.problem = state_dir.problem
-        log.info("the state is kept in %s", state_dir.folder)
 
     def close() -> None:
         if not history.close():

@@ -66,6 +66,8 @@ def watch(
     async def work() -> None:
         with serving(config.setting("listen"), metrics.registry, view, config.layer.origins.mention("listen")) as url:
             log.info("serving %s", url)
+            if state_dir:
+                log.info("the state is kept in %s", state_dir.folder)
             if live:
                 log.info("the live page is at %s", url.removesuffix("metrics"))
             metrics.page_url = keeping.page_url_of(config, urlsplit(url).port or 0)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from collector.base.errors import ConfigError
 from collector.config.layer import Layer
-from collector.config.objectives import Objective
 from collector.config.options import default
 from collector.config.origins import NO_ORIGINS, Origins
 from collector.config.resolve import Config
 from collector.config.settings import RequestSettings, Target
 from collector.config.workload import WorkloadSpec
+from collector.data.objective import Objective
 
 STRETCH_SECONDS = 300.0
 _STRETCHES_IN_A_SEARCH = 10

@@ -6,12 +6,12 @@ from typing import Any
 
 from collector.config.address import Address
 from collector.config.lengths import Lengths
-from collector.config.objectives import Objective
 from collector.config.options import default
 from collector.config.origins import NO_ORIGINS, Origins
 from collector.config.reply_mapping import JsonPath, PhaseRule
 from collector.config.shard import Shard
 from collector.config.template import BodyTemplate
+from collector.data.objective import Objective
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,11 +12,11 @@ from collector.base.textfile import read_text
 from collector.config.address import Address, parse_address
 from collector.config.labels import combined
 from collector.config.layer import Layer, Setting
-from collector.config.objectives import Objective
 from collector.config.origins import Origins
 from collector.config.settings import ProbeConfig, RequestSettings, Target
 from collector.config.template import BodyTemplate, parse_template
 from collector.config.values import header_value
+from collector.data.objective import Objective
 
 THIS_HOST = {"localhost", "127.0.0.1", "::1", "0.0.0.0", "::"}
 

@@ -4,7 +4,7 @@ import bisect
 import math
 from collections.abc import Iterable
 
-from collector.config.objectives import Objective
+from collector.data.objective import Objective
 from collector.data.observation import ObjectiveCount
 from collector.data.record import Record, metrics_of
 from collector.data.request import SERVER_FAILURES, Request

@@ -144,7 +144,7 @@ def recorded(pasts: Sequence[Past], choice: Choice) -> Recorded:
         targets = [target for (target,) in _rows([past], choice, within, "DISTINCT target")]
         limit = f"LIMIT {MOST_REQUESTS + 1 - len(arrivals)}"
         arrivals += map(Arrival._make, _rows([past], choice, within, f"{columns}, output_tokens NOT NULL", limit))
-        where = _where(past, choice, within).also("outcome = 'unauthorized'")
+        where = _where(past, choice, within if is_long else asked).also("outcome = 'unauthorized'")
         unauthorized += past.connection.execute(
             f"SELECT count(*) FROM requests WHERE {where.sql}", where.values
         ).fetchone()[0]

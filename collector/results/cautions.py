@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from collector.config.objectives import Objective
 from collector.data.lineup import INCONSISTENCIES
+from collector.data.objective import Objective
 from collector.data.record import NO_TPOT_REASONS
 from collector.results.store import Manifest
 from collector.results.summary import StepSummary

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from collector.config.objectives import Objective
 from collector.data import lineup
+from collector.data.objective import Objective
 from collector.data.record import PHASES
 from collector.data.snapshot import Snapshot
 from collector.results.client_limit import client_limit

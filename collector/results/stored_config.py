@@ -11,9 +11,9 @@ from collector.base.redact import MASK, redact
 from collector.config.address import Address
 from collector.config.lengths import Lengths
 from collector.config.load_test import LoadTest
-from collector.config.objectives import Objective
 from collector.config.reply_mapping import JsonPath, PhaseRule
 from collector.config.template import BodyTemplate
+from collector.data.objective import Objective
 
 # A load test uses none of these.
 _UNUSED = (

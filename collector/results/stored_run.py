@@ -7,7 +7,8 @@ from typing import NamedTuple
 from msgspec import structs
 
 from collector.base.errors import ConfigError
-from collector.config.objectives import Objective, parse_objective
+from collector.config.objectives import parse_objective
+from collector.data.objective import Objective
 from collector.data.record import Record
 from collector.measure.advice import DOUBTS
 from collector.results.cautions import Note, cautions

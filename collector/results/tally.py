@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from collector.config.objectives import Objective
+from collector.data.objective import Objective
 from collector.data.record import Record, metrics_of
 from collector.data.replies import checks_of, finish_label
 from collector.results.cancellations import Cancellations

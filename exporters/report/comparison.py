@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from collector.base.redact import printable
-from collector.results.compare import Comparison, Difference
-from collector.results.compare.outcome import StepComparison
+from collector.results.compare import Comparison, Difference, StepComparison
 from collector.results.stored_run import StoredRun
 from exporters.formatting import UNKNOWN, in_unit, moment
 from exporters.report import run_charts, tables, words

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-from collector.config.objectives import Objective
+from collector.data.objective import Objective
 from collector.data.record import PHASES
 from collector.results.stored_run import StoredRun
 from collector.results.summary import StepSummary, by_level, throughputs

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Iterator
 
-from collector.config.objectives import Objective
+from collector.data.objective import Objective
 from collector.results.stats import percent_of
 from collector.results.stored_run import StoredRun
 from collector.results.summary import Plan, StepSummary, by_level, enough_samples
 from exporters.formatting import money, number
 
-# Each has what requests do while they are within a limit, and what they do while they are above it.
 _DOING = {
     "ttft": "starting {}",
     "latency": "finishing {}",
     "tpot": "taking {} for each further token",
-    "gap": "",
+    "gap": "lasting {}",
     "queue": "waiting {} in the queue",
     "inference": "spending {} in the model",
     "outside": "spending {} outside the server",
@@ -44,12 +43,10 @@ def objective_in_words(objective: Objective, value: float | None = None) -> str:
         return f"{side} {number(limit)} output tokens a second in all"
     things = "pauses in a stream" if metric == "gap" else "answers"
     if metric == "tps":
-        doing = f"coming at {side} {number(limit)} tokens a second"
+        doing = f"coming at {number(limit)} tokens a second or {'less' if is_ceiling else 'more'}"
     else:
         within = "within" if is_ceiling and metric in ("ttft", "latency") else side
-        doing = (_DOING[metric] or "lasting {}").format(
-            f"{within} {limit:g} s" if value is None else f"{within} {_time(limit)}"
-        )
+        doing = _DOING[metric].format(f"{within} {limit:g} s" if value is None else f"{within} {_time(limit)}")
     if statistic == "mean":
         return f"{things} {doing} on average"
     percent = percent_of(statistic) if is_ceiling else 100 - percent_of(statistic)

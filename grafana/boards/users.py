@@ -28,7 +28,8 @@ _NO_TOKENS = "No tokens counted yet. This needs --tap or --spans, and replies th
 _NO_OBJECTIVE = "No objective has events yet. Set one with --slo 'ttft.p99<500ms'"
 _SERVERS_FAULT = "server_error|truncated|unreachable|timeout|overloaded"
 
-_COST_WINDOW = "15m"  # A request counts when it ends, so the window must be far longer than one.
+_ALL_TENANTS = 'tenant=~".+"'  # A share is one of the whole, whatever the menus choose.
+_COST_WINDOW = "5m"  # A request counts when it ends, so the window must be far longer than one.
 _NEARLY_ALL = 0.8  # Below this, the sidecar too says that the spans are a sample.
 _HAS_TAP = series("tap_open_requests")
 _HAS_SPANS = present_rate(series("traced_requests_total"), NOW_WINDOW)
@@ -286,19 +287,20 @@ def _load() -> list[Panel]:
 
 def _costs() -> list[Panel]:
     """Each replica's cost is split by itself. One that has served nobody yet has no counters, and is wholly idle."""
-    price = f"({series('hourly_cost')} and on ({TARGET}) ({_HAS_TAP} or {_HAS_SPANS}))"
+    stated = series("hourly_cost")
+    price = f"({stated} and {stated} offset {_COST_WINDOW} and on ({TARGET}) ({_HAS_TAP} or {_HAS_SPANS}))"
     busy = f"clamp_max({present_rate(series('busy_with_users_seconds_total'), _COST_WINDOW)}, 1)"
     busy_cost = total(f"{price} * on ({TARGET}) {busy}", TARGET)
-    all_work = total(present_rate(series("user_work_tokens_total"), _COST_WINDOW), TARGET)
+    all_work = total(present_rate(series("user_work_tokens_total", _ALL_TENANTS), _COST_WINDOW), TARGET)
     own_work = _rate("work_tokens_total", window=_COST_WINDOW)
     shares = f"{own_work} * on ({TARGET}) group_left () ({busy_cost} / ({all_work} > 0))"
     idle = f"{total(price, TARGET)} - {busy_cost} or {total(price, TARGET)}"
-    tokens = f"{present_rate(series('user_output_tokens_total'), _COST_WINDOW)} and on ({TARGET}) {price}"
-    empty = "No cost is known. This needs --hourly-cost, with --tap or --spans"
+    tokens = f"{present_rate(series('user_output_tokens_total', _ALL_TENANTS), _COST_WINDOW)} and on ({TARGET}) {price}"
+    empty = "No cost is known. This needs --hourly-cost, with --tap or --spans, and 5 minutes"
     return [
         chart(
             "Cost an hour, by tenant",
-            "Over the last 15 minutes. The time in which a replica worked for any user is split by work: a tenant's "
+            "Over the last 5 minutes. The time in which a replica worked for any user is split by work: a tenant's "
             "output tokens, and a tenth of its prompt tokens that were not cached. The rest of the time is idle.",
             "short",
             empty,
@@ -307,7 +309,7 @@ def _costs() -> list[Panel]:
         ),
         chart(
             "Cost of a million output tokens",
-            "Over the last 15 minutes, for all tenants and routes, with the idle time and the prompts included.",
+            "Over the last 5 minutes, for all tenants and routes, with the idle time and the prompts included.",
             "short",
             empty,
             Line(f"1e6 / 3600 * {ratio(price, tokens)}", "cost"),

@@ -48,7 +48,9 @@ def test_committed_files_are_what_the_generator_writes():
 
 
 def test_a_new_symptom_needs_no_edit():
-    new = SimpleNamespace(name="asleep", headline="Server: asleep", alerts={"page": "ServerAsleep"})
+    new = SimpleNamespace(
+        name="asleep", headline="Server: asleep", alerts={"page": "ServerAsleep"}, first_step="Wake it."
+    )
     alerts, manager = map(yaml.safe_load, rendered([new, *SYMPTOMS]).values())
     rule = alerts["groups"][-1]["rules"][0]
     assert (rule["alert"], rule["labels"]) == ("ServerAsleep", {"severity": "critical"})

@@ -62,7 +62,7 @@ def main(seconds):
     assert page("requests_total", outcome="ok") and page("server_queue_seconds_count"), page.text
     print(f"The server's page: {len(theirs):,} bytes, {len(Page(theirs).samples):,} series. Ours: {len(page.samples)}.")
     figures = (
-        ("Peak resident memory, MB", *memory, 80),
+        ("Peak resident memory, MB", *memory, 60),
         ("Share of a core, %", *(100 * share for share in shares), 1),
         ("Start to serving, s", *starts, 1),
         ("--help against importing click, s", *helps, 0.3),

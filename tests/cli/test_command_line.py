@@ -97,7 +97,7 @@ def test_the_demo_from_a_wheel_outside_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT], check=True)
     install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path / "site"]
     subprocess.run([*install, *tmp_path.glob("*.whl")], check=True)
-    assert (tmp_path / "site/exporters/report/page.html.j2").exists()
+    assert (tmp_path / "site/exporters/report/templates/run.html.j2").exists()
     assert (tmp_path / "site/exporters/web/runbook.md").read_text() == (ROOT / "docs/runbook.md").read_text()
     command = [tmp_path / "site/bin/tokenpulse", "demo", "--duration", "3s", "--listen", "0"]
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}

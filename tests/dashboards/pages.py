@@ -4,13 +4,24 @@ Each function yields pairs of a time, in seconds from the start of the history, 
 """
 
 from collections import deque
+from types import SimpleNamespace
+
+from msgspec import structs
 
 from collector.config.objectives import parse_objective
 from collector.data.gpu import Gpu, GpuStatus
 from collector.data.observation import ProbeFinished, RequestSettled, ScrapeFinished, ServerDetected
 from collector.data.record import Record
 from collector.data.request import Request
-from collector.data.status import ProbeStatus, SpansStatus, StepStatus, TapStatus, TargetStatus
+from collector.data.status import (
+    HistoryStatus,
+    ProbeStatus,
+    ReceiverStatus,
+    SpansStatus,
+    StepStatus,
+    TapStatus,
+    TargetStatus,
+)
 from collector.health.detector import Detector
 from collector.health.objectives import LiveObjectives
 from collector.health.pace import Pace
@@ -39,6 +50,9 @@ def sidecar_pages(target, observations, start, end, *, probes=True, users=None, 
     waiting = deque(observation for observation in observations if time_of(observation) >= start)
     detector, history, page = Detector(_DEFAULT_PACE, peers=peers), History(interval=5), MetricsPage()
     page.config_ok = lambda: True
+    page.receivers = lambda: [ReceiverStatus(name="slack-1", sent=1)]
+    kept = HistoryStatus(folder="/state", problem=None, size_bytes=1000, lost_rows=0)
+    page.history = SimpleNamespace(status=lambda: kept, incidents=SimpleNamespace(open_id=lambda *_: None))
     identity = None
     for now in range(start + SCRAPE_INTERVAL, end + 1, SCRAPE_INTERVAL):
         while waiting and time_of(waiting[0]) <= now:
@@ -54,7 +68,8 @@ def sidecar_pages(target, observations, start, end, *, probes=True, users=None, 
         if users:
             for second in range(now - SCRAPE_INTERVAL, now):
                 for request in users(second):
-                    page.observe(RequestSettled(target, request))
+                    record = structs.replace(request.record, started_at=second - request.record.duration_seconds)
+                    page.observe(RequestSettled(target, structs.replace(request, record=record)))
                     objectives.add_request(request, now)
         detector.advance(now)
         status = TargetStatus(
@@ -64,6 +79,7 @@ def sidecar_pages(target, observations, start, end, *, probes=True, users=None, 
             server=history.view(now),
             probes=(ProbeStatus("default", 10, 0),) if probes else (),
             loop_lag=0.002,
+            hourly_cost=3.6,
             gpu=_GPUS if target in ("healthy", "chunked") else None,
             verdict=detector.verdict(),
             tap=TapStatus("0.0.0.0:10180", open_requests=4, unmeasured=0, restarts=0) if users else None,

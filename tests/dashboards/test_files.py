@@ -162,9 +162,10 @@ def test_selectors_follow_the_menus_and_counters_go_through_rate(board):
         if name != "ALERTS":  # An alert about a whole service has no instance.
             assert 'instance=~"$instance"' in matchers, name
         if board == "users" and name.startswith("tokenpulse_user_"):
-            assert 'route=~"$route", tenant=~"$tenant"' in matchers, name
+            assert 'route=~"$route", tenant=~"$tenant"' in matchers or 'tenant=~".+"' in matchers, name
         if re.search(r"_(total|sum|count|bucket)$", name):
-            assert 'target=~"$target"' in matchers, name
+            is_the_sidecars_own = name.startswith(("tokenpulse_history_", "tokenpulse_notifications_"))
+            assert 'target=~"$target"' in matchers or is_the_sidecars_own, name
             if window:
                 assert before in ("rate(", "irate(", "increase("), name
                 assert window in ("[$__rate_interval]", "[20s]", "[2m]", "[5m]", "[15m]", "[1h]", "[30d]"), name

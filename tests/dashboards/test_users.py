@@ -48,6 +48,16 @@ def test_the_load_shows_who_sends_it(past):
     assert typical(lately(past), "Requests in flight") == pytest.approx({"shop": 3.1, "batch": 6.21})
 
 
+def test_the_cost_is_split_by_work(past):
+    """Before the fault, both tenants send the same, 200 tokens a second in all, and the server is never idle."""
+    view = past.view(since=FAULT - 45, at=FAULT - 15, target="tapped")
+    assert typical(view, "Cost an hour") == pytest.approx({"shop": 1.8, "batch": 1.8, "idle time": 0}, abs=0.01)
+    assert typical(view, "Cost of a million") == pytest.approx({"cost": 5})
+    costs = typical(lately(past), "Cost an hour")
+    assert costs["batch"] > 2 * costs["shop"] and sum(costs.values()) == pytest.approx(3.6)
+    assert typical(lately(past, tenant="shop"), "Cost an hour")["shop"] == pytest.approx(costs["shop"])
+
+
 def test_first_tokens_and_speed_by_route_and_tenant(past):
     assert 0.15 < typical(before(past), "Time to first token, by tenant")["p99 shop"] <= 0.2
     assert 1 < typical(lately(past), "Time to first token, by route")[f"p50 {CHAT}"] <= 1.5

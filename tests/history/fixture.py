@@ -7,6 +7,7 @@ unreleased: a released one has to open as it was written.
 import shutil
 
 from collector.data.observation import ObjectiveCount, ObjectivesCounted
+from collector.data.status import TapStatus
 from collector.data.verdict import Readings, Release
 from collector.history import tables
 from tests.page.stage import START, Stage, fault
@@ -18,6 +19,7 @@ FOLDER = ROOT / "tests/history/history-format-1"
 def write(folder, names=("chat", "search")):
     """It has 20 minutes. The speed halves at 600 s, and a new version brings it back at 790 s."""
     stage = Stage(folder)
+    stage.settings = {"tap": TapStatus("127.0.0.1:1", 0, 0, 0), "hourly_cost": 3.0}
     for step in range(120):
         is_slow = 60 <= step < 79
         holding = {"slow": fault("Slow", "Streams are slow.", START + 600)} if is_slow else {}

@@ -41,6 +41,7 @@ class Stage:
 
     def __init__(self, folder=None, limits=LIMITS, now=START):
         self.now, self.folder, self.limits = now, folder, limits
+        self.settings = {}  # These are further fields of each target's status.
         self._open()
 
     def _open(self):
@@ -78,6 +79,7 @@ class Stage:
             server=None,
             probes=(ProbeStatus("default", 10, 0),),
             verdict=verdict,
+            **self.settings,
         )
         if before is None or (before.labels, before.identity) != (labels, status.identity):
             self.history.follow(self.statuses.values())
@@ -90,14 +92,14 @@ class Stage:
             del self.statuses[target]
         self.history.follow(self.statuses.values())
 
-    def request(self, phases=HEALTHY, tenant=None, target="t", model=None, source="tap", **fields):
+    def request(self, phases=HEALTHY, tenant=None, target="t", model=None, source="tap", prompt_bytes=None, **fields):
         """A probe, or with a tenant a user's request, which ends now."""
         fields = {"mode": "stream", "outcome": "ok", "duration_seconds": sum((phases or HEALTHY).values()), **fields}
         record = Record(started_at=self.now - fields["duration_seconds"], **fields)
         if record.outcome == "ok" and phases:
             record = structs.replace(record, phases=phases, phase_source="spans")
         if tenant:
-            request = Request(source, record, route="/generate", tenant=tenant, model=model)
+            request = Request(source, record, route="/generate", tenant=tenant, model=model, prompt_bytes=prompt_bytes)
         else:
             request = Request("probe", record, probe="default")
         self.history.observe(RequestSettled(target, request))

@@ -17,6 +17,7 @@ from exporters.web.server import SidecarView, serving
 from tests.history import fixture
 from tests.page.stage import DAY, HEALTHY, START, Stage, fault
 from tests.support import programs
+from tests.support.bench import bench
 from tests.support.programs import free_port, program
 from tests.support.recordings import PACE
 from tests.support.sidecar import QUICK, get, sidecar
@@ -314,11 +315,25 @@ def test_a_refresh_loses_neither_a_click_nor_a_selection(page, stage):
     expect(sentence).to_have_text("It is another sentence.")
 
 
+@pytest.fixture(scope="module")
+def reports(tmp_path_factory):
+    """The load test has failures, objectives and costs, so that its tables are at their widest."""
+    folder = tmp_path_factory.mktemp("reports")
+    fixture.write(folder, ("w" * 64, "search"))
+    with history_in(folder) as past:
+        period = report.as_html(past, report.gather(past, Period(START, START + 1200)), START + 1200)
+    load = ("--concurrency", "1,2,8", "--requests", 24, "--output-tokens", 4, "--hourly-cost", 2)
+    with simulator(*FAST, "--max-concurrent-requests", 2) as server:
+        run = bench(folder, server.url, *load, "--slo", "ttft.p90<1s", "--slo", "errors<1%", code=None).folder
+    programs.tokenpulse("compare", run, run, "--out", folder / "both.html")
+    pages = {"load test": run / "report.html", "comparison": folder / "both.html"}
+    return {"period": period, **{kind: path.read_text() for kind, path in pages.items()}}
+
+
 @pytest.mark.parametrize(("media", "width"), [("screen", 360), ("screen", 1000), ("print", 718)])
-def test_a_periods_report_fits_a_phone_and_a_sheet_of_paper(browser, tmp_path, media, width):
-    fixture.write(tmp_path, ("w" * 64, "search"))
-    with history_in(tmp_path) as past:
-        html = report.as_html(past, report.gather(past, Period(START, START + 1200)), START + 1200)
+@pytest.mark.parametrize("kind", ["period", "load test", "comparison"])
+def test_a_report_fits_a_phone_and_a_sheet_of_paper(browser, reports, kind, media, width):
+    html = reports[kind]
     with browser.new_context(viewport={"width": width, "height": 900}) as context:
         page = context.new_page()
         page.emulate_media(media=media)

@@ -96,7 +96,7 @@ def metrics(folder):
     page, known = MetricsPage(), identity(ServerInfo(kind="tgi", model="m", version="1"))
     page.config_ok = lambda: True
     rest = {"started_at": 1, "identity": known, "loop_lag": 0.0, "step": StepStatus(0, 1, 1, 1)}
-    rest |= {"verdict": verdict_with_every_value(), "accepted_at": 1}
+    rest |= {"verdict": verdict_with_every_value(), "accepted_at": 1, "hourly_cost": 1}
     counts = dict.fromkeys(OBJECTIVE_SOURCES, 1)
     objective = ObjectiveStatus(rule="r", target_ratio=0.9, source="users", limit=1, good=counts, events=counts)
     rest |= {

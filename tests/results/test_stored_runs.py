@@ -42,7 +42,7 @@ def test_an_interrupted_run_is_a_partial_report(tmp_path, number, workers):
     )
     page = (run.folder / "report.html").read_text()
     assert "PARTIAL RUN" in page
-    assert "(cut short)</td><td>20</td><td>0</td><td>4</td>" in page
+    assert re.search(r"\(cut short\)</td><td[^>]*>20</td><td[^>]*>0</td><td[^>]*>4</td>", page)
 
 
 def test_report_rebuilds_a_run_that_was_killed_in_mid_line(tmp_path):
@@ -174,7 +174,7 @@ def test_only_the_records_hold_text(tmp_path):
     assert run.records[0]["prompt"].count("MARK") == 2
     assert [path.name for path in run.folder.iterdir() if "MARK" in path.read_text()] == ["records.jsonl"]
     page = (run.folder / "report.html").read_text()
-    assert "<th>temperature</th><td>0" in page
+    assert "<dt>temperature</dt><dd>0" in page
     assert "search_max" not in page
 
     # Earlier releases stored the text among the settings.

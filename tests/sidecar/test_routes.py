@@ -36,7 +36,7 @@ def test_the_routes_of_a_sidecar_whose_server_has_never_answered(tmp_path):
 
 def test_a_target_without_a_verdict_has_every_field_and_is_unknown():
     status = TargetStatus(name="t", started_at=0, identity=None, server=None)
-    [target] = json.loads(status_document([status], CONDITIONS))["targets"]
+    [target] = json.loads(status_document([status], CONDITIONS, []))["targets"]
     assert target.items() >= {"level": "unknown", "status": "unknown", "starting": False}.items()
     assert tuple(target["conditions"]) == CONDITIONS
     assert target["conditions"]["slow"].items() >= dict.fromkeys(("holds", "since", "severity", "cause")).items()

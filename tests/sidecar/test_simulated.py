@@ -91,7 +91,10 @@ def test_the_exported_metrics(server, tmp_path):
         assert [get(watching.url + path)[:2] for path in ("/-/healthy", "/-/ready", "/")] == ["OK", "OK", "<!"]
     assert watching.process.returncode == 0
     ours = [sample for sample in page.samples if sample.name.startswith("tokenpulse_")]
-    assert {sample.labels["target"] for sample in ours} == {server.url.removeprefix("http://")}
+    own = ("tokenpulse_history_", "tokenpulse_state_saved")  # These are about the sidecar, and not about a target.
+    assert {sample.labels["target"] for sample in ours if not sample.name.startswith(own)} == {
+        server.url.removeprefix("http://")
+    }
     assert len({(sample.name, *sorted(sample.labels.items())) for sample in ours}) == len(ours)
     assert page("output_tokens_total") == approx(6 * page("requests_total", outcome="ok"), abs=6)
     assert page.mean("time_per_output_token_seconds") == approx(0.0105, rel=0.6)

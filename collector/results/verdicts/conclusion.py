@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from collector.config.objectives import Objective, rules_that_more_load_cures
+from collector.data.objective import Objective, rules_that_more_load_cures
 from collector.data.traffic import Traffic
 from collector.results.store import Manifest
 from collector.results.summary import Plan, RunVerdict, StepSummary, by_level

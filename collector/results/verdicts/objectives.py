@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from collector.config.objectives import Objective
+from collector.data.objective import Objective
 from collector.results.course import Column
 from collector.results.stats import percent_of
 from collector.results.summary import ObjectiveResult, StepSummary

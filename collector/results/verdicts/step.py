@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import structs
 
-from collector.config.objectives import Objective
+from collector.data.objective import Objective
 from collector.results.client_limit import held_load_back
 from collector.results.store import StepLog
 from collector.results.summary import ObjectiveResult, StepSummary
