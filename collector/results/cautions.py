@@ -51,7 +51,9 @@ def cautions(
 
 def _overruns(manifest: Manifest, usable: list[StepSummary]) -> Iterator[str]:
     for step in usable:
-        duration = manifest.steps[step.step].duration
+        # A search overloads the server on purpose, and only its answer's rates are of interest.
+        is_telling = not manifest.config.get("search") or (step.confirming and step.verdict == "met")
+        duration = manifest.steps[step.step].duration if is_telling else None
         if step.silent_seconds:
             silence = f"no request succeeded in the last {step.silent_seconds:.0f} s, so the server may have hung"
             yield f"At {step.load} {silence}. Rates cover that time too."

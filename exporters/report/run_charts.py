@@ -67,10 +67,10 @@ def _objective_chart(runs: Runs, objective: Objective, load: str) -> Chart | Non
     y = charts.number_axis([top, 1.1 * objective.limit], partial(in_unit, unit=objective.unit))
     beyond = "; a point at the top is higher still" if highest > y.end else ""
     chart = Chart(f"Objective: {objective_in_words(objective)}", load + beyond, levels, y)
-    chart.add_lines(lines)
+    chart.add_lines(line for line in lines if any(y is not None for _, y in line.points))
     chart.add_limit(objective.limit, f"limit of {objective.text}")
     for line, (name, run) in zip(lines, runs.items(), strict=True):
-        if objective.metric != "errors":
+        if objective.metric != "errors" and objective in run.tallies[0].objectives:
             _mark_failures(chart, list(line.points), _telling(run))
         if run.summary.capacity:
             chart.add_mark(
@@ -103,7 +103,7 @@ def _phases_chart(runs: Runs, load: str) -> Chart | None:
     bars = [(step, name) for name, run in runs.items() for step in _telling(run) if step.requests.ok]
     stacks = [
         (
-            level_label(step) + (f" {name[0]}" if len(runs) > 1 else ""),
+            level_label(step) + (f", {name.split()[0]}" if len(runs) > 1 else ""),
             {phase: step.phases[phase].mean for phase in PHASES if step.phases and phase in step.phases},
         )
         for step, name in sorted(bars, key=lambda bar: bar[0].level or 0)

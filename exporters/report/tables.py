@@ -263,7 +263,11 @@ def plan_table(plan: Plan) -> Table:
         [
             Cell("today's" if each.growth == 1 else f"{each.growth:g} times"),
             _number(each.count),
-            Cell(f"{each.fewest:,} or more" if each.most is None else f"{each.fewest:,} to {each.most:,}"),
+            Cell(
+                " to ".join(dict.fromkeys(map(number, (each.fewest, each.most))))
+                if each.most
+                else f"{each.fewest:,} or more"
+            ),
             _number(each.with_spare),
             Cell(money(each.hourly_cost)),
         ]

@@ -117,7 +117,7 @@ def answer(run: StoredRun) -> list[str]:
         return [_of_step("Falls short at", missed, objectives)] if missed and is_clear else []
     best = good[-1]
     sentences = [_of_step("Handles" if objectives else "Served", best, objectives)]
-    if objectives and not summary.config.get("search"):
+    if objectives and len(summary.steps) > 1 and not summary.config.get("search"):
         every = all(step.verdict == "met" for step in summary.steps)
         sentences.append(
             "Every load met the objectives." if every else "That is the highest load that met the objectives."
