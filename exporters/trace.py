@@ -45,7 +45,7 @@ def _rows(found: Recorded, estimated: Counter[str]) -> Iterator[str]:
     usual_input, usual_output = found.usual_lengths
     if not (usual_input and usual_output):
         lacking = "prompt" if usual_output else "reply"
-        raise ConfigError(f"no recorded request has a known length of its {lacking}, so there is nothing to replay")
+        raise ConfigError(f"no recorded success has a known length of its {lacking}, so there is nothing to replay")
     for each in found.arrivals:
         prompt, reply = each.input_tokens or (each.prompt_bytes or 0) * tokens_a_byte, each.output_tokens
         estimated["size"] += bool(prompt and not each.input_tokens)
@@ -69,10 +69,12 @@ def _notes(found: Recorded, estimated: Counter[str]) -> Iterator[str]:
     else:
         busiest = f"the busiest {span(stretch.end - stretch.start)} of {span(whole.end - whole.start)}"
         yield f"The traffic is {busiest}: {what}. --duration, or --from with --to, chooses another part."
+    if found.traffic.of_one_tenant:
+        yield "It is the traffic of one tenant alone."
     if found.thinned_before:
         yield f"The history was thinned before {moment(found.thinned_before)}, so an earlier peak is missing."
     if found.unwatched_seconds >= _NOTABLE_GAP:
-        yield f"A sidecar was not running for {span(found.unwatched_seconds)} of the recording, so traffic is missing."
+        yield f"No sidecar was running for {span(found.unwatched_seconds)} of the recording, which is left out."
     if found.unseen > _NOTABLE_SHARE * count + 10:
         yield f"The servers counted about {found.unseen:,} more requests than were recorded, and those are missing."
     if unserved := sum(each.outcome != "ok" for each in found.arrivals):

@@ -22,7 +22,7 @@ from collector.bench.pool import WorkerHandle, local_workers
 from collector.bench.raypool import ray_workers
 from collector.bench.vigil import Vigil
 from collector.bench.worker import WorkerInfo
-from collector.config.load_test import LoadSettings, LoadTest
+from collector.config.load_test import LoadSettings, LoadTest, require_plannable
 from collector.config.options import default
 from collector.config.workload import WorkloadSpec
 from collector.data.traffic import MOST_REQUESTS, Traffic
@@ -111,6 +111,7 @@ def _fitted_to_the_trace(load: LoadSettings, info: WorkerInfo, traffic: Traffic 
         problem = "it needs a --dataset that is a trace, with the time of each request"
         raise origins.error("speed" if load.speed else "scale", problem)
     if load.scale and traffic:
+        require_plannable(load)
         if max(load.scale) * traffic.peak_requests > MOST_REQUESTS:
             raise origins.error("scale", f"a step would have more than {MOST_REQUESTS:,} requests")
         load = replace(load, duration=traffic.peak_seconds)

@@ -74,17 +74,27 @@ class Search:
     def next_trial(self, seconds_left: float) -> Trial | None:
         if not self._steps:
             return Trial(self._start)
-        if (trial := self._wanted()) is None:
-            return None
         latency = self._steps[-1].request_duration_seconds
+        seconds_left -= 2 * latency.mean if latency else 0
+        if (trial := self._wanted()) is None:
+            return self._unhurried(seconds_left)
         unit = self._seconds_unstretched(trial.level)
-        room = (seconds_left - 2 * (latency.mean if latency else 0)) / unit
+        room = seconds_left / unit
         longest = max((self._load.search_for or math.inf) * _LONGEST_SHARE / unit, 1)
         if trial.needed <= room / 2.5:  # There is time for two such steps, and for a miss.
             longest = max(longest, trial.needed)
         stretch = trial.stretch if self._replays_trace else min(trial.stretch, longest, room)
         self.is_out_of_time = stretch > room or stretch < min(trial.stretch, longest) / 2
         return None if self.is_out_of_time else trial._replace(stretch=stretch)
+
+    def _unhurried(self, seconds_left: float) -> Trial | None:
+        """If the answer rests on a hurried step, the time that is left goes to one of the length that it needs."""
+        best = capacity.bracket(self._steps, self._load_cures).best
+        if best is None or self._steps[-1].doubt in capacity.ENDS_A_SEARCH or capacity.contradiction(self._steps):
+            return None
+        trial = self._trials[best.step]
+        fits = trial.needed * self._seconds_unstretched(trial.level) <= seconds_left
+        return trial._replace(stretch=trial.needed) if trial.hurried and fits else None
 
     def _seconds_unstretched(self, level: float) -> float:
         """Estimate how long a step of the user's length sends requests at that level."""

@@ -103,3 +103,9 @@ def _load_settings(layer: Layer) -> LoadSettings:
         needs = "at least one --slo, and at most one --concurrency, --rate, --speed or --scale to start from"
         raise ConfigError(f"{origins.mention('search')} needs {needs}")
     return load
+
+
+def require_plannable(load: LoadSettings) -> None:
+    for objective in load.slo if load.search else ():
+        if objective.more_load_cures:
+            raise load.origins.error("slo", f"{objective.text} says nothing of what users get, so a plan cannot use it")

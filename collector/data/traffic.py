@@ -10,11 +10,12 @@ MOST_REQUESTS = 2_000_000  # A stretch of traffic is held in memory, so it may h
 class Traffic(Struct, frozen=True, kw_only=True):
     """A stored run keeps this, so a new field needs a default."""
 
-    seconds: float  # These two cover all that was recorded.
+    seconds: float  # These two cover all the time in which a sidecar was recording.
     output_tokens: float
     peak_seconds: float  # The peak is the stretch that is replayed.
     peak_requests: int
     replicas: int | None = None  # So many targets served the peak.
+    of_one_tenant: bool = False
 
 
 def busiest_start(times: ArrayLike, work: ArrayLike, seconds: float) -> float:

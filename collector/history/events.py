@@ -145,14 +145,20 @@ def alike(events: Iterable[Event]) -> list[list[Event]]:
     return groups
 
 
-def unwatched_seconds(past: Past, period: Period) -> float:
-    """Return how much of the period lies before the history, after it, or between a stop and a start of the sidecar."""
-    gaps, stopped_at = (
-        [(period.start, past.sums_since() or period.end), (past.last_run() or period.end, period.end)],
-        None,
-    )
+def _gaps(past: Past) -> list[Period]:
+    """Return the time before the history, after it, and between each stop and start of the sidecar."""
+    gaps, stopped_at = [Period(-math.inf, past.sums_since() or math.inf)], None
     for event in reversed(find_events(past, Period(0, math.inf), [])):
         if event.kind == "started" and stopped_at is not None:
-            gaps.append((stopped_at, event.at))
+            gaps.append(Period(max(stopped_at, gaps[0].end), event.at))
         stopped_at = event.at if event.kind == "stopped" else None
-    return sum(max(min(end, period.end) - max(start, period.start), 0) for start, end in gaps)
+    return [*gaps, Period(past.last_run() or math.inf, math.inf)]
+
+
+def unwatched_seconds(pasts: Sequence[Past], period: Period) -> float:
+    """Return how much of the period none of the histories covers."""
+    common = [period]
+    for past in pasts:
+        overlaps = (Period(max(a.start, b.start), min(a.end, b.end)) for a in common for b in _gaps(past))
+        common = [each for each in overlaps if each.start < each.end]
+    return sum(end - start for start, end in common)

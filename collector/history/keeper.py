@@ -19,6 +19,7 @@ from collector.data.observation import (
 )
 from collector.data.request import Request
 from collector.data.status import HistoryStatus, TargetStatus
+from collector.data.work import work_done_for
 from collector.history import requests, series, tables
 from collector.history.events import Roll, Watched, stored_targets
 from collector.history.incidents import Incident, Incidents, to_carry_on_with
@@ -163,6 +164,8 @@ class History:
         number = tables.first_id(ended_at) + next(self._serials) % (1 << tables.SERIAL_BITS)
         self._pending.put(requests.table_of(request), number, requests.row_of(number, target, request))
         keys = (target, *own.keys_of(request, self._long_bucket(now)))
-        self._pending.add(tables.TRAFFIC, tables.end_of(number), keys, series.of_request(request))
+        values = series.of_request(request)
         if request.source != "probe":
-            self._add_to_server(target, {"busy": own.busy.add(request)}, tables.end_of(number))
+            values |= own.also_priced("work", work_done_for(request))
+            self._add_to_server(target, own.also_priced("busy", own.busy.add(request)), tables.end_of(number))
+        self._pending.add(tables.TRAFFIC, tables.end_of(number), keys, values)

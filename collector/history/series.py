@@ -5,7 +5,7 @@ from collector.data.replies import checks_of, finish_label
 from collector.data.request import NO_TENANT, OTHER_TENANTS, SERVER_FAILURES, UNKNOWN_ROUTE, Request
 from collector.data.snapshot import Scrape
 from collector.data.verdict import Verdict
-from collector.data.work import BusyTime, work_done_for
+from collector.data.work import BusyTime
 from collector.history.batch import Row, Values
 
 _MOST_NAMES = 1000  # Callers choose the names of tenants and models, so a target takes only so many new ones at a time.
@@ -38,8 +38,6 @@ def of_request(request: Request) -> Values:
         input_tokens=record.input_tokens, cached_tokens=record.cached_tokens, output_tokens=record.output_tokens
     )
     values = {"requests": 1, **tokens, **(_timings(record) if record.timings_trusted else {})}
-    if request.source != "probe":
-        values["work"] = work_done_for(request)
     if request.source == "tap" and record.outcome == "ok":
         values[f"finish_{finish_label(record.finish_reason)}"] = 1
         for name, found in checks_of(record).items():
@@ -84,6 +82,10 @@ class TargetSeries:
             return "probe", request.probe or "", record.mode, "", "", model, record.outcome
         tenant, model = self.admitted(request.tenant, model, bucket)
         return request.source, "", record.mode, tenant, request.route or UNKNOWN_ROUTE, model, record.outcome
+
+    def also_priced(self, name: str, amount: float) -> Values:
+        """A price may be given from some time on, and must not be split by the work before that."""
+        return {name: amount, f"priced_{name}": amount} if self.hourly_cost else {name: amount}
 
     def of_time(self, now: float) -> Values:
         """Count the time since the last call. Where users cannot be seen, a replica is not known to be idle."""

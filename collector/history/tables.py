@@ -88,7 +88,8 @@ TRAFFIC = Sums(
     sums=(
         *("requests", "timed", "duration", "streamed", "ttft", "paced", "tpot"),
         *("lined_up", "lined_up_duration", *PHASE_COLUMNS),
-        *("with_input", "input_tokens", "with_cached", "cached_tokens", "with_output", "output_tokens", "work"),
+        *("with_input", "input_tokens", "with_cached", "cached_tokens", "with_output", "output_tokens"),
+        *("work", "priced_work"),
         *("finish_stop", "finish_length", "finish_tool_calls", "finish_content_filter", "finish_other", "finish_none"),
         *("checked_empty", "empty", "checked_repetitive", "repetitive"),
         *("checked_bad_tool_call", "bad_tool_call", "checked_bad_json", "bad_json"),
@@ -102,7 +103,7 @@ SERVER = Sums(
         *("with_speed", "speed", "with_expected_speed", "expected_speed"),
         *("with_running", "running", "with_waiting", "waiting"),
         *("finished", "failed", "output_tokens", "stream_seconds"),
-        *("watched", "busy", "priced", "cost"),
+        *("watched", "busy", "priced", "priced_busy", "cost"),
     ),
 )
 OBJECTIVES = Sums("objectives", keys=("target", "rule", "target_ratio", "source", "tenant"), sums=("good", "events"))

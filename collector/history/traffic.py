@@ -22,7 +22,10 @@ _END = f"(id >> {tables.SERIAL_BITS}) / 1000.0"
 _ARRIVAL = f"iif(abs({_END} - duration_seconds - started_at) < 20, started_at, {_END} - duration_seconds)"
 # A user who hung up had got all that they wanted. One whom the server failed had not.
 _OUTPUT = "iif(outcome IN ('ok', 'cancelled'), nullif(coalesce(output_tokens, chunks), 0), NULL)"
-_INPUT = f"coalesce(input_tokens, prompt_bytes / {BYTES_PER_TOKEN})"
+# A request that was not valid, as one that is too long, would only be refused again. So its size is not used.
+_BYTES = "iif(outcome = 'invalid', NULL, prompt_bytes)"
+_INPUT = f"coalesce(input_tokens, {_BYTES} / {BYTES_PER_TOKEN})"
+_IF_OK = "iif(outcome = 'ok', {}, NULL)"
 _WORK = f"{_OUTPUT} + max({_INPUT} - coalesce(cached_tokens, 0), 0) / {PROMPT_TOKENS_LIKE_A_REPLY_TOKEN:f}"
 
 
@@ -55,7 +58,7 @@ class Recorded(NamedTuple):
     whole: Period
     stretch: Period
     traffic: Traffic
-    usual_lengths: tuple[float | None, float | None]  # These are the means of all that was recorded, in and out.
+    usual_lengths: tuple[float | None, float | None]  # These are the mean prompt and the mean whole reply.
     unauthorized: int  # These are left out, because they cost a server nothing.
     thinned_before: float | None
     unwatched_seconds: float
@@ -124,20 +127,24 @@ def recorded(pasts: Sequence[Past], choice: Choice) -> Recorded:
     """The histories are those of sidecars that saw different requests."""
     asked = Period(choice.start or 0, choice.end or 2**32)
     width = (choice.seconds or 3600) / _BUCKETS_IN_A_STRETCH
-    sums = ", ".join(f"count({each}), total({each})" for each in (_WORK, _INPUT, _OUTPUT))
+    sums = ", ".join(
+        f"count({each}), total({each})" for each in (_WORK, _INPUT, _IF_OK.format(_OUTPUT), _IF_OK.format(1))
+    )
     columns = f"CAST({_ARRIVAL} / {width} AS INTEGER), count(*), {sums}, min({_ARRIVAL}), max({_ARRIVAL})"
     buckets = np.array(list(_rows(pasts, choice, asked, columns, "GROUP BY 1")), dtype=float)
     if not len(buckets):
         raise _nothing_found(pasts, choice)
-    _, count, _, _, with_input, inputs, with_output, outputs, _, _ = buckets.sum(axis=0).tolist()
+    _, count, _, _, with_input, inputs, with_output, outputs, successes, *_ = buckets.sum(axis=0).tolist()
     first, last = float(buckets[:, -2].min()), float(buckets[:, -1].max())
-    whole = Period(first, first + max((last - first) * count / max(count - 1, 1), 1))
+    unwatched = unwatched_seconds(pasts, Period(first, last))
+    usual_gap = (last - first - unwatched) / max(count - 1, 1)  # The last request gets a gap like the others.
+    whole = Period(first, max(last + usual_gap, first + 1))
     _require_one_model(pasts, choice, whole)
     is_long = choice.seconds and whole.end - whole.start > choice.seconds
     stretch = _busiest(buckets, width, whole, choice.seconds or 0) if is_long else whole
     within = Period(max(stretch.start, asked.start), min(stretch.end, asked.end))
 
-    columns = f"{_ARRIVAL}, tenant, outcome, mode, input_tokens, prompt_bytes, cached_tokens, {_OUTPUT}"
+    columns = f"{_ARRIVAL}, tenant, outcome, mode, input_tokens, {_BYTES}, cached_tokens, {_OUTPUT}"
     arrivals: list[Arrival] = []
     replicas = unseen = unauthorized = 0
     for past in pasts:
@@ -161,15 +168,16 @@ def recorded(pasts: Sequence[Past], choice: Choice) -> Recorded:
         whole=whole,
         stretch=stretch,
         traffic=Traffic(
-            seconds=whole.end - whole.start,
-            output_tokens=count * (usual_output or 0),
+            seconds=max(whole.end - whole.start - unwatched, 1),
+            output_tokens=successes * (usual_output or 0),
             peak_seconds=stretch.end - stretch.start,
             peak_requests=len(arrivals),
             replicas=replicas,
+            of_one_tenant=bool(choice.tenant),
         ),
         usual_lengths=(usual_input, usual_output),
         unauthorized=unauthorized,
         thinned_before=thinned if thinned > asked.start else None,
-        unwatched_seconds=max(unwatched_seconds(past, Period(first, last)) for past in pasts),
+        unwatched_seconds=unwatched,
         unseen=unseen,
     )

@@ -18,7 +18,7 @@ from collector.results.stored_config import without_text
 from collector.results.summary import Summary
 from collector.results.tally import Tally
 from collector.results.timeline import Timeline
-from collector.results.verdicts.conclusion import conclude, counted_steps
+from collector.results.verdicts.conclusion import conclude, was_cut_for_time
 
 _LONGEST_RUN_SECONDS = 366 * 86400
 # Earlier releases took these names for metrics too, and stored the rules as they were written.
@@ -102,7 +102,7 @@ def open_run(folder: Path) -> StoredRun:
         text = f"{len(damaged)} stored lines could not be read and are left out, the first being {damaged[0]}."
         notes.append(Note(text))
 
-    partial = not manifest.finished or any(step.partial for step in counted_steps(manifest, steps))
+    partial = not manifest.finished or any(step.partial and not was_cut_for_time(manifest, step) for step in steps)
     conclusion = conclude(manifest, steps, tallies)
     verdict = "inconclusive" if partial and conclusion.verdict == "passed" else conclusion.verdict
     summary = Summary(

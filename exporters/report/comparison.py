@@ -62,7 +62,8 @@ def conclusion(comparison: Comparison) -> str:
 
 def _answer(comparison: Comparison) -> list[str]:
     plain = {
-        "pass": f"The second run is as good as the first, to within {comparison.tolerance * 100:g}%.",
+        "pass": f"On average the second run is no more than {comparison.tolerance * 100:g}% worse than the first. "
+        "Its slowest requests are held only to the wider limits in the table.",
         "regression": "The second run is worse than the first.",
         "inconclusive": "These runs cannot show whether the second is as good as the first.",
     }

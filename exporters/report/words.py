@@ -1,7 +1,7 @@
 """Say in plain words what a load test found, for a reader who does not know its terms."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from collector.data.objective import Objective
 from collector.results.stats import percent_of
@@ -53,15 +53,18 @@ def objective_in_words(objective: Objective, value: float | None = None) -> str:
     return f"{'all' if percent == 100 else _share(percent) if percent else 'some'} {things} {doing}"
 
 
-def _load(step: StepSummary) -> str:
-    served = step.requests_per_second or 0
+def _load(step: StepSummary, duration: float | None) -> str:
+    """An open loop that kept up served what arrived. Its own rate is lower, because it waits for the last answers."""
+    counts, served = step.requests, step.requests_per_second or 0
+    if step.verdict == "met" and not step.doubt and (step.rate or step.scale):
+        served = counts.ok / duration if duration else (step.rate or 0) * counts.ok / (counts.ok + counts.failed)
     rate = f"{served:,.0f}" if served >= 10 else f"{served:.2g}"
     if step.concurrency:
         return f"{step.concurrency:,} request{'s' if step.concurrency > 1 else ''} at once, about {rate} a second"
     return f"about {rate} requests a second" if step.rate else f"{step.load}, about {rate} requests a second"
 
 
-def _service(step: StepSummary, objectives: list[Objective]) -> str:
+def _service(step: StepSummary, objectives: Sequence[Objective]) -> str:
     """Say what users got: by the objectives' figures, or else by the wait that they notice first."""
     parts = [
         objective_in_words(objective, result.value)
@@ -82,14 +85,15 @@ def _failures(step: StepSummary) -> str:
     return f" Of its {counts.ok + counts.failed:,} requests, {counts.failed:,} failed." if counts.failed else ""
 
 
-def _of_step(verb: str, step: StepSummary, objectives: list[Objective]) -> str:
-    return f"{verb} {_load(step)}, with {_service(step, objectives)}.{_failures(step)}"
+def _of_step(verb: str, step: StepSummary, run: StoredRun) -> str:
+    load, service = _load(step, run.manifest.steps[step.step].duration), _service(step, run.tallies[0].objectives)
+    return f"{verb} {load}, with {service}.{_failures(step)}"
 
 
 def _of_plan(plan: Plan, objectives: list[Objective]) -> Iterator[str]:
-    today = plan.replicas[0]
+    today, whose = plan.replicas[0], " for that one tenant" if plan.traffic.of_one_tenant else ""
     cost = f", at {money(plan.cost_at_recorded_use)} for a million output tokens" if plan.cost_at_recorded_use else ""
-    yield f"You need {today.count:,} replica{'s' if today.count > 1 else ''} and one spare{cost}."
+    yield f"You need {today.count:,} replica{'s' if today.count > 1 else ''} and one spare{whose}{cost}."
     yield f"That serves today's peak with {' and '.join(map(objective_in_words, objectives))}."
     if plan.cost_at_capacity:
         yield f"With every replica at its capacity all the time, a million would cost {money(plan.cost_at_capacity)}."
@@ -114,9 +118,9 @@ def answer(run: StoredRun) -> list[str]:
     if not good:
         missed = next((step for step in steps if step.verdict == "missed"), None)
         is_clear = missed and summary.verdict == "failed"
-        return [_of_step("Falls short at", missed, objectives)] if missed and is_clear else []
+        return [_of_step("Falls short at", missed, run)] if missed and is_clear else []
     best = good[-1]
-    sentences = [_of_step("Handles" if objectives else "Served", best, objectives)]
+    sentences = [_of_step("Handles" if objectives else "Served", best, run)]
     if objectives and len(summary.steps) > 1 and not summary.config.get("search"):
         every = all(step.verdict == "met" for step in summary.steps)
         sentences.append(

@@ -35,12 +35,14 @@ def test_what_the_tap_saw_is_replayed_while_the_sidecar_runs(tmp_path):
             page = watching.until(lambda page: page("busy_with_users_seconds_total") and watching.requests())
             assert page("hourly_cost") == 3600 and page("user_work_tokens_total") == approx(14 + 9, abs=2)
             seen = server.timings()[:2]
-            run = bench(tmp_path, server.url, "--dataset", state, "--api", "chat", "--store-text", code=1)
+            run = bench(tmp_path, server.url, "--dataset", state, "--api", "chat", "--store-text")
         assert "was idle" in tokenpulse("report", state, "--out", tmp_path / "period.html").stdout
-    first, second, refused = sorted(run.records, key=lambda record: record["asked_input_tokens"])
+    first, second, refused = sorted(
+        run.records, key=lambda record: record["offset_seconds"] - record["schedule_lag_seconds"]
+    )
     assert [(each["mode"], each["output_tokens"]) for each in (first, second)] == [("stream", 5), ("plain", 9)]
     assert [each["asked_input_tokens"] for each in (first, second)] == [each["input_tokens"] for each in seen]
-    assert refused["outcome"] == "invalid" and 1000 < refused["asked_input_tokens"] < 2500
+    assert refused["asked_input_tokens"] == first["asked_input_tokens"], "what was too long arrives as a usual one"
     assert "1 request had been refused" in run.result.stderr
     assert "secret secret" not in run.all_text and run.summary["config"]["dataset"] == str(state)
 
@@ -59,23 +61,30 @@ def test_a_search_on_recorded_traffic_ends_in_a_plan_with_its_costs(tmp_path):
     assert 2 <= today["count"] <= 4 and 8 <= grown["count"] <= 20
     assert plan["cost_at_recorded_use"] == approx(1000 * today["with_spare"] / 20)
     step = run.steps[plan["step"]]
-    assert (
-        plan["cost_at_capacity"]
-        == step["cost_per_million_output_tokens"]
-        == approx(1000 / step["output_tokens_per_second"])
-    )
+    assert plan["cost_at_capacity"] == approx(1000 / (20 * plan["peaks_carried"]), rel=0.1)
+    assert step["cost_per_million_output_tokens"] == approx(1000 / step["output_tokens_per_second"])
     page = (run.folder / "report.html").read_text()
     assert "What the plan assumes" in page and "limit of latency.p50&lt;400ms" in page
     assert f"Today's traffic needs {today['count']} replicas" in run.result.stdout
     assert re.search(r"\d+ s left: ", run.result.stderr)
 
 
+def test_requests_that_the_tested_server_calls_invalid_set_no_limit(tmp_path):
+    arrivals = [(row / 20, "a", {"input_tokens": 900 if row % 5 == 0 else 5, "output_tokens": 1}) for row in range(60)]
+    flags = ("--dataset", recording(tmp_path / "state", arrivals), "--search", "--slo", "latency.p50<5s")
+    with simulator(*FAST, "--max-total-tokens", 500) as server:
+        run = bench(tmp_path, server.url, *flags, code=3)
+        floor = bench(tmp_path, server.url, *flags, "--slo", "throughput>5", code=2)
+    assert run.summary["plan"] is None and "not valid on this server" in run.summary["conclusion"]
+    assert "a plan cannot use it" in floor.result.stderr
+
+
 def test_a_step_that_outlasts_the_searchs_time_is_cut(tmp_path):
     with simulator(*FAST) as server:
         flags = ("--search", "--slo", "latency.p50<60s", "--requests", 10**6, "--search-for", "2s")
-        run = bench(tmp_path, server.url, *flags, code=None)
-    assert run.result.returncode in (1, 3) and run.summary["capacity"] is None
-    assert "time ran out" in run.summary["conclusion"]
+        run = bench(tmp_path, server.url, *flags, code=3)
+    assert run.summary["capacity"] is None
+    assert "too little time" in run.summary["conclusion"]
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,18 @@ def test_a_cost_can_be_given_afterwards_and_is_unknown_without_one(tmp_path):
     assert reported(stage, tmp_path, "--hourly-cost", "20")[1] == approx({"big": 6, "small": 2})
 
 
+def test_time_without_a_price_is_billed_to_nobody(tmp_path):
+    stage = an_hour(tmp_path, tap=TAP)
+    stage.restart()
+    stage.settings["hourly_cost"] = 10
+    stage.judge()
+    for _ in range(360):
+        stage.now += 10
+        stage.request(None, "late", duration_seconds=10, input_tokens=10, output_tokens=10)
+        stage.judge()
+    assert reported(stage, tmp_path)[1] == {"big": None, "small": None, "late": approx(10)}
+
+
 def test_a_replica_whose_users_are_not_seen_is_not_called_idle():
     stage = Stage()
     stage.settings = {"hourly_cost": 10}

@@ -239,7 +239,7 @@ def test_what_memory_had_to_drop_is_a_gap_and_hides_nothing_on_the_disk(tmp_path
     with stage.history.reading() as past:
         assert past.earliest() == START
         assert usage(past, Period(START, START + 1800), None)[0].requests >= 20
-        assert unwatched_seconds(past, Period(START, stage.now)) >= 1800
+        assert unwatched_seconds([past], Period(START, stage.now)) >= 1800
 
 
 def test_a_file_that_was_deleted_under_the_sidecar_gets_its_targets_again(tmp_path):

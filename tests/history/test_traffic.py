@@ -60,7 +60,7 @@ def test_requests_without_lengths_still_arrive(tmp_path):
         (5, "a", {**unknown, "outcome": "unauthorized"}),
     ]
     rows, notes = traced(recording(tmp_path, arrivals))
-    assert [row[1:3] for row in rows] == [("100", "20"), ("500", "20"), ("40", "7"), ("100", "3"), ("100", "10")]
+    assert [row[1:3] for row in rows] == [("100", "20"), ("500", "20"), ("40", "7"), ("100", "3"), ("100", "14")]
     for words in (
         "3 requests had been refused",
         "2 requests had no count of the prompt",
@@ -93,6 +93,20 @@ def test_servers_of_different_models_are_not_added_up(tmp_path):
     assert len(traced(*folders, service="code")[0]) == 1
 
 
+def test_the_mean_traffic_is_what_was_served_while_any_sidecar_ran(tmp_path):
+    stage = Stage(tmp_path)
+    for _ in range(2):
+        stage.judge()
+        for _ in range(100):
+            stage.now += 1
+            stage.request(None, "a", **USUAL)
+            stage.request(None, "a", outcome="overloaded")
+        stage.restart(after=500_000)
+    stage.history.close()
+    traffic = read_traffic([tmp_path], Choice(seconds=60, tenant="a")).traffic
+    assert traffic.output_tokens / traffic.seconds == pytest.approx(20, rel=0.02) and traffic.of_one_tenant
+
+
 def test_a_thinned_history_says_so(tmp_path):
     stage = Stage(with_a_peak(tmp_path), now=START + 3600)
     stage.history.writer._store.change(lambda connection: thinning.drop_expired(connection, (10, 1800), START + 1900))
@@ -113,7 +127,7 @@ def test_the_file_has_no_tenant_model_or_date(tmp_path):
         ([], (), "--tap or --spans"),
         ([(0, "a", {})], ("--tenant", "nobody"), "goes with --tenant"),
         ([(0, "a", {})], ("--from", "1h", "--to", "2h"), "is not before"),
-        ([(0, "a", {"output_tokens": None})], (), "known length of its reply"),
+        ([(0, "a", {"output_tokens": None}), (1, "a", {"outcome": "cancelled"})], (), "known length of its reply"),
     ],
 )
 def test_nothing_to_replay_is_an_error_with_its_cause(tmp_path, arrivals, flags, words):

@@ -52,6 +52,11 @@ def test_a_plan_rests_on_no_short_step():
     assert "--search-for" in conclusion.text
 
 
+def test_time_that_is_left_goes_to_confirming():
+    run = load_test(Server(slots=2, tokens=300, spread=0.5), "ttft.p99<2s", search=True, search_for=1800)
+    assert (run.conclusion.verdict, run.conclusion.capacity) == ("passed", 2) and run.seconds <= 1800
+
+
 @pytest.mark.parametrize("seconds", [120, 600, 1800])
 def test_a_search_that_needs_hours_ends_in_time_with_its_range_and_claims_no_capacity(seconds):
     """The server carries about 0.3 requests a second, and confirming a P99 takes thousands."""
@@ -59,6 +64,6 @@ def test_a_search_that_needs_hours_ends_in_time_with_its_range_and_claims_no_cap
     run = load_test(slow, "ttft.p99<12s", rate=(0.2,), duration=30.0, search=True, search_for=seconds)
     assert run.seconds <= seconds
     assert (run.conclusion.verdict, run.conclusion.capacity) == ("inconclusive", None)
-    assert "time ran out" in run.conclusion.text
+    assert "too little time" in run.conclusion.text
     if seconds == 1800:
         assert 0.1 <= run.conclusion.unconfirmed_capacity < run.conclusion.first_missed <= 0.5

@@ -1,5 +1,6 @@
 """Say in a sentence or two what a run showed, and whether it passed."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -59,11 +60,17 @@ def _no_load_passed(found: Bracket) -> Conclusion:
     return Conclusion("failed", f"No load meets all the objectives. {_miss(highest)} {beyond}")
 
 
-def counted_steps(manifest: Manifest, steps: list[StepSummary]) -> list[StepSummary]:
-    """A step that the search's time cut short is left out, unless the server had stopped answering in it."""
-    last = steps[-1] if len(steps) > 1 else None
-    was_cut = manifest.out_of_time and last and not manifest.steps[last.step].finished
-    return steps[:-1] if was_cut and last and last.doubt == "partial" and not last.silent_seconds else steps
+def was_cut_for_time(manifest: Manifest, step: StepSummary) -> bool:
+    """Such a step does not count, and does not make the run partial. One in which the server had hung does both."""
+    is_unfinished = manifest.out_of_time and not manifest.steps[step.step].finished
+    return is_unfinished and step.doubt == "partial" and not step.silent_seconds
+
+
+def _unconfirmed(best: StepSummary | None, limit: StepSummary | None) -> Conclusion:
+    so_far = f"The objectives were met at {best.load}, in a step that was too short." if best else None
+    too_short = "Inconclusive: the search had too little time to confirm a capacity."
+    text = _sentences(too_short, so_far, _miss(limit) if limit else None, "Raise --search-for.")
+    return Conclusion("inconclusive", text, None, limit.level if limit else None, best.level if best else None)
 
 
 def _out_of_time(manifest: Manifest, found: Bracket) -> Conclusion:
@@ -71,17 +78,11 @@ def _out_of_time(manifest: Manifest, found: Bracket) -> Conclusion:
     highest = (found.best and found.best.level) or 0
     met = [step for step in reversed(found.carried) if step.verdict == "met" and (step.level or 0) >= _NEAR * highest]
     confirmed = next((step for step in met if step.confirming and not manifest.steps[step.step].hurried), None)
-    best = confirmed or next((step for step in met if step.confirming), found.best)
-    limit = found.limit
-    first_missed, above = (limit.level, _miss(limit)) if limit else (None, "No load was clearly too much.")
-    if confirmed:
-        text = f"The objectives are met at {confirmed.load}. {above} The time ran out before that range was narrowed;"
-        return Conclusion("passed", f"{text} --search-for gives more.", confirmed.level, first_missed)
-    so_far = f"The objectives were met at {best.load}, in a step too short to confirm it." if best else None
-    text = _sentences("Inconclusive: the search's time ran out.", so_far, above, "Raise --search-for.")
-    return Conclusion(
-        "inconclusive", text, first_missed=first_missed, unconfirmed_capacity=best.level if best else None
-    )
+    if confirmed is None:
+        return _unconfirmed(next((step for step in met if step.confirming), found.best), found.limit)
+    above = _miss(found.limit) if found.limit else "No load was clearly too much."
+    text = f"The objectives are met at {confirmed.load}. {above} A longer --search-for would narrow that range."
+    return Conclusion("passed", text, confirmed.level, found.limit.level if found.limit else None)
 
 
 def _of_sizing(manifest: Manifest, steps: list[StepSummary], traffic: Traffic) -> Conclusion:
@@ -91,9 +92,9 @@ def _of_sizing(manifest: Manifest, steps: list[StepSummary], traffic: Traffic) -
         if lowest and lowest.verdict == "missed" and not manifest.out_of_time:
             return Conclusion("failed", f"{_miss(lowest)} No load that was tried passed.", first_missed=lowest.level)
         if manifest.out_of_time or not lowest:
-            none = "Inconclusive: no step over the whole peak met the objectives in the search's time."
-            above = _miss(found.clearly_too_much) if found.clearly_too_much else None
-            return Conclusion("inconclusive", _sentences(none, above, "Raise --search-for."))
+            ceiling = (lowest and lowest.level) or math.inf
+            met = by_level(step for step in steps if step.verdict == "met" and (step.level or 0) < ceiling)
+            return _unconfirmed(met[-1] if met else None, found.clearly_too_much)
         return Conclusion("inconclusive", _inconclusive(lowest))
     text = plan.in_words(made)
     if lowest and lowest.doubt not in (None, "noise"):  # Something other than the server set the limit.
@@ -180,5 +181,6 @@ def conclude(manifest: Manifest, steps: list[StepSummary], tallies: Sequence[Tal
         text = f"No request succeeded: {examples[0]}" if examples and examples[0] else "No request finished."
         return Conclusion("failed", text)
     if manifest.config.get("search"):
-        return _of_search(manifest, counted_steps(manifest, steps), tallies[0].objectives)
+        counted = [step for step in steps if not was_cut_for_time(manifest, step)]
+        return _of_search(manifest, counted, tallies[0].objectives) if counted else _unconfirmed(None, None)
     return _of_sweep(manifest, steps, tallies)

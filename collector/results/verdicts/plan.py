@@ -44,6 +44,8 @@ def _count(growth: float, step: StepSummary | None) -> int | None:
 
 def _assumptions(traffic: Traffic, has_cost: bool) -> Iterator[str]:
     yield "The balancer gives each replica its turn, as round robin does. One that picks at random needs more replicas."
+    if traffic.of_one_tenant:
+        yield "The replicas serve the chosen tenant, and nobody else."
     yield "Every replica is like the one that was tested, and nothing else limits them."
     rate = traffic.peak_requests / traffic.peak_seconds
     yield (
@@ -77,7 +79,8 @@ def make_plan(steps: Sequence[StepSummary], traffic: Traffic, hourly_cost: float
         most_peaks=found.clearly_too_much.level if found.clearly_too_much else None,
         step=found.carried.step,
         replicas=replicas,
-        cost_at_capacity=found.carried.cost_per_million_output_tokens,
+        # A replica that goes on serving has no end at which it runs empty, as a step has.
+        cost_at_capacity=cost_of_a_million(hourly_cost, (found.carried.output_tokens or 0) / traffic.peak_seconds),
         cost_at_recorded_use=cost_of_a_million(replicas[0].hourly_cost, traffic.output_tokens / traffic.seconds),
         traffic=traffic,
         assumptions=list(_assumptions(traffic, bool(hourly_cost))),
@@ -95,7 +98,8 @@ def in_words(plan: Plan) -> str:
     carries = f"{'' if plan.most_peaks else 'at least '}{plan.peaks_carried:g} times today's peak"
     noun = "replica" if today.count == 1 else "replicas"
     others = ", and ".join(f"{each.growth:g} times that needs {each.count}{_range(each)}" for each in grown)
+    whose = "The plan is for one tenant alone. " if plan.traffic.of_one_tenant else ""
     return (
-        f"One replica carries {carries} within the objectives. "
+        f"{whose}One replica carries {carries} within the objectives. "
         f"Today's traffic needs {today.count} {noun}{_range(today)}, {others}. Add one spare to each."
     )

@@ -52,6 +52,13 @@ def _by_its_figures(step: StepSummary, log: StepLog, tally: Tally, config: Mappi
         return _inconclusive(step, ours)
     if not step.requests.ok:
         return _missed(step, failures_in_words(step))
+    allows_failures = any(
+        rule.metric == "errors" and each.met for rule, each in zip(tally.objectives, step.slos, strict=True)
+    )
+    if config.get("search") and step.scale and "invalid" in step.errors and not allows_failures:
+        invalid = step.errors["invalid"]  # A smaller sample of the traffic would pass only by leaving them out.
+        reason = f"{invalid.count} requests are not valid on this server, whatever its load: {invalid.example}"
+        return _inconclusive(step, Doubt("stray_failures", reason))
 
     trend = doubts.trend(step, log, tally.course, config)
     unsteady = doubts.about_steadiness(step, log, tally.course, trend)

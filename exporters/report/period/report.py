@@ -118,7 +118,7 @@ def answer(found: Findings) -> Iterator[str]:
 
 def notes(past: Past, found: Findings) -> Iterator[str]:
     period = found.period
-    if (gap := unwatched_seconds(past, period)) >= _NOTABLE_GAP:
+    if (gap := unwatched_seconds([past], period)) >= _NOTABLE_GAP:
         yield f"The history has no sums for {span(gap)} of this period, so requests and incidents may be missing."
     start, end = past.rounded(period)
     if max(period.start - start, end - period.end) >= _NOTABLE_ROUNDING:

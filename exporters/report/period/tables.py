@@ -106,7 +106,8 @@ def costs_table(bills: Mapping[str, Bill], usage: Iterable[tuple[str, Usage]]) -
     rows = []
     for (service, tenant), own in sorted(tenants.items(), key=lambda item: -sum(row.cost or 0 for row in item[1])):
         cost, tokens = sum(row.cost or 0 for row in own), sum(row.output_tokens or 0 for row in own)
-        of_a_million = 1e6 * cost / tokens if tokens and not any(row.uncounted for row in own) else None
+        is_known = bills[service].is_whole and not any(row.uncounted for row in own)
+        of_a_million = 1e6 * cost / tokens if tokens and is_known else None
         rows.append(_cells(tenant, service, money(cost), percent(cost / bills[service].total), money(of_a_million)))
     idle = [
         _cells("(idle time)", service, money(bill.idle), percent(bill.idle / bill.total), None)
