@@ -51,7 +51,7 @@ def _hash_ids(row: Row, ids: object) -> tuple[str, ...]:
 
 
 def _mode(row: Row, streamed: object) -> str | None:
-    if (word := str(streamed).strip().lower()) not in _MODES:
+    if (word := str(streamed).strip().lower().removesuffix(".0")) not in _MODES:
         raise row.error(f"streamed must be 1, 0, true or false, not {shown(streamed)}")
     return _MODES[word]
 
