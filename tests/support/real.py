@@ -1,4 +1,4 @@
-"""Real inference servers on loopback. .ci/install fetches llama.cpp, its model, Ollama and Triton."""
+"""Real inference servers on loopback. .ci/install fetches llama.cpp, its models, Ollama and Triton."""
 
 import os
 import subprocess
@@ -8,6 +8,7 @@ from tests.support.programs import ROOT, TOOLS, free_port, missing, program, ser
 from tests.support.sidecar import get
 
 MODEL = TOOLS / "model"
+ENCODERS = {kind: TOOLS / "encoders" / f"{kind}.gguf" for kind in ("embeddings", "rerank")}
 
 
 def _installed(path):
@@ -24,6 +25,16 @@ def llama_server(folder, *flags):
     command = [program("llama-server"), "-m", _installed(MODEL / "smollm2.gguf"), "--alias", "smollm2"]
     command += ["--host", "127.0.0.1", "--port", port, "-c", 2048, "-t", 1, "--no-ui", "--offline", *flags]
     with _serving(command, f"http://127.0.0.1:{port}/health", folder / "llama.log"):
+        yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def llama_encoder(folder, kind, *flags, weights=None, port=None):
+    """It offers `minilm`. `kind` is "embeddings" or "rerank"."""
+    port, mode = port or free_port(), {"embeddings": "--embeddings", "rerank": "--reranking"}[kind]
+    command = [program("llama-server"), "-m", _installed(weights or ENCODERS[kind]), "--alias", "minilm", mode]
+    command += ["--host", "127.0.0.1", "--port", port, "-t", 1, "--no-ui", "--offline", *flags]
+    with _serving(command, f"http://127.0.0.1:{port}/health", folder / f"llama-{kind}.log"):
         yield f"http://127.0.0.1:{port}"
 
 
