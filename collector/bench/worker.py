@@ -28,6 +28,7 @@ from collector.servers.endpoint import Endpoint
 from collector.servers.server_info import ServerInfo
 from collector.workload.build import build_workload
 from collector.workload.datasets.rows import listed
+from collector.workload.inputs import with_inputs
 
 T = TypeVar("T")
 
@@ -95,6 +96,11 @@ class Worker:
             raise ConfigError(
                 f"the dataset has images or other media, which the {endpoint.api} API cannot carry; use --api chat"
             )
+        if (inputs := test.request.inputs or 1) > 1:
+            if endpoint.task == "generation" or whole_bodies or workload.due_seconds or workload.turns > 1:
+                problem = "needs embeddings or reranking, with prompts that are no trace, conversation or whole body"
+                raise test.request.origins.error("inputs", problem)
+            workload = with_inputs(workload, inputs)
         if reachable and not whole_bodies:
             endpoint.require_model()
         if whole_bodies:

@@ -74,7 +74,9 @@ GPU = (
 )
 
 REQUEST = (
-    choice_option("api", "auto|generate|chat|completions|responses|messages|custom", "Which API to call."),
+    choice_option(
+        "api", "auto|generate|chat|completions|responses|messages|embeddings|rerank|custom", "Which API to call."
+    ),
     choice_option(
         "mode",
         "both|stream|plain",
@@ -98,6 +100,14 @@ REQUEST = (
         "Tokens to ask for, in the same forms.",
         default="32",
         command_defaults={"bench": "128"},
+    ),
+    Option(
+        "inputs",
+        values.whole(1, 2048),
+        "N",
+        "Texts in each request for embeddings, or documents in each for reranking.",
+        default="2",
+        command_defaults={"bench": "1"},
     ),
     Option("seed", values.whole(0, 2**63 - 1), "N", "Seed for prompts and arrivals.", if_unset="random"),
     Option(

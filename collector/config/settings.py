@@ -63,6 +63,7 @@ class RequestSettings:
     system_prompt: str | None = None
     input_tokens: Lengths | None = None
     output_tokens: Lengths | None = None
+    inputs: int | None = None
     seed: int | None = None
     timeout: float = default("timeout")
     temperature: float | None = None

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 SEQUENCE_BITS = 2**15  # So many sequences share each bit that no text can be read back, and a usual set fills a tenth.
 # A `textless` reply has no content either, but its server says that it generated some. Only a reply to our own
 # prompt, which asks for prose, can be `symbols`, or `incoherent`: as unlike the earlier ones as they were each other.
-Flaw = Literal["empty", "textless", "repetitive", "symbols", "incoherent"]
+Flaw = Literal["empty", "textless", "repetitive", "symbols", "incoherent", "bad_vector", "moved"]
 _Share = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -17,6 +17,7 @@ class ReplyCheck(Struct, frozen=True, kw_only=True, omit_defaults=True):
     flaw: Flaw | None = None
     is_expected: bool | None = None  # This is None without `expect`.
     sequences: int = 0  # Each sequence of four bytes in the text sets one bit. A recording leaves this out.
+    vector: tuple[float, ...] = ()  # This is the embedding of our own fixed text. A recording leaves it out too.
     # The sidecar adds these from what the server has said before, once it knows enough.
     familiarity: _Share | None = None  # This is the share of the sequences that earlier replies have held.
     least_familiarity: _Share | None = None  # Below this the reply is garbled.

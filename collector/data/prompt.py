@@ -17,6 +17,7 @@ class Prompt(Struct, frozen=True):
     input_tokens: int | None = None  # This is the length that was aimed for.
     output_tokens: int | None = None  # This is the length to ask for. None leaves it to the body.
     mode: str | None = None  # A trace may say whether the request was streamed.
+    others: tuple[str, ...] = ()  # An encoder gets these further inputs after `text`.
 
     def as_messages(self) -> list[Message]:
         return self.messages or [{"role": "user", "content": self.text}]

@@ -4,6 +4,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from collector.data.task import Task
+
 Outcome = Literal[
     "ok",
     "timeout",
@@ -93,6 +95,9 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     repetitive: bool | None = None
     bad_tool_call: bool | None = None
     bad_json: bool | None = None
+    bad_vector: bool | None = None
+    task: Task | None = None  # This is set for a request to an encoder, which has no output tokens.
+    inputs: int | None = None
 
     @property
     def timings_trusted(self) -> bool:
@@ -102,7 +107,7 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     @property
     def tokens_per_second(self) -> float | None:
         """This divides the output tokens by the whole duration, waiting included."""
-        return None if self.output_tokens is None else self.output_tokens / self.duration_seconds
+        return None if self.output_tokens is None or self.task else self.output_tokens / self.duration_seconds
 
 
 def metrics_of(record: Record) -> dict[str, float | None]:

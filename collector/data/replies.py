@@ -2,7 +2,7 @@
 
 from collector.data.record import Record
 
-REPLY_CHECKS = ("empty", "repetitive", "bad_tool_call", "bad_json")  # Each is a field of Record.
+REPLY_CHECKS = ("empty", "repetitive", "bad_tool_call", "bad_json", "bad_vector")  # Each is a field of Record.
 _REASONS = {
     "stop": ("stop", "eos", "eos_token", "end_turn", "stop_sequence", "stop_word", "completed", "end_id", "word"),
     "length": ("length", "limit", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"),

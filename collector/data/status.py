@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from collector.data.gpu import GpuStatus
 from collector.data.snapshot import ServerView
+from collector.data.task import Task
 from collector.data.verdict import Verdict
 
 OBJECTIVE_SOURCES = ("users", "server", "probes")  # The best comes first.
@@ -18,6 +19,7 @@ class Identity(Struct, frozen=True):
     version: str | None
     batch_limit: int | None = None  # The user or the server has said that it runs so many requests at once.
     group: str | None = None  # Targets of one group and one model are compared with one another.
+    task: Task = "generation"
 
     @property
     def description(self) -> str:

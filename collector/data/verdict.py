@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from collector.data.task import Task
+
 LEVELS = ("fault", "warning", "suspect", "unknown", "partial", "ok")  # The worst comes first.
 LEVEL_NUMBERS = {level: number for number, level in enumerate(reversed(LEVELS))}  # The metrics have these values.
 
@@ -64,6 +66,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     readings: Readings
     starting: bool  # The server has never answered this sidecar, and fails only as one that loads its model does.
     serving: Serving = Serving()
+    task: Task = "generation"  # The speeds of an encoder are in input tokens a second.
 
 
 # This stands in where there is no verdict: before the first one, in a load test, and while the detector fails.

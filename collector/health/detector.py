@@ -139,6 +139,7 @@ class Detector:
         if before.model and identity.model and before.model != identity.model:
             self._forget(at)
             seen.accepted_shares, seen.answers.first_success, seen.trends = {}, None, Trends(self._pace)
+            seen.probes.tasks.clear()
             self._symptoms = [type(each)(seen) if each.depends_on_load else each for each in self._symptoms]
             for symptom in self._symptoms:
                 symptom.start_over()
@@ -177,7 +178,10 @@ class Detector:
             self._accept(self._pace.accepted_at, now)
         # Probes that fail are judged last, so that it is known which incidents they may belong to.
         seen.delays, self._judged = [], []
+        generates = seen.task == "generation"
         for symptom in reversed(self._symptoms):
+            if symptom.needs_generation and not (generates or symptom.name in self._told):
+                continue
             finding = self._incidents.follow(symptom, symptom.judge(now), now)
             self._incidents.explain(symptom.name, finding, seen, now)
             self._judged.insert(0, judged := Judged(symptom, finding, self._incidents.open.get(symptom.name)))
@@ -201,7 +205,7 @@ class Detector:
     def verdict(self, concerns: Sequence[Concern] = ()) -> Verdict:
         """Return the verdict as of the last observation or `advance`, of which there must have been one."""
         seen, now = self._seen, self._now or 0.0
-        figures = {name: value for symptom in self._symptoms for name, value in symptom.readings(now).items()}
+        figures = {name: value for each in self._judged for name, value in each.symptom.readings(now).items()}
         slowdown = self._incidents.open.get("slow")
         sizes = [each.prompt_tokens for each in seen.load.between(now - self._pace.minute, now) if each.prompt_tokens]
         readings = Readings(
@@ -211,7 +215,7 @@ class Detector:
             load_ratio=self._headroom.load_ratio(now, figures["speed_ratio"]),
         )
         verdict = verdict_of(self._judged, seen, readings, concerns, now)
-        return structs.replace(verdict, serving=self._restarts.serving)
+        return structs.replace(verdict, serving=self._restarts.serving, task=seen.task)
 
 
 def _delay_of(judged: Judged, now: float) -> Delay | None:

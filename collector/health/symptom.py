@@ -73,6 +73,7 @@ class Symptom:
     alerts: ClassVar[Mapping[str, str]]  # This has an alert for each severity. The first is the usual severity.
     first_step: ClassVar[str] = "See the runbook."  # This is what to do where no cause is named.
     pages_below: ClassVar[float | None] = None
+    needs_generation: ClassVar[bool] = False  # An encoder's verdict does not have it.
     is_outage: ClassVar[bool] = False  # It accounts for a server that gives no answer.
     depends_on_load: ClassVar[bool] = False  # What it has seen is forgotten when the model changes.
     stops_learning: ClassVar[bool] = False

@@ -38,6 +38,7 @@ class Watched(Struct, frozen=True, kw_only=True):
     url: str | None = None
     labels: dict[str, str] = {}
     server: str | None = None
+    task: str = "generation"
     level: str = "unknown"
     headline: str = ""
     left_at: float | None = None
@@ -94,8 +95,8 @@ class Roll:
 
     def take_verdict(self, name: str, verdict: Verdict, releases: tuple[Release, ...]) -> None:
         known = self.of(name)
-        if (known.level, known.headline) != (verdict.level, verdict.headline):
-            self._update(known, level=verdict.level, headline=verdict.headline)
+        if (known.level, known.headline, known.task) != (verdict.level, verdict.headline, verdict.task):
+            self._update(known, level=verdict.level, headline=verdict.headline, task=verdict.task)
         if releases and releases != self._releases.get(name):
             self._releases[name] = releases
             for release in releases:

@@ -39,7 +39,8 @@ def of_request(request: Request) -> Values:
     )
     values = {"requests": 1, **tokens, **(_timings(record) if record.timings_trusted else {})}
     if request.source == "tap" and record.outcome == "ok":
-        values[f"finish_{finish_label(record.finish_reason)}"] = 1
+        if not record.task:
+            values[f"finish_{finish_label(record.finish_reason)}"] = 1
         for name, found in checks_of(record).items():
             values |= {name: found, f"checked_{name}": 1}
     return values

@@ -93,6 +93,7 @@ TRAFFIC = Sums(
         *("finish_stop", "finish_length", "finish_tool_calls", "finish_content_filter", "finish_other", "finish_none"),
         *("checked_empty", "empty", "checked_repetitive", "repetitive"),
         *("checked_bad_tool_call", "bad_tool_call", "checked_bad_json", "bad_json"),
+        *("checked_bad_vector", "bad_vector"),
     ),
     maxima=("longest", "longest_ttft"),
 )

@@ -25,6 +25,7 @@ _OUTPUT = "iif(outcome IN ('ok', 'cancelled'), nullif(coalesce(output_tokens, ch
 # A request that was not valid, as one that is too long, would only be refused again. So its size is not used.
 _BYTES = "iif(outcome = 'invalid', NULL, prompt_bytes)"
 _INPUT = f"coalesce(input_tokens, {_BYTES} / {BYTES_PER_TOKEN})"
+_GENERATES = "coalesce(route, '') NOT LIKE '%embed%' AND coalesce(route, '') NOT LIKE '%rerank'"
 _IF_OK = "iif(outcome = 'ok', {}, NULL)"
 _WORK = f"{_OUTPUT} + max({_INPUT} - coalesce(cached_tokens, 0), 0) / {PROMPT_TOKENS_LIKE_A_REPLY_TOKEN:f}"
 
@@ -67,7 +68,7 @@ class Recorded(NamedTuple):
 
 def _where(past: Past, choice: Choice, period: Period) -> Where:
     targets = [each.name for each in stored_targets(past) if choice.service in (each.name, each.service)]
-    where = of_targets(targets if choice.service else None)
+    where = of_targets(targets if choice.service else None).also(_GENERATES)
     where = where.also("coalesce(tenant, 'none') = ?", choice.tenant) if choice.tenant else where
     ids = map(tables.first_id, (max(period.start - 20, 0), min(period.end + _LONGEST_REQUEST, 2**32)))
     return where.also(f"id >= ? AND id < ? AND {_ARRIVAL} >= ? AND {_ARRIVAL} < ?", *ids, *period)
@@ -85,7 +86,9 @@ def _require_one_model(pasts: Sequence[Past], choice: Choice, period: Period) ->
     models: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for past in pasts:
         services = {each.name: each.service for each in stored_targets(past)}
-        where = Where("source != 'probe' AND model != ''").among("tenant", [choice.tenant] if choice.tenant else None)
+        where = Where(f"source != 'probe' AND model != '' AND {_GENERATES}").among(
+            "tenant", [choice.tenant] if choice.tenant else None
+        )
         for (target, model), values in past.totals(
             tables.TRAFFIC, period, where, ["target", "model"], ["requests"]
         ).items():
@@ -97,8 +100,12 @@ def _require_one_model(pasts: Sequence[Past], choice: Choice, period: Period) ->
 
 
 def _nothing_found(pasts: Sequence[Past], choice: Choice) -> ConfigError:
-    if not any(past.connection.execute("SELECT 1 FROM requests LIMIT 1").fetchone() for past in pasts):
-        return ConfigError("the history has no user's request; that takes a sidecar with --tap or --spans")
+    if not any(
+        past.connection.execute(f"SELECT 1 FROM requests WHERE {_GENERATES} LIMIT 1").fetchone() for past in pasts
+    ):
+        return ConfigError(
+            "the history has no user's request for generation; that takes a sidecar with --tap or --spans"
+        )
     given = zip(("--from", "--to", "--tenant", "--service"), choice, strict=False)
     flags = ", ".join(flag for flag, value in given if value is not None) or "a key that the server accepted"
     return ConfigError(f"no request that is kept goes with {flags}; 'tokenpulse report DIR' shows what there is")

@@ -123,6 +123,7 @@ class Client:
             target=None if placement else self._target.name,
             asked_input_tokens=prompt.input_tokens,
             asked_output_tokens=request.output_tokens,
+            inputs=None if prompt.body or endpoint.changes_bodies else 1 + len(prompt.others),
             reconnects=reconnects,
             client_lag_seconds=(lag.lateness(end) - lateness_before) / (end - start),
             client_stall_seconds=stall,

@@ -23,7 +23,7 @@ from collector.servers import registry
 from collector.servers.metrics_mapping import USUAL_PATH
 from collector.servers.model_query import with_model_query
 from collector.servers.registry import GENERIC_KIND, PROFILES
-from collector.servers.server_info import Lookup, ServerInfo
+from collector.servers.server_info import Lookup, ServerInfo, StatusOf
 
 T = TypeVar("T")
 
@@ -106,6 +106,10 @@ class Questions:
         return self._known(path, body)
 
     async def _ask(self, path: str, body: Any) -> _Answer:
+        if isinstance(body, StatusOf):
+            return await self._fetcher.fetch(
+                _question(self._target, path, body.body), lambda page: _Answer(None, page.status)
+            )
         if path != USUAL_PATH:
             return await self._fetcher.fetch(_question(self._target, path, body), _read_answer)
         if self._target.scraping:
@@ -248,6 +252,6 @@ def token_counter(upstream: Upstream, server: ServerInfo) -> Callable[[str], int
         tokens = dig(reply, api.tokens_key) if api.tokens_key else reply
         if not isinstance(tokens, list):
             raise TokenpulseError(f"/tokenize answered HTTP {status} with no tokens")
-        return len(tokens)
+        return len(tokens[0] if tokens and isinstance(tokens[0], list) else tokens)  # Some give a list for each input.
 
     return count

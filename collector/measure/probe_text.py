@@ -9,6 +9,7 @@ from collector.data.prompt import Prompt
 from collector.data.record import Record
 from collector.data.replies import finish_label
 from collector.protocols.decoder import REASONING_MARKERS, Decoder
+from collector.workload.inputs import ANCHOR
 
 _JUDGED_CHARACTERS = 300  # Further on, a sound model that is forced past its end may ramble or loop.
 _FEWEST_SEQUENCES = 12  # A shorter text may well be one token, such as a rule of dashes.
@@ -20,6 +21,10 @@ def check_text(record: Record, decoder: Decoder, prompt: Prompt, settings: Reque
     """Return None for a request that failed, and for a reply that may rightly show nothing."""
     if record.outcome != "ok":
         return None
+    if record.task:
+        vector = decoder.first_vector() if prompt.text == ANCHOR and not record.bad_vector else []
+        flaw_of_vectors: Flaw | None = "bad_vector" if record.bad_vector else None
+        return ReplyCheck(asked=_digest(settings), flaw=flaw_of_vectors, vector=tuple(vector))
     said = "".join(decoder.texts)
     answer = said.removeprefix(prompt.text)  # Some servers send the prompt back first.
     text = "".join(decoder.reasoning) + answer
@@ -62,6 +67,8 @@ def problem_of(check: ReplyCheck | None) -> str | None:
     """Say what is wrong with one reply. Whether it is garbled takes earlier ones to tell."""
     if check is None:
         return None
+    if check.flaw == "bad_vector":
+        return "a vector or a score is missing, not finite, all zeros, or not as long as the others"
     if check.flaw == "empty":
         return "the reply is empty"
     if check.flaw == "textless":

@@ -9,6 +9,7 @@ from collector.base.errors import ConfigError
 from collector.base.lag import LagMonitor
 from collector.base.logs import log
 from collector.base.mappings import drop_none
+from collector.config.options import default
 from collector.config.settings import ProbeConfig, RequestSettings
 from collector.data import lineup
 from collector.data.prompt import Prompt
@@ -27,7 +28,7 @@ from collector.net.page import FetchError
 from collector.servers import registry
 from collector.servers.endpoint import Endpoint
 from collector.servers.server_info import ServerInfo
-from collector.workload.probe import probe_prompts
+from collector.workload.probe import encoder_prompts, probe_prompts
 
 _BRACKET_TIMEOUT = 1.0  # A slow metrics page may delay a probe by this much.
 _LEAST_OVERDUE = 5.0
@@ -130,6 +131,8 @@ class Prober:
 
     async def _next_prompt(self, probe: ProbeConfig) -> Prompt:
         make_prompt = self._prompts[probe.name]
+        if self.endpoints[probe.name].task != "generation":
+            make_prompt = encoder_prompts(make_prompt, probe.request.inputs or default("inputs"))
         if not probe.request.input_tokens:
             return make_prompt()
         return await tokenize_aside(self._target.settings.tokenizer, probe.request.timeout, make_prompt)

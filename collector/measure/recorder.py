@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import structs
+
 from collector.base.redact import excerpt
 from collector.data.lineup import with_phases
 from collector.data.record import Record
@@ -148,12 +150,16 @@ class Recorder:
             target=facts.target,
             asked_input_tokens=facts.asked_input_tokens,
             asked_output_tokens=facts.asked_output_tokens,
+            task=self.decoder.task,
+            inputs=self.decoder.task and (facts.inputs or self.decoder.inputs),
             reconnects=facts.reconnects,
             client_lag_seconds=facts.client_lag_seconds,
             client_stall_seconds=facts.client_stall_seconds,
             **self._placement_fields(facts),
             **fields,
         )
+        if facts.inputs and self.decoder.inputs not in (None, facts.inputs):
+            record = structs.replace(record, bad_vector=True)
         timing = None if self.failure else self._format.server_timing(self._reader)
         return with_phases(record, timing, self._format.plausible_share) if timing else record
 

@@ -21,6 +21,8 @@ def is_repetitive(text: str) -> bool:
 
 def check_reply(decoder: Decoder, asks: Asks | None, output_tokens: int | None) -> dict[str, bool | None]:
     """Return those fields of Record. A reply that was cut short cannot be whole JSON, so it is not checked for that."""
+    if decoder.task:
+        return {"bad_vector": decoder.bad_vector}
     text, is_whole = decoder.answer()
     finish, limit = finish_label(decoder.finish_reason), asks.output_limit if asks else None
     # A server may give `tool_calls` as the reason for a call that ran into the limit.

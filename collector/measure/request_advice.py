@@ -16,6 +16,8 @@ def about_phases(record: Record, profile: Profile, has_phase_rules: bool) -> str
         return f"Phases: the server's timings are in doubt: {INCONSISTENCIES[record.inconsistency]}"
     if has_phase_rules:
         return _about_mapped_phases(record)
+    if record.task and "inference" not in (record.phases or {}):
+        return "Phases: this server does not time its queue and its inference for embeddings or reranking."
     if record.phases is None:
         scrapes_can_help = profile.metrics and profile.metrics.times_requests
         alternative = "; scrapes can stand in, but only on an idle server" if scrapes_can_help else ""

@@ -49,4 +49,4 @@ def _count_prompt(tokenizer: Tokenizer, prompt: Prompt, is_chat: bool) -> int:
         with_template = tokenizer.count_chat(messages) if is_chat else None
     except TokenpulseError:  # The tokenizer has no usable chat template.
         with_template = None
-    return with_template or tokenizer.count(transcript(messages))
+    return with_template or sum(map(tokenizer.count, (transcript(messages), *prompt.others)))

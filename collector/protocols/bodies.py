@@ -23,6 +23,7 @@ class GenerationParams(Struct):
     force_length: bool
     temperature: float | None
     top_p: float | None
+    inputs: list[str] = []  # An encoder is sent these texts.
 
 
 def sampling_fields(params: GenerationParams) -> Body:

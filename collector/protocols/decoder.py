@@ -3,6 +3,7 @@
 from typing import Any
 
 from collector.base import limits
+from collector.data.task import Task
 from collector.protocols import shape
 from collector.protocols.failures import ReplyError, error_inside_reply, error_of_finish_reason
 from collector.protocols.json_values import parse_json, token_count
@@ -34,6 +35,7 @@ class Decoder:
     """A subclass fills these fields from a stream's events or from a whole reply, and raises ReplyError on failure."""
 
     byte_limit = limits.REPLY_BYTES
+    task: Task | None = None  # An encoder's decoder has this, and is given only an excerpt of a long reply.
 
     def __init__(self) -> None:
         self.texts: list[str] = []
@@ -60,6 +62,8 @@ class Decoder:
         self.several_choices = False  # This is true if more than one generation shares the reply.
         self.is_generation = True  # This is false if the request only loaded or unloaded a model.
         self.countable = True  # This is true if `texts` holds the generated text and nothing else.
+        self.inputs: int | None = None
+        self.bad_vector: bool | None = None
         self.extras: dict[str, Any] = {}  # A server's own objects, such as its timings, are kept under their names.
         self.path_suggestions: list[str] = []  # These flags would find the text, where it is wrapped in more JSON.
 
@@ -70,6 +74,9 @@ class Decoder:
     def read_whole(self, data: bytes) -> None:
         """Read a non-streaming reply."""
         raise NotImplementedError
+
+    def first_vector(self) -> list[float]:
+        return []
 
     def end_stream(self) -> None:
         """The stream has ended. Raise ReplyError if it should not have."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from collector.base import limits
 from collector.protocols import failures, framing, wrappers
 from collector.protocols.decoder import Decoder
+from collector.protocols.encoders import cut_to_excerpt
 from collector.protocols.failures import ReplyError
 
 _ERROR_BODY_BYTES = 64 * 1024
@@ -113,6 +114,7 @@ class ReplyReader:
 
     def _check_limits(self) -> None:
         limit = self.decoder.byte_limit if self.streamed else limits.NON_STREAMING_REPLY_BYTES
+        limit = limits.ENCODER_REPLY_BYTES if self.decoder.task else limit
         if self._size > limit:
             raise ReplyError("bad_reply", f"the reply is over the limit of {limits.describe(limit)}")
         if self._framer and self._framer.events > limits.REPLY_EVENTS:
@@ -120,6 +122,8 @@ class ReplyReader:
 
     def _collect(self, data: bytes, now: float) -> None:
         self._buffer += data
+        if self.decoder.task:
+            cut_to_excerpt(self._buffer)
 
     def _collect_error(self, data: bytes, now: float) -> None:
         self._buffer += data

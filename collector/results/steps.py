@@ -137,8 +137,12 @@ def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[S
     hit_ratio = ok.cache_hit_ratio()
     if hit_ratio is None and window:
         hit_ratio = _scraped_hit_ratio(window.before, window.after)
-    throughput = per_second(ok.tokens("output_tokens"))
-    whole_step = {"errors": counts.failed / answered if answered else None, "throughput": throughput}
+    read = per_second(ok.tokens("input_tokens"))
+    throughput = None if tally.task else per_second(ok.tokens("output_tokens"))
+    whole_step = {
+        "errors": counts.failed / answered if answered else None,
+        "throughput": read if tally.task else throughput,
+    }
     results = [_judge(objective, tally, whole_step, phases) for objective in tally.objectives]
     limited_by = client_limit(tally, log.cpu_share, log.finished)
     step = StepSummary(
@@ -167,7 +171,7 @@ def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[S
         asked_output_tokens=ok.tokens("asked_output_tokens"),
         cache_hit_ratio=hit_ratio,
         requests_per_second=per_second(ok.count),
-        input_tokens_per_second=per_second(ok.tokens("input_tokens")),
+        input_tokens_per_second=read,
         output_tokens_per_second=throughput,
         request_tokens_per_second=series["tps"].stat(),
         below_threshold=tally.below_threshold if tally.threshold is not None and throughput is not None else None,
@@ -182,6 +186,11 @@ def summarise_step(manifest: Manifest, index: int, tally: Tally, scrapes: list[S
         speed=log.speed,
         scale=log.scale,
         cost_per_million_output_tokens=cost_of_a_million(manifest.config.get("hourly_cost"), throughput),
+        task=tally.task,
+        inputs_per_second=per_second(tally.inputs),
+        cost_per_million_input_tokens=cost_of_a_million(manifest.config.get("hourly_cost"), read)
+        if tally.task
+        else None,
         confirming=log.confirming,
         unsent=log.unsent,
         empty_replies=tally.empty_replies,

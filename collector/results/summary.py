@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from collector.data.status import Identity
+from collector.data.task import Task
 from collector.data.traffic import Traffic
 
 StepVerdict = Literal["met", "missed", "inconclusive"]
@@ -131,6 +132,10 @@ class StepSummary(Struct, frozen=True, kw_only=True):
     gpu_note: str | None = None  # This says why one of the GPUs' figures is unknown.
     scale: float | None = None
     cost_per_million_output_tokens: float | None = None
+    # These are set only for embeddings and reranking.
+    task: Task | None = None
+    inputs_per_second: float | None = None
+    cost_per_million_input_tokens: float | None = None
 
     @property
     def level(self) -> float | None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from collector.data.objective import Objective
 from collector.data.record import Record, metrics_of
 from collector.data.replies import checks_of, finish_label
+from collector.data.task import Task
 from collector.results.cancellations import Cancellations
 from collector.results.course import Course
 from collector.results.stats import Gaps, Series
@@ -73,6 +74,8 @@ class Tally:
         self.reply_checks: dict[str, CheckCount] = defaultdict(CheckCount)
         self.below_threshold = 0
         self.reconnects = 0
+        self.task: Task | None = None
+        self.inputs: int | None = 0
 
     def series_name(self, metric: str) -> str:
         """In an open loop, objectives count from the due time: a user would have waited that long."""
@@ -80,6 +83,7 @@ class Tally:
 
     def add(self, record: Record) -> None:
         self.reconnects += record.reconnects
+        self.task = self.task or record.task
         self.schedule_lag.values.append(record.schedule_lag_seconds)
         self.dispatch_lag.values.append(record.schedule_lag_seconds - record.slot_wait_seconds)
         self.client_lag.values.append(record.client_lag_seconds)
@@ -99,6 +103,7 @@ class Tally:
         self.ok.gaps.extend(record.chunk_gaps_us or [])
         self.token_sources.add(record.token_source)
         self._count_checks(record)
+        self.inputs = None if self.inputs is None or record.inputs is None else self.inputs + record.inputs
         if record.no_tpot_reason:
             self.no_tpot_reasons[record.no_tpot_reason] += 1
         if record.turn is not None:
@@ -117,7 +122,8 @@ class Tally:
             self._count_goodput({**metrics, "gap": longest_gap})
 
     def _count_checks(self, record: Record) -> None:
-        self.finish_reasons[finish_label(record.finish_reason)] += 1
+        if not record.task:
+            self.finish_reasons[finish_label(record.finish_reason)] += 1
         checks = checks_of(record)
         if record.empty is not None:
             checks["degenerate"] = record.empty or bool(record.repetitive)
@@ -135,6 +141,8 @@ class Tally:
 
 
 def _is_empty(record: Record) -> bool:
+    if record.task:
+        return bool(record.bad_vector)
     if record.output_tokens is None:
         return record.mode == "stream" and record.ttft_seconds is None
     return record.output_tokens == 0

@@ -39,7 +39,7 @@ class Timeline:
             return
         self._latency[int(end)] += record.duration_seconds
         self._finished[int(end)] += 1
-        if record.output_tokens is None:
+        if record.output_tokens is None or record.task:
             self._tokens_uncounted = True
         else:
             _spread(self.tokens, start + (record.ttft_seconds or 0), end, record.output_tokens)

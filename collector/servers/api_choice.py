@@ -5,9 +5,10 @@ import re
 from collector.base.errors import ConfigError
 from collector.config.address import Address
 from collector.config.settings import RequestSettings
+from collector.data.task import Task
 from collector.protocols.messages import ANTHROPIC_HOST
 from collector.servers.registry import profile_of
-from collector.servers.routes import Route
+from collector.servers.routes import Route, unsupported_endpoint
 from collector.servers.server_info import ServerInfo
 
 # Any server may have these APIs. They hang under its /v1, or under another base that the URL gives.
@@ -16,6 +17,12 @@ ENDPOINT_OF_COMMON_API = {
     "completions": "completions",
     "responses": "responses",
     "messages": "messages",
+    "embeddings": "embeddings",
+    "rerank": "rerank",
+}
+TASK_OF_API: dict[str, Task] = {
+    **dict.fromkeys(("embeddings", "embed", "api/embed"), "embeddings"),
+    "rerank": "rerank",
 }
 APIS_WITH_ROLES = ("chat", "responses", "messages")
 API_OF_ENDPOINT = {
@@ -24,6 +31,8 @@ API_OF_ENDPOINT = {
     "generate_stream": "generate",
     "infer": "infer",
     "api/chat": "api/chat",
+    "api/embed": "api/embed",
+    "embed": "embed",
 }
 _API_OF_BODY_KEY = {
     "messages": "chat",
@@ -43,8 +52,11 @@ def choose_api(address: Address, route: Route, server: ServerInfo, settings: Req
     if settings.body:
         body = settings.origins.mention("body")
         raise ConfigError(f"{body} is for --api custom, not {stated}; to add fields use --extra-body")
+    if route.endpoint is None and route.kind is None and (other := unsupported_endpoint(address.path)):
+        ways = "give the server's root or a route for generation, embeddings or reranking, or use --api custom"
+        raise ConfigError(f"the route {other} is not supported; {ways}")
     named_by_url = API_OF_ENDPOINT.get(route.endpoint or "")
-    if named_by_url and settings.api not in ("auto", named_by_url):
+    if named_by_url and settings.api not in ("auto", named_by_url, TASK_OF_API.get(named_by_url)):
         raise ConfigError(f"{stated} does not fit a URL that ends in /{route.endpoint}; give the server's root")
     if named_by_url or settings.api != "auto":
         return named_by_url or settings.api
@@ -52,6 +64,8 @@ def choose_api(address: Address, route: Route, server: ServerInfo, settings: Req
     if address.host == ANTHROPIC_HOST:
         return "messages"
     profile = profile_of(server.kind)
+    if server.task != "generation":
+        return profile.api_of_task.get(server.task, server.task)
     if native := profile.native_apis.get(profile.default_api):
         needs_chat = needs_chat and not native.takes_messages
     url_means_chat = _is_versioned_base(route, server)
@@ -62,6 +76,8 @@ def choose_api(address: Address, route: Route, server: ServerInfo, settings: Req
 
 def api_of_body(body: dict[str, object], usual_api: str) -> str:
     """Return the API that a dataset's whole request body was written for."""
+    if usual_api in TASK_OF_API:
+        return usual_api
     if "messages" in body and usual_api in ("chat", "messages"):  # A simple body fits both.
         return usual_api
     for key, api in _API_OF_BODY_KEY.items():

@@ -11,7 +11,7 @@ from collector.config.options import default
 from collector.config.settings import RequestSettings
 from collector.data.prompt import Prompt, transcript
 from collector.data.record import MODES
-from collector.protocols import bodies, messages, responses
+from collector.protocols import bodies, encoders, messages, responses
 from collector.protocols.bodies import Body, GenerationParams
 from collector.protocols.decoder import Decoder
 from collector.protocols.paths import reply_paths
@@ -25,6 +25,13 @@ _MOST_MODELS_SHOWN = 8
 _DECODER_OF_API: dict[str, type[Decoder]] = {
     "responses": responses.ResponsesDecoder,
     "messages": messages.MessagesDecoder,
+    "embeddings": encoders.EmbeddingsDecoder,
+    "rerank": encoders.RerankDecoder,
+}
+_BODY_OF_API = {
+    "messages": messages.request_body,
+    "embeddings": encoders.embeddings_body,
+    "rerank": encoders.rerank_body,
 }
 _HEADERS_OF_API = {"messages": messages.HEADERS}
 
@@ -66,6 +73,8 @@ class Endpoint:
 
         needs_chat = needs_chat or settings.system_prompt is not None
         self.api = api_choice.choose_api(address, self._route, server, settings, needs_chat)
+        self.task = api_choice.TASK_OF_API.get(self.api, "generation")
+        self.changes_bodies = bool(settings.extra_body)
         self._check_settings(whole_bodies)
         self.forces_length = self._obeys_ignore_eos() and force_length and not settings.natural_stop
         template_chooses_mode = settings.body is not None and "stream" in settings.body.placeholders
@@ -73,12 +82,14 @@ class Endpoint:
         self.modes = self._choose_modes()
 
     def _obeys_ignore_eos(self) -> bool:
-        if self.api in ("custom", "messages") or self.server.behind_gateway:
+        if self.api in ("custom", "messages", *api_choice.TASK_OF_API) or self.server.behind_gateway:
             return False
         return self._profile.forces_length_of_responses if self.api == "responses" else self._profile.forces_length
 
     def _check_settings(self, whole_bodies: bool) -> None:
         settings = self._settings
+        if settings.inputs and self.task == "generation" and self.server.version:  # Only then is the server known.
+            raise settings.origins.error("inputs", "is for embeddings and reranking; give --api, or such a URL")
         if self.api == "custom":
             if not settings.body and not whole_bodies:
                 stated = settings.origins.mention("api", "custom")
@@ -102,6 +113,7 @@ class Endpoint:
         if self._mode_is_a_guess:
             return (stated or self._likely_mode(),)
         possible = self._native_apis[self.api].modes if self.api in self._native_apis else MODES
+        possible = possible if self.task == "generation" else ("plain",)
         if self.server.streams_only and "stream" in possible:
             possible = ("stream",)
         if stated is None:
@@ -166,6 +178,8 @@ class Endpoint:
 
     def _asked_output_tokens(self, prompt: Prompt, api: str, body: Any) -> int | None:
         """Return the length on the wire, which a dataset, --extra-body or the API's minimum may have set."""
+        if api in api_choice.TASK_OF_API:
+            return None
         is_ours = prompt.body is None
         if is_ours and not self._settings.extra_body and api != "responses":
             return prompt.output_tokens
@@ -207,6 +221,7 @@ class Endpoint:
             force_length=self.forces_length,
             temperature=self._settings.temperature,
             top_p=self._settings.top_p,
+            inputs=[prompt.text, *prompt.others],
         )
         if self._settings.body:
             return bodies.from_template(params, self._settings.body)
@@ -214,8 +229,8 @@ class Endpoint:
             return self._native_apis[api].body(params, self.server)
         if api == "responses":
             return responses.request_body(params, self._least_response_tokens)
-        if api == "messages":
-            return messages.request_body(params)
+        if api in _BODY_OF_API:
+            return _BODY_OF_API[api](params)
         body = bodies.chat(params, self._max_tokens_field) if api == "chat" else bodies.completions(params)
         return self._profile.adjust_body(body)
 

@@ -8,6 +8,7 @@ from collector.data.lineup import ServerTiming
 from collector.data.record import MODES
 from collector.data.snapshot import Booking
 from collector.data.spans import TracedRequest
+from collector.data.task import Task
 from collector.protocols.bodies import Body, GenerationParams
 from collector.protocols.chat_completions import ChatCompletionsDecoder
 from collector.protocols.decoder import Decoder
@@ -83,6 +84,7 @@ class Profile:
     # Requests.
     default_api: str = "chat"
     native_apis: Mapping[str, NativeApi] = field(default_factory=dict)
+    api_of_task: Mapping[Task, str] = field(default_factory=dict)  # Otherwise an encoder's API is named as its task.
     has_chat: bool = True
     needs_model: bool = False
     placeholder_model: str | None = None  # This is sent where the model is unknown and the field is required.

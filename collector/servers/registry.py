@@ -37,7 +37,9 @@ def profile_of(kind: str) -> Profile:
 
 def identity(server: ServerInfo, group: str | None = None) -> Identity:
     title = profile_of(server.kind).title
-    return Identity(server.kind, title, label_text(server.model), server.version, server.batch_limit, group)
+    return Identity(
+        server.kind, title, label_text(server.model), server.version, server.batch_limit, group, server.task
+    )
 
 
 def plausible_share(server: ServerInfo) -> float:

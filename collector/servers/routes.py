@@ -4,8 +4,13 @@ import re
 from typing import NamedTuple
 
 _ENDPOINT = re.compile(
-    r"(?P<base>.*?)/(?P<endpoint>chat/completions|completions|responses|messages"
+    r"(?P<base>.*?)/(?P<endpoint>chat/completions|completions|responses|messages|embeddings|embed|rerank"
     r"|generate|generate_stream|invocations(-response-stream)?)"
+)
+
+_UNSUPPORTED = re.compile(
+    r".*?(/(?:audio/\w+|images/\w+|moderations|classify|score|pooling|predict|similarity|embed_all|embed_sparse"
+    r"|tokenize|detokenize|realtime|batches|files|models))"
 )
 
 
@@ -22,3 +27,9 @@ def parse_common_route(path: str) -> Route:
     match = _ENDPOINT.fullmatch(path)
     base, endpoint = (match["base"], match["endpoint"]) if match else (path, None)
     return Route(base.removesuffix("/v1"), base, endpoint)
+
+
+def unsupported_endpoint(path: str) -> str | None:
+    """Return the end of a path that is a well-known route, which none of our APIs calls."""
+    match = _UNSUPPORTED.fullmatch(path.rstrip("/"))
+    return match[1] if match and ("/v1/" in path or path.count("/") == 1) and path.rstrip("/") != "/models" else None

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from collector.base import limits
 from collector.base.redact import excerpt
+from collector.data.task import Task
 from collector.protocols.json_values import dig, token_count
 
 _MOST_ENTRIES = 1000
@@ -17,6 +18,7 @@ class ServerInfo(Struct, frozen=True, kw_only=True):
     model: str | None = None
     version: str | None = None
     backend: str | None = None  # This is named only where it changes what the server's figures mean.
+    task: Task = "generation"
     offered_models: tuple[str, ...] = ()
     has_metrics: bool = True
     metrics_path: str | None = None  # Detection found the page here, under the server's root.
@@ -36,11 +38,17 @@ class SleepState(NamedTuple):
     unloads_at: float | None = None  # An idle model is unloaded at this Unix time, and each request puts that off.
 
 
+class StatusOf(NamedTuple):
+    """This stands for a body, or for none, where only the status of the answer is wanted."""
+
+    body: Any = None
+
+
 class Lookup(Protocol):
     def __call__(self, path: str, body: Any = None) -> Any:
         """Return the JSON that a route under the server's root gives, or None. With a body the request is a POST.
 
-        The route /metrics gives its text.
+        The route /metrics gives its text, and a StatusOf gives the status.
         """
 
 

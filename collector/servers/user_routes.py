@@ -19,8 +19,10 @@ _API_OF_ROUTE = {
     f"/v1/{endpoint}" if api in ENDPOINT_OF_COMMON_API else f"/{endpoint}": api
     for endpoint, api in API_OF_ENDPOINT.items()
 }
+_ALIASES = {"embedding": "embeddings", "reranking": "rerank"}
+ENCODER_PATHS = ".*/(embeddings?|embed|rerank|reranking)/?"
 _NOT_A_THREAD = "(?!.*/threads/[^/]+/messages)"  # OpenAI's Assistants API only stores what is posted there.
-_ENDPOINT = re.compile(f"{_NOT_A_THREAD}.*?/({'|'.join(API_OF_ENDPOINT)}|invocations)/?")
+_ENDPOINT = re.compile(f"{_NOT_A_THREAD}.*?/({'|'.join(API_OF_ENDPOINT)}|embedding|reranking|invocations)/?")
 
 
 class UserRoutes:
@@ -49,7 +51,8 @@ class UserRoutes:
         match = _ENDPOINT.fullmatch(path)
         if match is None:
             return "/"
-        return f"/v1/{match[1]}" if f"/v1/{match[1]}" in _API_OF_ROUTE else f"/{match[1]}"
+        endpoint = _ALIASES.get(match[1], match[1])
+        return f"/v1/{endpoint}" if f"/v1/{endpoint}" in _API_OF_ROUTE else f"/{endpoint}"
 
     def reply_format(self, server: ServerInfo, route: str, mode: str, opening: bytes) -> ReplyFormat:
         """`opening` is the start of the reply's body. The reply decides the mode, and `mode` stands if it fails."""

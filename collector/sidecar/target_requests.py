@@ -102,7 +102,7 @@ class TargetRequests:
 
     def _count(self, request: Request) -> None:
         self._outcomes[request.source][request.route or UNKNOWN_ROUTE][request.record.outcome] += 1
-        self._empty_replies += bool(request.record.empty)
+        self._empty_replies += bool(request.record.empty or request.record.bad_vector)
         self.coverage.seen["users"] += request.record.outcome == "ok"
 
     def advice(self) -> dict[str, str]:

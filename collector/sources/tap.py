@@ -36,7 +36,7 @@ from collector.measure.tokenizing import NotTokenized, tokenize_aside
 from collector.protocols.asks import Asks
 from collector.protocols.decoder import TAIL_CHARS
 from collector.servers.registry import profile_of
-from collector.servers.user_routes import UserRoutes
+from collector.servers.user_routes import ENCODER_PATHS, UserRoutes
 from collector.sources.child import ChildProcess
 from collector.sources.relay.messages import (
     Ending,
@@ -125,6 +125,7 @@ class Tap:
             ca_file=settings.ca_file,
             insecure=settings.insecure,
             measured_paths=self._routes.measured_paths,
+            excerpted_paths=ENCODER_PATHS,
             tenant_header=settings.tenant_header and settings.tenant_header.lower(),
             adds_traceparent=settings.spans is not None,
             sample_seconds=seconds_between_samples(settings.learn_for),

@@ -10,6 +10,7 @@ from collector.config.settings import RequestSettings
 from collector.config.workload import WorkloadSpec
 from collector.data.prompt import Prompt
 from collector.workload.build import build_workload
+from collector.workload.inputs import ANCHOR, together
 from collector.workload.messages import single_turn_chat
 from collector.workload.unique import UNIQUE, fill_unique
 
@@ -50,6 +51,12 @@ def probe_prompts(request: RequestSettings, tokenizer: str | None) -> Callable[[
         return Prompt(text, output_tokens=output_tokens)
 
     return next_prompt
+
+
+def encoder_prompts(make_prompt: Callable[[], Prompt], inputs: int) -> Callable[[], Prompt]:
+    """The first of several inputs is the anchor."""
+    anchor = [Prompt(ANCHOR)] if inputs > 1 else []
+    return lambda: together([*anchor, *(make_prompt() for _ in range(inputs - len(anchor)))])
 
 
 def _generated_prompts(spec: WorkloadSpec) -> Callable[[], Prompt]:

@@ -52,7 +52,7 @@ def _observe(tally: Tally, record: Record) -> None:
 
 
 def _count_reply(tally: Tally, record: Record) -> None:
-    for label in FINISH_LABELS:  # The first of each must show as an increase.
+    for label in () if record.task else FINISH_LABELS:  # The first of each must show as an increase.
         tally.add(_FINISHES, label == finish_label(record.finish_reason), reason=label)
     for kind, found in checks_of(record).items():
         tally.add(_CHECKED, kind=kind)

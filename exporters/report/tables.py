@@ -17,8 +17,10 @@ _CHECKS = {
     "repetitive": "repetitive",
     "bad_tool_call": "broken tool call",
     "bad_json": "not JSON",
+    "bad_vector": "unusable vector",
 }
 
+_OF_GENERATION = ("output", "tok/s each", "TTFT", "cache hits", "joules")  # An encoder has no columns that start so.
 _TERMS = {
     "Throughput": "Latency is the time to a whole answer. Half of the successful requests were within a P50, and 99 in "
     "100 within a P99. A token is about three quarters of a word.",
@@ -103,7 +105,13 @@ def _load_header(summary: Summary) -> str:
     return "concurrency" if any(step.concurrency for step in summary.steps) else "asked req/s"
 
 
+def _encodes(summary: Summary) -> bool:
+    return any(step.task for step in summary.steps)
+
+
 def _by_step(summary: Summary, title: str, columns: Columns) -> Table:
+    if _encodes(summary):
+        columns = {header: cell for header, cell in columns.items() if not header.startswith(_OF_GENERATION)}
     rows = [[Cell(level_label(step)), *(cell(step) for cell in columns.values())] for step in summary.steps]
     return Table(title, [_load_header(summary), *columns], rows, terms=_TERMS[title.partition(",")[0]])
 
@@ -126,9 +134,13 @@ def _throughput(summary: Summary) -> Columns:
             step.request_tokens_per_second.mean if step.request_tokens_per_second else None
         ),
     }
+    if _encodes(summary):
+        columns["inputs/s"] = lambda step: _number(step.inputs_per_second)
     if any(step.unsent for step in summary.steps):
         columns["never sent"] = lambda step: _number(step.unsent)
-    if summary.config.get("hourly_cost"):
+    if summary.config.get("hourly_cost") and _encodes(summary):
+        columns["cost of 1M in"] = lambda step: Cell(money(step.cost_per_million_input_tokens))
+    elif summary.config.get("hourly_cost"):
         columns["cost of 1M out"] = lambda step: Cell(money(step.cost_per_million_output_tokens))
     threshold = summary.config.get("threshold_tps")
     if threshold is not None:

@@ -52,7 +52,7 @@ def _csv_row(summary: Summary, step: StepSummary) -> dict[str, Any]:
     row |= {f"finish_{label}": step.finish_reasons.get(label, 0) for label in FINISH_LABELS}
     for name in (*REPLY_CHECKS, "degenerate"):
         row |= {f"{name}_{part}": getattr(step.reply_checks.get(name), part, None) for part in ("found", "checked")}
-    row.update([(name, row.pop(name)) for name in ("scale", "cost_per_million_output_tokens")])
+    row.update([(name, row.pop(name)) for name in _LAST_COLUMNS[_LAST_COLUMNS.index("scale") :]])
     return {key: csv_value(value) for key, value in row.items()}
 
 

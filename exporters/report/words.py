@@ -40,7 +40,7 @@ def objective_in_words(objective: Objective, value: float | None = None) -> str:
     if metric == "errors":
         return f"{side} {100 * limit:.3g}% of requests failing" if limit else "no request failing"
     if metric == "throughput" or statistic is None:
-        return f"{side} {number(limit)} output tokens a second in all"
+        return f"{side} {number(limit)} tokens a second in all"
     things = "pauses in a stream" if metric == "gap" else "answers"
     if metric == "tps":
         doing = f"coming at {number(limit)} tokens a second or {'less' if is_ceiling else 'more'}"
@@ -128,4 +128,6 @@ def answer(run: StoredRun) -> list[str]:
         )
     if cost := best.cost_per_million_output_tokens:
         sentences.append(f"At that load, a million output tokens cost {money(cost)}.")
+    elif cost := best.cost_per_million_input_tokens:
+        sentences.append(f"At that load, a million input tokens cost {money(cost)}.")
     return sentences

@@ -18,7 +18,7 @@ from exporters.report.words import objective_in_words
         ("gap.p99<1s", None, "99 in 100 pauses in a stream lasting at most 1 s"),
         ("tps.p10>20", None, "9 in 10 answers coming at 20 tokens a second or more"),
         ("errors<1%", None, "at most 1% of requests failing"),
-        ("throughput>1000", None, "at least 1,000 output tokens a second in all"),
+        ("throughput>1000", None, "at least 1,000 tokens a second in all"),
     ],
 )
 def test_an_objective_in_words(rule, value, words):

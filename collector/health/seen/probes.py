@@ -10,6 +10,7 @@ from msgspec import structs
 
 from collector.data.observation import ProbeFinished
 from collector.data.record import Record
+from collector.data.task import Task
 from collector.health.pace import Pace
 from collector.health.seen import streams
 from collector.health.seen.load import Interval, Load, LoadTracker, total_timings
@@ -18,6 +19,8 @@ _NEGLIGIBLE_QUEUE = 0.075
 _LONG_QUEUE = 2.0
 _IN_A_ROW = 6
 _NOTICEABLE_QUEUE = 0.1
+_SHORTEST_READING = 0.0005  # A server that counts whole milliseconds gives 0 for less than one.
+_SCATTERED = 1.3
 
 
 class PlacedProbe(NamedTuple):
@@ -41,6 +44,8 @@ class Probes:
         self._unplaced: deque[tuple[ProbeFinished, float | None]] = deque(maxlen=256)
         self._speeds: deque[tuple[float, float, str]] = deque(maxlen=32)
         self._first_tokens: dict[str, deque[float]] = {}
+        self._readings: dict[str, deque[float]] = {}  # These are an encoder's seconds for an input token.
+        self.tasks: dict[str, Task] = {}
         self._paths: deque[float] = deque([0.0], maxlen=3)
         self._queue_seconds = 0.0
         self._queue_seen_at = self._met_others_at = self.queued_at = -math.inf
@@ -57,6 +62,9 @@ class Probes:
             self._paths.append(phases["outside"])
         if "queue" in phases:
             self._queue_seconds, self._queue_seen_at = phases["queue"], probe.at
+        self.tasks[probe.probe] = record.task or "generation"
+        if record.task and record.input_tokens:
+            self._add_reading(probe, record.input_tokens)
         step = streams.step_seconds(record)
         if phases.get("queue", 0) > _NOTICEABLE_QUEUE or (step and streams.has_uneven_gaps(record, step)):
             self._met_others_at = probe.at
@@ -65,6 +73,20 @@ class Probes:
         if record.ttft_seconds:
             self._first_tokens.setdefault(probe.probe, deque(maxlen=_IN_A_ROW)).append(record.ttft_seconds)
         self._unplaced.append((probe, step))
+
+    def _add_reading(self, probe: ProbeFinished, tokens: int) -> None:
+        """Only one server times its inference. For the rest, the waits that are known are taken off the whole."""
+        record, readings = probe.record, self._readings.setdefault(probe.probe, deque(maxlen=_IN_A_ROW))
+        phases = record.phases or {}
+        seconds = phases.get("inference", record.duration_seconds - phases.get("outside", 0) - phases.get("queue", 0))
+        readings.append(max(seconds, _SHORTEST_READING) / tokens)
+        self._speeds.append((probe.at, 1 / min(readings), probe.probe))
+        if median(readings) > _SCATTERED * min(readings):
+            self._met_others_at = probe.at
+
+    def quickest_reading(self, name: str) -> float:
+        """Other requests' batches delay some probes, and a fault delays them all."""
+        return min(self._readings[name])
 
     def stream_speed(self, now: float, name: str, since: float) -> float | None:
         """Return the median tokens a second of the last minute's probes, or of the last few if they are rare.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from collector.data.observation import GpusRead, ProbeFinished, ScrapeFinished, UsersCounted, UsersOpen
 from collector.data.snapshot import Scrape
 from collector.data.status import Identity
+from collector.data.task import Task
 from collector.data.users import Holder
 from collector.health.learning.comparisons import Comparison
 from collector.health.learning.learner import Learner, Measure, Signal
@@ -130,6 +131,17 @@ class Seen:
     def holder(self, now: float) -> Holder | None:
         """Return the tenant that holds most of the work now, if the tap knows of one."""
         return self._open.holder if now - self._open.at <= self.pace.minute / 2 else None
+
+    @property
+    def task(self) -> Task:
+        """What the probes get done decides, and before that what the server has said."""
+        tasks = set(self.probes.tasks.values()) or {self.identity.task if self.identity else "generation"}
+        return "generation" if "generation" in tasks else min(tasks)
+
+    @property
+    def timed(self) -> tuple[str, str]:
+        """These words say whose speed is judged, and in which unit."""
+        return ("Streams", "tokens/s") if self.task == "generation" else ("Probes", "input tokens/s")
 
     @property
     def traffic(self) -> Sample | None:

@@ -11,6 +11,7 @@ from collector.health.words import amount, clock
 class Buffered(Symptom):
     name = "buffered"
     rank = 80
+    needs_generation = True
     headline = "Streams arrive in lumps"
     alerts = {"warning": "StreamsBuffered"}
     first_step = "Turn off buffering and compression for event streams in the ingress, mesh or gateway."

@@ -19,7 +19,7 @@ class FirstTokenSlow(Symptom):
     alerts = {"page": "FirstTokenSlow", "warning": "FirstTokenSlow"}
     first_step = "Look for a recent rollout or a fall in prefix cache hits, and check the CPU that tokenizes."
     pages_below = _PAGES_BELOW
-    depends_on_load = stops_learning = True
+    depends_on_load = stops_learning = needs_generation = True
 
     def judge(self, now: float) -> Finding:
         learners = self.seen.learners

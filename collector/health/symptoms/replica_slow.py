@@ -92,7 +92,8 @@ class ReplicaSlow(Symptom):
         if standing is None:
             return unknown("no other replica in this sidecar has been timed at a like load")
         evidence, share = standing.evidence, median(standing.shares)
-        speed = f"Streams get {share * self._accepted_share:.0%} of the speed of {counted(standing.peers, 'peer')}"
+        peers = counted(standing.peers, "peer")
+        speed = f"{self.seen.timed[0]} get {share * self._accepted_share:.0%} of the speed of {peers}"
         if evidence.is_open:
             summary = f"{speed} at a like load, since {clock(evidence.since)}."
             return Finding(True, lambda: summary, evidence.since, evidence.good_since, share=share)

@@ -56,7 +56,11 @@ class Slow(Symptom):
         if crawls and not (finding and (finding.share or 1) < _PAGES_BELOW):
             return self._crawl(crawls[0].since)._replace(good_since=crawls[0].good_since)
         if finding:
-            return finding
+            return (
+                finding
+                if seen.task == "generation"
+                else finding._replace(headline="Inputs are read more slowly than usual")
+            )
         deciding = self._deciding(now)
         if (speed := self._stream_speed(now, deciding)) and speed < _CRAWL:
             return suspected(f"Streams get {amount(speed)} tokens/s.")._replace(holds=None)
@@ -75,6 +79,8 @@ class Slow(Symptom):
 
     def _without_speed(self, now: float) -> Finding:
         if not self.seen.learners.telling("speed"):
+            if self.seen.task != "generation":
+                return unknown("no probe has had its input tokens counted")
             return unknown("there has been neither a streaming probe nor traffic that the server counts, to time")
         if (left := self._learning_seconds_left(now)) is not None:
             return unknown(f"the usual speed is still being learned, which takes about {duration(left)} more")
@@ -142,14 +148,15 @@ class Slow(Symptom):
     def _describe(self, now: float) -> str:
         learner = self._deciding(now)
         speed, usual_speed, share = self._speeds(now, learner)
+        who, unit = self.seen.timed
         if share is None or (self._culprit and share > _RECOVERING):
-            return "Streams have at times been slower than is usual"
+            return f"{who} have at times been slower than is usual"
         if learner and not learner.baseline.ready:
-            return f"Streams get at most {share:.0%} of the speed that they first got, allowing for the load,"
+            return f"{who} get at most {share:.0%} of the speed that they first got, allowing for the load,"
         usual = "is usual at this load" if learner and len(learner.signal.prior.means) > 1 else "is usual"
         if speed and usual_speed:
-            return f"Streams get {amount(speed)} tokens/s where {amount(usual_speed)} {usual} ({share:.0%})"
-        return f"Streams get {share:.0%} of the speed that {usual}"
+            return f"{who} get {amount(speed)} {unit} where {amount(usual_speed)} {usual} ({share:.0%})"
+        return f"{who} get {share:.0%} of the speed that {usual}"
 
     def readings(self, now: float) -> dict[str, Any]:
         speed, usual_speed, share = self._speeds(now, self._deciding(now))

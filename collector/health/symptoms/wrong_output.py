@@ -1,5 +1,6 @@
 """Replies succeed, but are empty, garbled, or not what was expected."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -27,7 +28,10 @@ _FLAWS = {
     "symbols": "were mostly symbols",
     "incoherent": "had almost nothing in common with one another",
     "garbled": "were garbled, with far less than usual in common with earlier ones",
+    "bad_vector": "had a vector or a score that was missing, not finite, all zeros or of another length",
+    "moved": "gave our fixed text another vector than before, so a search index of the earlier ones no longer fits",
 }
+_LEAST_MOVE = 0.14  # This share of a vector's length is a cosine of 0.99. Batching and half precision move it far less.
 
 
 class _Probe(Struct):
@@ -37,6 +41,7 @@ class _Probe(Struct):
     unexpected: Rarity = field(default_factory=lambda: Rarity(_FLAWED_PROBES, learns=False))
     flaws: list[str] = []  # These kinds are in the run of `flawed`.
     is_compared: bool = False  # Its latest sound reply was held against the vocabulary.
+    vector: tuple[float, ...] = ()  # This is the first sound embedding of our fixed text.
 
 
 class _State(Struct):
@@ -101,6 +106,15 @@ class WrongOutput(Symptom):
         if event.reply is None:
             return event
         probe = self._probe(event.probe, event.reply)
+        if event.record.task:
+            now, probe.vector = (
+                event.reply.vector,
+                probe.vector or tuple(float(f"{each:.4g}") for each in event.reply.vector),
+            )
+            has_moved = now and (
+                len(now) != len(probe.vector) or math.dist(now, probe.vector) > _LEAST_MOVE * math.hypot(*probe.vector)
+            )
+            return structs.replace(event, reply=structs.replace(event.reply, flaw="moved")) if has_moved else event
         reader = self._readers.setdefault(event.probe, Reader(probe.vocabulary))
         may_learn = probe.flawed.run is None and not probe.unexpected.suspicious
         return structs.replace(event, reply=reader.rated(event.reply, may_learn))
@@ -139,7 +153,7 @@ class WrongOutput(Symptom):
 
     def _signs(self) -> Iterator[_Sign]:
         state = self._state
-        yield _Sign(state.empty, "users' replies", "were empty")
+        yield _Sign(state.empty, "users' replies", _FLAWS["empty" if self.seen.task == "generation" else "bad_vector"])
         for name, probe in state.probes.items():
             replies = "replies to probes" if name == "default" else f"replies to the probe '{name}'"
             yield _Sign(probe.flawed, replies, ", or ".join(_FLAWS[flaw] for flaw in probe.flaws), is_of_probes=True)
@@ -163,6 +177,10 @@ class WrongOutput(Symptom):
         probes = [probe for probe in self._state.probes.values() if probe.flawed.is_fresh(now, self.seen.pace)]
         if any(sign.rarity.score and not sign.rarity.is_known for sign in fresh):
             return unknown("some replies look wrong, and too few have been seen to know what is usual")
+        if any(probe.vector for probe in probes):
+            return fine("Vectors are finite, and that of our fixed text has not moved.")
+        if self.seen.task != "generation" and (probes or self._state.empty.is_fresh(now, self.seen.pace)):
+            return fine("Replies hold finite numbers.")
         if any(probe.is_compared for probe in probes):
             return fine("Replies to probes resemble the earlier ones. Mild damage would not show.")
         if any(probe.unexpected.is_fresh(now, self.seen.pace) for probe in probes):

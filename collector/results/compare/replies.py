@@ -12,6 +12,7 @@ _TITLES = {
     "degenerate": "degenerate replies",
     "bad_tool_call": "replies with a broken tool call",
     "bad_json": "replies that are not the JSON asked for",
+    "bad_vector": "replies with an unusable vector or score",
 }
 _CUT = "replies cut at the length limit"
 _SETS_THE_LIMIT = ("output_tokens", "forces_length", "dataset_digest", "extra_body", "body", "api")

@@ -14,7 +14,18 @@ from collector.results.summary import Summary
 
 _WORKLOAD_KEYS = (
     *(field.name for field in fields(WorkloadSpec) if field.name not in ("seed", "dataset", "origins")),
-    *("dataset_digest", "api", "mode", "temperature", "top_p", "extra_body", "body", "forces_length", "think_time"),
+    *(
+        "dataset_digest",
+        "api",
+        "inputs",
+        "mode",
+        "temperature",
+        "top_p",
+        "extra_body",
+        "body",
+        "forces_length",
+        "think_time",
+    ),
     *("arrival", "burstiness", "max_concurrency", "requests", "requests_per_client", "duration", "warmup"),
 )
 

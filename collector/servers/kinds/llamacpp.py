@@ -5,6 +5,7 @@ from typing import Any
 from collector.base.mappings import drop_none
 from collector.data.lineup import ServerTiming
 from collector.data.snapshot import Snapshot
+from collector.data.task import Task
 from collector.protocols.chat_completions import ChatCompletionsDecoder
 from collector.protocols.json_values import dig, to_seconds, token_count
 from collector.protocols.metrics_page import Page
@@ -14,6 +15,7 @@ from collector.servers.server_info import (
     Lookup,
     ServerInfo,
     SleepState,
+    StatusOf,
     entries_with,
     label_text,
     listed_models,
@@ -65,6 +67,13 @@ def _router(get: Lookup, model: str | None, version: str | None) -> ServerInfo:
     )
 
 
+def _task(get: Lookup) -> Task:
+    """No route says what the model is for. An empty body gets 400 where a task is served, and 501 where it is not."""
+    if get("/v1/embeddings", StatusOf({})) != 400:
+        return "generation"
+    return "rerank" if get("/v1/rerank", StatusOf({})) == 400 else "embeddings"
+
+
 def identify(get: Lookup, model: str | None) -> ServerInfo | None:
     models = listed_models(get, "llamacpp")
     if not models:
@@ -80,6 +89,7 @@ def identify(get: Lookup, model: str | None) -> ServerInfo | None:
         version=version,
         has_metrics=dig(properties, "endpoint_metrics") is not False and not dig(properties, "is_sleeping"),
         batch_limit=positive_count(dig(properties, "total_slots")),
+        task="generation" if dig(properties, "is_sleeping") else _task(get),
     )
 
 

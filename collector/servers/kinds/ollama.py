@@ -1,5 +1,6 @@
 """Ollama. It has no metrics page, and only its own APIs report timings. A request loads the model that it names."""
 
+import re
 import time
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from collector.base.mappings import drop_none
 from collector.data.lineup import ServerTiming
 from collector.protocols.bodies import Body, GenerationParams
 from collector.protocols.decoder import Decoder, unrecognised
+from collector.protocols.encoders import EmbeddingsDecoder, embeddings_body
 from collector.protocols.failures import ReplyError
 from collector.protocols.json_values import UNREADABLE, dig, parse_json, to_seconds, token_count
 from collector.servers.profile import Extras, Headers, NativeApi, Profile
@@ -84,7 +86,7 @@ def identify(get: Lookup, model: str | None) -> ServerInfo | None:
         model = _short_name(model)
         candidates = [name for name in loaded if name.lower() == model.lower()]
     else:
-        candidates = [name for name in loaded if _generates_text(describe(name))]
+        candidates = [name for name in loaded if _generates_text(describe(name))] or list(loaded)
     chosen = candidates[0] if len(candidates) == 1 else None
     context_size = _context_size(loaded[chosen], describe(chosen)) if chosen else None
     return ServerInfo(
@@ -92,6 +94,9 @@ def identify(get: Lookup, model: str | None) -> ServerInfo | None:
         model=model or chosen,
         version=label_text(get(f"{prefix}/version")["version"]),
         offered_models=tuple(sorted(_models_at(get, f"{prefix}/tags"))),
+        task="generation"
+        if not (model or chosen) or _generates_text(describe(model or chosen or ""))
+        else "embeddings",
         has_metrics=False,
         loads_on_demand=True,
         details=_Details(prefix, context_size, loaded[chosen].get("context_length") if chosen else None),
@@ -123,8 +128,10 @@ def sleep_state(get: Lookup, server: ServerInfo) -> SleepState | None:
 
 def parse_route(path: str) -> Route | None:
     """/api/generate is left to the common rule, because it may also be the /generate of a server under /api."""
-    root = path.removesuffix("/api/chat")
-    return Route(root, root, "api/chat") if root != path else None
+    for ending, api in (("/api/chat", "api/chat"), ("/api/embed", "api/embed"), ("/api/embeddings", "api/embed")):
+        if (root := path.removesuffix(ending)) != path:
+            return Route(root, root, api)
+    return None
 
 
 def _path(route: Route, server: ServerInfo, name: str) -> str:
@@ -255,6 +262,24 @@ def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
     )
 
 
+class _EmbedDecoder(EmbeddingsDecoder):
+    def read_whole(self, data: bytes) -> None:
+        super().read_whole(data)
+        if total := re.search(rb'"total_duration"\s*:\s*([0-9]{1,19})', data):
+            self.extras["ollama"] = {"total_duration": int(total[1])}
+
+
+def _embed_body(params: GenerationParams, server: ServerInfo) -> Body:
+    size = server.details.context_size if isinstance(server.details, _Details) else None
+    return embeddings_body(params) | ({"options": {"num_ctx": size}} if size else {})
+
+
+_EMBED = NativeApi(
+    path=lambda route, server, stream: _path(route, server, "embed"),
+    body=_embed_body,
+    decoder=lambda paths: _EmbedDecoder(),
+    modes=("plain",),
+)
 _CHAT = NativeApi(
     path=lambda route, server, stream: _path(route, server, "chat"),
     body=lambda params, server: _body(params, server, messages=params.messages),
@@ -268,7 +293,7 @@ _GENERATE = NativeApi(
     decoder=lambda paths: NativeDecoder(),
     streams_by_path=False,
 )
-APIS = {"api/chat": _CHAT, "api/generate": _GENERATE}
+APIS = {"api/chat": _CHAT, "api/generate": _GENERATE, "api/embed": _EMBED}
 
 PROFILE = Profile(
     title="Ollama",
@@ -278,6 +303,7 @@ PROFILE = Profile(
     parse_route=parse_route,
     sleep_state=sleep_state,
     default_api="api/chat",
+    api_of_task={"embeddings": "api/embed"},
     native_apis={**APIS, "generate": _GENERATE},
     needs_model=True,
     read_timing=read_timing,

@@ -5,7 +5,7 @@ A gateway can hide what a server is and still pass on its routes and timings, so
 
 from collector.data.lineup import ServerTiming
 from collector.protocols.json_values import dig
-from collector.servers.kinds import dynamo, llamacpp, ollama, sglang, tgi, triton, trtllm, vllm
+from collector.servers.kinds import dynamo, llamacpp, ollama, sglang, tei, tgi, triton, trtllm, vllm
 from collector.servers.profile import Extras, Headers, Profile
 from collector.servers.server_info import Lookup, ServerInfo, entries_with, listed_models
 
@@ -33,7 +33,7 @@ class _ChatDecoder(trtllm.ChatDecoder, llamacpp.ChatDecoder):
 
 
 def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
-    for kind in (tgi, vllm, llamacpp, sglang, trtllm, dynamo, ollama):
+    for kind in (tei, tgi, vllm, llamacpp, sglang, trtllm, dynamo, ollama):
         timing: ServerTiming | None = kind.read_timing(headers, extras)
         if timing:
             return timing
@@ -47,10 +47,11 @@ PROFILE = Profile(
     native_apis={
         "generate": tgi.PROFILE.native_apis["generate"],
         "infer": triton.PROFILE.native_apis["infer"],
+        "embed": tei.EMBED,
         **ollama.APIS,
     },
     chat_decoder=_ChatDecoder,
     read_timing=read_timing,
-    metrics_advice="if TGI, vLLM, SGLang, llama.cpp or Triton is behind it, give --metrics-url",
+    metrics_advice="if TGI, TEI, vLLM, SGLang, llama.cpp or Triton is behind it, give --metrics-url",
     phases_advice="if the server reports timings in a header or field, map them with --phase",
 )

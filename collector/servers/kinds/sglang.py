@@ -6,6 +6,7 @@ from collector.base import limits
 from collector.base.mappings import drop_none
 from collector.data.lineup import ServerTiming
 from collector.data.snapshot import Engine, Snapshot
+from collector.data.task import Task
 from collector.protocols.bodies import Body, GenerationParams, sampling_fields
 from collector.protocols.decoder import DONE, Decoder, unrecognised
 from collector.protocols.failures import error_inside_reply
@@ -49,7 +50,14 @@ def identify(get: Lookup, model: str | None) -> ServerInfo | None:
         has_metrics=dig(info, "enable_metrics") is not False,
         batch_limit=_batch_limit(info),
         details=(own_model, dig(info, "model_path")),
+        task=_task(get("/model_info") or get("/get_model_info")),
     )
+
+
+def _task(model_info: Any) -> Task:
+    if dig(model_info, "is_generation") is not False:
+        return "generation"
+    return "rerank" if "ForSequenceClassification" in str(dig(model_info, "architectures")) else "embeddings"
 
 
 def _batch_limit(info: Any) -> int | None:

@@ -2,12 +2,29 @@
 
 from collector.data.lineup import ServerTiming
 from collector.data.snapshot import Booking
+from collector.data.task import Task
 from collector.protocols.chat_completions import ChatCompletionsDecoder, Choice, Delta
 from collector.protocols.json_values import dig, to_seconds
 from collector.servers.profile import Extras, Headers, Profile, TokenizeApi
-from collector.servers.server_info import Lookup, ServerInfo, SleepState, is_at_least, label_text, listed_models
+from collector.servers.server_info import (
+    Lookup,
+    ServerInfo,
+    SleepState,
+    StatusOf,
+    is_at_least,
+    label_text,
+    listed_models,
+)
 from collector.servers.spans.vllm import SPANS
 from collector.servers.vllm_metrics import METRICS, NIM_PATH
+
+
+def _task(get: Lookup) -> Task:
+    """Routes exist only for the model's tasks, and a GET of one that exists gets 405. An embedder reranks too."""
+    if get("/v1/completions", StatusOf()) != 404:
+        return "generation"
+    served: list[Task] = ["embeddings", "rerank"]
+    return next((task for task in served if get(f"/v1/{task}", StatusOf()) == 405), "generation")
 
 
 def identify(get: Lookup, model: str | None) -> ServerInfo | None:
@@ -19,6 +36,7 @@ def identify(get: Lookup, model: str | None) -> ServerInfo | None:
         model=model or models[0],
         version=label_text(dig(get("/version"), "version")),
         metrics_path=NIM_PATH if dig(get("/v1/version"), "release") else None,  # NIM 2 is vLLM behind a proxy.
+        task=_task(get),
     )
 
 

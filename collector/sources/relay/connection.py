@@ -6,6 +6,7 @@ The tap itself may replace the link between two requests, as it does after a rel
 
 import asyncio
 import json
+import re
 import socket
 import struct
 from dataclasses import dataclass
@@ -124,7 +125,9 @@ class Connection(asyncio.Protocol):
     def _follow(self, head: RequestHead) -> FollowedRequest | None:
         if not head.is_measured:
             return None
-        return self._shared.reporter.follow(head, tenant_of(head, self._requests.settings.tenant_header))
+        settings = self._requests.settings
+        is_excerpted = re.fullmatch(settings.excerpted_paths, head.path) is not None
+        return self._shared.reporter.follow(head, tenant_of(head, settings.tenant_header), is_excerpted)
 
     def _refuse_in_turn(self) -> None:
         if self._replies.is_idle:

@@ -32,6 +32,7 @@ class RelaySettings(Struct, frozen=True, kw_only=True, tag=True):
     tenant_header: str | None  # This is in lower case.
     adds_traceparent: bool
     sample_seconds: float = 1.0  # This is the time between two messages of the kind `Generating`.
+    excerpted_paths: str = ""  # The sidecar needs only an excerpt of the replies on these paths.
     host_header: str | None = None  # This replaces the user's.
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import time
 
 from collector.base import limits
@@ -26,7 +27,7 @@ class Reporter:
     def is_behind(self) -> bool:
         return self._channel.backlog > limits.CHANNEL_BACKLOG_BYTES
 
-    def follow(self, head: RequestHead, tenant: str | None) -> "FollowedRequest | None":
+    def follow(self, head: RequestHead, tenant: str | None, is_excerpted: bool = False) -> "FollowedRequest | None":
         """Announce a request. Return None if it cannot be measured now."""
         if self.is_behind:
             self.count_unmeasured()
@@ -36,7 +37,7 @@ class Reporter:
         self.send(
             Opened(number, head.start, started_at, head.path, tenant, head.trace_id, head.parent_id, head.is_sampled)
         )
-        followed = FollowedRequest(self, number, head)
+        followed = FollowedRequest(self, number, head, is_excerpted)
         self.open.add(followed)
         return followed
 
@@ -64,7 +65,7 @@ class Reporter:
 class FollowedRequest:
     """This gathers the pieces of one reply, and sends them on in batches."""
 
-    def __init__(self, reporter: Reporter, number: int, head: RequestHead) -> None:
+    def __init__(self, reporter: Reporter, number: int, head: RequestHead, is_excerpted: bool) -> None:
         self.held_seconds = 0.0
         self._reporter = reporter
         self._head = head
@@ -72,6 +73,8 @@ class FollowedRequest:
         self._size = 0
         self._has_lost_pieces = False
         self._earlier_pieces = 0
+        self._room = limits.EXCERPT_START_BYTES + 1 if is_excerpted else math.inf
+        self._last_bytes, self._last_time = b"", 0.0  # This is the end of what had no room.
 
     def sample(self) -> Sampled:
         """Only the sidecar can tell a token from a greeting or a ping, so it gets the first pieces and rare ones now.
@@ -90,8 +93,15 @@ class FollowedRequest:
     def add_head(self, status: int, headers: dict[str, str]) -> None:
         self._progress.status = status
         self._progress.headers = headers
+        if "content-encoding" in headers:  # Only the whole can be unpacked.
+            self._room = math.inf
 
     def add_piece(self, piece: bytes, now: float) -> None:
+        if self._room <= 0:
+            kept = limits.EXCERPT_END_BYTES
+            self._last_bytes, self._last_time = (self._last_bytes + piece[-kept:])[-kept:], now
+            return
+        self._room -= len(piece)
         progress = self._progress
         progress.pieces.append(piece)
         progress.times.append(now)
@@ -102,6 +112,9 @@ class FollowedRequest:
     def end(self, ending: Ending, now: float, cause: str | None = None) -> None:
         self._reporter.open.discard(self)
         progress = self._progress
+        if self._last_bytes:
+            progress.pieces.append(self._last_bytes)
+            progress.times.append(self._last_time)
         progress.ending = "unreadable" if self._has_lost_pieces and ending == "complete" else ending
         progress.ended_at = now
         progress.held_seconds = self.held_seconds

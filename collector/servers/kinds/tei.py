@@ -1,0 +1,100 @@
+"""Hugging Face Text Embeddings Inference, which embeds or reranks. Its phases are means over a request's inputs."""
+
+from collector.base.mappings import drop_none
+from collector.data.lineup import ServerTiming
+from collector.data.snapshot import Snapshot
+from collector.protocols.encoders import QUERY, EmbeddingsDecoder, RerankDecoder
+from collector.protocols.json_values import dig, to_seconds
+from collector.protocols.metrics_page import Page
+from collector.servers.metrics_mapping import MetricsMapping
+from collector.servers.profile import Extras, Headers, NativeApi, Profile, TokenizeApi
+from collector.servers.server_info import Lookup, ServerInfo, label_text
+
+_HISTOGRAMS = {
+    "validation": "request_tokenization_duration",
+    "queue": "request_queue_duration",
+    "inference": "request_inference_duration",
+    "request_duration": "request_duration",
+}
+_OUTCOME_OF_FAILURE = {
+    **dict.fromkeys(("validation", "batch_size", "model_type", "tokenization"), "invalid"),
+    "overloaded": "overloaded",
+    "dropped": "cancelled",
+}
+
+
+def identify(get: Lookup, model: str | None) -> ServerInfo | None:
+    info = get("/info")
+    if not (isinstance(dig(info, "model_id"), str) and isinstance(dig(info, "model_type"), dict)):
+        return None
+    return ServerInfo(
+        kind="tei",
+        model=model or info["model_id"],
+        version=label_text(info.get("version")),
+        task="embeddings" if "embedding" in info["model_type"] else "rerank",
+    )
+
+
+def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
+    if "x-tokenization-time" not in headers:
+        return None
+    total, validation, queue, inference = (
+        to_seconds(headers.get(f"x-{name}-time"), 0.001) for name in ("total", "tokenization", "queue", "inference")
+    )
+    return ServerTiming(source="headers", total=total, validation=validation, queue=queue, inference=inference)
+
+
+def snapshot(page: Page, model: str | None) -> Snapshot:
+    """A series appears when it first counts, so the outcomes all start at 0. The queue is one of inputs."""
+    failures = page.grouped("request_failure", "err", _OUTCOME_OF_FAILURE, "server_error")
+    counted = drop_none({"ok": page.total("request_success"), **failures})
+    outcomes = dict.fromkeys(("ok", "server_error", *_OUTCOME_OF_FAILURE.values()), 0.0) | counted
+    return Snapshot(
+        gauges=drop_none({"requests_waiting": page.total("queue_size")}),
+        counters=drop_none({"input_tokens": page.total("request_input_length_sum")}),
+        requests=outcomes if counted else {},
+        histograms=drop_none({ours: page.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}),
+    )
+
+
+EMBED = NativeApi(
+    path=lambda route, server, stream: f"{route.root}/embed",
+    body=lambda params, server: {"inputs": params.inputs},
+    decoder=lambda paths: EmbeddingsDecoder(),
+    modes=("plain",),
+)
+_RERANK = NativeApi(
+    path=lambda route, server, stream: f"{route.root}/rerank",
+    body=lambda params, server: {"query": QUERY, "texts": params.inputs},
+    decoder=lambda paths: RerankDecoder(),
+    modes=("plain",),
+)
+
+PROFILE = Profile(
+    title="TEI",
+    identify=identify,
+    detection_order=5,  # TGI would take its /info for its own.
+    batches=True,
+    guessed_from_endpoints=("embed",),
+    default_api="embeddings",
+    native_apis={"embed": EMBED, "rerank": _RERANK},
+    has_chat=False,
+    tokenize=TokenizeApi(body=lambda text, model: {"inputs": text, "add_special_tokens": False}, tokens_key=None),
+    input_tokens_header="x-compute-tokens",
+    read_timing=read_timing,
+    metrics=MetricsMapping(
+        prefix="te_",
+        families=(
+            *_HISTOGRAMS.values(),
+            "request_success",
+            "request_failure",
+            "queue_size",
+            "request_input_length_sum",
+        ),
+        snapshot=snapshot,
+        times_requests=True,
+        prompts_counted_on_arrival=True,
+        main_figures=(),
+    ),
+    phases_advice="TEI sends timing headers with each reply, and a gateway may strip them",
+)
