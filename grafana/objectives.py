@@ -8,12 +8,19 @@ from grafana.states import State
 OBJECTIVE = "job, target, objective"
 _MINUTES = {"1h": 60, "30d": 30 * 24 * 60}
 
-_TARGET_RATIO = series("objective_target_ratio")
+
+def of_services(expr: str) -> str:
+    """A fleet's name becomes the `target`. Until they are added up, its replicas are kept apart by another label."""
+    apart = f'label_replace({expr}, "watched_replica", "$1", "target", "(.+)")'
+    return f'label_replace({apart}, "target", "$1", "watched_fleet", "(.+)")'
+
+
+_TARGET_RATIO = of_services(series("objective_target_ratio"))
 BUDGET = f"(1 - max by ({OBJECTIVE}) ({_TARGET_RATIO}))"
 
 
 def _judged_by(sources: str) -> str:
-    return series("objective_target_ratio", f'source=~"{sources}"')
+    return of_services(series("objective_target_ratio", f'source=~"{sources}"'))
 
 
 _SOURCES_IN_USE = f"count by ({OBJECTIVE}) (group by ({OBJECTIVE}, source) ({_TARGET_RATIO}))"
@@ -26,18 +33,24 @@ SOURCES = (
 
 
 def events(window: str) -> str:
-    return f"increase({series('objective_events_total')}[{window}])"
+    return of_services(f"increase({series('objective_events_total')}[{window}])")
 
 
 def bad_share(window: str, by: str = OBJECTIVE) -> str:
     """Return the share of events that missed the objective. It is absent where there were no events."""
-    good = f"increase({series('objective_good_total')}[{window}])"
+    good = of_services(f"increase({series('objective_good_total')}[{window}])")
     return f"clamp_min({ratio(f'{events(window)} - {good}', events(window), by)}, 0)"
 
 
 def burn_rate(window: str, by: str = OBJECTIVE) -> str:
     """Return the share of bad events over the share that is allowed."""
     return f"({bad_share(window, by)} / on ({OBJECTIVE}) group_left () {BUDGET})"
+
+
+def replicas_over_budget(window: str) -> str:
+    """Return the burn rates above 1 of single replicas. A target that is a whole service is left out."""
+    each = burn_rate(window, f"{OBJECTIVE}, watched_fleet, watched_replica")
+    return f"({each} > 1 unless on (watched_fleet) vector(1))"
 
 
 def watched_minutes(window: str) -> str:

@@ -34,7 +34,11 @@ def make_fleet(layer: Layer, entry: Target, picked: str | None, shard: Shard) ->
         origins.require_at_most_one("dns_sd", "proxy", hint="a proxy would choose the address itself")
     key = "dns_sd" if layer.get("dns_sd") else "file_sd"
     for listener in ("tap", "spans"):
-        origins.require_at_most_one(key, listener, hint=f"give '{listener}' its own target, with one URL")
+        hint = (
+            "replicas that come and go have no fixed port; list them under 'targets' with one 'name' and a "
+            f"'{listener}' each, or give '{listener}' its own target, with the balancer's URL"
+        )
+        origins.require_at_most_one(key, listener, hint=hint)
     if "/" in entry.name:
         raise origins.error("name", "cannot hold '/' here, because a replica is named NAME/ADDRESS")
     if key == "dns_sd" and entry.url.paid:

@@ -20,6 +20,7 @@ from collector.config.layer import Layer, Section, Setting, merge
 from collector.config.option import Option
 from collector.config.origins import Origin, command_line_origin
 from collector.config.public_hosts import Host
+from collector.config.service import replica_name, with_services
 from collector.config.settings import ProbeConfig, TargetConfig
 from collector.config.shard import Shard, too_many_targets
 from collector.config.target import make_probe, make_target, target_name, target_url
@@ -57,6 +58,7 @@ def resolve(command: str, flags: Mapping[str, Any]) -> Config:
     used, passed_over = _entries(top, variables, given)
     shard = merge(top.layer, overrides).get("shard") or options.default("shard")
     entries = [_target_config(each.section, each.overrides, command, shard) for each in used]
+    entries = with_services(entries, str(path))
     require_no_leak([each.recipient for each in used], passed_over)
     _require_unique([each.target.name for each in entries], f"{path}: two targets")
     targets = tuple(each for each in entries if each.fleet or shard.owns(each.target.name))
@@ -115,8 +117,10 @@ def _entries(top: Section, variables: Layer, flags: Layer) -> tuple[list[_Entry]
     picked = _picked_sections(top, overrides)
     if "name" not in overrides:
         return [_entry(top, section, variables, flags, Layer()) for section in picked], []
-    others = [section for section in listed if section is not picked[0]]
-    return [_entry(top, picked[0], variables, Layer(), flags)], _recipients(top, others, variables)
+    others = [section for section in listed if not any(section is each for each in picked)]
+    shared_flags, own_flags = (flags, Layer()) if len(picked) > 1 else (Layer(), flags)
+    used = [_entry(top, section, variables, shared_flags, own_flags) for section in picked]
+    return used, _recipients(top, others, variables)
 
 
 def _entry(top: Section, target: Section, variables: Layer, shared_flags: Layer, own_flags: Layer) -> _Entry:
@@ -146,7 +150,7 @@ def _recipients(top: Section, unused: Iterable[Section], variables: Layer | None
 
 
 def _picked_sections(top: Section, overrides: Layer) -> list[Section]:
-    """A name picks one of the file's targets."""
+    """A name picks one of the file's targets, or all that share it."""
     if "file_sd" in top.layer:
         raise top.layer.origins.error("file_sd", "cannot stand beside 'targets'; make it an item of that list")
     if "url" in top.layer or not top.targets:
@@ -154,13 +158,20 @@ def _picked_sections(top: Section, overrides: Layer) -> list[Section]:
     if "name" not in overrides:
         return top.targets
     name = overrides.get("name")
-    by_name = {target_name(with_implied_url(section.layer), section.place): section for section in top.targets}
-    fleet = by_name.get(name.partition("/")[0])
-    if name not in by_name and fleet and is_fleet(merge(top.layer, fleet.layer, overrides)):
-        return [fleet]
+    by_name: dict[str, list[Section]] = {}
+    for section in top.targets:
+        layer = with_implied_url(merge(top.layer, section.layer))
+        by_name.setdefault(target_name(layer, section.place), []).append(section)
+    for service, sections in list(by_name.items()):
+        for section in sections if len(sections) > 1 else ():
+            address = target_url(with_implied_url(section.layer), section.place).label
+            by_name.setdefault(replica_name(service, address), [section])
+    fleets = by_name.get(name.partition("/")[0])
+    if name not in by_name and fleets and is_fleet(merge(top.layer, fleets[0].layer, overrides)):
+        return fleets
     if name not in by_name:
         raise overrides.origins.error("name", f"the config has no target '{name}'; {suggest(name, by_name)}")
-    return [by_name[name]]
+    return by_name[name]
 
 
 def _probe_sections(target: Section) -> list[Section]:

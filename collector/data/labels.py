@@ -1,6 +1,7 @@
 """The label names that a user cannot give to a target, because they already mean something."""
 
 FLEET_LABEL = "watched_fleet"  # Every replica has this label, with the name of the entry that found it.
+PLACE_LABELS = ("pod", "node")  # The rules add up an objective across these, and split it by a user's other labels.
 OUR_LABELS = frozenset(
     {
         *("target", "probe", "mode", "step", "route", "tenant", "outcome", "phase", "source", "kind"),

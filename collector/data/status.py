@@ -55,6 +55,15 @@ class SpansStatus(Struct, frozen=True):
     coverage: float | None = None  # This is the share of the server's requests that the spans or the tap have shown.
 
 
+class ServiceStanding(Struct, frozen=True):
+    """How an objective has fared in the last minutes, over all the replicas of a service."""
+
+    name: str
+    level: str
+    summary: str
+    missed_by: tuple[str, ...] = ()  # These few have the most misses of the replicas that are over the budget.
+
+
 class ObjectiveStatus(Struct, frozen=True, kw_only=True):
     rule: str
     target_ratio: float
@@ -64,6 +73,7 @@ class ObjectiveStatus(Struct, frozen=True, kw_only=True):
     events: dict[str, float]
     level: str = "unknown"  # These two are about the last minutes, where the counts are since the start.
     summary: str = "Nothing has been counted yet."
+    service: ServiceStanding | None = None  # Only a replica has this. The other fields are about it alone.
 
 
 class HistoryStatus(Struct, frozen=True, kw_only=True):

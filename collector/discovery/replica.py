@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from collector.config.address import DEFAULT_PORTS, Address
 from collector.config.labels import Labels, combined
+from collector.config.service import replica_name
 from collector.config.settings import Target, TargetConfig
 from collector.data.labels import FLEET_LABEL
 
@@ -38,7 +39,7 @@ def replica_configs(entry: TargetConfig, replicas: Iterable[Replica]) -> list[Ta
     assert entry.fleet
     configs = []
     for replica in replicas:
-        name = f"{entry.target.name}/{replica.name}"
+        name = replica_name(entry.target.name, replica.name)
         if entry.fleet.shard.owns(name) and entry.fleet.picked in (None, name):
             configs.append(TargetConfig(_inherit(entry.target, replica, name), entry.probes))
     return configs

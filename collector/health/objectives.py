@@ -10,8 +10,7 @@ from collector.data.record import Record, metrics_of
 from collector.data.request import SERVER_FAILURES, Request
 from collector.data.snapshot import Histogram, Snapshot
 from collector.data.status import OBJECTIVE_SOURCES, ObjectiveStatus
-from collector.health.recent_misses import RecentMisses
-from collector.health.tenant_misses import TenantMisses
+from collector.health.standing import SharedStanding, SharedStandings, Standing
 
 _SERVER_HISTOGRAMS = {
     "latency": "request_duration",
@@ -68,9 +67,9 @@ class ObjectiveCounter:
         self._good = dict.fromkeys(OBJECTIVE_SOURCES, 0.0)
         self._events = dict.fromkeys(OBJECTIVE_SOURCES, 0.0)
         self._untold: dict[tuple[str, str | None], tuple[float, float]] = {}
-        self.recent = RecentMisses(round(1 - objective.good_share(), 12), minute)
-        self._tenants = TenantMisses(round(1 - objective.good_share(), 12))
-        self._standing = self.recent.judge(0.0)
+        self.own = Standing(objective, minute)
+        self.shared: SharedStanding | None = None
+        self._standing = self.own.judge(0.0)
 
     def _count(
         self, source: str, good: float, events: float, limit: float, now: float, tenant: str | None = None
@@ -81,7 +80,9 @@ class ObjectiveCounter:
             self._silent_at = now + _SECONDS_TO_SILENCE[source]
             self._events[source] += events
             self._good[source] += good
-            self.recent.add(events - good, events, now)
+            self.own.add(events - good, events, tenant, now)
+            if self.shared:
+                self.shared.whole.add(events - good, events, tenant, now)
             earlier_good, earlier_events = self._untold.get((source, tenant), (0.0, 0.0))
             self._untold[source, tenant] = (earlier_good + good, earlier_events + events)
 
@@ -102,8 +103,6 @@ class ObjectiveCounter:
                 self._end_unless_tapped()
             source = "probes" if request.source == "probe" else "users"
             self._count(source, sum(verdicts), len(verdicts), self.objective.limit, now, request.tenant)
-            if request.tenant:
-                self._tenants.add(request.tenant, verdicts.count(False), len(verdicts), self.recent.minute, now)
 
     def _shows_a_hang(self, probe: Record, now: float) -> bool:
         """The server's counts and spans show only what ends, so in a hang they fall silent and the probes take over."""
@@ -148,9 +147,9 @@ class ObjectiveCounter:
             )
 
     def judge(self, now: float) -> None:
-        level, summary = self.recent.judge(now)
-        about_tenant = self._tenants.judge(self.recent.totals()[1], level == "warning", now)
-        self._standing = ("warning", f"{about_tenant} In all, {summary}") if about_tenant else (level, summary)
+        self._standing = self.own.judge(now)
+        if self.shared:
+            self.shared.judge(now)
 
     def status(self) -> ObjectiveStatus:
         good = self._good.copy()  # Another thread may count meanwhile, and the good must never exceed the events.
@@ -164,6 +163,7 @@ class ObjectiveCounter:
             events=self._events.copy(),
             level=level,
             summary=summary,
+            service=self.shared.latest if self.shared else None,
         )
 
 
@@ -178,8 +178,19 @@ class LiveObjectives:
             objective.text: kept.get(objective.text) or ObjectiveCounter(objective, minute) for objective in objectives
         }
         for counter in self._counters.values():
-            counter.recent.minute = minute  # A reload may have changed it.
+            counter.own.recent.minute = minute  # A reload may have changed it.
         self._snapshot: Snapshot | None = None
+
+    def share(self, standings: SharedStandings, service: str | None, replica: str) -> None:
+        """From now on, count towards the objectives of this service too, if there is one."""
+        for rule, counter in self._counters.items():
+            recent, shared = counter.own.recent, None
+            if service:
+                new = SharedStanding(service, counter.objective, recent.minute)
+                shared = standings.setdefault((service, rule), new)
+                shared.whole.recent.minute = recent.minute
+                shared.replicas[replica] = recent
+            counter.shared = shared
 
     def add_request(self, request: Request, now: float) -> None:
         for counter in self._counters.values():

@@ -66,6 +66,11 @@ class RecentMisses:
         """Return the misses and the events that were last judged, with any since."""
         return sum(slot.misses for slot in self._slots), sum(slot.events for slot in self._slots)
 
+    def is_over_budget(self, now: float) -> bool:
+        """This may be by chance, which `judge` rules out."""
+        misses, events = self.totals()
+        return self._is_fresh(now) and round(misses / events, 12) > self._allowed
+
     def judge(self, now: float) -> tuple[str, str]:
         """Return a level and its evidence."""
         self._forget_old(now)
@@ -78,7 +83,7 @@ class RecentMisses:
             f"{misses:,.0f} of {events:,.0f} missed it in the last {duration(now - slots[0].at)}, "
             f"where {100 * self._allowed:g}% may."
         )
-        if round(misses / events, 12) <= self._allowed:
+        if not self.is_over_budget(now):
             self._is_missed = False
             return "ok", counts
         self._is_missed = self._is_missed or (

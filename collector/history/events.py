@@ -42,6 +42,11 @@ class Watched(Struct, frozen=True, kw_only=True):
     headline: str = ""
     left_at: float | None = None
 
+    @property
+    def judged_as(self) -> str:
+        """Targets with the same value share their objectives. A group only compares, and may span services."""
+        return self.labels.get(FLEET_LABEL) or self.name
+
 
 def service_of(status: TargetStatus) -> str:
     return dict(status.labels).get(FLEET_LABEL) or (status.identity and status.identity.group) or status.name

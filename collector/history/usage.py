@@ -1,5 +1,6 @@
 """What users sent in a period and what they got: by tenant, by route, and against the objectives."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -58,14 +59,19 @@ class Replies(Struct):
 
 
 class Attainment(Struct, kw_only=True):
-    """How one objective fared, for all requests or for those of one tenant."""
+    """How one objective fared, for all requests or for those of one tenant or one replica."""
 
     rule: str
     target_ratio: float
     source: str
     tenant: str | None
+    replica: str | None = None
     good: float
     events: float
+
+    @property
+    def whose(self) -> str | None:
+        return f"the replica {self.replica}" if self.replica else self.tenant
 
     @property
     def is_met(self) -> bool:
@@ -133,17 +139,27 @@ def replies(past: Past, period: Period, targets: Sequence[str] | None) -> list[R
 
 
 def attainments(past: Past, period: Period, targets: Sequence[str] | None) -> list[Attainment]:
-    """Each objective has a row for all its events, and then one for each tenant, the worst first.
+    """Each objective has a row for all its events, then one for each replica that missed it, and one for each tenant.
 
-    One source counts at a time, so their events add up. A row names the one that counted most.
+    The worst come first. One source counts at a time, so their events add up. A row names the one that counted most.
     """
-    by = ("rule", "target_ratio", "source", "tenant")
+    by = ("rule", "target_ratio", "source", "tenant", "target")
     totals = past.totals(OBJECTIVES, period, of_targets(targets), by, OBJECTIVES.sums)
     rows: dict[Row, Attainment] = {}
-    for (rule, ratio, source, tenant), values in sorted(totals.items(), key=lambda item: -item[1]["events"]):
-        for whose in {None, tenant or None}:
-            new = Attainment(rule=rule, target_ratio=ratio, source=source, tenant=whose, good=0, events=0)
-            row = rows.setdefault((rule, whose), new)
+    has_replicas = targets is not None and len(targets) > 1
+    by_source: defaultdict[Row, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for (rule, ratio, source, tenant, target), values in totals.items():
+        for whose, where in {(None, None), (tenant or None, None), (None, target if has_replicas else None)}:
+            new = Attainment(
+                rule=rule, target_ratio=ratio, source=source, tenant=whose, replica=where, good=0, events=0
+            )
+            row = rows.setdefault((rule, whose, where), new)
             row.good += values["good"]
             row.events += values["events"]
-    return sorted(rows.values(), key=lambda row: (row.rule, bool(row.tenant), row.good / row.events, row.tenant))
+            counted = by_source[rule, whose, where]
+            counted[source] += values["events"]
+            row.source = max(counted, key=counted.__getitem__)
+    shown = [row for row in rows.values() if not (row.replica and row.is_met)]
+    return sorted(
+        shown, key=lambda row: (row.rule, bool(row.tenant), bool(row.replica), row.good / row.events, row.whose)
+    )

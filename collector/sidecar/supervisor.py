@@ -20,6 +20,7 @@ from collector.data.status import TargetStatus
 from collector.data.verdict import Verdict
 from collector.health.detector import DetectorState
 from collector.health.seen.peers import Peers
+from collector.health.standing import SharedStandings
 from collector.sidecar.departed import Departed
 from collector.sidecar.failures import Failures
 from collector.sidecar.follower import Followers
@@ -58,6 +59,7 @@ class Supervisor:
 
     def __init__(self, configs: Iterable[TargetConfig], drain_for: float = default("drain_for")) -> None:
         self._peers = Peers()
+        self._standings = SharedStandings()
         self._departed = Departed()
         self._entries = checked_entries(configs, {}, self._peers)
         self._watchers = dict(self._entries.fixed)
@@ -239,6 +241,7 @@ class Supervisor:
                 with self._failures.contained("taking over", watcher.name):
                     watcher.take_over_from(predecessor)
                 self._watchers[watcher.name] = watcher
+            watcher.requests.share_objectives(self._standings)
         self._watchers = watchers
         self._listeners.follow(watchers.values())
         self._check_descriptors()

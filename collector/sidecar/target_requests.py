@@ -6,6 +6,7 @@ from time import perf_counter
 
 from collector.base.logs import FaultLog
 from collector.config.settings import Target
+from collector.data.labels import FLEET_LABEL
 from collector.data.observation import (
     ObjectivesCounted,
     Observation,
@@ -22,6 +23,7 @@ from collector.data.request import PROBE_TRACE_PREFIX, UNKNOWN_ROUTE, Request
 from collector.data.snapshot import Snapshot
 from collector.health.objectives import LiveObjectives
 from collector.health.pace import Pace
+from collector.health.standing import SharedStandings
 from collector.measure.span_coverage import SpanCoverage
 from collector.measure.span_join import SpanJoin
 
@@ -60,6 +62,9 @@ class TargetRequests:
             self.coverage = predecessor.coverage
         predecessor.flush()
         self.objectives = LiveObjectives(self._target.slo, predecessor.objectives, self._minute)
+
+    def share_objectives(self, standings: SharedStandings) -> None:
+        self.objectives.share(standings, dict(self._target.labels).get(FLEET_LABEL), self._target.name)
 
     def observe(self, observation: Observation) -> None:
         match observation:

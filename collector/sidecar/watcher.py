@@ -114,7 +114,7 @@ class Watcher:
     def _concerns(self) -> list[Concern]:
         has_probes = bool(self._schedule.keys() - self._held)
         return [
-            *concerns.about_objectives(self.requests.objectives.statuses()),
+            *concerns.about_objectives(self.name, self.requests.objectives.statuses()),
             *concerns.about_overdue_probe(self._prober.overdue_seconds()),
             *concerns.about_sources(self.config.target, has_probes, self.target.expects_metrics),
         ]

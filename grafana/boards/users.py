@@ -126,7 +126,7 @@ def _budgets() -> Panel:
     budget_left = f"1 - {objectives.whole_burn_rate('30d')}"
     columns = [
         Column("Judged now by", first_of(objectives.SOURCES, OBJECTIVE), properties=state_cells(objectives.SOURCES)),
-        Column("Limit applied", f"max by ({OBJECTIVE}) ({series('objective_limit')})"),
+        Column("Limit applied", f"max by ({OBJECTIVE}) ({objectives.of_services(series('objective_limit'))})"),
         Column("Data covers", watched, "s"),
         Column("Events", objectives.EVENTS_IN_30_DAYS, "short", 0),
         Column("Bad", bad, "percentunit", 2),
@@ -153,11 +153,12 @@ def _burn() -> Panel:
         "Burn rate: bad events over those allowed",
         "At 1 the budget lasts exactly 30 days. ObjectiveBurning pages when both the hour and the last 5 minutes are "
         "above the red line, and later for slower burns. It needs 10 bad events, so a spike on a quiet server is no "
-        "page. The 5-minute line names the source of its events.",
+        "page. The 5-minute line names the source of its events. A replica has a line while it is over the budget.",
         "short",
         _NO_OBJECTIVE,
         Line(objectives.burn_rate("5m", f"{OBJECTIVE}, source"), "5 min: {{objective}} on {{target}}, by {{source}}"),
         Line(objectives.whole_burn_rate("1h"), "1 h: {{objective}} on {{target}}", DASHED),
+        Line(objectives.replicas_over_budget("5m"), "5 min: {{objective}} on the replica {{watched_replica}}", DOTTED),
         Line(f"14.4 * {any_objective}", "pages above", DOTTED, PAGE),
         Line(any_objective, "budget", DOTTED, REFERENCE),
     )

@@ -129,6 +129,29 @@ def _month():
             yield line(f"tokenpulse_objective_{name}", labels, value, 60 * minute)
 
 
+def _fleet():
+    """Each replica has 100 events a minute, and 4 of the second's are bad."""
+    for minute in range(61):
+        for replica, good in (("chat/a", 100), ("chat/b", 96)):
+            labels = {"job": "j", "instance": "i", "target": replica, "watched_fleet": "chat"}
+            labels |= {"objective": "errors<1%", "source": "users"}
+            values = {"events_total": 100 * minute, "good_total": good * minute, "target_ratio": 0.99, "limit": 0.01}
+            for name, value in values.items():
+                yield line(f"tokenpulse_objective_{name}", labels, value, 60 * minute)
+
+
+def test_a_fleet_has_one_budget_and_the_replica_that_misses_has_a_line(tmp_path):
+    with history(tmp_path, _fleet()) as hour:
+        view = hour.view(since=3000, at=3600)
+        [row] = view.table(BUDGETS)[1]
+        burns = typical(view, "Burn rate")
+    assert (row["Target"], row["Bad"], row["Limit applied"]) == ("chat", pytest.approx(0.02), 0.01)
+    assert {name: burn for name, burn in burns.items() if name.startswith("5 min")} == {
+        "5 min: errors<1% on chat, by users": pytest.approx(2),
+        "5 min: errors<1% on the replica chat/b": pytest.approx(4),
+    }
+
+
 def test_a_budget_covers_30_days_of_pods_and_forgets_what_is_older(tmp_path):
     with history(tmp_path, _month()) as month:
         [row] = budgets(month.view(at=32 * DAY)).values()

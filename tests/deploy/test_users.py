@@ -81,6 +81,14 @@ def test_service_reaches_each_address_that_is_not_on_loopback(documents):
     assert reached == {port_of(address) for address in addresses if not address.startswith("127.")}
 
 
+def test_each_replica_of_a_service_has_a_port_for_its_tap(tmp_path):
+    replicas = [CHAT | {"url": f"http://chat-{index}.chat:80", "tap": f"0.0.0.0:1018{index}"} for index in (1, 2)]
+    documents = render(values(*replicas))
+    exposed = {port["name"]: port["port"] for port in only("Service", documents)["spec"]["ports"]}
+    assert exposed == {"tap-10181": 10181, "tap-10182": 10182}
+    assert "chat/chat-1.chat:80, chat/chat-2.chat:80" in check_config(documents, tmp_path).stdout
+
+
 def test_a_rollout_cuts_no_stream(documents):
     sidecar = container(documents, "tokenpulse")
     drained = sleep_before_stop(sidecar) + seconds(sidecar_config(documents)["drain_for"])

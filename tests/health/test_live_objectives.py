@@ -7,6 +7,8 @@ from collector.data.record import Record
 from collector.data.request import Request
 from collector.data.snapshot import Histogram, Snapshot
 from collector.health.objectives import LiveObjectives
+from collector.health.standing import SharedStandings
+from collector.sidecar.concerns import about_objectives
 
 
 def objectives(*rules):
@@ -184,3 +186,50 @@ def test_an_objective_is_missed_only_while_that_is_sure_and_recent(stretches, ex
 
 def test_rare_requests_can_miss_an_objective_too():
     assert levels((1200, 1), (2400, 1), every=600) == ["unknown", "warning"]
+
+
+def replicas_after(*failing_one_in, rule="errors<1%"):
+    """Each replica has a request a second for 200 s. With 0, none of them fails."""
+    standings, replicas = SharedStandings(), {}
+    for index in range(len(failing_one_in)):
+        replicas[f"chat/{index}"] = live = objectives(rule)
+        live.share(standings, "chat", f"chat/{index}")
+    for now in range(200):
+        for live, period in zip(replicas.values(), failing_one_in, strict=True):
+            live.add_request(request(outcome="server_error" if period and now % period == 0 else "ok"), now)
+    for live in replicas.values():
+        live.judge(200)
+    return standings, replicas
+
+
+def headlines(replicas):
+    return [[each.headline for each in about_objectives(name, live.statuses())] for name, live in replicas.items()]
+
+
+def test_a_service_can_surely_miss_what_none_of_its_replicas_surely_does():
+    _, replicas = replicas_after(*[25] * 7, 0, rule="errors<1.5%")
+    statuses = [live.statuses()[0] for live in replicas.values()]
+    assert [each.level for each in statuses] == ["unknown"] * 7 + ["ok"]
+    [service] = {each.service for each in statuses}
+    assert service.level == "warning"
+    assert service.summary.startswith("56 of 1,600 missed it")
+    assert service.summary.endswith("chat/4 (8 of 200) and 2 more.")
+    assert headlines(replicas)[0] == ["An objective is being missed"]
+    assert headlines(replicas)[7] == []
+
+
+def test_a_replica_that_misses_shows_although_its_service_is_within_the_budget():
+    _, replicas = replicas_after(10, *[0] * 10)
+    service = replicas["chat/1"].statuses()[0].service
+    assert (service.level, service.missed_by) == ("ok", ("chat/0",))
+    assert headlines(replicas) == [["This replica misses an objective"], *[[]] * 10]
+
+
+def test_a_service_keeps_its_misses_through_a_reload_that_removes_their_replica():
+    standings, replicas = replicas_after(2, 0)
+    live = LiveObjectives([parse_objective("errors<1%")], replicas["chat/1"])
+    replicas.clear()
+    live.share(standings, "chat", "chat/1")
+    live.judge(210)
+    assert live.statuses()[0].service.summary.startswith("100 of 400 missed it")
+    assert headlines({"chat/1": live}) == [["An objective is being missed"]]

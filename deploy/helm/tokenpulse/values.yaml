@@ -19,6 +19,9 @@ targets: []
 #    tap: 0.0.0.0:10180
 #    spans: 0.0.0.0:4317
 #    tenant_header: X-Tenant
+#  # Targets with one name are replicas of one service. Each has its own tap, and they share their objectives.
+#  - {name: search, url: "http://search-0.search.models.svc.cluster.local:8080", tap: "0.0.0.0:10181"}
+#  - {name: search, url: "http://search-1.search.models.svc.cluster.local:8080", tap: "0.0.0.0:10182"}
 #  # One server with its GPUs. The exporter must be its own node's: a Service would lead to any node's.
 #  - name: code
 #    url: http://code-0.code-pods.models.svc.cluster.local:8080
@@ -112,7 +115,7 @@ dashboards:
 
 # No CPU limit: throttling would be measured as latency, and a tap would pass it on to users.
 # A pod needs about 70 MB, and 0.7 MB for each healthy target or replica, so the limit suits the 1,024 that it admits.
-# For a fleet, raise the request to match.
+# For a fleet, raise the request to match. Each tap adds about 16 MB.
 resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 1Gi}

@@ -2,7 +2,7 @@
 
 import base64
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from typing import NamedTuple
 
 from collector.base.redact import printable
@@ -41,10 +41,11 @@ class Findings(NamedTuple):
 
 
 def gather(past: Past, period: Period, hourly_cost: float | None = None) -> Findings:
-    services = defaultdict(list)
+    services, judged = defaultdict(list), defaultdict(list)
     for target in stored_targets(past):
         if target.left_at is None or target.left_at >= period.start:
             services[target.service].append(target.name)
+            judged[target.judged_as].append(target.name)
     bills = {service: bill(past, period, targets, ["model"], hourly_cost) for service, targets in services.items()}
     rows = [
         (service, row)
@@ -55,7 +56,7 @@ def gather(past: Past, period: Period, hourly_cost: float | None = None) -> Find
         period,
         services,
         together(find_incidents(past, period, None))[::-1],
-        {service: attainments(past, period, targets) for service, targets in services.items()},
+        {service: attainments(past, period, targets) for service, targets in judged.items()},
         sorted(rows, key=lambda each: -each[1].requests),
         {service: found for service, found in bills.items() if found},
         find_rollouts(past, period),
@@ -104,7 +105,7 @@ def answer(found: Findings) -> Iterator[str]:
         total, idle = sum(each.total for each in bills), sum(each.idle for each in bills)
         hours = number(sum(each.replica_hours for each in bills))
         yield f"The {hours} replica hours with a price cost {money(total)}, of which {idle / total:.0%} was idle."
-    objectives = [(service, row) for service, rows in found.objectives.items() for row in rows if row.tenant is None]
+    objectives = [(service, row) for service, rows in found.objectives.items() for row in rows if row.whose is None]
     missed = {f"{row.rule} on {service}": None for service, row in objectives if not row.is_met}
     if objectives:
         yield (
@@ -134,11 +135,11 @@ def notes(past: Past, found: Findings) -> Iterator[str]:
 def as_html(past: Past, found: Findings, last_run: float) -> str:
     period, left_out = found.period, list[str]()
 
-    def shown(table: Table) -> Table:
+    def shown(table: Table, services: Sized = found.services) -> Table:
         if len(table.rows) > _MOST_ROWS:
             left_out.append(f"{table.title}: only the first {_MOST_ROWS} of {len(table.rows):,} rows are shown.")
         table = table._replace(rows=table.rows[:_MOST_ROWS])
-        return table.without("service") if len(found.services) == 1 else table
+        return table.without("service") if len(services) == 1 else table
 
     leads = defaultdict(list)
     for lead in map(lead_of, found.incidents):
@@ -160,7 +161,7 @@ def as_html(past: Past, found: Findings, last_run: float) -> str:
         answer=list(answer(found)),
         is_alarming=any(lead_of(group).severity == "page" for group in found.incidents),
         incidents=shown(tables.incidents_table(found.incidents)),
-        objectives=shown(tables.objectives_table(found.objectives)),
+        objectives=shown(tables.objectives_table(found.objectives), found.objectives),
         usage=shown(tables.usage_table(found.usage)),
         csv=base64.b64encode(tables.usage_csv(found.usage).encode("utf-8-sig")).decode(),
         costs=shown(tables.costs_table(found.bills, found.usage)),

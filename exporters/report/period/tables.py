@@ -59,7 +59,7 @@ def objectives_table(by_service: Mapping[str, list[Attainment]]) -> Table:
     """A share is rounded down, so that one which misses its target never reads as equal to it."""
     rows = [
         [
-            *_cells(row.rule, service, row.tenant or _SOURCES[row.source]),
+            *_cells(row.rule, service, row.whose or _SOURCES[row.source]),
             Cell("met") if row.is_met else Cell("MISSED", bad=True),
             *_cells(f"{math.floor(1e4 * row.good / row.events + 1e-6) / 100:g}%", f"{100 * row.target_ratio:g}%"),
             *_cells(f"{number(row.events - row.good)} of {number(row.events)}"),

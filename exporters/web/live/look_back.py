@@ -44,8 +44,17 @@ def _happenings(past: Past, period: Period, targets: list[str] | None) -> Docume
     }
 
 
+def _judged_with(past: Past, target: str) -> list[str]:
+    """Return the targets that share this one's objectives, itself included."""
+    watched = next(iter(stored_targets(past, name=target)), None)
+    if watched is None or watched.judged_as == target:
+        return [target]
+    return [each.name for each in stored_targets(past) if each.judged_as == watched.judged_as]
+
+
 def _users(past: Past, period: Period, target: str) -> Document:
-    attainments = usage.attainments(past, period, [target])
+    judged = _judged_with(past, target)
+    attainments = usage.attainments(past, period, judged)
     bill = costs.bill(past, period, [target], by=["route"])
     tenants = costs.with_costs(usage.usage(past, period, [target], by=["route"]), bill, "route")
     return {
@@ -54,7 +63,10 @@ def _users(past: Past, period: Period, target: str) -> Document:
         "tenant_count": len(tenants),
         "cost": bill and {"total": bill.total, "idle": bill.idle},
         "replies": usage.replies(past, period, [target]),
-        "attainments": [structs.asdict(each) | {"is_met": each.is_met} for each in attainments[:_MOST_TENANTS]],
+        "attainments": [
+            structs.asdict(each) | {"is_met": each.is_met, "whose": each.whose} for each in attainments[:_MOST_TENANTS]
+        ],
+        "shares_objectives": len(judged) > 1,
     }
 
 

@@ -60,9 +60,10 @@ function conditionRow({ name, level, summary }) {
   return [html("dt", {}, html("b", {}, CONDITIONS[name] ?? name)), html("dd", {}, badge(level), " ", summary)];
 }
 
-function objectiveRow({ rule, level, summary, source, good, events }) {
+function objectiveRow({ rule, level, summary, source, good, events, service }) {
   const total = events[source] ? ` Since the start, ${percent(good[source] / events[source])} of ${number(events[source])} were good, counted from ${source}.` : "";
-  return conditionRow({ name: rule, level, summary: summary + total });
+  if (!service) return conditionRow({ name: rule, level, summary: summary + total });
+  return conditionRow({ name: rule, level: service.level, summary: `Across ${service.name}: ${service.summary} On this replica: ${summary}${total}` });
 }
 
 export function showHead({ name, url, server, labels }) {

@@ -26,7 +26,7 @@ const share = (value) => `${Math.floor(1e4 * value + 1e-6) / 100}%`;
 
 const OBJECTIVE_COLUMNS = [
   { title: "Objective", cell: (row) => row.rule, class: "name" },
-  { title: "Whose", cell: (row) => row.tenant ?? html("b", {}, SOURCES[row.source]), class: "name" },
+  { title: "Whose", cell: (row) => row.whose ?? html("b", {}, SOURCES[row.source]), class: "name" },
   { title: "Result", cell: (row) => (row.is_met ? badge("ok", "✔ Met") : badge("fault", "✖ Missed")) },
   { title: "Good", cell: (row) => share(row.good / row.events), class: "number" },
   { title: "Needed", cell: (row) => `${Number((100 * row.target_ratio).toFixed(6))}%`, class: "number" },
@@ -63,6 +63,7 @@ export function showUsers(past, now) {
   const hidden = past.tenant_count - past.tenants.length;
   showOrHide(byId("more-tenants"), hidden ? `${counted(hidden, "smaller row")} are left out. 'tokenpulse report' has all.` : null);
   byId("uncounted").hidden = !past.tenants.some((row) => row.duration_seconds && !(row.mean_input_tokens && row.mean_output_tokens));
-  showTable("attainments", OBJECTIVE_COLUMNS, past.attainments, (row) => `${row.rule} ${row.tenant}`);
+  show(byId("attainments-title"), past.shares_objectives ? "Objectives of the whole service in that time" : "Objectives in that time");
+  showTable("attainments", OBJECTIVE_COLUMNS, past.attainments, (row) => `${row.rule} ${row.whose}`);
   showTable("replies", REPLY_COLUMNS, past.replies, (row) => row.route);
 }
