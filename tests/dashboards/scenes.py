@@ -149,9 +149,11 @@ def _with_users(healthy):
 
     tapped = _sidecar("tapped", healthy, users=partial(users.flood, fault=FAULT), slo=("ttft.p99<500ms", "errors<1%"))
     probed = _sidecar("probed", views.no_metrics(healthy), slo=("errors<0.1%",))
+    replica = _sidecar("strict/1", views.no_metrics(healthy), slo=("latency.p99<1ms",))
     return [
         tapped._replace(alerts=burning("tapped", "critical")),
         probed._replace(alerts=burning("probed", "warning")),
+        replica._replace(labels=(("watched_fleet", "strict"),)),
         _sidecar("odd", views.no_probes(healthy), probes=False, users=users.oddities),
         _sidecar("stuck", views.no_probes(healthy), probes=False, users=users.glacial),
     ]

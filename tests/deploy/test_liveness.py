@@ -17,7 +17,7 @@ HASTY = ("--learn-for", "5s", "--interval", "200ms", "--scrape-interval", "100ms
 FLEET = {"name": "chat", "url": "http://chat-pods.models:8080", "dns_sd": True}
 ENABLED = {
     **WATCHER,
-    "targets": [*WATCHER["targets"], FLEET],
+    "targets": [*WATCHER["targets"], FLEET, *({"name": "listed", "url": f"http://{host}:80"} for host in "ab")],
     "serverLiveness": {"enabled": True},
     "podMonitor": {"enabled": False},
     "prometheusRule": {"enabled": False},

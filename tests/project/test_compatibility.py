@@ -21,6 +21,7 @@ from collector.data.status import (
     ObjectiveStatus,
     ProbeStatus,
     ReceiverStatus,
+    ServiceStanding,
     SpansStatus,
     StepStatus,
     TapStatus,
@@ -59,7 +60,7 @@ def flags():
 
 
 def fields():
-    status = (TargetDocument, Identity, Condition, Readings, TapStatus, SpansStatus, ObjectiveStatus)
+    status = (TargetDocument, Identity, Condition, Readings, TapStatus, SpansStatus, ObjectiveStatus, ServiceStanding)
     for kind in (Record, Summary, StepSummary, Stat, Counts, Incident, *status):
         yield from (f"field {kind.__name__} {name}" for name in kind.__struct_fields__)
     for name, kind in {"KeptIncident": incidents.Incident, "Message": Message, "Usage": Usage}.items():
