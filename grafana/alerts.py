@@ -29,9 +29,10 @@ _COLOURS = {
     ("DiscoveryFailing", "warning"): BLIND,
     ("NotificationsFailing", "warning"): WARNING,
     ("StateNotSaved", "warning"): WARNING,
+    ("SpansDropped", "warning"): WARNING,
 }
 _ABOUT_DISCOVERY = ("FleetEmpty", "DiscoveryFailing")
-_ABOUT_THE_SIDECAR = ("NotificationsFailing", "StateNotSaved")
+_ABOUT_THE_SIDECAR = ("NotificationsFailing", "StateNotSaved", "SpansDropped")
 
 
 def _matchers(names: str, state: str, severity: str | None = None) -> str:

@@ -24,7 +24,7 @@ def run(check_config: bool, test_notify: bool, verbose: bool, **flags: Any) -> i
     import logging
 
     from collector.base import logs
-    from collector.cli import keeping
+    from collector.cli import keeping, tracing
     from collector.cli.watching import watch
     from collector.config.resolve import Config, resolve
     from collector.discovery.once import checked_names
@@ -42,10 +42,11 @@ def run(check_config: bool, test_notify: bool, verbose: bool, **flags: Any) -> i
     supervisor = Supervisor(config.targets, config.setting("drain_for"))
     keeping.check_state_settings(config, must_be_writable=check_config)
     receivers = keeping.receivers_in(config)
+    traces_to = tracing.destination_in(config)
     if check_config:
         click.echo(f"The settings are valid. Targets: {', '.join(checked_names(config)) or 'none in this shard'}")
     if test_notify:
         return keeping.send_test(config, receivers)
     if not check_config:
-        watch(config, supervisor, receivers, read_config)
+        watch(config, supervisor, receivers, read_config, traces_to)
     return 0

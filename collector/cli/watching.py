@@ -22,6 +22,7 @@ from exporters.web.server import SidecarView, serving
 
 if TYPE_CHECKING:
     from exporters.notify.receivers import Receiver
+    from exporters.otel.destination import Destination
 
 
 def connect(supervisor: Supervisor, history: History, metrics: MetricsPage, live: LivePage | None) -> SidecarView:
@@ -47,6 +48,7 @@ def connect(supervisor: Supervisor, history: History, metrics: MetricsPage, live
         conditions=CONDITIONS,
         history=history,
         receivers=lambda: metrics.receivers(),
+        export=lambda: metrics.export(),
         live=live,
     )
 
@@ -61,7 +63,11 @@ async def _reload_on_hangup(supervisor: Supervisor, read_config: Callable[[], Co
 
 
 def watch(
-    config: Config, supervisor: Supervisor, receivers: Sequence["Receiver"], read_config: Callable[[], Config]
+    config: Config,
+    supervisor: Supervisor,
+    receivers: Sequence["Receiver"],
+    read_config: Callable[[], Config],
+    traces_to: "Destination | None" = None,
 ) -> None:
     async def work() -> None:
         with serving(config.setting("listen"), metrics.registry, view, config.layer.origins.mention("listen")) as url:
@@ -79,6 +85,14 @@ def watch(
                 stack.callback(notifier.close)
                 notifier.start()
                 log.info("incidents are told to %s", ", ".join(receiver.name for receiver in receivers))
+            if traces_to:
+                from exporters.otel.exporter import TraceExporter
+
+                exporter = TraceExporter(traces_to, supervisor.statuses)
+                metrics.export = exporter.status
+                supervisor.stream.subscribe("traces", exporter.observe)
+                exporter.start()
+                stack.callback(exporter.close)
             tasks = [supervisor.run(), _reload_on_hangup(supervisor, read_config)]
             if duration := config.layer.get("duration"):
                 log.info("stopping after %g s, as 'duration' asks", duration)

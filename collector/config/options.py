@@ -228,6 +228,9 @@ NOTIFY = (
         "external_url", values.base_url, "URL", "Where people reach the live page, for links.", if_unset="from --listen"
     ),
 )
+OTLP_ENDPOINT = Option(
+    "otlp_endpoint", values.otlp_url, "URL", "Export each tapped request as a span to this OpenTelemetry receiver."
+)
 DURATION = Option(
     "duration",
     values.positive_duration,
@@ -364,6 +367,7 @@ BY_COMMAND = {
         REFRESH_INTERVAL,
         SHARD,
         *USERS,
+        OTLP_ENDPOINT,
         MAX_TENANTS,
         DRAIN_FOR,
         *DETECTOR,

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
+from urllib.parse import urlsplit
 
 from collector.base import limits
 from collector.base.errors import suggest
@@ -66,6 +67,19 @@ def base_url(text: str) -> str:
     if not (_BASE_URL.fullmatch(url := text.strip()) and url.isprintable()):
         raise ValueError("must be like https://HOST/PATH, with no user name, '?' or '#'")
     return url.rstrip("/")
+
+
+def otlp_url(text: str) -> str:
+    """The message never repeats the URL, in which a key may have been put."""
+    try:
+        parts = urlsplit(url := base_url(text))
+        if parts.hostname and parts.port != 0 and "@" not in parts.netloc:
+            return url
+    except ValueError:
+        pass
+    raise ValueError(
+        "must be like http://HOST:4318, with no user name or '?'; a key goes in OTEL_EXPORTER_OTLP_HEADERS"
+    )
 
 
 def pattern(text: str) -> re.Pattern[str]:

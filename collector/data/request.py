@@ -28,3 +28,10 @@ class Request(Struct, frozen=True, gc=False):
     tenant: str | None = None
     model: str | None = None  # The request named this model or adapter.
     prompt_bytes: int | None = None  # The tap saw about this much text in the request.
+    parent_id: str | None = None  # The caller's `traceparent` named this span.
+    is_sampled: bool = True  # This is false if that header asked that no span be kept.
+
+
+def root_span_id(trace_id: str) -> str:
+    """In a trace that the tap began, the server is told of this span, and the exported request becomes it."""
+    return trace_id[16:]

@@ -5,6 +5,17 @@ from msgspec import Struct
 from collector.data.lineup import ServerTiming
 from collector.data.record import Outcome
 
+OWN_ATTRIBUTE = "tokenpulse.target"  # Every span that we export has this.
+# A span that we cannot read is told by these words alone, since its name and its attributes may hold a user's text.
+UNKNOWN_SPANS = {
+    "tokenpulse": "a tokenpulse's own export",
+    "gen_ai": "GenAI calls, as an application traces them",
+    "database": "database calls",
+    "http": "HTTP requests",
+    "rpc": "RPC calls",
+    "other": "no convention that we know",
+}
+
 
 class TracedRequest(Struct, frozen=True, kw_only=True, tag=True):
     """This holds no text that a user or the model wrote."""
@@ -29,3 +40,12 @@ class BatchRefused(Struct, frozen=True, tag=True):
 
     reason: str  # This is "too_large", "malformed" or "busy".
     message: str  # This is in our own words, and quotes nothing from the batch.
+
+
+class SpansUnknown(Struct, frozen=True, tag=True):
+    """An export held spans that no server kind is known to send."""
+
+    counts: dict[str, int]  # The keys are among those of UNKNOWN_SPANS.
+
+
+SpanReport = TracedRequest | BatchRefused | SpansUnknown

@@ -53,6 +53,7 @@ class SpansStatus(Struct, frozen=True):
     refusals: dict[str, int]  # This counts refused exports by reason.
     results: dict[str, int] = {}  # This counts requests by what came of joining them to spans.
     coverage: float | None = None  # This is the share of the server's requests that the spans or the tap have shown.
+    unknown: dict[str, int] = {}  # This counts the spans that were not understood, by kind.
 
 
 class ObjectiveStatus(Struct, frozen=True, kw_only=True):
@@ -82,6 +83,14 @@ class ReceiverStatus(Struct, frozen=True, kw_only=True):
     dropped: int = 0
     waiting: int = 0
     problem: str | None = None  # This says why the last attempt failed.
+
+
+class ExportStatus(Struct, frozen=True):
+    """What has become of the tapped requests under `--otlp-endpoint`."""
+
+    address: str  # This has no path.
+    results: dict[str, int]
+    problem: str | None = None  # This says why the latest were dropped.
 
 
 class TargetStatus(Struct, frozen=True, kw_only=True):

@@ -167,5 +167,6 @@ def find_trace(past: Past, table: Rows, trace_id: str, filters: Mapping[str, str
 def as_entry(request: Request, sets: list[str]) -> dict[str, Any]:
     """Return a request as /api/requests has it."""
     origin = structs.asdict(request)
+    del origin["parent_id"], origin["is_sampled"]  # The history does not keep these.
     fields = structs.asdict(origin.pop("record"))
     return {**origin, "kept_as": sets, **{name: value for name, value in fields.items() if name not in NEVER_KEPT}}

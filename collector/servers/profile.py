@@ -47,6 +47,7 @@ class SpanMapping:
     """How to read the server's trace spans. A name, an attribute or an event that is not listed is never read."""
 
     names: str  # This regular expression matches the whole name of each span that is needed.
+    spare_names: str = ""  # This one matches those that the server also sends, which do not count as unknown.
     attributes: tuple[str, ...]
     events: tuple[str, ...] = ()
     is_request: Callable[[Span], bool]  # Such a span stands for a request.

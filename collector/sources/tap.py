@@ -296,6 +296,8 @@ class Tap:
             tenant=request.tenant,
             model=model,
             prompt_bytes=progress.text_bytes or None,
+            parent_id=opened.parent_id,
+            is_sampled=opened.is_sampled,
         )
         self._target.failed_user_requests += ended.record.outcome in OUTAGE_OUTCOMES
         self._patience.learn(request.route, ended.record)

@@ -1,8 +1,8 @@
-"""What the sidecar says of its own history and its notifications."""
+"""What the sidecar says of its own history, its notifications and the spans that it exports."""
 
 from collections.abc import Iterable, Iterator
 
-from collector.data.status import HistoryStatus, ReceiverStatus
+from collector.data.status import ExportStatus, HistoryStatus, ReceiverStatus
 from exporters.prometheus.series import Series, counter, gauge
 
 
@@ -11,6 +11,11 @@ def history_series(history: HistoryStatus) -> Iterator[Series]:
     yield gauge("state_saved", "1 while the state folder can be written, and absent with --no-state.", is_saved, {})
     yield gauge("history_size_bytes", "What the history holds, on the disk or in memory.", history.size_bytes, {})
     yield counter("history_lost_rows", "Rows that could not be written in time.", history.lost_rows, {})
+
+
+def export_series(export: ExportStatus) -> Iterator[Series]:
+    for result, count in export.results.items():
+        yield counter("exported_requests", "Tapped requests by what came of their export.", count, {"result": result})
 
 
 def receiver_series(receivers: Iterable[ReceiverStatus]) -> Iterator[Series]:

@@ -7,11 +7,11 @@ from collector.base.limits import MAX_TENANTS
 from collector.data.fleet import FleetStatus
 from collector.data.observation import Observation, RequestSettled
 from collector.data.record import Record
-from collector.data.status import ReceiverStatus, TargetStatus
+from collector.data.status import ExportStatus, ReceiverStatus, TargetStatus
 from collector.history.keeper import History
 from exporters.prometheus.exposition import Registry
 from exporters.prometheus.fleets import fleet_series
-from exporters.prometheus.own import history_series, receiver_series
+from exporters.prometheus.own import export_series, history_series, receiver_series
 from exporters.prometheus.requests import RequestMetrics
 from exporters.prometheus.roster import Roster
 from exporters.prometheus.series import Series, gauge
@@ -31,6 +31,7 @@ class MetricsPage:
         self.config_ok: Callable[[], bool | None] = lambda: None  # A load test has no reloads.
         self.history: History | None = None
         self.receivers: Callable[[], Iterable[ReceiverStatus]] = lambda: ()
+        self.export: Callable[[], ExportStatus | None] = lambda: None
         self.page_url: str | None = None
         self._roster = Roster()
         self._requests: dict[str, RequestMetrics] = {}
@@ -71,6 +72,8 @@ class MetricsPage:
         if self.history:
             yield from history_series(self.history.status())
         yield from receiver_series(self.receivers())
+        if export := self.export():
+            yield from export_series(export)
         for status in statuses:
             labels = dict(status.labels, target=status.name)
             yield from target_series(status, labels)

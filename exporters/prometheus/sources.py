@@ -22,6 +22,8 @@ def span_series(spans: SpansStatus, target: dict[str, str]) -> Iterator[Series]:
     for reason, count in spans.refusals.items():
         help_text = "Exports of spans that were refused."
         yield counter("span_batches_refused", help_text, count, {**target, "reason": reason})
+    for kind, count in spans.unknown.items():
+        yield counter("unknown_spans", "Spans that were received and not understood.", count, {**target, "kind": kind})
 
 
 def objective_series(objective: ObjectiveStatus, target: dict[str, str]) -> Iterator[Series]:

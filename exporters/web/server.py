@@ -18,7 +18,7 @@ import msgspec
 
 from collector import __version__
 from collector.base.errors import ConfigError
-from collector.data.status import ReceiverStatus, TargetStatus
+from collector.data.status import ExportStatus, ReceiverStatus, TargetStatus
 from collector.data.verdict import Verdict
 from collector.history.keeper import History
 from collector.history.past import Past
@@ -74,10 +74,11 @@ class SidecarView:
     conditions: tuple[str, ...] = ()  # /api/status names these even for a target that has no verdict.
     history: History | None = None
     receivers: Callable[[], Iterable[ReceiverStatus]] = lambda: ()
+    export: Callable[[], ExportStatus | None] = lambda: None
     live: LivePage | None = None
 
     def troubles(self) -> list[str]:
-        return list(own_troubles(self.history.status() if self.history else None, self.receivers()))
+        return list(own_troubles(self.history.status() if self.history else None, self.receivers(), self.export()))
 
 
 class _Server(socketserver.ThreadingTCPServer):

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from collector.data.status import (
+    ExportStatus,
     HistoryStatus,
     Identity,
     ObjectiveStatus,
@@ -58,7 +59,9 @@ def _document_of(target: TargetStatus, verdict: Verdict) -> TargetDocument:
     )
 
 
-def own_troubles(history: HistoryStatus | None, receivers: Iterable[ReceiverStatus]) -> Iterator[str]:
+def own_troubles(
+    history: HistoryStatus | None, receivers: Iterable[ReceiverStatus], export: ExportStatus | None = None
+) -> Iterator[str]:
     """Say what the sidecar fails to keep or to send."""
     if history and history.problem:
         yield (
@@ -71,6 +74,9 @@ def own_troubles(history: HistoryStatus | None, receivers: Iterable[ReceiverStat
         if receiver.problem:
             waiting = f" Messages that wait: {receiver.waiting}." if receiver.waiting else ""
             yield f"Notifications do not reach {receiver.name}: {receiver.problem.rstrip('.')}.{waiting}"
+    if export and export.problem:
+        dropped = counted(export.results["dropped"], "request")
+        yield f"Spans do not reach {export.address}, and those of {dropped} are lost: {export.problem}."
 
 
 def status_document(statuses: Iterable[TargetStatus], conditions: Iterable[str], troubles: list[str]) -> bytes:

@@ -256,6 +256,7 @@ def _own(name: str) -> str:
     return f"tokenpulse_{name}{{{SIDECARS}}}"
 
 
+_DROPPED_SPANS = f'tokenpulse_exported_requests_total{{{SIDECARS}, result="dropped"}}'
 _SIDECAR = (
     State("Sidecar down", BLIND, alerts.SIDECAR_DOWN),
     State("Metrics unreadable", BLIND, METRICS_UNREADABLE),
@@ -263,6 +264,7 @@ _SIDECAR = (
     State("Config reload refused", WARNING, f"{gauge('config_last_reload_successful')} == 0"),
     State("State not saved", WARNING, f"{TARGETS} and on (job, instance) {_own('state_saved')} == 0"),
     State("Messages do not arrive", WARNING, f"{TARGETS} and on (job, instance) {_own('notifications_waiting')} > 0"),
+    State("Spans are dropped", WARNING, f"{TARGETS} and on (job, instance) {rate(_DROPPED_SPANS)} > 0"),
     State("Server restarted", WARNING, without_load_tests(f"{rate(series('server_restarts_total'))} > 0")),
     State("Probes backing off", WARNING, f"{probes('probe_backoff_seconds')} > 0"),
     State("Reading the server's metrics", GOOD, gauge("server_scrape_success")),

@@ -18,7 +18,7 @@ from grafana.panels import (
     value_table,
     width,
 )
-from grafana.promql import CHART_WINDOW, NOW_WINDOW, TARGET, present_rate, ratio, series, total
+from grafana.promql import CHART_WINDOW, NOW_WINDOW, SIDECARS, TARGET, present_rate, ratio, series, total
 from grafana.queries import TARGETS
 from grafana.states import State, each_of, first_of
 
@@ -321,6 +321,7 @@ def _blind_spots() -> list[Panel]:
     def a_minute(counter: str, by: str = "") -> str:
         return f"60 * {total(present_rate(series(counter)), by)}"
 
+    exported = f"tokenpulse_exported_requests_total{{{SIDECARS}}}"
     return [
         chart(
             "Requests a minute that the charts miss",
@@ -343,6 +344,16 @@ def _blind_spots() -> list[Panel]:
             "No spans yet. This needs --spans, and a server that sends them there",
             Line(a_minute("traced_requests_total", "result"), "{{result}}"),
             Line(a_minute("span_batches_refused_total", "reason"), "batches refused: {{reason}}", DASHED),
+            Line(a_minute("unknown_spans_total"), "spans not understood", DOTTED),
+            top=1,
+        ),
+        chart(
+            "Export: requests a minute, by what became of their spans",
+            "This counts all the taps of the chosen sidecars. `dropped` means that the receiver is down or slow, "
+            "so traces lack those requests. `unsampled` were not asked for.",
+            "short",
+            "Nothing is exported. This needs --tap and --otlp-endpoint",
+            Line(f"60 * {total(present_rate(exported), 'result')}", "{{result}}"),
             top=1,
         ),
     ]

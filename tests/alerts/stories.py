@@ -294,10 +294,19 @@ _ABSENCES = {
     "a load test ends": Story(Pod({0: LOAD_TEST, 10: UNREACHABLE}), Pod({0: LOAD_TEST, 10: GONE}, "b", "other")),
 }
 
+
+def _drops(rate):
+    return {"exported_requests_total": PerSecond(rate)}
+
+
 _WARNINGS = {
     "a receiver is down": Story(
         Pod({0: WELL, 5: WELL | {"notifications_waiting": 1}, 6: WELL, 10: WELL | {"notifications_waiting": 1}}),
         Fires("NotificationsFailing", 15, 15.5),
+    ),
+    "the receiver of spans is down for a moment, and then for good": Story(
+        Pod({0: _drops(0), 2: _drops(1), 3: _drops(0), 10: _drops(1)}, labels={"result": "dropped"}),
+        Fires("SpansDropped", 20, 21),
     ),
     "the disk is full": Story(
         Pod({0: WELL | {"state_saved": 1}, 10: WELL | {"state_saved": 0}}), Fires("StateNotSaved", 15, 15.5)

@@ -26,7 +26,14 @@ from tests.support.programs import ROOT
 SUMMARY = {(rule["alert"], rule["labels"]["severity"]): rule["annotations"]["summary"] for rule in ALERTS}
 ACTION = {alert: symptom.first_step for symptom in SYMPTOMS for alert in symptom.alerts.values()}
 NO_USERS = "All its users may be. No tap has seen a request end in the last 5 minutes."
-ON_DETAIL = ("QueueTimeHigh", "ServerMetricsUnavailable", "SidecarDown", "NotificationsFailing", "StateNotSaved")
+ON_DETAIL = (
+    "QueueTimeHigh",
+    "ServerMetricsUnavailable",
+    "SidecarDown",
+    "NotificationsFailing",
+    "StateNotSaved",
+    "SpansDropped",
+)
 ABOUT_DISCOVERY = ("FleetEmpty", "DiscoveryFailing")  # A fleet is in no menu, so these link to the whole job.
 SERVER = " Model: llama. Version: 3.3.6."
 HALVED = (
@@ -144,6 +151,11 @@ TEXTS = [
         "NotificationsFailing",
         [Pod({0: {"notifications_waiting": 2}}, labels={"receiver": "slack-1"})],
         "The sidecar at a cannot reach slack-1. Messages that wait: 2.",
+    ),
+    (
+        "SpansDropped",
+        [Pod({0: {"exported_requests_total": PerSecond(1)}}, labels={"result": "dropped"})],
+        "The sidecar at a drops the spans that it should export, so traces lack them. Users are not affected.",
     ),
     (
         "StateNotSaved",

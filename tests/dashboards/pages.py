@@ -14,6 +14,7 @@ from collector.data.observation import ProbeFinished, RequestSettled, ScrapeFini
 from collector.data.record import Record
 from collector.data.request import Request
 from collector.data.status import (
+    ExportStatus,
     HistoryStatus,
     ProbeStatus,
     ReceiverStatus,
@@ -83,9 +84,13 @@ def sidecar_pages(target, observations, start, end, *, probes=True, users=None, 
             gpu=_GPUS if target in ("healthy", "chunked") else None,
             verdict=detector.verdict(),
             tap=TapStatus("0.0.0.0:10180", open_requests=4, unmeasured=0, restarts=0) if users else None,
-            spans=SpansStatus("0.0.0.0:4317", {"too_large": 0}, {"joined": 2 * now}, 1.0) if users else None,
+            spans=SpansStatus("0.0.0.0:4317", {"too_large": 0}, {"joined": 2 * now}, 1.0, {"gen_ai": 0})
+            if users
+            else None,
             objectives=objectives.statuses(),
         )
+        if users:
+            page.export = lambda now=now: ExportStatus("http://collector:4318", {"sent": 2 * now, "dropped": 0})
         yield now, _metrics(page, status)
 
 

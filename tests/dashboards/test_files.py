@@ -164,7 +164,9 @@ def test_selectors_follow_the_menus_and_counters_go_through_rate(board):
         if board == "users" and name.startswith("tokenpulse_user_"):
             assert 'route=~"$route", tenant=~"$tenant"' in matchers or 'tenant=~".+"' in matchers, name
         if re.search(r"_(total|sum|count|bucket)$", name):
-            is_the_sidecars_own = name.startswith(("tokenpulse_history_", "tokenpulse_notifications_"))
+            is_the_sidecars_own = name.startswith(
+                ("tokenpulse_history_", "tokenpulse_notifications_", "tokenpulse_exported_")
+            )
             assert 'target=~"$target"' in matchers or is_the_sidecars_own, name
             if window:
                 assert before in ("rate(", "irate(", "increase("), name

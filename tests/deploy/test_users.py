@@ -193,3 +193,12 @@ def test_compose_simulator_sends_its_spans_to_the_sidecar():
     options = cli.get_command(None, name).make_context(name, arguments).params
     spans = demo["sidecar"]["environment"]["TOKENPULSE_SPANS"]
     assert options["otlp_url"] == f"http://sidecar:{port_of(spans)}/v1/traces"
+
+
+def test_the_chart_exports_spans_with_headers_from_a_secret():
+    otlp = {"endpoint": "http://collector:4318", "existingSecret": "traces", "env": {"OTEL_TRACES_SAMPLER_ARG": 0.1}}
+    assert container(render(values(CHAT | TAP, otlp=otlp)), "tokenpulse")["env"] == [
+        {"name": "TOKENPULSE_OTLP_ENDPOINT", "value": "http://collector:4318"},
+        {"name": "OTEL_EXPORTER_OTLP_HEADERS", "valueFrom": {"secretKeyRef": {"name": "traces", "key": "headers"}}},
+        {"name": "OTEL_TRACES_SAMPLER_ARG", "value": "0.1"},
+    ]

@@ -17,6 +17,7 @@ from collector.data.request import Request
 from collector.data.snapshot import Scrape, ServerView
 from collector.data.status import (
     OBJECTIVE_SOURCES,
+    ExportStatus,
     Identity,
     ObjectiveStatus,
     ProbeStatus,
@@ -102,7 +103,7 @@ def metrics(folder):
     rest |= {
         "gpu": GpuStatus(gpus=(Gpu(name="0", clock_mhz=1, celsius=1, watts=1, joules=1, use=1),), joules_per_token=1),
         "tap": TapStatus("", 1, 1, 1),
-        "spans": SpansStatus("", {"busy": 1}, {"late": 1}, 1.0),
+        "spans": SpansStatus("", {"busy": 1}, {"late": 1}, 1.0, {"other": 1}),
         "objectives": [objective],
     }
     views = [ServerView(Scrape(0, 1, found, None), 1, found, 1, 0, False) for found in (tgi, vllm)]
@@ -110,6 +111,7 @@ def metrics(folder):
     stage = Stage(folder)
     stage.show(rest["verdict"])
     page.history, page.receivers = stage.history, lambda: [ReceiverStatus(name="slack-1")]
+    page.export = lambda: ExportStatus("", {"sent": 1})
     page.fleets = lambda: [FleetStatus(name="f", succeeded=True, replicas=1)]
     figures = dict.fromkeys(("duration", "ttft", "tpot", "reported_time_per_token"), 1)
     figures = {f"{name}_seconds": value for name, value in figures.items()} | {"input_tokens": 1, "output_tokens": 1}

@@ -71,7 +71,7 @@ def test_a_batch_of_just_the_limit_is_read(receiver, protocol):
     padding = near + limits.SPAN_BATCH_BYTES - size(near)
     assert size(padding) == limits.SPAN_BATCH_BYTES
     receiver.send(batch(padding), protocol)
-    assert [request.output_tokens for request in receiver.emitted] == [9]
+    assert [request.output_tokens for request in receiver.requests] == [9]
 
 
 @pytest.mark.parametrize("compressed", [False, True])

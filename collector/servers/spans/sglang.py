@@ -75,6 +75,8 @@ def _read(span: Span, details: Sequence[Span]) -> TracedRequest | None:
 
 SPANS = SpanMapping(
     names=rf"(prefill|decode)? Req .{{0,8}}|{_WAITING}",
+    # These are its threads, and the stages below them.
+    spare_names=r".{0,80}\(host:.{0,8} \| pid:\d+\)|tokenize|(prefill|decode)_[a-z_]+",
     attributes=(*gen_ai.ATTRIBUTES, _MODULE, _CACHED_TOKENS, _FINISH_REASONS),
     is_request=lambda span: span.text(_MODULE) == "sglang::request",
     is_detail=lambda span: span.name == _WAITING,

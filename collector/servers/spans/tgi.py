@@ -109,8 +109,16 @@ def _output_tokens(timing: ServerTiming) -> int | None:
     return token_count(round(timing.inference / timing.per_token)) or None
 
 
+_SPARE_NAMES = (
+    "generate_stream|compat_generate|sagemaker_compatibility|vertex_compatibility|apply_chat_template|"
+    "validate|validate_input|tokenize|schedule|append|queued|waiting|next_batch|batch|infer|prefill|decode|"
+    "filter_batch|filter_send_generations|send_generation|send_errors?|clear_cache|"
+    "health|info|get_model_info|warmup|service_discovery"
+)
+
 SPANS = SpanMapping(
     names="|".join({*_ROUTE_OF_HANDLER, *_OUTCOME_OF_FAILED_DETAIL, "async_stream"}),
+    spare_names=_SPARE_NAMES,
     attributes=(*_TIMINGS, _MODULE),
     events=(_SUCCESS, _NO_PERMITS),
     is_request=_is_handler,

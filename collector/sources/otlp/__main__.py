@@ -6,13 +6,13 @@ import socket
 import msgspec
 
 from collector.base import limits
-from collector.data.spans import BatchRefused, TracedRequest
+from collector.data.spans import SpanReport
 from collector.sources.channel import Channel, Stop, run_child
 from collector.sources.otlp.receiver import receive
 
 
 async def serve(listener: socket.socket, channel: Channel) -> None:
-    def report(message: TracedRequest | BatchRefused) -> None:
+    def report(message: SpanReport) -> None:
         if channel.backlog <= limits.CHANNEL_BACKLOG_BYTES:
             channel.send([message])
 

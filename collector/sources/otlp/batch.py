@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from collector.base import limits
+from collector.data.spans import OWN_ATTRIBUTE
 from collector.protocols.json_values import UNREADABLE
 from collector.protocols.span import LONGEST_SECONDS, AttributeValue, Span
 from collector.servers.profile import SpanMapping
@@ -24,6 +26,14 @@ _HEX = re.compile(r"(?:[0-9a-fA-F]{2}){0,16}")
 _MOST_EVENTS = 16
 _MOST_SPANS = 100_000
 _MOST_JSON_VALUES = 500_000
+_KIND_OF_PREFIX = {
+    OWN_ATTRIBUTE: "tokenpulse",
+    "gen_ai.": "gen_ai",
+    "llm.": "gen_ai",
+    "db.": "database",
+    "http.": "http",
+    "rpc.": "rpc",
+}
 
 Spans = Iterable[trace_pb2.Span]  # They are parsed as they are taken, which may raise Refusal.
 
@@ -31,6 +41,7 @@ Spans = Iterable[trace_pb2.Span]  # They are parsed as they are taken, which may
 class Batch(NamedTuple):
     spans: list[Span]  # These have a name that some kind needs.
     parents: dict[bytes, bytes]  # For every span, this maps the trace id and span id together to the parent's id.
+    unknown: Counter[str]  # This counts the spans that no kind is known to send.
 
 
 def parse_protobuf(body: bytes) -> Spans:
@@ -78,19 +89,25 @@ class Selection:
 
     def __init__(self, mappings: Sequence[SpanMapping]) -> None:
         self._needs_name = re.compile("|".join(mapping.names for mapping in mappings)).fullmatch
+        self._is_spare = re.compile("|".join(each.spare_names for each in mappings if each.spare_names)).fullmatch
+        self._mappings = mappings
         self._attributes = {key for mapping in mappings for key in mapping.attributes}
         self._events = {name for mapping in mappings for name in mapping.events}
 
     def select(self, spans: Spans) -> Batch:
-        """Of a span with any other name, such as those that hold generated text, only the ids are read."""
-        batch = Batch([], {})
+        """Of a span with any other name, such as those that hold generated text, no attribute's value is read."""
+        batch = Batch([], {}, Counter())
         for count, span in enumerate(spans, start=1):
             if count > _MOST_SPANS:
                 raise too_large(f"{_MOST_SPANS:,} spans")
+            is_known = bool(span.name and self._is_spare(span.name))
             if _has_ids(span):
                 batch.parents[span.trace_id + span.span_id] = _parent_id(span)
                 if self._needs_name(span.name) and _has_times(span):
-                    batch.spans.append(self._reduce(span))
+                    batch.spans.append(reduced := self._reduce(span))
+                    is_known |= any(each.is_request(reduced) or each.is_detail(reduced) for each in self._mappings)
+            if not is_known:
+                batch.unknown[_kind_of_unknown(span)] += 1
         return batch
 
     def _reduce(self, span: trace_pb2.Span) -> Span:
@@ -106,6 +123,13 @@ class Selection:
             attributes={item.key: _value(item.value) for item in span.attributes if item.key in self._attributes},
             events=tuple(events[:_MOST_EVENTS]),
         )
+
+
+def _kind_of_unknown(span: trace_pb2.Span) -> str:
+    keys = [item.key for item in span.attributes]
+    return next(
+        (kind for start, kind in _KIND_OF_PREFIX.items() if any(key.startswith(start) for key in keys)), "other"
+    )
 
 
 def _is_id(value: bytes, size: int) -> bool:

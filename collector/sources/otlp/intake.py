@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
 from collector.base import limits
-from collector.data.spans import BatchRefused, TracedRequest
+from collector.data.spans import BatchRefused, SpanReport, SpansUnknown
 from collector.servers.registry import PROFILES
 from collector.sources.otlp.batch import Selection, Spans
 from collector.sources.otlp.gatherer import Gatherer
@@ -18,7 +18,7 @@ _BYTES_AT_ONCE = 128 * limits.MIB  # Any batch may be of the largest size, so th
 
 
 class Intake:
-    def __init__(self, emit: Callable[[TracedRequest | BatchRefused], None]) -> None:
+    def __init__(self, emit: Callable[[SpanReport], None]) -> None:
         mappings = [profile.spans for profile in PROFILES.values() if profile.spans]
         self._emit = emit
         self._selection = Selection(mappings)
@@ -34,6 +34,8 @@ class Intake:
             self.report(refusal)
             return refusal
         self._gatherer.add(batch, time.monotonic())
+        if batch.unknown:
+            self._emit(SpansUnknown(dict(batch.unknown)))
         return None
 
     def report(self, refusal: Refusal) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from collector.base import limits
-from collector.data.spans import BatchRefused, TracedRequest
+from collector.data.spans import SpanReport
 from collector.sources.otlp.intake import READ_SECONDS, Intake
 from collector.sources.otlp.over_grpc import serving_grpc
 from collector.sources.otlp.over_http import serving_http
@@ -22,7 +22,7 @@ _TLS_START = b"\x16\x03"
 _CHUNK_BYTES = 64 * 1024
 
 
-async def receive(listener: socket.socket, emit: Callable[[TracedRequest | BatchRefused], None]) -> None:
+async def receive(listener: socket.socket, emit: Callable[[SpanReport], None]) -> None:
     """Serve on a listening socket until cancelled. `emit` is called on the event loop."""
     intake = Intake(emit)
     async with serving_grpc(intake, _LOOPBACK) as grpc_port, serving_http(intake, _LOOPBACK) as http_port:

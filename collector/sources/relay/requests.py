@@ -10,7 +10,7 @@ import httptools
 
 from collector.base import limits
 from collector.base.redact import CREDENTIAL_NAME
-from collector.data.request import PROBE_TRACE_PREFIX
+from collector.data.request import PROBE_TRACE_PREFIX, root_span_id
 from collector.protocols.asks import Asks, asks_of
 from collector.sources.relay.messages import RelaySettings
 from collector.sources.relay.prompt_size import text_bytes
@@ -163,7 +163,7 @@ class RequestScanner:
 
     def _new_traceparent(self, head: RequestHead) -> bytes:
         head.trace_id = os.urandom(16).hex()
-        return f"\r\ntraceparent: 00-{head.trace_id}-{os.urandom(8).hex()}-01".encode()
+        return f"\r\ntraceparent: 00-{head.trace_id}-{root_span_id(head.trace_id)}-01".encode()
 
     def on_message_begin(self) -> None:
         self._head = RequestHead(perf_counter())

@@ -78,6 +78,16 @@ notify:
   existingSecret: ""
   key: urls
 
+otlp:
+  # Each request that passes a `tap` is exported as a span to this OpenTelemetry receiver, such as http://collector:4318.
+  endpoint: ""
+  # A Secret of yours with the receiver's headers, written as for OTEL_EXPORTER_OTLP_HEADERS.
+  existingSecret: ""
+  key: headers
+  # Other OTEL_ variables.
+  env: {}
+  #  OTEL_RESOURCE_ATTRIBUTES: deployment.environment.name=production
+
 # Messages and alerts link to an incident's page at this address, so it must work from the browser of whoever is paged.
 # With shards, {shard} stands for the number of one. The default suits `kubectl port-forward`.
 externalUrl: http://localhost:10108

@@ -223,6 +223,21 @@ groups:
             #notificationsfailing
           dashboard: *detail
 
+      - alert: SpansDropped
+        expr: rate(tokenpulse_exported_requests_total{result="dropped"}[5m]) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The sidecar's spans do not arrive
+          description: >-
+            The sidecar at {{ $labels.instance }} drops the spans that it should export, so traces lack them. Users are not affected.
+          runbook: >-
+            {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}
+            {{- else }}http://localhost:10108/runbook{{ end -}}
+            #spansdropped
+          dashboard: *detail
+
       - alert: StateNotSaved
         expr: tokenpulse_state_saved == 0 or increase(tokenpulse_history_lost_rows_total[10m]) > 0
         for: 5m

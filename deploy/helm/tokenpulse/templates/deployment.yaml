@@ -104,6 +104,18 @@ spec:
             - --shard
             - {{ $shard }}/{{ $shards }}
             {{- end }}
+          {{- if .Values.otlp.endpoint }}
+          env:
+            - {name: TOKENPULSE_OTLP_ENDPOINT, value: {{ .Values.otlp.endpoint | quote }}}
+            {{- with .Values.otlp.existingSecret }}
+            - name: OTEL_EXPORTER_OTLP_HEADERS
+              valueFrom:
+                secretKeyRef: {name: {{ . | quote }}, key: {{ $.Values.otlp.key | quote }}}
+            {{- end }}
+            {{- range $name, $value := .Values.otlp.env }}
+            - {name: {{ $name | quote }}, value: {{ $value | toString | quote }}}
+            {{- end }}
+          {{- end }}
           ports:
             - {name: tokenpulse, containerPort: 10108}
             {{- range $name, $port := include "tokenpulse.servicePorts" . | fromYaml }}
