@@ -10,9 +10,9 @@ try under until use used using very was were what when where which while will wi
 _REQUESTS = """
 api argument array assistant batch body boolean bytes cache chat choices chunk chunks client code completion
 completions content context data default detail endpoint engine eos event extra false field fields file finish float
-format function gateway generate generation gpu harmony header headers host html http https ignore include index input
-inputs int integer json key kind length limit line list loc max maximum memory message messages method min minimum mode
-model models msg name new null number object options output param parameter parameters path port prompt proxy quota
+format function gateway generate generation gpu harmony header headers host html http https ignore image include index
+input inputs int integer json key kind length limit line list loc max maximum memory message messages method min minimum
+mode model models msg name new null number object options output param parameter parameters path port prompt proxy quota
 queue rate reason reasoning reply request requests resource response role route schema seconds server service size slot
 status stream string system temperature template text time token tokenpulse tokens tool total true type url usage user
 value version

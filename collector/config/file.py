@@ -19,7 +19,7 @@ from collector.config.origins import Origin
 from collector.config.yaml_nodes import compose, entries, false_space, normal_key, place_of, written_text
 
 _PROBE_KEYS = {
-    option.key: option for option in (options.ALL["name"], options.INTERVAL, options.EXPECT, *options.REQUEST)
+    option.key: option for option in (options.ALL["name"], options.INTERVAL, *options.CHECKS, *options.REQUEST)
 }
 _TARGET_KEYS = _PROBE_KEYS | {
     option.key: option
@@ -94,7 +94,7 @@ def _value(path: Path, option: Option, node: yaml.Node) -> Any:
     if isinstance(node, yaml.MappingNode) and option.key == "gpu":
         pairs = [(name.value, item) for name, value in entries(path, node) for item in _items(value)]
         return tuple(option.parse(f"{name}={written_text(item)}") for name, item in pairs)
-    if isinstance(node, yaml.MappingNode) and option.key == "extra_body":
+    if isinstance(node, yaml.MappingNode) and option.metavar == "JSON":
         return option.parse(_as_json(node))
 
     items = _items(node)

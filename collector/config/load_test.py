@@ -72,7 +72,7 @@ def make_load_test(config: Config) -> LoadTest:
     seed = int.from_bytes(os.urandom(4)) if request.seed is None else request.seed
     dataset = next(iter(config.layer.get("dataset") or ()), None)
     given = {"seed": seed, "prompt": request.prompt, "dataset": dataset, "origins": request.origins}
-    workload = config.layer.fill(WorkloadSpec, "bench", **given)
+    workload = config.layer.fill(WorkloadSpec, "bench", **given, images=request.images, image_size=request.image_size)
     return LoadTest(target, request, workload, load)
 
 

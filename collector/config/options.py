@@ -4,12 +4,14 @@ from typing import Any
 
 from collector.base import limits
 from collector.config import values
+from collector.config.images import parse_image_size
 from collector.config.labels import parse_gpu_label, parse_label
 from collector.config.lengths import MAX_TOKENS, parse_lengths
 from collector.config.objectives import parse_objective
 from collector.config.option import Option, choice_option, file_option, switch_option, text_option
 from collector.config.reply_mapping import parse_json_path, parse_phase_rule
 from collector.config.shard import parse_shard
+from collector.config.structured import parse_schema, parse_tool
 
 DATASET_FORMATS = (
     *("auto", "text", "jsonl", "json", "csv", "tsv"),
@@ -99,6 +101,8 @@ REQUEST = (
         default="32",
         command_defaults={"bench": "128"},
     ),
+    Option("images", values.whole(0, limits.IMAGES), "N", "Fresh generated images in each request."),
+    Option("image_size", parse_image_size, "WxH", "Their size in pixels. Alone, it sends one.", default="512x512"),
     Option("seed", values.whole(0, 2**63 - 1), "N", "Seed for prompts and arrivals.", if_unset="random"),
     Option(
         "timeout",
@@ -128,7 +132,11 @@ REQUEST = (
     ),
 )
 
-EXPECT = Option("expect", values.pattern, "REGEX", "What the answer to a probe must contain.")
+CHECKS = (
+    Option("expect", values.pattern, "REGEX", "What the answer to a probe must contain."),
+    Option("tool", parse_tool, "JSON", "A tool that a probe's reply must call: its name, description and parameters."),
+    Option("json_schema", parse_schema, "JSON", "A schema that the answer to a probe must fit."),
+)
 INTERVAL = Option("interval", values.duration, "DURATION", "Time between probe rounds; 0 only scrapes.", default="10s")
 REFRESH_INTERVAL = Option(
     "refresh_interval", values.positive_duration, "DURATION", "Time between looks for replicas.", default="5s"
@@ -353,7 +361,7 @@ WORKLOAD = (
 )
 
 BY_COMMAND = {
-    "probe": (*TARGET, *REQUEST, EXPECT),
+    "probe": (*TARGET, *REQUEST, *CHECKS),
     "run": (
         INTERVAL,
         LISTEN,
@@ -370,7 +378,7 @@ BY_COMMAND = {
         *TARGET,
         *GPU,
         *REQUEST,
-        EXPECT,
+        *CHECKS,
     ),
     "bench": (*LOAD, *WORKLOAD, *TARGET, *GPU, *REQUEST),
 }
@@ -380,6 +388,7 @@ ALL = {option.key: option for command in BY_COMMAND.values() for option in comma
 ALTERNATIVES = (
     ("api_key", "api_key_file", "api_key_env"),
     ("prompt", "prompt_file", "input_tokens", "dataset"),
+    ("tool", "json_schema"),
     ("dns_sd", "file_sd"),
     ("state_dir", "no_state"),
     ("concurrency", "rate", "speed", "scale"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from collector.config.address import Address
+from collector.config.images import ImageSize
 from collector.config.lengths import Lengths
 from collector.config.options import default
 from collector.config.origins import NO_ORIGINS, Origins
@@ -12,6 +13,7 @@ from collector.config.reply_mapping import JsonPath, PhaseRule
 from collector.config.shard import Shard
 from collector.config.template import BodyTemplate
 from collector.data.objective import Objective
+from collector.data.prompt import Tool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +65,8 @@ class RequestSettings:
     system_prompt: str | None = None
     input_tokens: Lengths | None = None
     output_tokens: Lengths | None = None
+    images: int | None = None
+    image_size: ImageSize | None = None  # This is set exactly if `images` is.
     seed: int | None = None
     timeout: float = default("timeout")
     temperature: float | None = None
@@ -71,6 +75,8 @@ class RequestSettings:
     max_tokens_field: str = default("max_tokens_field")
     natural_stop: bool = False
     expect: re.Pattern[str] | None = None
+    tool: Tool | None = None
+    json_schema: dict[str, Any] | None = None
     body: BodyTemplate | None = None
     text_path: tuple[JsonPath, ...] = ()
     tokens_path: tuple[JsonPath, ...] = ()
@@ -79,6 +85,10 @@ class RequestSettings:
     error_path: tuple[JsonPath, ...] = ()
     phase: tuple[PhaseRule, ...] = ()
     origins: Origins = NO_ORIGINS
+
+    @property
+    def is_structured(self) -> bool:
+        return bool(self.tool or self.json_schema)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,14 +4,17 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from collector.base import limits
 from collector.base.errors import ConfigError
 from collector.base.logs import log
 from collector.base.textfile import read_text
 from collector.config.address import Address, parse_address
+from collector.config.images import require_bounded
 from collector.config.labels import combined
 from collector.config.layer import Layer, Setting
+from collector.config.options import default
 from collector.config.origins import Origins
 from collector.config.settings import ProbeConfig, RequestSettings, Target
 from collector.config.template import BodyTemplate, parse_template
@@ -55,7 +58,8 @@ def make_probe(name: Setting | None, layer: Layer, command: str) -> ProbeConfig:
     if name and name.value == "bench":
         raise name.origin.error("'bench' is kept for load tests, which alerts ignore; choose another")
     layer.origins.require_at_most_one("prompt", "prompt_file", "input_tokens")
-    request = layer.fill(RequestSettings, command, body=layer.convert("body", read_template))
+    layer.origins.require_at_most_one("tool", "json_schema", hint="give each a probe of its own")
+    request = layer.fill(RequestSettings, command, body=layer.convert("body", read_template), **_images(layer))
     if "prompt_file" in layer:
         origins = Origins({**layer.origins.given, "prompt": layer.origins["prompt_file"]})
         request = replace(request, prompt=layer.convert("prompt_file", _read_prompt), origins=origins)
@@ -66,6 +70,14 @@ def make_probe(name: Setting | None, layer: Layer, command: str) -> ProbeConfig:
         interval_given="interval" in layer,
         request=request,
     )
+
+
+def _images(layer: Layer) -> dict[str, Any]:
+    """Either setting alone gives the other its default. Without images, both are None."""
+    count = layer.get("images") if "images" in layer else int("image_size" in layer)
+    size = layer.get("image_size") or default("image_size")
+    layer.convert("images", lambda count: require_bounded(count, size))
+    return {"images": count or None, "image_size": size if count else None}
 
 
 def _check_tap(layer: Layer, url: Address) -> None:

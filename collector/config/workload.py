@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from collector.base.errors import ConfigError
+from collector.config.images import ImageSize
 from collector.config.lengths import Lengths
 from collector.config.options import default
 from collector.config.origins import NO_ORIGINS, Origins
@@ -40,6 +41,8 @@ class WorkloadSpec:
     system_prompt: str | None = None
     input_tokens: Lengths | None = None
     output_tokens: Lengths | None = None
+    images: int | None = None
+    image_size: ImageSize | None = None
     tokenizer: str | None = None
     count_template: bool = False
     shared_prefix_tokens: int = default("shared_prefix_tokens")

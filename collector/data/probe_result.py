@@ -11,6 +11,7 @@ class ProbedRequest(Struct, frozen=True):
     path: str
     record: Record
     problem: str | None = None  # This says what is wrong with a reply that succeeded.
+    is_unchecked: bool = False  # The problem is only that the reply could not be judged.
 
 
 class ProbeResult(Struct, frozen=True):

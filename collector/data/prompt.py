@@ -7,6 +7,12 @@ from msgspec import Struct
 Message = dict[str, Any]
 
 
+class Tool(Struct, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]  # This is a JSON schema.
+
+
 class Prompt(Struct, frozen=True):
     """A prompt is bare `text`, chat `messages`, or a whole `body` that is sent as it is."""
 
@@ -17,6 +23,9 @@ class Prompt(Struct, frozen=True):
     input_tokens: int | None = None  # This is the length that was aimed for.
     output_tokens: int | None = None  # This is the length to ask for. None leaves it to the body.
     mode: str | None = None  # A trace may say whether the request was streamed.
+    images: tuple[str, ...] = ()  # These PNG files, in base64, go with the first user message.
+    tool: Tool | None = None  # The model is to call this.
+    json_schema: dict[str, Any] | None = None  # The reply is to fit this.
 
     def as_messages(self) -> list[Message]:
         return self.messages or [{"role": "user", "content": self.text}]

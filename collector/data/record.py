@@ -25,6 +25,7 @@ CancelReason = Literal["interruption", "descriptor_limit", "thread_limit", "stal
 NO_TPOT_REASONS = {
     "buffered": "the tokens came at once or in a few lumps; is a proxy buffering?",
     "hidden_reasoning": "reasoning tokens were counted but not streamed.",
+    "held_call": "the server held back tokens of the tool call while it parsed them, which also delays the first.",
     "unseen_tokens": "more tokens were counted than the stream's text can hold; the model may reason out of sight.",
     "undercounted": "more chunks arrived than tokens were counted; the count may leave reasoning out.",
     "several_choices": "the stream mixes several generations; ask for one.",

@@ -122,7 +122,7 @@ def encode_line(observation: Recorded, at: float, starts_file: bool) -> bytes:
         textless = structs.replace(observation.record, prompt=None, reply=None, error=None, trace_id=None)
         line.probe = observation.probe
         line.record = _Record(**structs.asdict(textless))
-        line.reply = observation.reply and structs.replace(observation.reply, sequences=0)
+        line.reply = observation.reply and structs.replace(observation.reply, sequences=0, rule=None)
     return msgspec.json.encode(line) + b"\n"
 
 

@@ -25,7 +25,8 @@ async def probe_once(config: TargetConfig) -> ProbeResult:
             for mode in prober.endpoints[probe.name].modes:
                 exchange = await prober.send(probe, mode, lag)
                 record, path = exchange.record, prober.endpoints[probe.name].path(mode)
-                requests.append(ProbedRequest(probe.name, path, record, problem_of(exchange.reply)))
+                is_unchecked = bool(exchange.reply and exchange.reply.unchecked)
+                requests.append(ProbedRequest(probe.name, path, record, problem_of(exchange.reply), is_unchecked))
                 if exchange.reply and exchange.reply.flaw in ("repetitive", "symbols"):
                     hints.append("The reply repeats itself or is mostly symbols, as from damaged or dummy weights.")
                 if record.outcome == "ok":

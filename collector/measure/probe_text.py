@@ -8,6 +8,7 @@ from collector.data.probe_text import SEQUENCE_BITS, Flaw, ReplyCheck
 from collector.data.prompt import Prompt
 from collector.data.record import Record
 from collector.data.replies import finish_label
+from collector.measure.probe_fit import check_fit, problem_of_fit
 from collector.protocols.decoder import REASONING_MARKERS, Decoder
 
 _JUDGED_CHARACTERS = 300  # Further on, a sound model that is forced past its end may ramble or loop.
@@ -20,12 +21,15 @@ def check_text(record: Record, decoder: Decoder, prompt: Prompt, settings: Reque
     """Return None for a request that failed, and for a reply that may rightly show nothing."""
     if record.outcome != "ok":
         return None
+    if settings.is_structured:
+        return check_fit(record, decoder, settings, _digest(settings))
     said = "".join(decoder.texts)
     answer = said.removeprefix(prompt.text)  # Some servers send the prompt back first.
     text = "".join(decoder.reasoning) + answer
     data = text[:_JUDGED_CHARACTERS].lower().encode(errors="replace")
     sequences = [zlib.crc32(data[start : start + 4]) % SEQUENCE_BITS for start in range(len(data) - 3)]
     is_prose = not (settings.prompt or settings.input_tokens or settings.system_prompt or settings.extra_body)
+    is_prose = is_prose and not settings.images
     flaw: Flaw | None = None
     if len(sequences) >= _FEWEST_SEQUENCES and len(set(sequences)) < _REPETITIVE * len(sequences):
         flaw = "repetitive" if text.strip() else "textless"
@@ -55,13 +59,16 @@ def _is_mostly_symbols(text: str) -> bool:
 def _digest(settings: RequestSettings) -> int:
     prompts = (settings.prompt, settings.system_prompt, settings.input_tokens, settings.body and settings.body.text)
     sampling = (settings.output_tokens, settings.natural_stop, settings.temperature, settings.top_p)
-    return zlib.crc32(ascii((prompts, sampling, settings.api, settings.extra_body, settings.expect)).encode())
+    later = filter(None, (settings.images, settings.image_size, settings.tool, settings.json_schema))
+    return zlib.crc32(ascii((prompts, sampling, settings.api, settings.extra_body, settings.expect, *later)).encode())
 
 
 def problem_of(check: ReplyCheck | None) -> str | None:
     """Say what is wrong with one reply. Whether it is garbled takes earlier ones to tell."""
     if check is None:
         return None
+    if problem := problem_of_fit(check):
+        return problem
     if check.flaw == "empty":
         return "the reply is empty"
     if check.flaw == "textless":

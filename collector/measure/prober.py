@@ -19,6 +19,7 @@ from collector.measure.bracket import Bracket
 from collector.measure.client import Client, Exchange
 from collector.measure.detection import wrong_model
 from collector.measure.observed_target import ObservedTarget
+from collector.measure.probe_fit import advice_on_fit
 from collector.measure.probe_text import check_text
 from collector.measure.sleep_guard import SleepGuard
 from collector.measure.tokenizing import tokenize_aside
@@ -27,7 +28,7 @@ from collector.net.page import FetchError
 from collector.servers import registry
 from collector.servers.endpoint import Endpoint
 from collector.servers.server_info import ServerInfo
-from collector.workload.probe import probe_prompts
+from collector.workload.probe_extras import full_probe_prompts
 
 _BRACKET_TIMEOUT = 1.0  # A slow metrics page may delay a probe by this much.
 _LEAST_OVERDUE = 5.0
@@ -41,7 +42,9 @@ class Prober:
         self._target = target
         self._probes = tuple(probes)
         self._client = Client(target.upstream)
-        self._prompts = {probe.name: probe_prompts(probe.request, target.settings.tokenizer) for probe in self._probes}
+        self._prompts = {
+            probe.name: full_probe_prompts(probe.request, target.settings.tokenizer) for probe in self._probes
+        }
         self.sleep_guard = SleepGuard(target)
         self._fetcher = Fetcher(target.upstream)
         self._fetcher_lock = asyncio.Lock()
@@ -101,6 +104,7 @@ class Prober:
                 f"phases_{mode}": request_advice.about_phases(record, profile, bool(probe.request.phase)),
                 f"tokens_{mode}": request_advice.about_tokens(record, exchange.recorder.decoder),
                 f"speed_{mode}": request_advice.about_speed(record),
+                f"fit_{probe.name}": advice_on_fit(probe.name, reply),
             }
             self.advice = drop_none({**self.advice, **latest})
         return exchange
@@ -130,7 +134,7 @@ class Prober:
 
     async def _next_prompt(self, probe: ProbeConfig) -> Prompt:
         make_prompt = self._prompts[probe.name]
-        if not probe.request.input_tokens:
+        if not (probe.request.input_tokens or probe.request.images):
             return make_prompt()
         return await tokenize_aside(self._target.settings.tokenizer, probe.request.timeout, make_prompt)
 

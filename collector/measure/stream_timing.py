@@ -102,6 +102,9 @@ def _why_no_time_per_token(decoder: Decoder, tokens: int) -> str | None:
     spare = _spare_tokens(tokens)
     if decoder.hides_reasoning:
         return "hidden_reasoning"
+    is_only_a_call = decoder.tool_calls.seen and not (decoder.texts or decoder.reasoning)
+    if is_only_a_call and tokens > chunks + spare:
+        return "held_call"
     if _opens_with_a_burst(decoder.token_times):
         return "buffered"
     if chunks > tokens + spare:

@@ -38,7 +38,8 @@ def complete_counts(
     if counts.output_tokens is None and decoder.countable:
         output_tokens = tokenizer.count("".join(decoder.reasoning)) + tokenizer.count("".join(decoder.texts))
         counts = counts._replace(output_tokens=output_tokens, source="tokenizer")
-    if counts.input_tokens is None and prompt.body is None:
+    is_only_text = prompt.body is None and not (prompt.images or prompt.tool or prompt.json_schema)
+    if counts.input_tokens is None and is_only_text:
         counts = counts._replace(input_tokens=_count_prompt(tokenizer, prompt, is_chat))
     return counts
 

@@ -57,7 +57,7 @@ class MessagesDecoder(TypedEventsDecoder):
                 self.tool_calls.add(str(event.get("index")), arguments)
             self._read_content(event.get("delta"), now)
         elif kind == "content_block_start":
-            self._note_block(dig(event, "content_block", "type"))
+            self._note_block(str(event.get("index")), event.get("content_block"))
             self._read_content(event.get("content_block"), now)
         elif kind == "message_start":  # Its count of output tokens is only the count so far.
             self._read_input_counts(dig(event, "message", "usage"))
@@ -81,11 +81,13 @@ class MessagesDecoder(TypedEventsDecoder):
         else:
             self.add_answer(content.get("text"), now)
 
-    def _note_block(self, kind: Any) -> None:
+    def _note_block(self, index: str, block: Any) -> None:
+        kind = dig(block, "type")
         if kind in ("thinking", "redacted_thinking"):
             self._has_thinking_block = True
         if kind == "tool_use":  # Its input is an object, unless a stream's pieces replace that.
             self.tool_calls.add(None, {})
+            self.tool_calls.name(index, block.get("name"), block.get("input"))
         if kind not in ("text", "thinking"):
             self.countable = False
 
@@ -94,8 +96,8 @@ class MessagesDecoder(TypedEventsDecoder):
         if message.get("error") or not isinstance(message.get("content"), list):
             raise unrecognised(data)
         blocks = objects_in(message["content"])
-        for block in blocks:
-            self._note_block(block.get("type"))
+        for index, block in enumerate(blocks):
+            self._note_block(str(index), block)
         self.texts += texts_under("text", blocks)
         self.reasoning += texts_under("thinking", blocks)
         self.set_finish_reason(message.get("stop_reason"))

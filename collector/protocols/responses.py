@@ -119,6 +119,8 @@ class ResponsesDecoder(TypedEventsDecoder):
             self.refused |= bool(texts_under("refusal", objects_in(item.get("content"))))
             if str(item.get("type")).endswith("_call"):
                 self.tool_calls.add(position, item.get("arguments") if item["type"] == "function_call" else None)
+                if item["type"] == "function_call":
+                    self.tool_calls.name(position, item.get("name"), item.get("arguments"))
         not_text = [item.get("type") for item in objects_in(response.get("output")) if not _is_all_text(item)]
         if not_text:
             self.countable = False

@@ -9,6 +9,7 @@ import msgspec
 
 from collector.base.redact import MASK, redact
 from collector.config.address import Address
+from collector.config.images import ImageSize
 from collector.config.lengths import Lengths
 from collector.config.load_test import LoadTest
 from collector.config.reply_mapping import JsonPath, PhaseRule
@@ -17,7 +18,7 @@ from collector.data.objective import Objective
 
 # A load test uses none of these.
 _UNUSED = (
-    *("origins", "labels", "connect_to"),
+    *("origins", "labels", "connect_to", "tool", "json_schema"),
     *("learn_for", "accept_after", "accepted_at", "group", "batch_limit", "tap", "spans", "tenant_header"),
 )
 _TEXTS = ("prompt", "system_prompt")
@@ -31,7 +32,7 @@ def _digest(value: Any) -> str:
 def _as_written(value: Any) -> Any:
     if isinstance(value, Address):
         return value.shown
-    if isinstance(value, Lengths | Objective | JsonPath | PhaseRule | BodyTemplate):
+    if isinstance(value, ImageSize | Lengths | Objective | JsonPath | PhaseRule | BodyTemplate):
         return value.text
     return [_as_written(item) for item in value] if isinstance(value, tuple) else value
 

@@ -16,7 +16,7 @@ from collector.protocols.bodies import Body, GenerationParams
 from collector.protocols.decoder import Decoder
 from collector.protocols.paths import reply_paths
 from collector.protocols.request import HttpRequest, make_request
-from collector.servers import api_choice, body_settings, registry
+from collector.servers import api_choice, body_settings, form_choice, registry
 from collector.servers.reply_format import ReplyFormat
 from collector.servers.server_info import ServerInfo
 
@@ -64,9 +64,11 @@ class Endpoint:
         self._least_response_tokens = responses.LEAST_HOSTED_OUTPUT_TOKENS if address.paid or address.azure else 1
         self._urls: dict[tuple[str, str], str] = {}
 
-        needs_chat = needs_chat or settings.system_prompt is not None
+        needs_chat = needs_chat or settings.system_prompt is not None or form_choice.needs_forms(settings)
         self.api = api_choice.choose_api(address, self._route, server, settings, needs_chat)
+        self._forms = form_choice.choose_forms(self.api, server, settings)
         self._check_settings(whole_bodies)
+        force_length = force_length and not settings.is_structured
         self.forces_length = self._obeys_ignore_eos() and force_length and not settings.natural_stop
         template_chooses_mode = settings.body is not None and "stream" in settings.body.placeholders
         self._mode_is_a_guess = self.api == "custom" and not template_chooses_mode
@@ -147,7 +149,7 @@ class Endpoint:
         """Return the request for a prompt, and the way to read its reply."""
         api = self.api_for(prompt)
         if prompt.body is None:
-            body = self._build_body(prompt, api, mode == "stream")
+            body = self._forms.added_to(self._build_body(prompt, api, mode == "stream"), prompt)
         else:
             mode, body = self._adapt_given_body(self._with_stated_settings(prompt, api), api, mode)
         if api == "generate" and (self._route.endpoint or "").startswith("invocations"):

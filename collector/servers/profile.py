@@ -11,6 +11,7 @@ from collector.data.spans import TracedRequest
 from collector.protocols.bodies import Body, GenerationParams
 from collector.protocols.chat_completions import ChatCompletionsDecoder
 from collector.protocols.decoder import Decoder
+from collector.protocols.forms import Forms
 from collector.protocols.paths import PathDecoder, ReplyPaths
 from collector.protocols.span import Span
 from collector.servers.metrics_mapping import MetricsMapping
@@ -84,6 +85,7 @@ class Profile:
     default_api: str = "chat"
     native_apis: Mapping[str, NativeApi] = field(default_factory=dict)
     has_chat: bool = True
+    forms: Mapping[str, Forms] = field(default_factory=dict)  # These APIs take images, tools or schemas their own way.
     needs_model: bool = False
     placeholder_model: str | None = None  # This is sent where the model is unknown and the field is required.
     forces_length: bool = False  # The server obeys `ignore_eos`.

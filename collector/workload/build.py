@@ -5,6 +5,7 @@ from pathlib import Path
 from collector.config.workload import WorkloadSpec
 from collector.workload import vocabulary
 from collector.workload.datasets.load import dataset_workload
+from collector.workload.images import with_images
 from collector.workload.multiturn import multiturn_workload
 from collector.workload.scripted import prompt_workload
 from collector.workload.synthetic import synthetic_workload
@@ -29,6 +30,10 @@ def build_workload(spec: WorkloadSpec, server_count: CountTokens | None = None) 
     `server_count` asks the server for a text's length. It is called only from here, and only for generated prompts
     with no tokenizer.
     """
+    return with_images(_text_workload(spec, server_count), spec)
+
+
+def _text_workload(spec: WorkloadSpec, server_count: CountTokens | None) -> Workload:
     tokenizer = load_tokenizer(spec.tokenizer, spec.origins) if spec.tokenizer else None
 
     def make_writer() -> Writer:

@@ -88,7 +88,7 @@ def _detail_lines(record: Record) -> Iterator[str]:
 def _request_heading(request: ProbedRequest) -> Text:
     record = request.record
     name = record.mode if request.probe == "default" else f"{request.probe} {record.mode}"
-    outcome = "wrong reply" if request.problem else record.outcome
+    outcome = "not judged" if request.is_unchecked else "wrong reply" if request.problem else record.outcome
     source = f", phases {_PHASE_SOURCES[record.phase_source]}" if record.phase_source else ""
     return Text.assemble(
         "\n",

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 from pytest import approx
@@ -128,6 +129,20 @@ def test_a_wrong_rope_base_pages_and_the_sound_model_does_not(url, tmp_path):
         assert "wrong_output" not in watching.log
     with llama_server(tmp_path, "--rope-freq-base", 10) as damaged, sidecar(tmp_path, damaged, *flags) as watching:
         wait_for(lambda: watching.page()("alert", alert="RepliesWrong", severity="page"), timeout=240)
+
+
+def test_probes_for_a_schema_and_a_tool_call(tmp_path):
+    city = {"type": "object", "properties": {"city": {"enum": ["Paris", "Rome"]}}, "required": ["city"]}
+    city["additionalProperties"] = False
+    schema = ("--json-schema", json.dumps(city))
+    tool = ("--tool", json.dumps({"name": "get_weather", "parameters": city}), "--prompt", "Call the tool get_weather.")
+    with llama_server(tmp_path, "--jinja", "--chat-template-file", Path(__file__).with_name("tools.jinja")) as url:
+        flags = (url, "--temperature", 0, "--mode", "stream")
+        assert probe(*flags, *schema)[0]["finish_reason"] == "stop"
+        (call,) = probe(*flags, *tool)
+        assert (call["finish_reason"], call["no_tpot_reason"]) == ("tool_calls", "held_call")
+        cut = tokenpulse("probe", *flags, *schema, "--output-tokens", 3)
+        assert cut.returncode == 1 and "not judged in" in cut.stdout and "raise --output-tokens" in cut.stderr
 
 
 def test_watching_does_not_wake_a_sleeping_model(tmp_path):

@@ -12,7 +12,8 @@ _FEWEST_TOKENS = 8
 _FEWEST_LUMPS = 4
 _BUFFERED_TOKENS = 6  # A server may itself send a few tokens at a time, as with speculative decoding.
 _UNEVEN_GROUP = 1.5  # A change of load can make one group take this many times as long as the others.
-_OBSCURE = ("unseen_tokens", "several_choices")  # The chunks of such a stream do not stand for its counted tokens.
+# The chunks of such a stream do not stand for its counted tokens.
+_OBSCURE = ("unseen_tokens", "held_call", "several_choices")
 
 
 def _seconds_per_chunk(gaps: list[float]) -> list[float]:

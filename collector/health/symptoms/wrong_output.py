@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct, field, structs
 
 from collector.data.observation import ProbeFinished, UsersCounted
-from collector.data.probe_text import ReplyCheck
+from collector.data.probe_text import MISFITS, Misfit, ReplyCheck
 from collector.health.learning.rarity import Count, Rarity
 from collector.health.learning.vocabulary import Reader, Vocabulary
 from collector.health.seen.load import Interval
@@ -36,6 +36,7 @@ class _Probe(Struct):
     flawed: Rarity = field(default_factory=lambda: Rarity(_FLAWED_PROBES))
     unexpected: Rarity = field(default_factory=lambda: Rarity(_FLAWED_PROBES, learns=False))
     flaws: list[str] = []  # These kinds are in the run of `flawed`.
+    misfits: list[Misfit] = []  # These are in the run of `unexpected`.
     is_compared: bool = False  # Its latest sound reply was held against the vocabulary.
 
 
@@ -123,7 +124,11 @@ class WrongOutput(Symptom):
 
     def _add_reply(self, at: float, probe: _Probe, reply: ReplyCheck) -> None:
         if reply.is_expected is not None:
+            earlier = probe.misfits if probe.unexpected.run else []
+            probe.misfits = [*dict.fromkeys([*earlier, reply.misfit])] if reply.misfit else earlier
             probe.unexpected.add(at, not reply.is_expected, 1, self.seen.pace)
+        if reply.unchecked and not reply.flaw:  # It is not known to be sound either.
+            return
         if reply.flaw == "textless" and not probe.flawed.was_rare:  # Some servers never show text to such a probe.
             return
         if reply.flaw == "incoherent":  # Only now is it known that the first replies were not sound either.
@@ -143,7 +148,8 @@ class WrongOutput(Symptom):
         for name, probe in state.probes.items():
             replies = "replies to probes" if name == "default" else f"replies to the probe '{name}'"
             yield _Sign(probe.flawed, replies, ", or ".join(_FLAWS[flaw] for flaw in probe.flaws), is_of_probes=True)
-            yield _Sign(probe.unexpected, replies, "did not match what is expected", is_of_probes=True)
+            misfits = ", or ".join(f"had {MISFITS[misfit]}" for misfit in probe.misfits)
+            yield _Sign(probe.unexpected, replies, misfits or "did not match what is expected", is_of_probes=True)
         yield _Sign(state.corrupted, "requests", "had NaNs in their logits, by the server's own count")
 
     def judge(self, now: float) -> Finding:

@@ -12,7 +12,9 @@ from collector.data.lineup import ServerTiming
 from collector.protocols.bodies import Body, GenerationParams
 from collector.protocols.decoder import Decoder, unrecognised
 from collector.protocols.failures import ReplyError
+from collector.protocols.forms import Forms, chat_tools, with_first_user_turn
 from collector.protocols.json_values import UNREADABLE, dig, parse_json, to_seconds, token_count
+from collector.protocols.typed_events import objects_in
 from collector.servers.profile import Extras, Headers, NativeApi, Profile
 from collector.servers.routes import Route
 from collector.servers.server_info import Lookup, ServerInfo, SleepState, entries_with, label_text
@@ -211,6 +213,8 @@ class NativeDecoder(Decoder):
             self.texts.append(message.content)
         if message.tool_calls:
             self.tool_calls.add(None, {})  # Ollama gives arguments only as objects.
+            for call in objects_in(message.tool_calls):
+                self.tool_calls.name(object(), dig(call, "function", "name"), dig(call, "function", "arguments"))
             self.countable = False
         return bool(message.thinking or message.content or message.tool_calls)
 
@@ -269,6 +273,11 @@ _GENERATE = NativeApi(
     streams_by_path=False,
 )
 APIS = {"api/chat": _CHAT, "api/generate": _GENERATE}
+_GENERATE_FORMS = Forms(images=lambda body, images: {"images": images}, json_schema=lambda schema: {"format": schema})
+_CHAT_FORMS = _GENERATE_FORMS._replace(
+    images=lambda body, images: {"messages": with_first_user_turn(body["messages"], lambda turn: {"images": images})},
+    tool=chat_tools,  # Ollama cannot be told that it must call one.
+)
 
 PROFILE = Profile(
     title="Ollama",
@@ -279,6 +288,7 @@ PROFILE = Profile(
     sleep_state=sleep_state,
     default_api="api/chat",
     native_apis={**APIS, "generate": _GENERATE},
+    forms={"api/chat": _CHAT_FORMS, "api/generate": _GENERATE_FORMS, "generate": _GENERATE_FORMS},
     needs_model=True,
     read_timing=read_timing,
     metrics_advice="Ollama has none; 'tokenpulse run --tap HOST:PORT' gives the tokens and phases of users' requests",

@@ -11,6 +11,7 @@ from collector.data.snapshot import Booking, Snapshot
 from collector.protocols.bodies import Body, GenerationParams, sampling_fields
 from collector.protocols.chat_completions import ChatCompletionsDecoder, Choice, Completion, Delta
 from collector.protocols.decoder import DONE, Decoder, unrecognised
+from collector.protocols.forms import CHAT
 from collector.protocols.json_values import UNREADABLE, dig, parse_json, to_seconds
 from collector.protocols.metrics_page import Page
 from collector.protocols.prometheus_text import has_family
@@ -288,6 +289,7 @@ PROFILE = Profile(
         ),
     },
     placeholder_model=_ANY_MODEL,
+    forms={"chat": CHAT._replace(json_schema=lambda schema: {"response_format": {"type": "json", "value": schema}})},
     adjust_body=_without_top_p_of_one,
     tokenize=TokenizeApi(body=lambda text, model: {"inputs": text}, tokens_key=None),
     chat_decoder=_ChatDecoder,
