@@ -8,6 +8,7 @@ from collector.data.probe_text import SEQUENCE_BITS, Flaw, ReplyCheck
 from collector.data.prompt import Prompt
 from collector.data.record import Record
 from collector.data.replies import finish_label
+from collector.measure.probe_fit import check_fit, problem_of_fit
 from collector.protocols.decoder import REASONING_MARKERS, Decoder
 from collector.workload.inputs import ANCHOR
 
@@ -25,12 +26,15 @@ def check_text(record: Record, decoder: Decoder, prompt: Prompt, settings: Reque
         vector = decoder.first_vector() if prompt.text == ANCHOR and not record.bad_vector else []
         flaw_of_vectors: Flaw | None = "bad_vector" if record.bad_vector else None
         return ReplyCheck(asked=_digest(settings), flaw=flaw_of_vectors, vector=tuple(vector))
+    if settings.is_structured:
+        return check_fit(record, decoder, settings, _digest(settings))
     said = "".join(decoder.texts)
     answer = said.removeprefix(prompt.text)  # Some servers send the prompt back first.
     text = "".join(decoder.reasoning) + answer
     data = text[:_JUDGED_CHARACTERS].lower().encode(errors="replace")
     sequences = [zlib.crc32(data[start : start + 4]) % SEQUENCE_BITS for start in range(len(data) - 3)]
     is_prose = not (settings.prompt or settings.input_tokens or settings.system_prompt or settings.extra_body)
+    is_prose = is_prose and not settings.images
     flaw: Flaw | None = None
     if len(sequences) >= _FEWEST_SEQUENCES and len(set(sequences)) < _REPETITIVE * len(sequences):
         flaw = "repetitive" if text.strip() else "textless"
@@ -60,7 +64,8 @@ def _is_mostly_symbols(text: str) -> bool:
 def _digest(settings: RequestSettings) -> int:
     prompts = (settings.prompt, settings.system_prompt, settings.input_tokens, settings.body and settings.body.text)
     sampling = (settings.output_tokens, settings.natural_stop, settings.temperature, settings.top_p)
-    return zlib.crc32(ascii((prompts, sampling, settings.api, settings.extra_body, settings.expect)).encode())
+    later = filter(None, (settings.images, settings.image_size, settings.tool, settings.json_schema))
+    return zlib.crc32(ascii((prompts, sampling, settings.api, settings.extra_body, settings.expect, *later)).encode())
 
 
 def problem_of(check: ReplyCheck | None) -> str | None:
@@ -69,6 +74,8 @@ def problem_of(check: ReplyCheck | None) -> str | None:
         return None
     if check.flaw == "bad_vector":
         return "a vector or a score is missing, not finite, all zeros, or not as long as the others"
+    if problem := problem_of_fit(check):
+        return problem
     if check.flaw == "empty":
         return "the reply is empty"
     if check.flaw == "textless":

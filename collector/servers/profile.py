@@ -12,6 +12,7 @@ from collector.data.task import Task
 from collector.protocols.bodies import Body, GenerationParams
 from collector.protocols.chat_completions import ChatCompletionsDecoder
 from collector.protocols.decoder import Decoder
+from collector.protocols.forms import Forms
 from collector.protocols.paths import PathDecoder, ReplyPaths
 from collector.protocols.span import Span
 from collector.servers.metrics_mapping import MetricsMapping
@@ -87,6 +88,7 @@ class Profile:
     native_apis: Mapping[str, NativeApi] = field(default_factory=dict)
     api_of_task: Mapping[Task, str] = field(default_factory=dict)  # Otherwise an encoder's API is named as its task.
     has_chat: bool = True
+    forms: Mapping[str, Forms] = field(default_factory=dict)  # These APIs take images, tools or schemas their own way.
     needs_model: bool = False
     placeholder_model: str | None = None  # This is sent where the model is unknown and the field is required.
     forces_length: bool = False  # The server obeys `ignore_eos`.
