@@ -8,6 +8,7 @@ from msgspec import Struct
 from collector.data.record import PHASES
 from collector.data.request import SERVER_FAILURES
 from collector.history.batch import Row, Values, add_values
+from collector.history.events import stored_targets
 from collector.history.past import Buckets, Past, Period, ceiling, floor, mean, of_targets
 from collector.history.tables import SERVER, TRAFFIC
 
@@ -44,6 +45,7 @@ class Series(Struct):
     points: int
     server: Columns
     groups: list[Group]
+    generates: bool  # Embeddings and reranking have no first token, and their speed is in input tokens.
 
 
 def series_of(past: Past, targets: Sequence[str] | None, period: Period, most_points: int) -> Series:
@@ -73,7 +75,13 @@ def series_of(past: Past, targets: Sequence[str] | None, period: Period, most_po
         points=len(starts),
         server=server | _columns(rows, ("finished", "failed")),
         groups=[_group(key, [own.get(start, {}) for start in starts]) for key, own in groups.items()],
+        generates=_generates(past, targets),
     )
+
+
+def _generates(past: Past, targets: Sequence[str] | None) -> bool:
+    """Replicas of one service have one task, so the first stands for all."""
+    return all(each.task == "generation" for each in stored_targets(past, name=targets[0] if targets else None))
 
 
 def _short(value: float | None) -> float | None:

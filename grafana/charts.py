@@ -17,6 +17,7 @@ NO_PROBES = "Still measuring, or no probe succeeded, or probes are off"
 NO_STREAMS = "Still measuring, or no streamed probe succeeded, or they are off"
 PROBES_OFF = "Still measuring, or probes are off, or the sidecar is down"
 NO_SPEED = "Still measuring, or no stream could be timed"
+OF_ENCODERS = " For embeddings and reranking, it is the input tokens a second of a probe."
 
 
 def server_has_none(servers: str) -> str:
@@ -64,7 +65,8 @@ def speed() -> Panel:
         "Tokens/s of a stream, against usual at this load",
         "How fast one stream gets its tokens, over a grey band of what is usual at the present load. If both "
         "fall together, the cause is traffic. If they part, the server itself is slower, and a lasting fall below the "
-        "red line pages. The usual speed takes about 6 minutes to learn, and has gaps at a load that is new.",
+        "red line pages. The usual speed takes about 6 minutes to learn, and has gaps at a load that is new."
+        + OF_ENCODERS,
         "short",
         NO_SPEED,
         Line(reading("speed_tokens_per_second"), WHO),

@@ -99,7 +99,8 @@ def _about_objectives(manifest: Manifest, usable: list[StepSummary], objectives:
 def _about_phases(manifest: Manifest, steps: list[StepSummary]) -> Iterator[str]:
     if any(step.requests.ok and step.phases is None and not step.partial for step in steps):
         profile = profile_of(manifest.server.server)
-        advice = profile.phases_advice
+        encodes = any(step.task for step in steps)
+        advice = "the replies do not time embeddings or reranking" if encodes else profile.phases_advice
         if profile.metrics and profile.metrics.times_requests:
             advice += "; scrapes stand in only if nothing else uses the server during a step"
         yield f"Phases are unknown: {advice}."

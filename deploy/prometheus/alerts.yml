@@ -419,7 +419,7 @@ groups:
           summary: "Replies are wrong"
           description: &wrong_output_description >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            Replies of {{ $labels.target }} ({{ $labels.instance }}) succeed, but are empty, garbled or not what is expected.
+            Replies of {{ $labels.target }} ({{ $labels.instance }}) succeed, but are empty, garbled or not what is expected, or their vectors are unusable.
             The sidecar's page says which, and how many.
             {{- with query (print "tokenpulse_condition_recovering_timestamp_seconds{condition='wrong_output'} and on (job, instance, target) tokenpulse_level" $own) }} It is recovering.{{ end }}
             {{- with query (print "tokenpulse_cause_info{condition='wrong_output'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
@@ -475,8 +475,8 @@ groups:
           summary: "Generation is slower than usual"
           description: &slow_description >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
-            Generation on {{ $labels.target }} ({{ $labels.instance }}) is slow.
-            {{- with query (print "tokenpulse_speed_tokens_per_second" $own) }} A stream gets {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
+            {{ $labels.target }} ({{ $labels.instance }}) is slow.
+            {{- with query (print "tokenpulse_speed_tokens_per_second" $own) }} A request gets {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
             {{- with query (print "tokenpulse_expected_speed_tokens_per_second" $own) }} Usual at this load is {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
             {{- with query (print "100 * tokenpulse_speed_ratio" $own) }} The speed is {{ first . | value | printf "%.0f%%" }} of the usual one.{{ end }}
             {{- with query (print "target:tokenpulse_speed_over_floor:ratio" $own " < 1") }} It is below the floor.{{ end }}
@@ -546,7 +546,7 @@ groups:
             {{- with query (print "100 * tokenpulse_peer_speed_ratio" $own) }} At a like load it has {{ first . | value | printf "%.0f%%" }} of their speed.{{ end }}
             {{- else -}}
             {{ $labels.target }} ({{ $labels.instance }}) is slower than this model has been in the last day.
-            {{- with query $speed }} Without load a stream gets {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
+            {{- with query $speed }} Without load a request gets {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
             {{- with query (print $best " and on (job, " $peers ", served_model) " $speed) }}
             Peers or predecessors got {{ first . | value | printf "%.1f" }} tokens/s.{{ end }}
             {{- if not (query (print "tokenpulse_unloaded_speed_tokens_per_second" $own)) }}

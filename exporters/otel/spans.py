@@ -46,7 +46,7 @@ def _attributes(request: Request, operation: str) -> dict[str, Any]:
         "gen_ai.response.finish_reasons": (finish_label(record.finish_reason),) if record.finish_reason else None,
         "gen_ai.response.time_to_first_chunk": record.ttft_seconds if is_timed else None,
         "gen_ai.usage.input_tokens": record.input_tokens,
-        "gen_ai.usage.output_tokens": None if record.token_source == "chunks" else record.output_tokens,
+        "gen_ai.usage.output_tokens": None if record.task or record.token_source == "chunks" else record.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": record.cached_tokens,
         "gen_ai.usage.reasoning.output_tokens": record.reasoning_tokens,
         "http.response.status_code": record.status,

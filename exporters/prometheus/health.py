@@ -7,7 +7,11 @@ from exporters.prometheus.series import Series, gauge
 
 # Each row has a field of Readings, the metric's name and its help.
 _READINGS = (
-    ("speed", "speed_tokens_per_second", "Tokens a second that one stream gets now."),
+    (
+        "speed",
+        "speed_tokens_per_second",
+        "Tokens a second that one stream gets now. For embeddings and reranking, input tokens.",
+    ),
     ("expected_speed", "expected_speed_tokens_per_second", "The speed that is usual at the present load."),
     ("speed_ratio", "speed_ratio", "The speed over the one that is usual at the present load."),
     ("lowest_speed_ratio", "lowest_speed_ratio", "The lowest speed ratio since the condition 'slow' opened."),

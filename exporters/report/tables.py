@@ -51,8 +51,8 @@ class Table(NamedTuple):
     names: int = 0  # So many of the first columns hold names, and not numbers.
     terms: str = ""  # This explains the headers to a reader of a report.
 
-    def without(self, header: str) -> "Table":
-        kept = [index for index, each in enumerate(self.headers) if each != header]
+    def without(self, *headers: str) -> "Table":
+        kept = [index for index, each in enumerate(self.headers) if each not in headers]
         return self._replace(
             headers=[self.headers[index] for index in kept],
             rows=[[row[index] for index in kept] for row in self.rows],

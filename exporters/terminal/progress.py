@@ -50,7 +50,7 @@ class Progress:
         for record in records:
             if record.outcome == "ok":
                 self._ok += 1
-                self._tokens += record.output_tokens or 0
+                self._tokens += (record.input_tokens if record.task else record.output_tokens) or 0
                 self._total_latency += record.duration_seconds
             elif record.outcome != "cancelled":
                 self._failed += 1

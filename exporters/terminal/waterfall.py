@@ -71,6 +71,10 @@ def _waterfall(record: Record) -> Table:
 
 
 def _detail_lines(record: Record) -> Iterator[str]:
+    if record.task:
+        speed = record.input_tokens / record.duration_seconds if record.input_tokens else None
+        yield f"inputs: {number(record.inputs)}, with {number(record.input_tokens)} tokens; {number(speed)} tokens/s"
+        return
     source = f" ({record.token_source})" if record.token_source else ""
     cached = f", {record.cached_tokens} cached" if record.cached_tokens else ""
     yield (
@@ -87,7 +91,8 @@ def _detail_lines(record: Record) -> Iterator[str]:
 
 def _request_heading(request: ProbedRequest) -> Text:
     record = request.record
-    name = record.mode if request.probe == "default" else f"{request.probe} {record.mode}"
+    kind = record.task or record.mode
+    name = kind if request.probe == "default" else f"{request.probe} {kind}"
     outcome = "not judged" if request.is_unchecked else "wrong reply" if request.problem else record.outcome
     source = f", phases {_PHASE_SOURCES[record.phase_source]}" if record.phase_source else ""
     return Text.assemble(

@@ -122,7 +122,7 @@ def _speeds() -> list[Panel]:
         ),
         chart(
             "Tokens/s of a stream",
-            "What a stream gets from each target at its present load.",
+            "What a stream gets from each target at its present load." + charts.OF_ENCODERS,
             "short",
             charts.NO_SPEED,
             Line(reading("speed_tokens_per_second"), WHO),

@@ -99,7 +99,8 @@ def _stream_tiles() -> list[Panel]:
     return [
         _value_tile(
             "Tokens/s of a stream",
-            "How fast one stream gets its tokens, on the slowest chosen target. It falls as the load rises.",
+            "How fast one stream gets its tokens, on the slowest chosen target. It falls as the load rises."
+            + charts.OF_ENCODERS,
             "short",
             f"min({speed})",
             no_stream,

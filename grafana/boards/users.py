@@ -244,7 +244,8 @@ def _replies() -> list[Panel]:
             "Faulty replies, of those checked",
             "These succeeded. `empty` has no content, and `repetitive` is one thing repeated. "
             "`bad_tool_call` is a share of the replies that call a tool, and `bad_json` of those that were asked to be "
-            "JSON. Those two leave out replies that were cut at their length limit.",
+            "JSON. Those two leave out replies that were cut at their length limit. `bad_vector` is a share of the "
+            "replies to embeddings and reranking.",
             "percentunit",
             no_tap,
             Line(ratio(_rate("reply_faults_total"), _rate("replies_checked_total"), "kind"), "{{kind}}"),

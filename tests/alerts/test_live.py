@@ -39,7 +39,7 @@ def check_page(page, address, target, identity):
     assert labels == {"alertname": "TokenThroughputDrop", "severity": "critical", **place}
 
     description = page["annotations"]["description"]
-    assert description.startswith(f"Generation on {target} ({address}) is slow. A stream gets ")
+    assert description.startswith(f"{target} ({address}) is slow. A request gets ")
     assert " Usual at this load is " in description
     assert "% of the usual one. " in description
     assert "Could not be seen: a GPU error, a throttled GPU" in description

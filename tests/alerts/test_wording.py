@@ -37,11 +37,11 @@ ON_DETAIL = (
 ABOUT_DISCOVERY = ("FleetEmpty", "DiscoveryFailing")  # A fleet is in no menu, so these link to the whole job.
 SERVER = " Model: llama. Version: 3.3.6."
 HALVED = (
-    "Generation on llm (a) is slow. A stream gets 20.0 tokens/s. Usual at this load is 40.0 tokens/s. "
+    "llm (a) is slow. A request gets 20.0 tokens/s. Usual at this load is 40.0 tokens/s. "
     "The speed is 50% of the usual one."
 )
 SLOWER = (
-    "llm (a) is slower than this model has been in the last day. Without load a stream gets 20.0 tokens/s. "
+    "llm (a) is slower than this model has been in the last day. Without load a request gets 20.0 tokens/s. "
     "Peers or predecessors got 40.0 tokens/s."
 )
 LATE = {"first_token_seconds": 5.1, "expected_first_token_seconds": 0.11}
@@ -56,12 +56,12 @@ TEXTS = [
     (
         "TokenThroughputDrop",
         [Pod({0: learning(0) | {"speed_tokens_per_second": 4}})],
-        "Generation on llm (a) is slow. A stream gets 4.0 tokens/s. It is below the floor." + SERVER,
+        "llm (a) is slow. A request gets 4.0 tokens/s. It is below the floor." + SERVER,
     ),
     (
         "TokenThroughputDegraded",
         [Pod({0: {key: value for key, value in slow(0.8).items() if "tokens_per" not in key}})],
-        "Generation on llm (a) is slow. The speed is 80% of the usual one." + SERVER,
+        "llm (a) is slow. The speed is 80% of the usual one." + SERVER,
     ),
     (
         "FirstTokenSlow",

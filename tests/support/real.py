@@ -11,7 +11,7 @@ MODEL = TOOLS / "model"
 ENCODERS = {kind: TOOLS / "encoders" / f"{kind}.gguf" for kind in ("embeddings", "rerank")}
 
 
-def _installed(path):
+def installed(path):
     return path if path.exists() else missing(f"{path.name} is not installed; .ci/install shows how to get it")
 
 
@@ -22,7 +22,7 @@ def _serving(command, health_url, log, timeout=120, **options):
 @contextmanager
 def llama_server(folder, *flags):
     port = free_port()
-    command = [program("llama-server"), "-m", _installed(MODEL / "smollm2.gguf"), "--alias", "smollm2"]
+    command = [program("llama-server"), "-m", installed(MODEL / "smollm2.gguf"), "--alias", "smollm2"]
     command += ["--host", "127.0.0.1", "--port", port, "-c", 2048, "-t", 1, "--no-ui", "--offline", *flags]
     with _serving(command, f"http://127.0.0.1:{port}/health", folder / "llama.log"):
         yield f"http://127.0.0.1:{port}"
@@ -32,7 +32,7 @@ def llama_server(folder, *flags):
 def llama_encoder(folder, kind, *flags, weights=None, port=None):
     """It offers `minilm`. `kind` is "embeddings" or "rerank"."""
     port, mode = port or free_port(), {"embeddings": "--embeddings", "rerank": "--reranking"}[kind]
-    command = [program("llama-server"), "-m", _installed(weights or ENCODERS[kind]), "--alias", "minilm", mode]
+    command = [program("llama-server"), "-m", installed(weights or ENCODERS[kind]), "--alias", "minilm", mode]
     command += ["--host", "127.0.0.1", "--port", port, "-t", 1, "--no-ui", "--offline", *flags]
     with _serving(command, f"http://127.0.0.1:{port}/health", folder / f"llama-{kind}.log"):
         yield f"http://127.0.0.1:{port}"
@@ -50,7 +50,7 @@ PARAMETER num_thread 1
 @contextmanager
 def ollama(folder, weights=MODEL / "smollm2.gguf", **settings):
     """It offers `smollm2` and `other`, and has loaded neither. `settings` are environment variables."""
-    executable, host = _installed(TOOLS / "ollama") / "bin/ollama", f"127.0.0.1:{free_port()}"
+    executable, host = installed(TOOLS / "ollama") / "bin/ollama", f"127.0.0.1:{free_port()}"
     environment = {
         "PATH": os.environ["PATH"],
         "HOME": str(folder),
@@ -61,7 +61,7 @@ def ollama(folder, weights=MODEL / "smollm2.gguf", **settings):
         **settings,
     }
     modelfile = folder / "Modelfile"
-    modelfile.write_text(_MODELFILE.format(gguf=_installed(weights)))
+    modelfile.write_text(_MODELFILE.format(gguf=installed(weights)))
     with _serving([executable, "serve"], f"http://{host}/api/version", folder / "ollama.log", env=environment):
         for arguments in (["create", "smollm2", "--file", modelfile], ["cp", "smollm2", "other"]):
             subprocess.run([executable, *arguments], env=environment, check=True, capture_output=True)
@@ -74,7 +74,7 @@ def llama_router(folder, *names):
     models, port = folder / "models", free_port()
     models.mkdir()
     for name in names:
-        (models / f"{name}.gguf").symlink_to(_installed(MODEL / "smollm2.gguf"))
+        (models / f"{name}.gguf").symlink_to(installed(MODEL / "smollm2.gguf"))
     command = [program("llama-server"), "--models-dir", models, "--host", "127.0.0.1", "--port", port]
     command += ["-c", 512, "-t", 1, "--no-ui", "--offline", "--metrics"]
     with _serving(command, f"http://127.0.0.1:{port}/health", folder / "llama.log"):
@@ -84,7 +84,7 @@ def llama_router(folder, *names):
 @contextmanager
 def triton(folder):
     """Yields the URLs of the server and of its metrics."""
-    venv, port, metrics_port = _installed(TOOLS / "triton"), free_port(), free_port()
+    venv, port, metrics_port = installed(TOOLS / "triton"), free_port(), free_port()
     packages = venv / "lib/python3.11/site-packages"
     home = packages / "pytriton/tritonserver"
     base = subprocess.check_output([venv / "bin/python", "-c", "import sys; print(sys.base_prefix)"], text=True).strip()
@@ -115,7 +115,7 @@ VLLM_ENVIRONMENT = {
 @contextmanager
 def vllm(executable, folder, *flags):
     port = free_port()
-    command = [executable, "serve", _installed(MODEL), "--served-model-name", "smollm2", "--host", "127.0.0.1"]
+    command = [executable, "serve", installed(MODEL), "--served-model-name", "smollm2", "--host", "127.0.0.1"]
     command += ["--port", port, "--dtype", "float32", "--max-model-len", 1024, "--max-num-seqs", 2, "--enforce-eager"]
     command += ["--enable-per-request-metrics", "--enable-prompt-tokens-details", *flags]
     environment = {**os.environ, **VLLM_ENVIRONMENT}

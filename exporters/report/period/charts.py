@@ -66,7 +66,8 @@ def _charts(series: Series) -> Iterator[Chart | None]:
 
     yield _phases(series, times)
     speeds = [line("usual at this load", GREY, server["expected_speed"], True), line("measured", BLUE, server["speed"])]
-    yield line_chart("Speed of a stream, tokens/s", _X_TITLE, speeds, number, x)
+    title = "Speed of a stream, tokens/s" if series.generates else "Speed of a probe, input tokens/s"
+    yield line_chart(title, _X_TITLE, speeds, number, x)
     waits = [
         line("probes", GREY, _ratios(probes, "ttft", "streamed"), True),
         line("users", BLUE, _ratios(users, "ttft", "streamed")),

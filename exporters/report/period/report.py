@@ -87,7 +87,7 @@ def _about_incidents(found: Findings) -> str:
 def _about_users(rows: list[Usage]) -> str:
     tenants = counted(len({row.tenant for row in rows}), "tenant")
     sent = f"{tenants} sent {counted(sum(row.requests for row in rows), 'request')}"
-    if any(row.output_tokens is not None for row in rows):
+    if any(row.output_tokens for row in rows):
         at_least = "at least " if any(row.uncounted for row in rows) else ""
         sent += f" and got {at_least}{number(sum(row.output_tokens or 0 for row in rows))} tokens"
     if any(row.failed is None for row in rows):
@@ -141,6 +141,10 @@ def as_html(past: Past, found: Findings, last_run: float) -> str:
         table = table._replace(rows=table.rows[:_MOST_ROWS])
         return table.without("service") if len(services) == 1 else table
 
+    def of_usage(table: Table) -> Table:
+        encodes = all(each.task != "generation" for each in stored_targets(past))
+        return table.without("first token", "cached", "tokens out", "a million tokens out") if encodes else table
+
     leads = defaultdict(list)
     for lead in map(lead_of, found.incidents):
         leads[lead.service].append(lead)
@@ -162,9 +166,9 @@ def as_html(past: Past, found: Findings, last_run: float) -> str:
         is_alarming=any(lead_of(group).severity == "page" for group in found.incidents),
         incidents=shown(tables.incidents_table(found.incidents)),
         objectives=shown(tables.objectives_table(found.objectives), found.objectives),
-        usage=shown(tables.usage_table(found.usage)),
+        usage=of_usage(shown(tables.usage_table(found.usage))),
         csv=base64.b64encode(tables.usage_csv(found.usage).encode("utf-8-sig")).decode(),
-        costs=shown(tables.costs_table(found.bills, found.usage)),
+        costs=of_usage(shown(tables.costs_table(found.bills, found.usage))),
         rollouts=shown(tables.rollouts_table(found.rollouts)),
         events=shown(tables.events_table(alike(find_events(past, period, None))[::-1])),
         services=charts,

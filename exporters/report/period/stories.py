@@ -36,6 +36,7 @@ def story_of(past: Past, group: list[Incident], now: float) -> Story:
     elif len(group) > 1:
         starts, ends = zip(*(felt_period(each, past.steps[0], now) for each in group), strict=True)
         hurt = tables.hurt_table(most_hurt_first(usage(past, Period(min(starts), max(ends)), targets))[:_MOST_TENANTS])
+    series = series_of(past, [lead.target], surroundings(lead, past.steps[0], now), _POINTS)
     slowest = sorted(aftermath.examples("slowest"), key=lambda request: -request.record.duration_seconds)
     others = [target for target in targets if target != lead.target]
     ending = f"{moment(lead.end)}. {ENDINGS[lead.ending]}" if lead.end and lead.ending else None
@@ -52,14 +53,15 @@ def story_of(past: Past, group: list[Incident], now: float) -> Story:
         "What to do": lead.advice,
         "Incident": lead.id,
     }
+    shown = [
+        hurt,
+        tables.requests_table("Its slowest requests", slowest),
+        tables.requests_table("Its last requests that did not succeed", aftermath.examples("failed")),
+    ]
     return Story(
         lead.id,
         f"{lead.headline}: {tables.whose(lead.service, targets)}",
         facts,
-        charts_of(series_of(past, [lead.target], surroundings(lead, past.steps[0], now), _POINTS), [lead]),
-        [
-            hurt,
-            tables.requests_table("Its slowest requests", slowest),
-            tables.requests_table("Its last requests that did not succeed", aftermath.examples("failed")),
-        ],
+        charts_of(series, [lead]),
+        shown if series.generates else [table.without("first token") for table in shown],
     )

@@ -53,7 +53,7 @@ function speedChart() {
   const { speed, expected_speed: expected } = target.totals;
   return {
     title: "Speed",
-    detail: "tokens/s a stream",
+    detail: target.generates ? "tokens/s a stream" : "input tokens/s of a probe",
     lines: [
       { title: "usual at this load", values: expected, ink: "ink-dashed" },
       { title: "measured", values: speed, ink: "ink-main" },
@@ -147,7 +147,8 @@ function draw() {
   const users = target.groups.filter((each) => each.source !== "probe");
   drawChart(byId("chart-phases"), axis, phasesChart(group));
   drawChart(byId("chart-speed"), axis, speedChart());
-  drawChart(byId("chart-ttft"), axis, firstTokenChart(users, probes));
+  byId("chart-ttft").hidden = !target.generates;
+  if (target.generates) drawChart(byId("chart-ttft"), axis, firstTokenChart(users, probes));
   drawChart(byId("chart-load"), axis, loadChart());
   drawChart(byId("chart-errors"), axis, errorsChart(users, probes));
 }

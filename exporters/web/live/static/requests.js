@@ -26,15 +26,19 @@ function columns(now, names) {
   const whose = shown.every(isProbe)
     ? [{ title: "Probe", cell: (request) => request.probe }]
     : [{ title: "Tenant", cell: (request) => request.tenant ?? "none", class: "name" }, { title: "Route", cell: (request) => request.route }];
+  const encodes = shown.some((request) => request.task) && shown.every((request) => request.task || request.outcome !== "ok");
+  const tokens = (request) => number(request.input_tokens) + (request.task || encodes ? "" : ` / ${number(request.output_tokens)}`);
   const outcome = (request) => html("span", { class: request.outcome === "ok" ? null : "bad" }, outcomeText(request));
   return [
     { title: "Began", cell: (request) => html("button", { type: "button" }, moment(request.started_at, now)) },
     ...(names ? [{ title: "Target", cell: (request) => request.target, class: "name" }] : []),
     ...whose,
     { title: "Outcome", cell: outcome },
-    { title: "First token", cell: (request) => (request.mode === "plain" ? "not streamed" : seconds(request.ttft_seconds)), class: "number" },
+    encodes
+      ? { title: "Inputs", cell: (request) => number(request.inputs), class: "number" }
+      : { title: "First token", cell: (request) => (request.mode === "plain" ? "not streamed" : seconds(request.ttft_seconds)), class: "number" },
     { title: "Latency", cell: (request) => seconds(request.duration_seconds), class: "number" },
-    { title: "Tokens in / out", cell: (request) => `${number(request.input_tokens)} / ${number(request.output_tokens)}`, class: "number" },
+    { title: encodes ? "Tokens" : "Tokens in / out", cell: tokens, class: "number" },
     { title: "Phases", cell: (request) => (longest ? bar(request, longest) : UNKNOWN), class: "wide" },
   ];
 }

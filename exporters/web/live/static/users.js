@@ -12,11 +12,11 @@ const TENANT_COLUMNS = [
   count("Server failed", "failed"),
   count("Refused", "refused"),
   count("Hung up", "hung_up"),
-  { title: "Mean first token", cell: (row) => seconds(row.ttft_seconds), class: "number" },
+  { title: "Mean first token", cell: (row) => seconds(row.ttft_seconds), class: "number", ofGeneration: true },
   { title: "Mean latency", cell: (row) => seconds(row.duration_seconds), class: "number" },
   { title: "Longest", cell: (row) => seconds(row.longest_seconds), class: "number" },
   count("Mean tokens in", "mean_input_tokens"),
-  count("Mean tokens out", "mean_output_tokens"),
+  { ...count("Mean tokens out", "mean_output_tokens"), ofGeneration: true },
 ];
 
 const SOURCES = { users: "all users", server: "all, by the server's count", probes: "all, by probes" };
@@ -36,7 +36,7 @@ const OBJECTIVE_COLUMNS = [
 function checkColumn(title, name) {
   const cell = ({ checks: { [name]: found } }) =>
     found ? html("span", { class: found[0] ? "bad" : null }, `${number(found[0])} of ${number(found[1])}`) : number(null);
-  return { title, cell, class: "number" };
+  return { title, cell, class: "number", appliesTo: (row) => name in row.checks };
 }
 
 const REPLY_COLUMNS = [
@@ -45,7 +45,8 @@ const REPLY_COLUMNS = [
   checkColumn("Repetitive", "repetitive"),
   checkColumn("Broken tool call", "bad_tool_call"),
   checkColumn("Not the JSON asked for", "bad_json"),
-  { title: "Finish reasons", cell: (row) => Object.entries(row.finishes).map(([reason, times]) => `${reason} ${number(times)}`).join(", "), class: "name" },
+  checkColumn("Unusable vector or score", "bad_vector"),
+  { title: "Finish reasons", cell: (row) => Object.entries(row.finishes).map(([reason, times]) => `${reason} ${number(times)}`).join(", "), class: "name", ofGeneration: true },
 ];
 
 function showTable(id, columns, rows, keyOf) {
@@ -55,15 +56,16 @@ function showTable(id, columns, rows, keyOf) {
 
 export function showUsers(past, now) {
   const [start, end] = past.counted;
+  const shown = (columns, rows) => columns.filter((column) => (column.appliesTo ? rows.some(column.appliesTo) : past.series.generates || !column.ofGeneration));
   show(byId("tenants-title"), past.incident ? "Who was hurt" : "Who sent the load");
   show(byId("tenants-when"), `requests that ended from ${moment(start, now)} to ${moment(Math.min(end, now), start)}`);
   const cost = past.incident ? null : past.cost;
   showOrHide(byId("cost"), cost ? `The replica cost ${number(cost.total)} in this time, of which ${number(cost.idle)} went on idle time. The rest is split by work.` : null);
-  showTable("tenants", [...TENANT_COLUMNS, ...(cost ? [count("Cost", "cost")] : [])], past.tenants, (row) => `${row.tenant} ${row.route}`);
+  showTable("tenants", [...shown(TENANT_COLUMNS), ...(cost ? [count("Cost", "cost")] : [])], past.tenants, (row) => `${row.tenant} ${row.route}`);
   const hidden = past.tenant_count - past.tenants.length;
   showOrHide(byId("more-tenants"), hidden ? `${counted(hidden, "smaller row")} are left out. 'tokenpulse report' has all.` : null);
-  byId("uncounted").hidden = !past.tenants.some((row) => row.duration_seconds && !(row.mean_input_tokens && row.mean_output_tokens));
+  byId("uncounted").hidden = !past.tenants.some((row) => row.duration_seconds && (row.mean_input_tokens == null || row.mean_output_tokens == null));
   show(byId("attainments-title"), past.shares_objectives ? "Objectives of the whole service in that time" : "Objectives in that time");
   showTable("attainments", OBJECTIVE_COLUMNS, past.attainments, (row) => `${row.rule} ${row.whose}`);
-  showTable("replies", REPLY_COLUMNS, past.replies, (row) => row.route);
+  showTable("replies", shown(REPLY_COLUMNS, past.replies), past.replies, (row) => row.route);
 }
