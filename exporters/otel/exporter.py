@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable
 
 from msgspec import structs
+from opentelemetry.sdk.trace.sampling import Decision
 
 from collector.base.logs import FaultLog, log
 from collector.data.observation import Observation, RequestSettled
@@ -63,7 +64,7 @@ class TraceExporter:
             self._waiting.append((slim, trace_id))
 
     def _samples(self, trace_id: int) -> bool:
-        return bool(self._destination.sampler.should_sample(None, trace_id, "").decision.is_sampled())
+        return self._destination.sampler.should_sample(None, trace_id, "").decision is Decision.RECORD_AND_SAMPLE
 
     def _count(self, result: str, count: int) -> None:
         with self._lock:

@@ -72,8 +72,8 @@ def _waterfall(record: Record) -> Table:
 
 def _detail_lines(record: Record) -> Iterator[str]:
     if record.task:
-        speed = record.input_tokens / record.duration_seconds if record.input_tokens else None
-        yield f"inputs: {number(record.inputs)}, with {number(record.input_tokens)} tokens; {number(speed)} tokens/s"
+        read = record.input_tokens / record.duration_seconds if record.input_tokens else None
+        yield f"inputs: {number(record.inputs)}, with {number(record.input_tokens)} tokens; {number(read)} tokens/s"
         return
     source = f" ({record.token_source})" if record.token_source else ""
     cached = f", {record.cached_tokens} cached" if record.cached_tokens else ""
