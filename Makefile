@@ -24,7 +24,6 @@ format: .venv/installed-dev
 dashboards: .venv/installed-dev
 	$(BIN)/python -m grafana.generate
 	$(BIN)/python -m deploy.generate
-	$(BIN)/python -m deploy.sync
 
 NAME ?= driver
 benchmark: .venv/installed-dev

@@ -59,7 +59,7 @@ _LINES: dict[str, tuple[str, ...]] = {
     ),
     "wrong_output": (
         f"Replies of {_WHO} succeed, but are empty, garbled or not what is expected, or their vectors are unusable.",
-        "The sidecar's page says which, and how many.",
+        "The sidecar's web UI says which, and how many.",
     ),
     "slow": (
         f"{_WHO} is slow.",

@@ -1,4 +1,4 @@
-"""The series of a period's charts, for the live page and for the report."""
+"""The series of a period's charts, for the web UI and for the report."""
 
 import math
 from collections.abc import Sequence

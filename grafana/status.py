@@ -41,7 +41,7 @@ _WARNINGS = (
         for each in SYMPTOMS
         if "warning" in each.alerts
     ),
-    State("Warning on the live page", WARNING, _at("warning")),
+    State("Warning in the web UI", WARNING, _at("warning")),
 )
 _TROUBLE = (
     *_PAGES,

@@ -31,3 +31,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
     choices = sorted(known)
     nearest = difflib.get_close_matches(word.lower(), choices, n=1)
     return f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(choices)}"
+
+
+def root_cause(error: BaseException) -> str:
+    """Return the words of the first error in a chain. A library's wrappers around it would repeat the URL."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return str(error) or type(error).__name__

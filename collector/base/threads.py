@@ -105,7 +105,7 @@ class Threads:
             future.set_exception(error)
         elif is_wanted:
             future.set_result(result)
-        del future, error  # The error's traceback leads here, and that cycle would keep a whole page in memory.
+        del future, error  # The error's traceback leads here, and that cycle would keep a whole download in memory.
 
 
 def _attempt(job: Callable[[], T]) -> tuple[T | None, BaseException | None]:

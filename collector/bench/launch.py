@@ -27,7 +27,7 @@ from collector.config.options import default
 from collector.config.workload import WorkloadSpec
 from collector.data.traffic import MOST_REQUESTS, Traffic
 from collector.measure.detection import detect, wrong_model
-from collector.net.page import FetchError
+from collector.net.download import FetchError
 from collector.net.upstream import Upstream
 from collector.results.store import Manifest, RunWriter, require_unused
 from collector.results.stored_config import stored_config

@@ -82,7 +82,8 @@ class Worker:
     def set_up(self, test: LoadTest, server: ServerInfo, reachable: bool) -> WorkerInfo:
         upstream = Upstream(test.target)
         upstream.has_answered = reachable
-        workload = build_workload(test.workload, token_counter(upstream, server) if reachable else None)
+        count = token_counter(upstream, server) if reachable else None
+        workload = build_workload(test.workload, (lambda text: self._submit(count(text)).result()) if count else None)
         whole_bodies = bool(workload.models)
         endpoint = Endpoint(
             upstream.address,

@@ -31,7 +31,7 @@ def bench(verbose: bool, **flags: Any) -> int:
     from collector.data.step import Step
     from collector.discovery.once import with_replicas
     from collector.health.catalog import CONDITIONS
-    from exporters.prometheus.page import MetricsPage
+    from exporters.prometheus.endpoint import MetricsEndpoint
     from exporters.terminal.progress import Progress, show_notes
     from exporters.web.server import SidecarView, serving
 
@@ -43,7 +43,7 @@ def bench(verbose: bool, **flags: Any) -> int:
     copies = {kind: Path(config.layer.get(kind)) for kind in ("junit", "markdown") if kind in config.layer}
     for path in copies.values():
         require_writable(path)
-    page = MetricsPage()
+    metrics = MetricsEndpoint()
     progress = Progress()
     signals: list[int] = []
 
@@ -51,7 +51,7 @@ def bench(verbose: bool, **flags: Any) -> int:
         progress.update(step, warmup, records, coordinator.seconds_left)
         if listen and not warmup:
             for record in records:
-                page.add_record(test.target.name, "bench", record)
+                metrics.add_record(test.target.name, "bench", record)
 
     def interrupt(number: int, frame: object) -> None:
         signals.append(number)
@@ -63,13 +63,13 @@ def bench(verbose: bool, **flags: Any) -> int:
     with ExitStack() as stack:
         if listen:
             setting = config.layer.origins.mention("listen")
-            view = SidecarView(statuses=lambda: page.statuses(), conditions=CONDITIONS)
-            address = stack.enter_context(serving(listen, page.registry, view, setting))
+            view = SidecarView(statuses=lambda: metrics.statuses(), conditions=CONDITIONS)
+            address = stack.enter_context(serving(listen, metrics.registry, view, setting))
             logs.log.info("serving %s", address)
         replay = stack.enter_context(replay_of(test, config.layer))
         coordinator = stack.enter_context(launched(test, folder, replay))
         coordinator.on_progress = on_progress
-        page.statuses = coordinator.statuses
+        metrics.statuses = coordinator.statuses
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, interrupt)
         show_notes(coordinator.workload_notes)

@@ -1,4 +1,4 @@
-"""`tokenpulse demo`: the simulator, two tenants, and the sidecar with its live page."""
+"""`tokenpulse demo`: the simulator, two tenants, and the sidecar with its web UI."""
 
 import signal
 import sys
@@ -16,13 +16,13 @@ _REFRESH_SECONDS = 0.25
     "--listen",
     type=LISTEN,
     envvar="TOKENPULSE_LISTEN",
-    help=f"Where to serve the live page and /metrics. [{ALL['listen'].default}]",
+    help=f"Where to serve the web UI and /metrics. [{ALL['listen'].default}]",
 )
 @click.option("--duration", type=DURATION, envvar="TOKENPULSE_DURATION", help="End the tour after this long.")
 def demo(listen: tuple[str, int] | None, duration: float | None) -> None:
     """Watch a simulated server go through some faults.
 
-    It prints the live page's address, and runs until it is stopped. It needs no network, model or GPU.
+    It prints the web UI's address, and runs until it is stopped. It needs no network, model or GPU.
     """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # This holds until the event loop takes over.
     import asyncio
@@ -42,9 +42,9 @@ def demo(listen: tuple[str, int] | None, duration: float | None) -> None:
     from collector.history.tables import STEPS
     from collector.history.thinning import Limits
     from collector.sidecar.supervisor import Supervisor
-    from exporters.prometheus.page import MetricsPage
+    from exporters.prometheus.endpoint import MetricsEndpoint
     from exporters.terminal.demo import DemoView
-    from exporters.web.live.page import LivePage
+    from exporters.web.live.ui import WebUi
     from exporters.web.server import serving
 
     logs.configure(logging.ERROR)
@@ -61,11 +61,11 @@ def demo(listen: tuple[str, int] | None, duration: float | None) -> None:
     async def show_in_place() -> None:
         with Live(console=console, auto_refresh=False) as screen:
             while True:
-                screen.update(view.render(page_url, console.width, console.height), refresh=True)
+                screen.update(view.render(ui_url, console.width, console.height), refresh=True)
                 await asyncio.sleep(_REFRESH_SECONDS)
 
     async def show_as_lines() -> None:
-        click.echo(view.introduction(page_url))
+        click.echo(view.introduction(ui_url))
         while True:
             for line in view.changes():
                 click.echo(line)
@@ -85,14 +85,14 @@ def demo(listen: tuple[str, int] | None, duration: float | None) -> None:
         history = History(None, Limits(default("keep_for"), default("keep_size")), 60 / stage.SPEED_UP, steps)
         history.writer.start()
         view = DemoView(lambda: supervisor.statuses()[0], history, stage.LEARN_FOR, stage.SPEED_UP)
-        metrics = MetricsPage()
-        sidecar = connect(supervisor, history, metrics, LivePage(history, view.note))
+        metrics = MetricsEndpoint()
+        sidecar = connect(supervisor, history, metrics, WebUi(history, view.note))
         supervisor.stream.subscribe("terminal", view.observe)
         try:
-            page_url = serve(listen or default("listen"))
+            ui_url = serve(listen or default("listen"))
         except ConfigError:
             if listen:
                 raise
-            page_url = serve(("127.0.0.1", 0))
+            ui_url = serve(("127.0.0.1", 0))
         run_loop(tour())
     click.echo("That server was simulated. For one of your own: tokenpulse run http://localhost:8080")

@@ -22,7 +22,7 @@ from collector.config.settings import ProbeConfig, RequestSettings, Target, Targ
 from collector.sources.spans import require_extra
 from exporters.web.live.verdict import ShownVerdict
 
-SPEED_UP = 10  # The detector's times, and the page's, are this many times shorter than by default.
+SPEED_UP = 10  # The detector's times, and the web UI's, are this many times shorter than by default.
 LEARN_FOR = default("learn_for") / SPEED_UP
 _LOOPBACK = "127.0.0.1"
 _TICK_SECONDS = 0.2

@@ -75,8 +75,8 @@ def receivers_in(config: Config) -> list["Receiver"]:
     return receivers_of(urls)
 
 
-def page_url_of(config: Config, port: int) -> str | None:
-    """Return where people reach the live page, as well as that can be known."""
+def ui_url_of(config: Config, port: int) -> str | None:
+    """Return where people reach the web UI, as well as that can be known."""
     if config.setting("no_page"):
         return None
     host = config.setting("listen")[0]
@@ -92,7 +92,7 @@ def send_test(config: Config, receivers: Sequence["Receiver"]) -> int:
     if not receivers:
         raise click.UsageError("--test-notify needs --notify or --notify-file.")
     names = [each.target.name for each in config.targets]
-    message = trial_message(names, page_url_of(config, config.setting("listen")[1]), time.time())
+    message = trial_message(names, ui_url_of(config, config.setting("listen")[1]), time.time())
     failures = 0
     for receiver in receivers:
         try:

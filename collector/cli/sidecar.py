@@ -13,7 +13,7 @@ from collector.cli.flags import command_with_settings
 @click.option("--check-config", is_flag=True, help="Check the settings and the files that they name, then exit.")
 @click.option("--test-notify", is_flag=True, help="Send a test message to each --notify URL, then exit.")
 def run(check_config: bool, test_notify: bool, verbose: bool, **flags: Any) -> int:
-    """Watch a server, and serve a live page and Prometheus metrics.
+    """Watch a server, and serve a web UI and Prometheus metrics.
 
     URL is the server's root, its /v1, or a full endpoint. Several targets go in a --config file, which SIGHUP reloads.
     With --dns-sd or --file-sd, replicas are followed as they come and go.

@@ -2,7 +2,7 @@
 
 import click
 
-from collector.base.errors import ConfigError
+from collector.base.errors import ConfigError, root_cause
 from collector.cli.types import Parsed
 from collector.config.address import Address, parse_address
 from collector.config.options import ALL
@@ -22,22 +22,25 @@ def status(url: Address, as_json: bool, shows_all: bool) -> int:
     URL is the sidecar's own address, which is 127.0.0.1:10108 by default. The exit code is 0 if every target is OK,
     1 if any has a fault or a warning, 3 if that cannot be told yet, and 2 if the sidecar gives no answer.
     """
-    import httpx
     import msgspec
+    import requests
     from rich.console import Console
 
     from exporters.terminal.status import Status, show_status
 
     root = url.origin_with_credentials + url.path.rstrip("/").removesuffix("/metrics").removesuffix("/api/status")
     try:
-        reply = httpx.get(f"{root}/api/status", timeout=_TIMEOUT_SECONDS, trust_env=False).raise_for_status()
+        with requests.Session() as session:
+            session.trust_env = False
+            reply = session.get(f"{root}/api/status", timeout=_TIMEOUT_SECONDS, allow_redirects=False)
+        reply.raise_for_status()
         document = msgspec.json.decode(reply.content, type=Status)
-    except (httpx.HTTPStatusError, msgspec.DecodeError, UnicodeError):
-        raise ConfigError(f"{url.shown} does not answer as a sidecar does; give the address of its live page") from None
-    except httpx.HTTPError as error:
-        raise ConfigError(f"no sidecar answers at {url.shown}: {error}") from None
+    except (requests.HTTPError, msgspec.DecodeError, UnicodeError):
+        raise ConfigError(f"{url.shown} does not answer as a sidecar does; give the address of its web UI") from None
+    except requests.RequestException as error:
+        raise ConfigError(f"no sidecar answers at {url.shown}: {root_cause(error)}") from None
     if as_json:
-        click.echo(reply.text, nl=False)
+        click.echo(reply.content, nl=False)
     else:
         show_status(document, shows_all, Console(highlight=False, soft_wrap=True))
     codes = {_EXIT_CODES.get(target.level, _NOT_KNOWN) for target in document.targets} or {_NOT_KNOWN}

@@ -16,8 +16,8 @@ from collector.config.resolve import Config
 from collector.health.catalog import CONDITIONS, OUTAGES
 from collector.history.keeper import History
 from collector.sidecar.supervisor import Supervisor
-from exporters.prometheus.page import MetricsPage
-from exporters.web.live.page import LivePage
+from exporters.prometheus.endpoint import MetricsEndpoint
+from exporters.web.live.ui import WebUi
 from exporters.web.server import SidecarView, serving
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from exporters.otel.destination import Destination
 
 
-def connect(supervisor: Supervisor, history: History, metrics: MetricsPage, live: LivePage | None) -> SidecarView:
+def connect(supervisor: Supervisor, history: History, metrics: MetricsEndpoint, live: WebUi | None) -> SidecarView:
     """Have the history and /metrics follow the supervisor, and return what the web routes show."""
     metrics.statuses = supervisor.statuses
     metrics.fleets = supervisor.fleets
@@ -75,12 +75,12 @@ def watch(
             if state_dir:
                 log.info("the state is kept in %s", state_dir.folder)
             if live:
-                log.info("the live page is at %s", url.removesuffix("metrics"))
-            metrics.page_url = keeping.page_url_of(config, urlsplit(url).port or 0)
+                log.info("the web UI is at %s", url.removesuffix("metrics"))
+            metrics.ui_url = keeping.ui_url_of(config, urlsplit(url).port or 0)
             if receivers:
                 from exporters.notify.notifier import Notifier
 
-                notifier = Notifier(receivers, history, supervisor.statuses, CONDITIONS, OUTAGES, metrics.page_url)
+                notifier = Notifier(receivers, history, supervisor.statuses, CONDITIONS, OUTAGES, metrics.ui_url)
                 metrics.receivers = notifier.receivers
                 stack.callback(notifier.close)
                 notifier.start()
@@ -105,11 +105,11 @@ def watch(
             stack.callback(state_dir.close)
             supervisor.keep_state_in(state_dir)
         history = keeping.open_history(config, state_dir, stack)
-        metrics = MetricsPage(config.setting("max_tenants"))
+        metrics = MetricsEndpoint(config.setting("max_tenants"))
         live = (
             None
             if config.setting("no_page")
-            else LivePage(history, supervisor.fleet_warning, lambda: supervisor.config_ok)
+            else WebUi(history, supervisor.fleet_warning, lambda: supervisor.config_ok)
         )
         view = connect(supervisor, history, metrics, live)
         run_loop(work())

@@ -46,7 +46,7 @@ def make_fleet(layer: Layer, entry: Target, picked: str | None, shard: Shard) ->
     if entry.metrics_url and entry.metrics_url.host != entry.url.host:
         raise ConfigError(
             f"with {origins.mention(key)}, {origins.mention('metrics_url')} must be a path, or have the URL's host; "
-            "otherwise all replicas would share one metrics page"
+            "otherwise all replicas would share one metrics endpoint"
         )
     source: DnsName | SdFiles
     if key == "dns_sd":

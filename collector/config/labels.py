@@ -20,7 +20,7 @@ def parse_label(text: str) -> tuple[str, str]:
 
 def parse_gpu_label(text: str) -> tuple[str, str]:
     name, _, value = (part.strip() for part in text.partition("="))
-    if len(value) > 1 and value[0] == value[-1] == '"':  # It was copied from the exporter's page.
+    if len(value) > 1 and value[0] == value[-1] == '"':  # It was copied from the exporter's metrics.
         value = value[1:-1]
     if not (_NAME.fullmatch(name) and value and value.isprintable()):
         raise ValueError("is not a label of the GPU exporter's; write it like gpu=0 or 'pod=llm-*'")

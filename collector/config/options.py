@@ -40,7 +40,7 @@ TARGET = (
     # The package `servers` knows the kinds, and checks this value.
     Option("server", values.word, "KIND", "Server kind.", default="auto"),
     text_option("model", "NAME", "Model to ask for.", if_unset="the server's own"),
-    text_option("metrics_url", "URL", "The server's metrics page, or 'none'.", if_unset="its /metrics"),
+    text_option("metrics_url", "URL", "The server's metrics endpoint, or 'none'.", if_unset="its /metrics"),
     Option(
         "scrape_interval",
         values.positive_duration,
@@ -64,7 +64,7 @@ TARGET = (
 )
 
 GPU = (
-    text_option("gpu_metrics_url", "URL", "The page of dcgm-exporter, nvidia_gpu_exporter or AMD's exporter."),
+    text_option("gpu_metrics_url", "URL", "The metrics of dcgm-exporter, nvidia_gpu_exporter or AMD's exporter."),
     Option(
         "gpu",
         parse_gpu_label,
@@ -215,11 +215,11 @@ LISTEN = Option(
     "listen",
     values.listen,
     "HOST:PORT",
-    "Where to serve /metrics and the live page.",
+    "Where to serve /metrics and the web UI.",
     default="127.0.0.1:10108",
     if_unset="bench nowhere",
 )
-NO_PAGE = switch_option("no_page", "Serve neither the live page nor /api/requests.")
+NO_PAGE = switch_option("no_page", "Serve neither the web UI nor /api/requests.")
 STATE = (
     Option(
         "state_dir",
@@ -243,7 +243,7 @@ NOTIFY = (
     ),
     file_option("notify_file", "File with such URLs, one a line."),
     Option(
-        "external_url", values.base_url, "URL", "Where people reach the live page, for links.", if_unset="from --listen"
+        "external_url", values.base_url, "URL", "Where people reach the web UI, for links.", if_unset="from --listen"
     ),
 )
 OTLP_ENDPOINT = Option(

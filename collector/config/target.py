@@ -46,7 +46,7 @@ def make_target(layer: Layer, place: str, command: str) -> Target:
         labels=combined(layer.get("labels") or ()),
         scraping=scraping,
         metrics_url=metrics_url,
-        gpu_metrics_url=_gpu_page(layer, url),
+        gpu_metrics_url=_gpu_metrics(layer, url),
         proxy=layer.convert("proxy", _proxy_address),
         api_key=_api_key(layer),
         slo=_live_objectives(layer) if command == "run" else (),
@@ -127,10 +127,10 @@ def _metrics_address(text: str, server: Address) -> Address:
     return parse_address(server.origin + text if text.startswith("/") else text)
 
 
-def _gpu_page(layer: Layer, server: Address) -> Address | None:
+def _gpu_metrics(layer: Layer, server: Address) -> Address | None:
     """A file_sd file may name each replica's exporter, and a file's `gpu` may be meant for other targets."""
     if "gpu" in layer and not ("gpu_metrics_url" in layer or "file_sd" in layer or layer.origins["gpu"].kind == "file"):
-        raise layer.origins.error("gpu", "needs --gpu-metrics-url, the page on which it picks GPUs")
+        raise layer.origins.error("gpu", "needs --gpu-metrics-url, the endpoint at which it picks GPUs")
     if (layer.get("gpu_metrics_url") or "none").lower() == "none":
         return None
     return layer.convert("gpu_metrics_url", lambda text: _gpu_address(text, server))

@@ -63,13 +63,13 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     requests: dict[str, float] = {}  # This counts finished requests by outcome.
     histograms: dict[str, Histogram] = {}
     engines: dict[str, Engine] = {}  # If there are several, this has those that are awake, by names such as "rank 5".
-    settings: dict[str, str] = {}  # The page publishes these settings, which bear on speed.
+    settings: dict[str, str] = {}  # The server publishes these settings, which bear on speed.
     live: bool = False  # This is true if output_tokens moves during generation, and not only at its end.
     prompts_counted_on_arrival: bool = False  # Otherwise input_tokens moves when a prompt has been prefilled.
     process_started: float | None = None  # This time, on the server's clock, tells one process from another.
-    asleep: bool | None = None  # The server was put to sleep on purpose. None means that the page does not say.
+    asleep: bool | None = None  # The server was put to sleep on purpose. None means that the scrape does not say.
     booking: Booking | None = None
-    caveat: str | None = None  # This says what the page lacks, or why its figures are not what a user expects.
+    caveat: str | None = None  # This says what the scrape lacks, or why its figures are not what a user expects.
 
     @property
     def open_requests(self) -> float:
@@ -97,13 +97,13 @@ class Snapshot(Struct, frozen=True, kw_only=True):
 
 
 class Scrape(Struct, frozen=True):
-    """One attempt to read a metrics page. It has a snapshot or an error."""
+    """One attempt to read a metrics endpoint. It has a snapshot or an error."""
 
     at: float  # This is when it ended, on time.perf_counter's clock.
     seconds: float
     snapshot: Snapshot | None
     error: str | None = None
-    page_is_missing: bool = False  # The page is turned off or elsewhere, as against too large, slow or broken.
+    endpoint_is_missing: bool = False  # It is turned off or elsewhere, as against too large, slow or broken.
     answered: bool = False  # This is true of a failed scrape that got a reply, which shows that the server is up.
     was_sent: bool = True  # This is false if tokenpulse itself lacked the means, such as a descriptor.
 

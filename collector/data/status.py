@@ -111,7 +111,7 @@ class TargetStatus(Struct, frozen=True, kw_only=True):
     labels: tuple[tuple[str, str], ...] = ()  # These are the user's own, sorted by name.
     started_at: float
     identity: Identity | None  # This is None until the server has answered.
-    server: ServerView | None  # This is None where no metrics page is expected.
+    server: ServerView | None  # This is None where no metrics endpoint is expected.
     probes: tuple[ProbeStatus, ...] = ()
     step: StepStatus | None = None
     loop_lag: float | None = None

@@ -68,20 +68,22 @@ def _url(entry: Address, replica: Replica) -> Address:
 
 def _gpu_metrics_url(entry: Target, url: Address) -> Address | None:
     """An exporter on the entry's host is on each replica's. Any other is shared by all."""
-    page = entry.gpu_metrics_url
-    if page and page.origin == entry.url.origin:
-        return replace(page, scheme=url.scheme, host=url.host, port=url.port)
-    return replace(page, host=url.host) if page and page.host == entry.url.host else page
+    endpoint = entry.gpu_metrics_url
+    if endpoint and endpoint.origin == entry.url.origin:
+        return replace(endpoint, scheme=url.scheme, host=url.host, port=url.port)
+    return replace(endpoint, host=url.host) if endpoint and endpoint.host == entry.url.host else endpoint
 
 
 def _metrics_url(entry: Target, replica: Replica, url: Address) -> Address | None:
-    """A metrics page on a port of its own keeps that port. Any other moves with the replica's URL."""
-    page = entry.metrics_url
-    if page and page.origin == entry.url.origin:
-        page = replace(page, scheme=url.scheme, host=url.host, port=url.port)
-    elif page:
-        page = replace(page, host=url.host)
+    """A metrics endpoint on a port of its own keeps that port. Any other moves with the replica's URL."""
+    endpoint = entry.metrics_url
+    if endpoint and endpoint.origin == entry.url.origin:
+        endpoint = replace(endpoint, scheme=url.scheme, host=url.host, port=url.port)
+    elif endpoint:
+        endpoint = replace(endpoint, host=url.host)
     if replica.metrics_path or replica.metrics_query:
-        page = page or Address(url.scheme, url.host, url.port, "/metrics")
-        page = replace(page, path=replica.metrics_path or page.path, query=replica.metrics_query or page.query)
-    return page
+        endpoint = endpoint or Address(url.scheme, url.host, url.port, "/metrics")
+        endpoint = replace(
+            endpoint, path=replica.metrics_path or endpoint.path, query=replica.metrics_query or endpoint.query
+        )
+    return endpoint

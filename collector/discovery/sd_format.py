@@ -20,7 +20,7 @@ from collector.discovery.replica import Replica
 
 _KEYS = ("targets", "labels")
 _PARAMETER = "__param_"
-_GPU_PAGE, _GPU_LABEL = "__gpu_metrics_url__", "__gpu_label_"
+_GPU_ENDPOINT, _GPU_LABEL = "__gpu_metrics_url__", "__gpu_label_"
 _EXAMPLE = '[{"targets": ["10.0.0.7:8080"]}]'
 
 _Note = Callable[[str], None]
@@ -149,10 +149,10 @@ def _gpu_fields(labels: dict[str, str], note: _Note) -> dict[str, Any]:
     """A mistake here costs only the GPUs' figures, and not the replica."""
     picking = [f"{name.removeprefix(_GPU_LABEL)}={labels[name]}" for name in labels if name.startswith(_GPU_LABEL)]
     try:
-        page = parse_address(labels[_GPU_PAGE]) if labels.get(_GPU_PAGE) else None
-        return {"gpu_metrics_url": page, "gpu": tuple(map(parse_gpu_label, picking))}
+        endpoint = parse_address(labels[_GPU_ENDPOINT]) if labels.get(_GPU_ENDPOINT) else None
+        return {"gpu_metrics_url": endpoint, "gpu": tuple(map(parse_gpu_label, picking))}
     except ValueError as error:
-        note(f"'{_GPU_PAGE}' or a '{_GPU_LABEL}' label {error}. They are left out")
+        note(f"'{_GPU_ENDPOINT}' or a '{_GPU_LABEL}' label {error}. They are left out")
         return {}
 
 

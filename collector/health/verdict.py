@@ -139,7 +139,7 @@ def _blind_spots(conditions: dict[str, Condition], seen: Seen, now: float) -> li
         return [Concern("unknown", reason, "Waiting for an answer")]
     spots = []
     if scrape and not (scrape.snapshot and (scrape.snapshot.gauges or scrape.snapshot.totals())):
-        reason = f"The last scrape failed: {scrape.error}." if scrape.error else "Its metrics page has no figures."
+        reason = f"The last scrape failed: {scrape.error}." if scrape.error else "Its metrics endpoint has no figures."
         advice = "Without them a queue, a hang and failed requests can go unseen. Check the address of its metrics."
         spots.append(Concern("partial", f"{reason} {advice}", "It answers, but its metrics cannot be read"))
     if speed.holds is None:

@@ -162,7 +162,7 @@ def read_recording(paths: Iterable[Path], notes: list[str]) -> Iterator[Entry]:
             if isinstance(line.snapshot, _Snapshot):
                 scraped.add(line.target)
             elif line.snapshot is None and line.answered is None:
-                # A page that has never been read is more likely turned off than its server is down.
+                # An endpoint that has never been read is more likely turned off than its server is down.
                 line.answered = line.target not in scraped
             previous = latest.get(line.target, line.at)
             has_stepped = line.at < previous - _TOLERATED_DISORDER

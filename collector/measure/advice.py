@@ -7,7 +7,7 @@ from collector.measure.history import Doubt
 from collector.servers.profile import Profile
 
 DOUBTS: dict[Doubt, str] = {
-    "damaged": "the metrics page has lost counters that it had, as when it is cut short; its counters are withheld",
+    "damaged": "the metrics endpoint has lost counters that it had, as when it is cut short; its counters are withheld",
     "restart": "the counters have started over, as after a restart; they are withheld for one scrape",
     "several": (
         "several processes answer at the metrics URL, as behind a load balancer, so its figures are withheld; "
@@ -44,9 +44,9 @@ def _about_spans(status: TargetStatus, without_spans: str) -> str | None:
 
 
 def about_failed_scrape(view: ServerView, profile: Profile) -> str:
-    """A flag of the server can be the remedy only for a page that is missing, and has never worked."""
+    """A flag of the server can be the remedy only for an endpoint that is missing, and has never worked."""
     error = view.last.error if view.last else None
-    needs_a_flag = view.last and view.last.page_is_missing and view.age is None
+    needs_a_flag = view.last and view.last.endpoint_is_missing and view.age is None
     return f"{error}; {profile.metrics_advice}" if needs_a_flag else str(error)
 
 

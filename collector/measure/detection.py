@@ -1,7 +1,7 @@
 """Find out what a server is, by asking it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -12,10 +12,10 @@ from collector.base import limits
 from collector.base.errors import TokenpulseError
 from collector.config.settings import Target
 from collector.data.snapshot import Scrape
-from collector.measure.scraper import failed_scrape, read_page
+from collector.measure.scraper import failed_scrape, read_exposition
 from collector.net.auth import uses_sigv4
+from collector.net.download import Download, FetchError
 from collector.net.fetch import Fetch, Fetcher, parse_aside
-from collector.net.page import FetchError, Page
 from collector.net.upstream import Upstream
 from collector.protocols.failures import ReplyError
 from collector.protocols.json_values import dig, parse_json
@@ -40,7 +40,7 @@ class Detection(NamedTuple):
     refusal: int | None = None  # If no route answered 200, this is the status that says most about why.
 
 
-class _MetricsPage(NamedTuple):
+class _MetricsEndpoint(NamedTuple):
     kind: str
     path: str
 
@@ -68,15 +68,15 @@ def _question(target: Target, path: str, body: Any, server: ServerInfo | None = 
     return Fetch(address, root + path, "application/json", _TIMEOUT, limits.DETECTION_BYTES, body)
 
 
-def _read_answer(page: Page) -> _Answer:
+def _read_answer(download: Download) -> _Answer:
     try:
-        return _Answer(page.status, parse_json(page.read()) if page.status == 200 else None)
+        return _Answer(download.status, parse_json(download.read()) if download.status == 200 else None)
     except ReplyError:
-        return _Answer(page.status, None)
+        return _Answer(download.status, None)
 
 
-def _read_text(page: Page) -> _Answer:
-    return _Answer(page.status, page.read().decode(errors="replace") if page.status == 200 else None)
+def _read_text(download: Download) -> _Answer:
+    return _Answer(download.status, download.read().decode(errors="replace") if download.status == 200 else None)
 
 
 class _NotAskedYet(Exception):
@@ -108,12 +108,12 @@ class Questions:
     async def _ask(self, path: str, body: Any) -> _Answer:
         if isinstance(body, StatusOf):
             return await self._fetcher.fetch(
-                _question(self._target, path, body.body), lambda page: _Answer(None, page.status)
+                _question(self._target, path, body.body), lambda download: _Answer(None, download.status)
             )
         if path != USUAL_PATH:
             return await self._fetcher.fetch(_question(self._target, path, body), _read_answer)
         if self._target.scraping:
-            with suppress(FetchError):  # A server without its metrics page is still that server.
+            with suppress(FetchError):  # A server without its metrics endpoint is still that server.
                 return await self._fetcher.fetch(_question(self._target, path, None), _read_text)
         return _Answer(None, None)
 
@@ -177,14 +177,14 @@ async def _ask_server(
         with_model = await _with_detected_model(questions, server)
         return Detection(with_model, recognised=lists_models or with_model != server)
 
-    if page := await _find_metrics_page(fetcher, target):
+    if download := await _find_metrics_endpoint(fetcher, target):
         server = ServerInfo(
-            kind=page.kind,
+            kind=download.kind,
             model=server.model,
             offered_models=server.offered_models,
             behind_gateway=bool(await questions.get("/v1/models")),
         )
-        return Detection(structs.replace(server, metrics_path=page.path), recognised=server != guess)
+        return Detection(structs.replace(server, metrics_path=download.path), recognised=server != guess)
     if guess.kind != GENERIC_KIND:
         return Detection(guess, recognised=False)
     return Detection(server, recognised=lists_models)
@@ -203,15 +203,15 @@ async def _with_detected_model(questions: Questions, server: ServerInfo) -> Serv
     )
 
 
-async def _find_metrics_page(fetcher: Fetcher, target: Target) -> _MetricsPage | None:
+async def _find_metrics_endpoint(fetcher: Fetcher, target: Target) -> _MetricsEndpoint | None:
     if not target.scraping:
         return None
     for path in registry.METRICS_PATHS[:1] if target.metrics_url else registry.METRICS_PATHS:
         with suppress(FetchError):
             address = registry.usual_metrics_address(target, path)
-            kind, _ = await read_page(fetcher, address, _TIMEOUT, registry.kind_of_page)
+            kind, _ = await read_exposition(fetcher, address, _TIMEOUT, registry.kind_of_exposition)
             if kind:
-                return _MetricsPage(kind, path)
+                return _MetricsEndpoint(kind, path)
     return None
 
 
@@ -224,10 +224,10 @@ async def knock(fetcher: Fetcher, target: Target) -> Scrape | None:
         return None
     start = time.perf_counter()
     try:
-        await fetcher.fetch(_question(target, "/v1/models", None), lambda page: None)
+        await fetcher.fetch(_question(target, "/v1/models", None), lambda download: None)
     except FetchError as error:
         return failed_scrape(start, error)
-    return failed_scrape(start, FetchError("no metrics page is read"))
+    return failed_scrape(start, FetchError("no metrics endpoint is read"))
 
 
 async def wrong_model(upstream: Upstream, server: ServerInfo) -> str | None:
@@ -239,16 +239,16 @@ async def wrong_model(upstream: Upstream, server: ServerInfo) -> str | None:
         return await Questions(fetcher, upstream.target).put(lambda get: check(get, server))
 
 
-def token_counter(upstream: Upstream, server: ServerInfo) -> Callable[[str], int] | None:
+def token_counter(upstream: Upstream, server: ServerInfo) -> Callable[[str], Coroutine[Any, Any, int]] | None:
     """Return a function that counts a text's tokens with the server's own route, if its kind has one."""
     api = registry.profile_of(server.kind).tokenize
     if api is None or _is_managed(upstream.target) or server.behind_gateway:
         return None
-    from collector.net.blocking_fetch import fetch_blocking  # The sidecar has no need to load requests.
 
-    def count(text: str) -> int:
+    async def count(text: str) -> int:
         question = _question(upstream.target, "/tokenize", api.body(text, server.model), server)
-        status, reply = fetch_blocking(upstream, question, _read_answer)
+        async with aclosing(Fetcher(upstream)) as fetcher:
+            status, reply = await fetcher.fetch(question, _read_answer)
         tokens = dig(reply, api.tokens_key) if api.tokens_key else reply
         if not isinstance(tokens, list):
             raise TokenpulseError(f"/tokenize answered HTTP {status} with no tokens")

@@ -10,8 +10,8 @@ from msgspec import structs
 from collector.base.redact import excerpt
 from collector.config.labels import Labels
 from collector.data.gpu import Gpu
-from collector.protocols.gpu_page import ListedGpu
-from collector.protocols.prometheus_text import PageError
+from collector.protocols.gpu_exporters import ListedGpu
+from collector.protocols.prometheus_text import ExpositionError
 
 _MOST_GPUS = 72  # The largest NVLink domain has so many. This bounds the series and the recording.
 _SHOWN_VALUES = 8
@@ -24,7 +24,7 @@ class Choice(NamedTuple):
 
 
 def choose(listed: list[ListedGpu], selector: Labels, is_on_its_host: bool, earlier_ids: Collection[str]) -> Choice:
-    """Raise PageError if the selector picks no GPU, or too many."""
+    """Raise ExpositionError if the selector picks no GPU, or too many."""
     wanted = defaultdict(list)
     for name, pattern in selector:
         wanted[name].append(pattern)
@@ -44,9 +44,9 @@ def choose(listed: list[ListedGpu], selector: Labels, is_on_its_host: bool, earl
         doubt = "the GPUs have lost the labels that --gpu names"
     if not picked:
         asked = excerpt(", ".join(f"{name}={pattern}" for name, pattern in selector))
-        raise PageError(f"no GPU has {asked}; give --gpu some of these labels: {_labels_of(listed, wanted)}")
+        raise ExpositionError(f"no GPU has {asked}; give --gpu some of these labels: {_labels_of(listed, wanted)}")
     if len(picked) > _MOST_GPUS:
-        raise PageError(f"{len(picked):,} GPUs are over the limit of {_MOST_GPUS}; pick this server's with --gpu")
+        raise ExpositionError(f"{len(picked):,} GPUs are over the limit of {_MOST_GPUS}; pick this server's with --gpu")
     if len({each.host for each in picked}) == 1:
         return Choice(tuple(each.gpu for each in picked), doubt)
     return Choice(tuple(structs.replace(each.gpu, name=f"{each.host}/{each.gpu.name}") for each in picked), doubt)

@@ -20,7 +20,7 @@ class GpuMeter:
         self._restarts = 0
 
     def add(self, scrape: GpuScrape, server: ServerView | None) -> None:
-        """`server` is what the server's metrics page showed last."""
+        """`server` is what the server's metrics endpoint showed last."""
         outcome = scrape.problem or scrape.doubt or self._follow(scrape, server)
         if scrape.problem or scrape.doubt:
             self._forget()

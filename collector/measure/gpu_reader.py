@@ -9,12 +9,12 @@ from collector.config.settings import Target
 from collector.config.target import THIS_HOST
 from collector.data.gpu import Gpu
 from collector.measure.gpu_choice import Choice, choose
-from collector.measure.scraper import read_page
+from collector.measure.scraper import read_exposition
+from collector.net.download import FetchError
 from collector.net.fetch import Fetcher
-from collector.net.page import FetchError
 from collector.net.upstream import Upstream
-from collector.protocols.gpu_page import read_gpus
-from collector.protocols.prometheus_text import PageError
+from collector.protocols.gpu_exporters import read_gpus
+from collector.protocols.prometheus_text import ExpositionError
 
 _TIMEOUT = 10.0
 _PROBLEM_CHARS = 1000  # This has room for a list of labels.
@@ -54,14 +54,14 @@ class GpuReader:
             return choose(read_gpus(text), self._target.gpu, self._is_on_its_host, self._ids)
 
         try:
-            (gpus, doubt), page = await read_page(self._fetcher, self._address, _TIMEOUT, parse)
-        except (FetchError, PageError) as error:
+            (gpus, doubt), exposition = await read_exposition(self._fetcher, self._address, _TIMEOUT, parse)
+        except (FetchError, ExpositionError) as error:
             return GpuScrape(perf_counter(), problem=excerpt(str(error), _PROBLEM_CHARS))
         self._claim(frozenset(gpu.id for gpu in gpus))
         others = {reader._target.name for each in self._ids for reader in _readers_by_gpu[each]} - {self._target.name}
         if others:
             doubt = doubt or f"the target {min(others)} reads the same GPUs; give each its own with --gpu"
-        return GpuScrape(page.arrived_at, gpus, doubt)
+        return GpuScrape(exposition.arrived_at, gpus, doubt)
 
     def _claim(self, ids: frozenset[str]) -> None:
         for each in self._ids - ids:

@@ -1,8 +1,8 @@
 """Follow a server's scrapes over time, and say what may be shown of it now.
 
 Counters are shown exactly as the server gave them, unless several processes answer.
-A page on which they fall, vanish or come back waits for the next one, so that nobody subtracts across it.
-That loses nothing, because the next page has the same counts.
+A scrape on which they fall, vanish or come back waits for the next one, so that nobody subtracts across it.
+That loses nothing, because the next scrape has the same counts.
 """
 
 import threading
@@ -34,12 +34,12 @@ class History:
         self._processes = Processes()
         self._last: Scrape | None = None
         self._last_good: Scrape | None = None
-        self._shown: Reading | None = None  # This is the last page whose counters were shown.
-        self._held: Reading | None = None  # This is the last page, if it waits for the next.
-        self._missing: dict[str, float] = {}  # The process has had these totals, and its latest pages lack them.
+        self._shown: Reading | None = None  # This is the last scrape whose counters were shown.
+        self._held: Reading | None = None  # This is the last scrape, if it waits for the next.
+        self._missing: dict[str, float] = {}  # The process has had these totals, and its latest scrapes lack them.
         self._running_seconds = 0.0
         self.restarts = 0
-        self.doubt: Doubt | None = None  # This says why the last page's counters are withheld.
+        self.doubt: Doubt | None = None  # This says why the last scrape's counters are withheld.
 
     @property
     def several_processes(self) -> bool:
@@ -67,7 +67,7 @@ class History:
             self._shown = now
             return
         known = shown._replace(totals=self._missing | shown.totals)
-        # Some servers start with an empty page, and create each series when they first count in it.
+        # Some servers start with no series, and create each when they first count in it.
         is_fresh = bool(fallen(known, now)) or (any(known.totals.values()) and not now.totals)
         has_restarted = is_another_process(known, now) or (was_down and is_fresh)
         is_as_before = _carries_on(shown, now) and self._missing.keys().isdisjoint(now.totals)

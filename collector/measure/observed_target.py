@@ -75,27 +75,27 @@ class ObservedTarget:
 
     @property
     def expects_metrics(self) -> bool:
-        """A server that has never answered is expected to have a metrics page."""
+        """A server that has never answered is expected to have a metrics endpoint."""
         return self.metrics_address is not None or (self.settings.scraping and not self.detected)
 
     async def scrape(self) -> Scrape | None:
-        """Scrape the server and add that to its history. Return None where no metrics page is expected."""
+        """Scrape the server and add that to its history. Return None where no metrics endpoint is expected."""
         if not self.expects_metrics:
             return None
         server = self.server
         address = self.metrics_address or registry.usual_metrics_address(self.settings)
         scrape = await scraper.scrape(self._fetcher, address, server)
-        if server is not self.server:  # The page was read as another kind's, or for another model.
+        if server is not self.server:  # The scrape was read as another kind's, or for another model.
             return None
         if scrape.error and not self.settings.metrics_url and address.origin != self.settings.url.origin:
-            scrape = structs.replace(scrape, page_is_missing=True)  # Its port was only a guess.
+            scrape = structs.replace(scrape, endpoint_is_missing=True)  # Its port was only a guess.
         self.history.add(scrape)
         if scrape.snapshot:
             self._room.add(scrape.snapshot)
         return scrape
 
     async def knock(self) -> Scrape | None:
-        """Ask the server's own address whether it answers, where no metrics page can show that."""
+        """Ask the server's own address whether it answers, where no metrics endpoint can show that."""
         return await knock(self._fetcher, self.settings)
 
     @property

@@ -24,15 +24,15 @@ from collector.measure.probe_fit import advice_on_fit
 from collector.measure.probe_text import check_text
 from collector.measure.sleep_guard import SleepGuard
 from collector.measure.tokenizing import tokenize_aside
+from collector.net.download import FetchError
 from collector.net.fetch import Fetcher
-from collector.net.page import FetchError
 from collector.servers import registry
 from collector.servers.endpoint import Endpoint
 from collector.servers.server_info import ServerInfo
 from collector.workload.probe import encoder_prompts
 from collector.workload.probe_extras import full_probe_prompts
 
-_BRACKET_TIMEOUT = 1.0  # A slow metrics page may delay a probe by this much.
+_BRACKET_TIMEOUT = 1.0  # A slow metrics endpoint may delay a probe by this much.
 _LEAST_OVERDUE = 5.0
 _MOST_REMEDIES = 3
 

@@ -32,7 +32,7 @@ def fallen(before: Reading, now: Reading) -> list[str]:
 
 
 def is_another_process(before: Reading, now: Reading) -> bool:
-    """Without start times, most totals have to fall. A damaged page loses some of them while the rest carry on."""
+    """Without start times, most totals have to fall. A damaged scrape loses some of them while the rest carry on."""
     if before.started is not None and now.started is not None and before.started != now.started:
         return True
     lower = len(fallen(before, now))

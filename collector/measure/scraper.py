@@ -1,4 +1,4 @@
-"""Read a server's metrics page once."""
+"""Read a server's metrics endpoint once."""
 
 import time
 from collections.abc import Callable
@@ -10,11 +10,11 @@ from collector.base import limits
 from collector.base.redact import excerpt
 from collector.config.address import Address
 from collector.data.snapshot import Scrape, Snapshot
+from collector.net.download import Download, FetchError, NoAnswer, NotSent
 from collector.net.fetch import Fetch, Fetcher
-from collector.net.page import FetchError, NoAnswer, NotSent, Page
 from collector.protocols.long_text import without_lines
 from collector.protocols.process_start import start_in_headers
-from collector.protocols.prometheus_text import MissingPage, PageError
+from collector.protocols.prometheus_text import ExpositionError, NoMetrics
 from collector.servers.registry import read_snapshot
 from collector.servers.server_info import ServerInfo
 
@@ -29,27 +29,29 @@ class _NoSuchRoute(FetchError):
     pass
 
 
-async def read_page(fetcher: Fetcher, address: Address, timeout: float, parse: Callable[[str], T]) -> tuple[T, Page]:
-    """Return what `parse` makes of the page's text, on another thread, and the page without its body."""
+async def read_exposition(
+    fetcher: Fetcher, address: Address, timeout: float, parse: Callable[[str], T]
+) -> tuple[T, Download]:
+    """Return what `parse` makes of the download's text, on another thread, and the download without its body."""
     path = address.path or "/metrics"
 
-    def parse_text(page: Page) -> tuple[T, Page]:
-        if page.status != 200:
-            kind = _NoSuchRoute if page.status in _NO_SUCH_ROUTE else FetchError
-            raise kind(f"{address.origin}{path} answered HTTP {page.status}")
-        return parse(page.read().decode("utf-8-sig", errors="replace")), page
+    def parse_text(download: Download) -> tuple[T, Download]:
+        if download.status != 200:
+            kind = _NoSuchRoute if download.status in _NO_SUCH_ROUTE else FetchError
+            raise kind(f"{address.origin}{path} answered HTTP {download.status}")
+        return parse(download.read().decode("utf-8-sig", errors="replace")), download
 
-    return await fetcher.fetch(Fetch(address, path, _ACCEPT, timeout, limits.METRICS_PAGE_BYTES), parse_text)
+    return await fetcher.fetch(Fetch(address, path, _ACCEPT, timeout, limits.EXPOSITION_BYTES), parse_text)
 
 
-def failed_scrape(start: float, error: FetchError | PageError) -> Scrape:
+def failed_scrape(start: float, error: FetchError | ExpositionError) -> Scrape:
     end = time.perf_counter()
     return Scrape(
         at=end,
         seconds=end - start,
         snapshot=None,
         error=excerpt(str(error)),
-        page_is_missing=isinstance(error, _NoSuchRoute | MissingPage),
+        endpoint_is_missing=isinstance(error, _NoSuchRoute | NoMetrics),
         answered=not isinstance(error, NoAnswer | NotSent),
         was_sent=not isinstance(error, NotSent),
     )
@@ -60,7 +62,7 @@ async def scrape(
 ) -> Scrape:
     """The histograms' buckets are three quarters of the cost of a scrape, so a caller can do without them.
 
-    A scrape is dated by its page's arrival, because a wait for the parser would bend every rate.
+    A scrape is dated by its download's arrival, because a wait for the parser would bend every rate.
     """
 
     def parse(text: str) -> Snapshot:
@@ -68,9 +70,9 @@ async def scrape(
 
     start = time.perf_counter()
     try:
-        snapshot, page = await read_page(fetcher, address, timeout, parse)
-    except (FetchError, PageError) as error:
+        snapshot, download = await read_exposition(fetcher, address, timeout, parse)
+    except (FetchError, ExpositionError) as error:
         return failed_scrape(start, error)
-    if started := start_in_headers(page.headers):
+    if started := start_in_headers(download.headers):
         snapshot = structs.replace(snapshot, process_started=started)
-    return Scrape(page.arrived_at, page.arrived_at - start, snapshot, None)
+    return Scrape(download.arrived_at, download.arrived_at - start, snapshot, None)

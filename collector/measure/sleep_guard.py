@@ -9,12 +9,12 @@ from collector.measure import scraper
 from collector.measure.detection import Questions
 from collector.measure.observed_target import ObservedTarget
 from collector.measure.request_advice import ASLEEP, IDLE
+from collector.net.download import FetchError
 from collector.net.fetch import Fetcher
-from collector.net.page import FetchError
 from collector.servers import registry
 from collector.servers.server_info import ServerInfo, SleepState
 
-_PAGE_TIMEOUT = 2.0
+_METRICS_TIMEOUT = 2.0
 _SETTLE_SECONDS = 0.25  # A server restarts its idle timer just after it has answered.
 _OVERDUE_SECONDS = 5.0
 _FAILING_SECONDS = 300.0  # Failing probes go on for this long after the last user, so that the failure is reported.
@@ -126,7 +126,7 @@ class SleepGuard:
         """A sleeping server has to miss two questions in a row before it counts as down."""
         try:
             async with aclosing(Fetcher(self._target.upstream)) as fetcher:
-                state = await self._ask_route(fetcher) or await self._read_page(fetcher)
+                state = await self._ask_route(fetcher) or await self._read_exposition(fetcher)
         except FetchError:
             state = SleepState(asleep=True) if self._was_asleep else None
             self._was_asleep = False
@@ -145,8 +145,8 @@ class SleepGuard:
             self._has_no_route = server
         return state
 
-    async def _read_page(self, fetcher: Fetcher) -> SleepState | None:
-        """The page is read anew only if it has said whether the server sleeps, or has not been read yet."""
+    async def _read_exposition(self, fetcher: Fetcher) -> SleepState | None:
+        """The metrics are read anew only if they have said whether the server sleeps, or have not been read yet."""
         target = self._target
         mapping = registry.profile_of(target.server.kind).metrics
         if not (mapping and mapping.shows_sleep and target.metrics_address):
@@ -154,7 +154,7 @@ class SleepGuard:
         last = target.history.view(time.perf_counter()).last
         if last and not self._was_asleep and (last.snapshot is None or last.snapshot.asleep is None):
             return None
-        scrape = await scraper.scrape(fetcher, target.metrics_address, target.server, _PAGE_TIMEOUT, buckets=False)
+        scrape = await scraper.scrape(fetcher, target.metrics_address, target.server, _METRICS_TIMEOUT, buckets=False)
         if scrape.snapshot is None:
             raise FetchError(str(scrape.error))
         return SleepState(asleep=bool(scrape.snapshot.asleep))

@@ -1,4 +1,4 @@
-"""Fetch pages for scrapes and detection, with a deadline for the whole reply and a cap on its size.
+"""Fetch for scrapes and detection, with a deadline for the whole reply and a cap on its size.
 
 The waiting is done on the event loop, so a server that hangs costs a socket and no thread.
 """
@@ -16,8 +16,8 @@ from collector.base.threads import NoThread, Threads
 from collector.config.address import Address
 from collector.net.auth import USER_AGENT
 from collector.net.connections import open_transport
+from collector.net.download import Download, FetchError, NoAnswer, NotSent
 from collector.net.errors import explain, is_own_shortage
-from collector.net.page import FetchError, NoAnswer, NotSent, Page
 from collector.net.transport import StaleConnection, Transport
 from collector.net.upstream import Upstream
 from collector.protocols.request import HttpRequest, is_valid_url, make_request
@@ -40,8 +40,8 @@ class Fetch(NamedTuple):
     body: Any = None
 
 
-def exchanges(upstream: Upstream, fetch: Fetch) -> Iterator[tuple[HttpRequest, Page]]:
-    """Yield each request to send, with the page that takes its reply. The last page is the answer.
+def _exchanges(upstream: Upstream, fetch: Fetch) -> Iterator[tuple[HttpRequest, Download]]:
+    """Yield each request to send, with the download that takes its reply. The last download is the answer.
 
     Redirects are followed within the same origin only.
     """
@@ -49,13 +49,13 @@ def exchanges(upstream: Upstream, fetch: Fetch) -> Iterator[tuple[HttpRequest, P
     if not is_valid_url(url):
         raise FetchError(f"{fetch.address.label} has a bad host or path")
     for _ in range(_MOST_REQUESTS):
-        page = Page(fetch.limit)
-        yield _request(upstream, fetch, url), page
+        download = Download(fetch.limit)
+        yield _request(upstream, fetch, url), download
         upstream.has_answered |= upstream.is_at(fetch.address)
-        if page.redirect is None:
+        if download.redirect is None:
             return
         try:
-            url = urljoin(url, page.redirect)
+            url = urljoin(url, download.redirect)
         except ValueError:
             return
         if not (fetch.address.is_origin_of(url) and is_valid_url(url)):
@@ -74,14 +74,6 @@ def _request(upstream: Upstream, fetch: Fetch, url: str) -> HttpRequest:
     if fetch.body is None:
         del request.headers["content-type"], request.headers["content-length"]
     return structs.replace(request, method="GET" if fetch.body is None else "POST", is_repeatable=True)
-
-
-def failure(upstream: Upstream, fetch: Fetch, error: Exception) -> FetchError:
-    return FetchError(explain(error, fetch.address.label, upstream.is_at(fetch.address) and upstream.has_answered))
-
-
-def too_late(fetch: Fetch) -> FetchError:
-    return FetchError(f"{fetch.address.label} did not finish answering {fetch.path} within {fetch.timeout:g} s")
 
 
 async def parse_aside(parse: Callable[..., T], *arguments: Any) -> T:
@@ -103,18 +95,18 @@ class Fetcher:
         while self._transports:
             await self._transports.popitem()[1].close()
 
-    async def fetch(self, fetch: Fetch, parse: Callable[[Page], T]) -> T:
-        """Return what `parse` makes of the page, on another thread. Every failure to get a page is a FetchError."""
+    async def fetch(self, fetch: Fetch, parse: Callable[[Download], T]) -> T:
+        """Return what `parse` makes of the download, on another thread. Every failure to get it is a FetchError."""
         if self._upstream.is_at(fetch.address):
             await self._upstream.credentials.refresh()
         deadline = asyncio.get_running_loop().time() + fetch.timeout
-        with ExitStack() as pages:
-            for request, page in exchanges(self._upstream, fetch):
-                pages.callback(page.close)
-                await self._exchange(fetch, request, page, deadline)
-            return await parse_aside(parse, page)
+        with ExitStack() as downloads:
+            for request, download in _exchanges(self._upstream, fetch):
+                downloads.callback(download.close)
+                await self._exchange(fetch, request, download, deadline)
+            return await parse_aside(parse, download)
 
-    async def _exchange(self, fetch: Fetch, request: HttpRequest, page: Page, deadline: float) -> None:
+    async def _exchange(self, fetch: Fetch, request: HttpRequest, download: Download, deadline: float) -> None:
         origin = fetch.address.origin
         if origin not in self._transports:
             self._transports[origin] = open_transport(self._upstream, fetch.address)
@@ -123,14 +115,16 @@ class Fetcher:
         try:
             async with timeout:
                 try:
-                    await transport.exchange(request, page, new_connection=False)
+                    await transport.exchange(request, download, new_connection=False)
                 except StaleConnection:
-                    await transport.exchange(request, page, new_connection=True)
+                    await transport.exchange(request, download, new_connection=True)
         except Exception as error:  # No fault in an HTTP library may take the monitor down.
-            if page.failure is None:
-                problem = too_late(fetch) if timeout.expired() else failure(self._upstream, fetch, error)
-                if page.status is None:
-                    problem = (NotSent if is_own_shortage(error) else NoAnswer)(str(problem))
-                raise problem from None
-        if page.failure:
-            raise FetchError(str(page.failure))
+            if download.failure is None:
+                label, upstream = fetch.address.label, self._upstream
+                problem = explain(error, label, upstream.is_at(fetch.address) and upstream.has_answered)
+                if timeout.expired():
+                    problem = f"{label} did not finish answering {fetch.path} within {fetch.timeout:g} s"
+                unanswered = NotSent if is_own_shortage(error) else NoAnswer
+                raise (unanswered if download.status is None else FetchError)(problem) from None
+        if download.failure:
+            raise FetchError(str(download.failure))

@@ -1,6 +1,6 @@
-"""Read the few metric families that we need from a page in Prometheus's text format.
+"""Read the few metric families that we need from a scrape in Prometheus's text format.
 
-prometheus-client parses each series. It is given only those that we need, because parsing a whole page would hold
+prometheus-client parses each series. It is given only those that we need, because parsing a whole scrape would hold
 the interpreter for tens of milliseconds, while timestamps wait to be taken.
 """
 
@@ -11,8 +11,8 @@ from functools import cache, lru_cache
 from prometheus_client.parser import text_string_to_metric_families
 
 from collector.base import limits
+from collector.protocols.exposition import Exposition, Labels
 from collector.protocols.long_text import matches
-from collector.protocols.metrics_page import Labels, Page
 
 _FIRST_SAMPLE_LINE = re.compile(r"^[ \t]*[^#\s].{0,4096}", re.MULTILINE)
 # The labels end at the first brace outside quotes. A timestamp or an exemplar may follow the value.
@@ -24,12 +24,12 @@ _LARGEST_VALUE = 1e30
 _LabelSet = frozenset[tuple[str, str]]
 
 
-class PageError(ValueError):
+class ExpositionError(ValueError):
     pass
 
 
-class MissingPage(PageError):
-    """What answered is not this server's metrics page."""
+class NoMetrics(ExpositionError):
+    """What answered is not this server's metrics endpoint."""
 
 
 @lru_cache(maxsize=4096)
@@ -87,42 +87,42 @@ def has_family(text: str, name: str) -> bool:
     return any(matches(re.compile(rf"^[ \t]*{name}[{{ \t]", re.MULTILINE), text))
 
 
-def parse_page(text: str, prefix: str, families: tuple[str, ...]) -> Page:
-    """An empty page is fine, because some servers start with one. A page about something else raises PageError."""
-    _require_expected_page(text, prefix)
+def parse_exposition(text: str, prefix: str, families: tuple[str, ...]) -> Exposition:
+    """Some servers start with no series, which is fine. Those of something else raise ExpositionError."""
+    _require_expected_metrics(text, prefix)
     text = "\n" + text
-    # A series counts once, however many spellings it has. Some pages give each counter with and without `_total`.
+    # A series counts once, however many spellings it has. Some servers give each counter with and without `_total`.
     samples: dict[str, dict[_LabelSet, tuple[Labels, float]]] = defaultdict(dict)
     unusable = set()
     for seen, match in enumerate(matches(_wanted_lines(prefix, families), text)):
         name, labels_text, value_text = match.groups()
         is_too_long = len(match[0].encode()) > 1 + limits.METRICS_LINE_BYTES  # The match begins with a newline.
-        if is_too_long and name.endswith("_info"):  # A long list of settings must not cost us the page.
+        if is_too_long and name.endswith("_info"):  # A long list of settings must not cost us the scrape.
             continue
         if is_too_long:
             limit = limits.describe(limits.METRICS_LINE_BYTES)
-            raise PageError(f"a line of {prefix}{name} on the metrics page is over the limit of {limit}")
+            raise ExpositionError(f"a line of {prefix}{name} on the metrics endpoint is over the limit of {limit}")
         if seen >= limits.METRICS_SERIES:
-            raise PageError(f"the metrics page is over the limit of {limits.METRICS_SERIES:,} series")
+            raise ExpositionError(f"the metrics endpoint is over the limit of {limits.METRICS_SERIES:,} series")
         try:
             (labels, label_set), value = _parse_labels(labels_text), float(value_text)
         except (ValueError, IndexError):
             problem = "broken labels, or a value that is not a number"
-            raise PageError(f"the metrics page gives {prefix}{name} {problem}") from None
+            raise ExpositionError(f"the metrics endpoint gives {prefix}{name} {problem}") from None
         # NaN fails this test too. The whole family is dropped, because a sum without this sample would be wrong.
         if 0 <= value < _LARGEST_VALUE:
             samples[name][label_set] = (labels, value)
         else:
             unusable.add(name)
     usable = {name: list(found.values()) for name, found in samples.items() if name not in unusable}
-    return Page(usable, {match[1]: match[2] for match in matches(_help_lines(prefix, families), text)})
+    return Exposition(usable, {match[1]: match[2] for match in matches(_help_lines(prefix, families), text)})
 
 
-def _require_expected_page(text: str, prefix: str) -> None:
+def _require_expected_metrics(text: str, prefix: str) -> None:
     first = next(matches(_FIRST_SAMPLE_LINE, text), None)
     if first is None:
         return
     if not _is_sample(first[0]) and not (prefix and has_prefix(first[0], prefix)):
-        raise MissingPage("the metrics page is not in Prometheus's text format; check --metrics-url")
+        raise NoMetrics("the metrics endpoint is not in Prometheus's text format; check --metrics-url")
     if not has_prefix(text, prefix):
-        raise MissingPage(f"the metrics page has no {prefix}* series; check --metrics-url and --server")
+        raise NoMetrics(f"the metrics endpoint has no {prefix}* series; check --metrics-url and --server")

@@ -1,4 +1,4 @@
-"""The part of a Profile that describes the server's metrics page."""
+"""The part of a Profile that describes the server's metrics endpoint."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -9,13 +9,13 @@ from msgspec import structs
 from collector.base import limits
 from collector.config.address import Address
 from collector.data.snapshot import Engine, Snapshot
-from collector.protocols.metrics_page import Page
+from collector.protocols.exposition import Exposition
 from collector.protocols.process_start import process_start
-from collector.protocols.prometheus_text import has_family, has_prefix, parse_page
+from collector.protocols.prometheus_text import has_family, has_prefix, parse_exposition
 from collector.servers.routes import Route
 
 USUAL_PATH = "/metrics"
-OTHER_MODELS = "the page has several models and none by this name; give --model as the page spells it"
+OTHER_MODELS = "the metrics have several models and none by this name; give --model as they spell it"
 _MAIN_FIGURES = {
     "requests_waiting": "the queue",
     "requests_running": "the running requests",
@@ -31,33 +31,35 @@ def numbered_engines(noun: str, engines: Mapping[str, Engine]) -> dict[str, Engi
 
 @dataclass(frozen=True, kw_only=True)
 class MetricsMapping:
-    """How to read the server's metrics page."""
+    """How to read the server's metrics endpoint."""
 
     prefix: str  # A colon in the prefix is written as an underscore.
     other_prefixes: tuple[str, ...] = ()  # Products that embed the server give its metrics these prefixes.
-    telltale: str | None = None  # Where a prefix is empty, this family shows that the page is this server's.
+    telltale: str | None = None  # Where a prefix is empty, this family shows that the scrape is this server's.
     families: tuple[str, ...]  # These are the families that `snapshot` reads, without the prefix.
-    snapshot: Callable[[Page, str | None], Snapshot]  # The second argument is the model.
+    snapshot: Callable[[Exposition, str | None], Snapshot]  # The second argument is the model.
     times_requests: bool = False  # If this is true, scrapes around a request can account for it.
     prompts_counted_on_arrival: bool = False  # Each Snapshot gets this as its field of the same name.
-    shows_sleep: bool = False  # The page may say whether the server is asleep.
-    path: str = USUAL_PATH  # The page is here under the server's root. Detection looks here on unknown servers too.
-    address: Callable[[Address, Route], Address | None] | None = None  # This is for a page that `path` cannot name.
-    main_figures: tuple[str, ...] = tuple(_MAIN_FIGURES)  # A user is told if the page lacks one of these.
+    shows_sleep: bool = False  # The scrape may say whether the server is asleep.
+    path: str = USUAL_PATH  # The endpoint is here under the server's root. Detection looks here on unknown servers too.
+    address: Callable[[Address, Route], Address | None] | None = (
+        None  # This is for an endpoint that `path` cannot name.
+    )
+    main_figures: tuple[str, ...] = tuple(_MAIN_FIGURES)  # A user is told if the scrape lacks one of these.
     complete_from_start: bool = False  # Otherwise a family may appear only when a request has finished.
 
     def is_spelled(self, text: str, prefix: str) -> bool:
-        """Tell whether a page has this server's metrics under this prefix."""
+        """Tell whether a scrape has this server's metrics under this prefix."""
         if prefix:
             return has_prefix(text, prefix)
         return self.telltale is not None and has_family(text, self.telltale)
 
     def read(self, text: str, model: str | None) -> Snapshot:
-        """This raises PageError for a page that is broken, or is about something else."""
+        """This raises ExpositionError for a scrape that is broken, or is about something else."""
         prefixes = (self.prefix, *self.other_prefixes)
         found = next((prefix for prefix in prefixes if self.is_spelled(text, prefix)), None)
-        page = parse_page(text, next(filter(None, prefixes)) if found is None else found, self.families)
-        snapshot = self.snapshot(page, model)
+        exposition = parse_exposition(text, next(filter(None, prefixes)) if found is None else found, self.families)
+        snapshot = self.snapshot(exposition, model)
         caveats = (snapshot.caveat, None if found is None or snapshot.caveat == OTHER_MODELS else self._lack(snapshot))
         return structs.replace(
             snapshot,
@@ -73,4 +75,4 @@ class MetricsMapping:
         may_still_come = not (self.complete_from_start or has_served) and len(lacking) < len(self.main_figures)
         if not lacking or may_still_come:
             return None
-        return f"the metrics page lacks {' and '.join(lacking)}"
+        return f"the metrics endpoint lacks {' and '.join(lacking)}"

@@ -112,6 +112,6 @@ class Profile:
     spans: SpanMapping | None = None
 
     # What to tell a user who lacks something.
-    metrics_advice: str = "give --metrics-url if the page is somewhere else"
+    metrics_advice: str = "give --metrics-url if the endpoint is somewhere else"
     phases_advice: str
     phase_percentiles_advice: str = ""

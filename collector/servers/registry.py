@@ -10,7 +10,7 @@ from collector.config.address import Address
 from collector.config.settings import Target
 from collector.data.snapshot import Booking, Snapshot
 from collector.data.status import Identity
-from collector.protocols.prometheus_text import MissingPage
+from collector.protocols.prometheus_text import NoMetrics
 from collector.servers import kinds
 from collector.servers.metrics_mapping import USUAL_PATH
 from collector.servers.model_query import with_model_query
@@ -81,7 +81,7 @@ def usual_metrics_address(target: Target, path: str = USUAL_PATH) -> Address:
 
 
 def metrics_address(target: Target, server: ServerInfo) -> Address | None:
-    """Return None where no metrics page is expected."""
+    """Return None where no metrics endpoint is expected."""
     if not target.scraping:
         return None
     mapping = profile_of(server.kind).metrics
@@ -94,7 +94,7 @@ def metrics_address(target: Target, server: ServerInfo) -> Address | None:
     return with_model_query(address, server)
 
 
-def kind_of_page(text: str) -> str | None:
+def kind_of_exposition(text: str) -> str | None:
     """Several kinds may read one spelling. It then means the kind whose own prefix it is."""
     own = [(kind, mapping.prefix) for kind, mapping in _MAPPINGS.items()]
     others = [(kind, prefix) for kind, mapping in _MAPPINGS.items() for prefix in mapping.other_prefixes]
@@ -102,10 +102,10 @@ def kind_of_page(text: str) -> str | None:
 
 
 def read_snapshot(text: str, server: ServerInfo) -> Snapshot:
-    """Read a metrics page. For a kind without metrics of its own, the page says what stands behind it."""
-    mapping = profile_of(server.kind).metrics or profile_of(kind_of_page(text) or GENERIC_KIND).metrics
+    """Read a metrics endpoint. For a kind without metrics of its own, the scrape says what stands behind it."""
+    mapping = profile_of(server.kind).metrics or profile_of(kind_of_exposition(text) or GENERIC_KIND).metrics
     if mapping:
         return structs.replace(mapping.read(text, server.model), booking=booking(server))
     if text.strip():
-        raise MissingPage("the metrics page is not from a server kind that tokenpulse knows; check --metrics-url")
+        raise NoMetrics("the metrics endpoint is not from a server kind that tokenpulse knows; check --metrics-url")
     return Snapshot()

@@ -21,7 +21,7 @@ class ServerInfo(Struct, frozen=True, kw_only=True):
     task: Task = "generation"
     offered_models: tuple[str, ...] = ()
     has_metrics: bool = True
-    metrics_path: str | None = None  # Detection found the page here, under the server's root.
+    metrics_path: str | None = None  # Detection found the endpoint here, under the server's root.
     behind_gateway: bool = False  # The kind is known from its metrics alone, and an OpenAI-style front takes requests.
     loads_on_demand: bool = False  # A request that names a model makes the server load it, and perhaps evict another.
     routes_by_query: bool = False  # Routes such as /metrics answer only for the model that their query names.

@@ -4,7 +4,7 @@ import re
 
 from collector.base.mappings import drop_none
 from collector.data.snapshot import Engine, Snapshot
-from collector.protocols.metrics_page import Page
+from collector.protocols.exposition import Exposition
 from collector.servers.metrics_mapping import OTHER_MODELS, MetricsMapping, numbered_engines
 
 NIM_PATH = "/v1/metrics"
@@ -37,85 +37,89 @@ _SETTINGS = ("enable_prefix_caching", "cache_dtype", "block_size", "num_gpu_bloc
 _ROUTER_FAMILIES = ("healthy_pods", "num_incoming_requests", "input_tokens", "output_tokens")  # Only labels are read.
 _OUTCOME_OF_FINISH_REASON = {"abort": "cancelled", "cancelled": "cancelled", "error": "server_error"}
 
-_ROUTER = "this is a router's page, so watch each engine behind it, or give one engine's page as --metrics-url"
-_NO_BLOCK_SIZE = "the page counts the prefix cache in blocks and gives no block size, so cached tokens are unknown"
+_ROUTER = "these are a router's metrics, so watch each engine behind it, or give one engine's as --metrics-url"
+_NO_BLOCK_SIZE = "the server counts the prefix cache in blocks and gives no block size, so cached tokens are unknown"
 
 
-def _block_size(page: Page) -> int | None:
-    sizes = page.label_values("block_size")
+def _block_size(exposition: Exposition) -> int | None:
+    sizes = exposition.label_values("block_size")
     size = sizes.pop() if len(sizes) == 1 else ""
     return int(size) if re.fullmatch(r"[1-9][0-9]{0,8}", size) else None
 
 
-def _settings(page: Page) -> dict[str, str]:
+def _settings(exposition: Exposition) -> dict[str, str]:
     """These are labels of `cache_config_info`. Only a short word or number is kept, for it gets into alerts."""
-    values = {name: min(page.label_values(name), default="") for name in _SETTINGS}
+    values = {name: min(exposition.label_values(name), default="") for name in _SETTINGS}
     return {name: value for name, value in values.items() if re.fullmatch(r"[A-Za-z0-9_.]{1,20}", value)}
 
 
-def _cache_tokens(page: Page) -> dict[str, float | None]:
+def _cache_tokens(exposition: Exposition) -> dict[str, float | None]:
     """Early releases count blocks under the same names, and only the help text says so. Their count may be unknown."""
-    described = " ".join(page.help_text(name) for names in _CACHE_COUNTERS.values() for name in names).lower()
-    tokens_each = _block_size(page) if "block" in described and "token" not in described else 1
-    counts = drop_none({ours: page.total(*theirs) for ours, theirs in _CACHE_COUNTERS.items()})
+    described = " ".join(exposition.help_text(name) for names in _CACHE_COUNTERS.values() for name in names).lower()
+    tokens_each = _block_size(exposition) if "block" in described and "token" not in described else 1
+    counts = drop_none({ours: exposition.total(*theirs) for ours, theirs in _CACHE_COUNTERS.items()})
     return {name: None if tokens_each is None else count * tokens_each for name, count in counts.items()}
 
 
-def _requests_by_outcome(page: Page) -> dict[str, float]:
-    requests = page.grouped("request_success", "finished_reason", _OUTCOME_OF_FINISH_REASON, "ok")
-    if (failed := page.total("request_failure")) is not None:  # NIM counts these apart, with the cancelled among them.
-        cancelled = page.grouped("request_finish", "finished_reason", _OUTCOME_OF_FINISH_REASON, "ok").get("cancelled")
+def _requests_by_outcome(exposition: Exposition) -> dict[str, float]:
+    requests = exposition.grouped("request_success", "finished_reason", _OUTCOME_OF_FINISH_REASON, "ok")
+    if (
+        failed := exposition.total("request_failure")
+    ) is not None:  # NIM counts these apart, with the cancelled among them.
+        cancelled = exposition.grouped("request_finish", "finished_reason", _OUTCOME_OF_FINISH_REASON, "ok").get(
+            "cancelled"
+        )
         requests |= drop_none({"cancelled": cancelled, "server_error": max(failed - (cancelled or 0), 0)})
-    return requests | drop_none({"overloaded": page.total("admission_rejections")})
+    return requests | drop_none({"overloaded": exposition.total("admission_rejections")})
 
 
-def _router_snapshot(page: Page, model: str | None) -> Snapshot:
+def _router_snapshot(exposition: Exposition, model: str | None) -> Snapshot:
     """A router counts requests by engine, and only other families say which model an engine serves."""
-    ours = page.where(lambda labels: "model" in labels and labels["model"] == model).label_values("server")
-    others = page.where(lambda labels: labels.get("model", model) != model).label_values("server")
-    on_ours = page.where(lambda labels: labels.get("server") in ours)
+    ours = exposition.where(lambda labels: "model" in labels and labels["model"] == model).label_values("server")
+    others = exposition.where(lambda labels: labels.get("model", model) != model).label_values("server")
+    on_ours = exposition.where(lambda labels: labels.get("server") in ours)
     known = ours | others
-    on_unknown = page.where(lambda labels: labels.get("server") not in known)
+    on_unknown = exposition.where(lambda labels: labels.get("server") not in known)
     if ours & others or any(on_unknown.total(name) for name in _REQUEST_GAUGES.values()):
         return Snapshot(caveat=_ROUTER)
     gauges = {name: on_ours.total(family) for name, family in _REQUEST_GAUGES.items()}
     return Snapshot(gauges=drop_none(gauges), caveat=_ROUTER)
 
 
-def _engines(page: Page) -> dict[str, Engine]:
+def _engines(exposition: Exposition) -> dict[str, Engine]:
     families = (*_REQUEST_GAUGES.values(), *_KV_CACHE, "generation_tokens", "prompt_tokens", "engine_sleep_state")
     engines = {}
-    for number, own in page.split("engine", *families).items():
+    for number, own in exposition.split("engine", *families).items():
         running, tokens = own.total("num_requests_running"), own.total_with("generation_tokens", "prompt_tokens")
         if running is not None and tokens is not None and own.total("engine_sleep_state", sleep_state="awake") != 0:
             engines[number] = Engine(running, own.total("num_requests_waiting") or 0.0, tokens, own.mean(*_KV_CACHE))
     return numbered_engines("engine", engines)
 
 
-def snapshot(page: Page, model: str | None) -> Snapshot:
+def snapshot(exposition: Exposition, model: str | None) -> Snapshot:
     """A model's engines and replicas add up."""
-    if page.label_values("server") and not page.label_values("model_name"):
-        return _router_snapshot(page, model)
-    if page.lacks_model("model_name", model):
+    if exposition.label_values("server") and not exposition.label_values("model_name"):
+        return _router_snapshot(exposition, model)
+    if exposition.lacks_model("model_name", model):
         return Snapshot(caveat=OTHER_MODELS)
-    page = page.of_model("model_name", model).without_parts()
-    gauges = {ours: page.total(theirs) for ours, theirs in _REQUEST_GAUGES.items()}
-    gauges["kv_cache_usage_ratio"] = page.mean(*_KV_CACHE)
-    cache = _cache_tokens(page)
-    counters = {ours: page.total(*theirs) for ours, theirs in _COUNTERS.items()} | cache
+    exposition = exposition.of_model("model_name", model).without_parts()
+    gauges = {ours: exposition.total(theirs) for ours, theirs in _REQUEST_GAUGES.items()}
+    gauges["kv_cache_usage_ratio"] = exposition.mean(*_KV_CACHE)
+    cache = _cache_tokens(exposition)
+    counters = {ours: exposition.total(*theirs) for ours, theirs in _COUNTERS.items()} | cache
     # `prompt_tokens` also holds what came from a cache, or from another worker through a connector.
-    counters["prefill_tokens"] = page.total("prompt_tokens_by_source", source="local_compute")
+    counters["prefill_tokens"] = exposition.total("prompt_tokens_by_source", source="local_compute")
     # The old V0 engine also counts an iteration now and then while it is idle. Only V1 counts cache lookups.
     if "cache_lookup_tokens" in cache:
-        counters["steps"] = page.total("iteration_tokens_total_count")
-    awake = page.total("engine_sleep_state", sleep_state="awake")
+        counters["steps"] = exposition.total("iteration_tokens_total_count")
+    awake = exposition.total("engine_sleep_state", sleep_state="awake")
     return Snapshot(
         gauges=drop_none(gauges),
         counters=drop_none(counters),
-        requests=_requests_by_outcome(page),
-        histograms=drop_none({ours: page.histogram(*theirs) for ours, theirs in _HISTOGRAMS.items()}),
-        engines=_engines(page),
-        settings=_settings(page),
+        requests=_requests_by_outcome(exposition),
+        histograms=drop_none({ours: exposition.histogram(*theirs) for ours, theirs in _HISTOGRAMS.items()}),
+        engines=_engines(exposition),
+        settings=_settings(exposition),
         live=True,
         asleep=None if awake is None else not awake,
         caveat=_NO_BLOCK_SIZE if None in cache.values() else None,

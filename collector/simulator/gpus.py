@@ -30,7 +30,7 @@ class Gpus:
         for index in range(_COUNT):
             self._work_joules[index] += seconds * _work_watts(index, faults)
 
-    def page(self, faults: InjectedFaults) -> str:
+    def exposition(self, faults: InjectedFaults) -> str:
         self._last_xid = faults.gpu_xid or self._last_xid  # The real gauge never goes back to 0 either.
         at = now()
         since = at - _USE_SECONDS

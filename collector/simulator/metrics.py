@@ -1,4 +1,4 @@
-"""Write TGI's /metrics page.
+"""Write TGI's /metrics endpoint.
 
 prometheus-client cannot write it, because TGI's counters lack `_total` and a series is absent until it is used.
 """
@@ -51,7 +51,7 @@ def _duration_bounds() -> tuple[float, ...]:
 
 
 def _families(settings: SimulatorSettings, dialect: TgiDialect) -> dict[str, _MetricFamily]:
-    """Return the families that this server can export, in the order of the page."""
+    """Return the families that this server can export, in TGI's order."""
     # The bounds are computed in TGI's order of operations, so that they have its rounding errors.
     seconds = _duration_bounds()
     inputs = tuple(settings.max_input_tokens / 100 * step for step in range(1, 101))
@@ -148,7 +148,7 @@ class TgiMetrics:
             series.counts[bucket] += 1
             series.value += value
 
-    def page(self) -> str:
+    def exposition(self) -> str:
         """Render every series that has been used, in the Prometheus text format."""
         parts = []
         for short_name, family in self._families.items():

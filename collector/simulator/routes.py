@@ -185,4 +185,4 @@ class TgiRoutes:
         fault = self._engine().faults.metrics
         if fault == "error":
             return web.Response(status=500, text="simulated metrics failure")
-        return web.Response(text="" if fault == "empty" else self._engine().metrics.page())
+        return web.Response(text="" if fault == "empty" else self._engine().metrics.exposition())

@@ -78,7 +78,7 @@ class SimulatedServer:
         app.router.add_get("/sim/faults", self._show_faults)
         app.router.add_post("/sim/faults", self._set_faults)
         app.router.add_post("/sim/restart", self._restart)
-        app.router.add_get("/gpu/metrics", self._gpu_page)
+        app.router.add_get("/gpu/metrics", self._gpu_metrics)
         app.router.add_get("/sim/timings", self._timings)
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
 
@@ -172,11 +172,11 @@ class SimulatedServer:
         self._engine.set_faults(faults)
         return json_response(faults)
 
-    async def _gpu_page(self, request: web.Request) -> web.Response:
+    async def _gpu_metrics(self, request: web.Request) -> web.Response:
         faults = self._engine.faults
         if faults.gpu_metrics == "error":
             raise web.HTTPInternalServerError
-        return web.Response(text="" if faults.gpu_metrics == "empty" else self._gpus.page(faults))
+        return web.Response(text="" if faults.gpu_metrics == "empty" else self._gpus.exposition(faults))
 
     async def _timings(self, request: web.Request) -> web.Response:
         return json_response(list(self._log.recent))

@@ -1,4 +1,4 @@
-"""The source that scrapes a server's metrics page, or else finds out whether the server answers at all."""
+"""The source that scrapes a server's metrics endpoint, or else finds out whether the server answers at all."""
 
 import asyncio
 import random
@@ -43,7 +43,7 @@ class ServerMetricsSource:
             await asyncio.sleep(max(start + interval - perf_counter(), 0))
 
     async def _knock(self, emit: Sink) -> None:
-        """A server without a metrics page could be down unseen, unless it is probed."""
+        """A server without a metrics endpoint could be down unseen, unless it is probed."""
         target = self.context.target
         if not target.running_probes and (scrape := await target.knock()):
             if not scrape.answered:
@@ -51,10 +51,10 @@ class ServerMetricsSource:
             self._report(emit, scrape)
 
     async def _second_opinion(self, silence: Scrape) -> Scrape:
-        """A page on another port or host can be out of reach while the server is well."""
+        """An endpoint on another port or host can be out of reach while the server is well."""
         target = self.context.target
-        page = target.metrics_address
-        if page is None or target.upstream.is_at(page):
+        exposition = target.metrics_address
+        if exposition is None or target.upstream.is_at(exposition):
             return silence
         knock = await target.knock()
         if knock is None:
@@ -67,7 +67,7 @@ class ServerMetricsSource:
             emit(ScrapeFinished(self.context.target.name, scrape))
 
     def _vetted(self, scrape: Scrape) -> Scrape:
-        """Sinks get only those of the server's metrics that can be trusted, as the metrics page does."""
+        """Sinks get only those of the server's metrics that can be trusted, as the metrics endpoint does."""
         target = self.context.target
         if scrape.snapshot is None:
             return scrape

@@ -420,7 +420,7 @@ groups:
           description: &wrong_output_description >-
             {{- $own := printf "{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target -}}
             Replies of {{ $labels.target }} ({{ $labels.instance }}) succeed, but are empty, garbled or not what is expected, or their vectors are unusable.
-            The sidecar's page says which, and how many.
+            The sidecar's web UI says which, and how many.
             {{- with query (print "tokenpulse_condition_recovering_timestamp_seconds{condition='wrong_output'} and on (job, instance, target) tokenpulse_level" $own) }} It is recovering.{{ end }}
             {{- with query (print "tokenpulse_cause_info{condition='wrong_output'} and on (job, instance, target) tokenpulse_level" $own) }}{{ $why := (first .).Labels }}
             {{- with $why.cause }} Likely cause: {{ . }}.{{ end }}

@@ -118,7 +118,7 @@ def _story(news: News, start: float, end: float | None, now: float) -> list[tupl
     return [("When", when), ("What", f"{lead.summary} {lead.how_bad() or ''}"), likely, ("Still open", also)]
 
 
-def message_of(news: News, tenants: list[Usage], hurt: str, page_url: str | None, now: float) -> Message:
+def message_of(news: News, tenants: list[Usage], hurt: str, ui_url: str | None, now: float) -> Message:
     lead, has_ended = news.lead, news.change == "ended"
     targets = _distinct(each.target for each in (lead, *news.incidents))
     services = _distinct(each.service for each in (lead, *news.incidents))
@@ -138,7 +138,7 @@ def message_of(news: News, tenants: list[Usage], hurt: str, page_url: str | None
         ("Who was hurt" if has_ended else "Who is hurt", hurt),
         ("What to do", None if has_ended else lead.advice),
     ]
-    link = f"{page_url}/#incident={lead.id}" if page_url else None
+    link = f"{ui_url}/#incident={lead.id}" if ui_url else None
     address = f" at {printable(lead.url).translate(_LOOKALIKES)}" if lead.url else ""
     lines = [
         title,
@@ -162,12 +162,8 @@ def message_of(news: News, tenants: list[Usage], hurt: str, page_url: str | None
     )
 
 
-def trial_message(targets: Sequence[str], page_url: str | None, now: float) -> Message:
+def trial_message(targets: Sequence[str], ui_url: str | None, now: float) -> Message:
     title = "Test: tokenpulse can reach you"
     lines = [title, inert(f"Incidents of {_some_of(targets) or 'its targets'} will be told here. Nothing is wrong.")]
     message = Message(state="test", id=f"test-{now:.0f}", title=title, text="\n".join(lines), targets=tuple(targets))
-    return (
-        structs.replace(message, text=f"{message.text}\nLive page: {page_url}/", link=f"{page_url}/")
-        if page_url
-        else message
-    )
+    return structs.replace(message, text=f"{message.text}\nWeb UI: {ui_url}/", link=f"{ui_url}/") if ui_url else message

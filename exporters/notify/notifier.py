@@ -44,9 +44,9 @@ class Notifier:
         statuses: Callable[[], Iterable[TargetStatus]],
         conditions: Sequence[str],
         outages: Collection[str],
-        page_url: str | None,
+        ui_url: str | None,
     ) -> None:
-        self._page_url = page_url
+        self._ui_url = ui_url
         self._history = history
         self._statuses = statuses
         self._outboxes = [Outbox(receiver, history.clock) for receiver in receivers]
@@ -121,7 +121,7 @@ class Notifier:
         statuses = [status for status in self._statuses() if status.name in targets]
         open_requests = 0 if has_ended else sum(status.tap.open_requests for status in statuses if status.tap)
         hurt = who_is_hurt(tenants, any(status.tap or status.spans for status in statuses), open_requests)
-        return message_of(news, tenants or [], hurt, self._page_url, now)
+        return message_of(news, tenants or [], hurt, self._ui_url, now)
 
     def _tenants(self, period: Period, targets: list[str]) -> list[Usage]:
         with self._history.reading() as past:

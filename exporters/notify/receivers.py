@@ -9,10 +9,11 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 import httpx
 import msgspec
+import requests
 
 from collector import __version__
 from collector.base import redact
-from collector.base.errors import ConfigError, TokenpulseError
+from collector.base.errors import ConfigError, TokenpulseError, root_cause
 from exporters.notify.message import Message
 
 if TYPE_CHECKING:
@@ -53,6 +54,11 @@ def apprise_service(url: str) -> "NotifyBase":
     return service
 
 
+def _without_netrc(request: requests.PreparedRequest) -> requests.PreparedRequest:
+    """Given no `auth`, requests would send a password from .netrc."""
+    return request
+
+
 class Receiver:
     """The constructor raises ValueError for a URL that cannot work. `send` blocks, and raises NotSent."""
 
@@ -80,15 +86,19 @@ class Receiver:
         try:
             problem = self._post(message) if self.service is None else self._notify(self.service, message)
         except Exception as error:
-            problem = str(error) or type(error).__name__
+            problem = root_cause(error)
         if problem:
             raise NotSent(redact.excerpt(redact.redact(problem, self._parts), 200))
 
     def _post(self, message: Message) -> str | None:
         headers = {"Content-Type": "application/json", "User-Agent": f"tokenpulse/{__version__}"}
         body = msgspec.json.encode(message)
-        with httpx.stream("POST", self.url, content=body, headers=headers, timeout=_TIMEOUT_SECONDS) as reply:
-            return None if reply.is_success else f"it answered HTTP {reply.status_code}"
+        login = requests.utils.get_auth_from_url(self.url)
+        auth = login if any(login) else _without_netrc
+        with requests.post(
+            self.url, body, headers=headers, auth=auth, timeout=_TIMEOUT_SECONDS, stream=True, allow_redirects=False
+        ) as reply:
+            return None if 200 <= reply.status_code < 300 else f"it answered HTTP {reply.status_code}"
 
     def _notify(self, service: "NotifyBase", message: Message) -> str | None:
         import apprise

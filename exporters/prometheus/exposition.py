@@ -30,7 +30,7 @@ class Registry:
         ProcessCollector(registry=self._process)
 
     def render(self, accept: str) -> Iterator[bytes]:
-        """Yield the page in small pieces, so that nobody has to hold all of it."""
+        """Yield the scrape in small pieces, so that nobody has to hold all of it."""
         encode, content_type = choose_encoder(accept)
         is_openmetrics = content_type.startswith("application/openmetrics-text")
         for family, members in _by_family(self._collect()).items():
@@ -39,7 +39,7 @@ class Registry:
             yield f"# HELP {name} {family.help_text}\n# TYPE {name} {family.type}\n".encode()
             for series in members:
                 yield _lines(sample_name, series, is_openmetrics).encode()
-        yield encode(self._process)  # This comes last, because in OpenMetrics it also ends the page.
+        yield encode(self._process)  # This comes last, because in OpenMetrics it also ends the scrape.
 
 
 def _by_family(every_series: Iterable[Series]) -> dict[Family, list[Series]]:

@@ -47,7 +47,7 @@ class RequestInstruments:
         )
 
     def count(self, tally: Tally, record: Record) -> None:
-        """Count a request with its tokens. This comes last, so a page that shows the request shows all about it."""
+        """Count a request with its tokens. This comes last, so a scrape that shows the request shows all about it."""
         tally.add(self._busy_seconds, record.duration_seconds)
         for family, tokens in ((self._input_tokens, record.input_tokens), (self._output_tokens, record.output_tokens)):
             if tokens is not None:

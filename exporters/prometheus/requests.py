@@ -67,7 +67,7 @@ class RequestMetrics:
         self._tallies = {key: tally for key, tally in self._tallies.items() if key[0] in probes}
 
     def series(self, target: dict[str, str]) -> Iterator[Series]:
-        # Another thread may add a probe while the page is rendered, so the loop runs over a copy.
+        # Another thread may add a probe while the scrape is rendered, so the loop runs over a copy.
         for (probe, mode, step), tally in self._tallies.copy().items():
             labels = {**target, "probe": probe, "mode": mode}
             yield from tally.series(labels if step is None else {**labels, "step": str(step)})

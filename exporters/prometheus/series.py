@@ -1,4 +1,4 @@
-"""The series of the /metrics page, before they are written as text.
+"""The series of the /metrics endpoint, before they are written as text.
 
 A fleet has tens of thousands of them. They refer to nothing that could refer back, so the garbage collector, whose
 pauses would delay timestamps, is told to leave them alone.
@@ -38,7 +38,7 @@ class Distribution(Struct, frozen=True, gc=False):
 class Series(Struct, frozen=True, gc=False):
     family: Family
     labels: dict[str, str]
-    value: float | Distribution | None  # An unknown value is left off the page.
+    value: float | Distribution | None  # An unknown value is left out.
 
 
 def gauge(name: str, help_text: str, value: float | None, labels: dict[str, str]) -> Series:

@@ -40,7 +40,7 @@ class Tally:
         self._distributions[key] = Distribution(bounds, counts, before.sum + value, exemplars)
 
     def series(self, shared: dict[str, str]) -> Iterator[Series]:
-        """The numbers are read first, so whatever was observed before a count is on any page that has the count."""
+        """The numbers are read first, so whatever was observed before a count is on any scrape that has the count."""
         for values in (self._numbers.copy(), self._distributions.copy()):
             for (family, labels), value in values.items():
                 yield Series(family, shared | dict(labels) if labels else shared, value)

@@ -11,20 +11,20 @@ from exporters.prometheus.series import Series, counter, gauge, histogram
 from exporters.prometheus.sources import objective_series, span_series, tap_series
 
 _GAUGES = {
-    "requests_waiting": "Requests in the server's queue, from its metrics page.",
-    "requests_running": "Requests that the server is generating for, from its metrics page.",
-    "kv_cache_usage_ratio": "Share of the KV cache in use, from the server's metrics page.",
-    "speculative_tokens_per_step": "Tokens that a speculative step gives, by the mean on the server's metrics page.",
+    "requests_waiting": "Requests in the server's queue, by its own count.",
+    "requests_running": "Requests that the server is generating for, by its own count.",
+    "kv_cache_usage_ratio": "Share of the KV cache in use, as the server reports it.",
+    "speculative_tokens_per_step": "Tokens that a speculative step gives, by the server's own mean.",
 }
 _COUNTERS = {
-    "output_tokens": "Tokens generated for all traffic, from the server's metrics page.",
-    "input_tokens": "Prompt tokens of all traffic, cached ones included, from the server's metrics page.",
-    "cache_lookup_tokens": "Prompt tokens looked up in the prefix cache, from the server's metrics page.",
-    "cache_hit_tokens": "Prompt tokens found in the prefix cache, from the server's metrics page.",
-    "preemptions": "Times that a request lost its place in the KV cache, from the server's metrics page.",
-    "speculative_steps": "Drafts that were verified, from the server's metrics page.",
-    "speculative_accepted_tokens": "Drafted tokens that were accepted, from the server's metrics page.",
-    "kv_transfer_failures": "KV caches that failed to move between workers, from the server's metrics page.",
+    "output_tokens": "Tokens generated for all traffic, as the server reports it.",
+    "input_tokens": "Prompt tokens of all traffic, cached ones included, as the server reports it.",
+    "cache_lookup_tokens": "Prompt tokens looked up in the prefix cache, as the server reports it.",
+    "cache_hit_tokens": "Prompt tokens found in the prefix cache, as the server reports it.",
+    "preemptions": "Times that a request lost its place in the KV cache, as the server reports it.",
+    "speculative_steps": "Drafts that were verified, as the server reports it.",
+    "speculative_accepted_tokens": "Drafted tokens that were accepted, as the server reports it.",
+    "kv_transfer_failures": "KV caches that failed to move between workers, as the server reports it.",
 }
 _HISTOGRAMS = {
     "validation": "Time before queueing",
@@ -103,7 +103,7 @@ def _server_series(snapshot: Snapshot, target: dict[str, str]) -> Iterator[Serie
     live = snapshot.live if "output_tokens" in snapshot.counters else None
     yield gauge("server_output_tokens_live", "1 if the token counter moves during generation.", live, target)
     for outcome, count in snapshot.requests.items():
-        help_text = "Finished requests of all traffic, from the server's metrics page."
+        help_text = "Finished requests of all traffic, as the server reports it."
         yield counter("server_requests", help_text, count, {**target, "outcome": outcome})
     for name, subject in _HISTOGRAMS.items():
         found = snapshot.histograms.get(name)

@@ -1,1 +1,1 @@
-"""A run's summary as tables, files and an HTML page."""
+"""A run's summary as tables, files and an HTML report."""

@@ -8,7 +8,7 @@ from collector.results.stored_run import StoredRun
 from exporters.formatting import UNKNOWN, in_unit, moment
 from exporters.report import run_charts, tables, words
 from exporters.report.html import settings_of
-from exporters.report.pages import render
+from exporters.report.rendering import render
 from exporters.report.tables import Cell, Table
 from exporters.report.text import markdown
 

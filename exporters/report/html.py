@@ -1,4 +1,4 @@
-"""Write a load test's report as an HTML page."""
+"""Write a load test's report as HTML."""
 
 import datetime
 
@@ -6,7 +6,7 @@ from collector.base.redact import printable
 from collector.results.stored_run import StoredRun
 from collector.results.summary import Summary
 from exporters.report import run_charts, tables, words
-from exporters.report.pages import render
+from exporters.report.rendering import render
 
 
 def settings_of(summary: Summary) -> dict[str, str]:

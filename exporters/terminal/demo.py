@@ -1,4 +1,4 @@
-"""The demo in a terminal: the live page's address, the page's own verdict, and each probe as a bar of its phases."""
+"""The demo in a terminal: the web UI's address, the verdict, and each probe as a bar of its phases."""
 
 from collections import deque
 from collections.abc import Callable
@@ -83,7 +83,7 @@ class DemoView:
         self._scene = title
 
     def note(self) -> str:
-        """Return the page's banner. Any thread may call this."""
+        """Return the web UI's banner. Any thread may call this."""
         return f"Demo of a simulated server. {self._scene}. {self._pace} It is not told the scene."
 
     def verdict(self) -> ShownVerdict:
@@ -100,9 +100,9 @@ class DemoView:
         counts = [f"{row.tenant} {row.requests}" + (f" ({row.failed} failed)" if row.failed else "") for row in rows]
         return f"Requests that ended lately, by tenant: {', '.join(counts) or 'none'}."
 
-    def introduction(self, page_url: str) -> str:
+    def introduction(self, ui_url: str) -> str:
         """Return the first lines of output that is not a terminal."""
-        return f"{_TITLE}\n{self._pace}\n\n    Open the live page: {page_url}\n"
+        return f"{_TITLE}\n{self._pace}\n\n    Open the web UI: {ui_url}\n"
 
     def changes(self) -> list[str]:
         """Return a line for the scene and one for the verdict, each only if it has changed since the last call."""
@@ -119,7 +119,7 @@ class DemoView:
         elapsed = self._history.clock() - self._started_at
         return [f"{elapsed:4.0f} s  {line}" for line in lines]
 
-    def render(self, page_url: str, width: int, height: int) -> RenderableType:
+    def render(self, ui_url: str, width: int, height: int) -> RenderableType:
         """Draw the view for a terminal of that many columns and lines."""
         panel_width = min(width, _MAX_WIDTH)
         bar_width = max(panel_width - _WIDTH_BESIDE_BARS, _MIN_BAR_WIDTH)
@@ -130,7 +130,7 @@ class DemoView:
         story.add_row(Text("Verdict", "dim"), _headline(verdict))
         story.add_row("", Text(" ".join(self._evidence(verdict))))
         body = Group(
-            Text.assemble(("Open the live page: ", "bold"), (page_url, "bold underline cyan")),
+            Text.assemble(("Open the web UI: ", "bold"), (ui_url, "bold underline cyan")),
             Text(self._pace, "dim"),
             "",
             _probe_table(list(self._probes)[-bars:], bar_width),

@@ -115,7 +115,7 @@ def _all_traffic_line(snapshot: Snapshot) -> str:
         mean = seconds(queue.sum / queue.count)
         facts.append(f"queue time since it started: mean {mean}, p99 {bucket_quantile(queue, 0.99)}")
     if not facts:
-        return "all traffic: the metrics page is reachable, no metrics yet"
+        return "all traffic: the metrics endpoint is reachable, no metrics yet"
     return f"all traffic: {', '.join(facts)}"
 
 

@@ -1,4 +1,4 @@
-"""The page at /runbook. `runbook.md` beside this file is a link to docs/runbook.md, and a copy of it in a wheel."""
+"""The HTML at /runbook. `runbook.md` beside this file is a link to docs/runbook.md, and a copy of it in a wheel."""
 
 import re
 from collections import Counter
@@ -31,7 +31,7 @@ def _add_anchors(tokens: list[Token]) -> None:
 
 
 def _disarm_links_to_files(tokens: list[Token]) -> None:
-    """The manual's other pages are not served, so a link to one only says where it is."""
+    """The rest of the manual is not served, so a link into it only says where it is."""
     links = [child for token in tokens for child in token.children or () if child.type == "link_open"]
     for link in links:
         address = urlsplit(str(link.attrs["href"]))
@@ -49,5 +49,5 @@ def render(markdown: str) -> str:
 
 
 @cache
-def runbook_page() -> bytes:
+def runbook_html() -> bytes:
     return render(files("exporters.web").joinpath("runbook.md").read_text(encoding="utf-8")).encode()

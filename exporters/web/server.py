@@ -1,4 +1,4 @@
-"""Serve /metrics, the live page with its JSON, the runbook and the health routes. No route changes anything."""
+"""Serve /metrics, the web UI with its JSON, the runbook and the health routes. No route changes anything."""
 
 import gzip
 import logging
@@ -25,8 +25,8 @@ from collector.history.past import Past
 from collector.history.store import Unreadable
 from exporters.prometheus.exposition import Registry
 from exporters.web.incidents import incidents_document
-from exporters.web.live.page import LivePage, static_files
-from exporters.web.metrics import SharedPages
+from exporters.web.live.ui import WebUi, static_files
+from exporters.web.metrics import SharedRenderings
 from exporters.web.queries import BadQuery
 from exporters.web.requests import requests_document
 from exporters.web.serving import serving_answer
@@ -49,7 +49,7 @@ _SAFETY_HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
-_LANDING_PAGE = f"""<!doctype html>
+_LINKS = f"""<!doctype html>
 <title>tokenpulse</title>
 <h1>tokenpulse {__version__}</h1>
 <ul>
@@ -75,7 +75,7 @@ class SidecarView:
     history: History | None = None
     receivers: Callable[[], Iterable[ReceiverStatus]] = lambda: ()
     export: Callable[[], ExportStatus | None] = lambda: None
-    live: LivePage | None = None
+    live: WebUi | None = None
 
     def troubles(self) -> list[str]:
         return list(own_troubles(self.history.status() if self.history else None, self.receivers(), self.export()))
@@ -91,7 +91,7 @@ class _Server(socketserver.ThreadingTCPServer):
         self.sidecar = sidecar
         self.turns = Turns()
         self.turns_of_the_past = Turns(burst=_BURST_SECONDS)  # These are apart, so that no disk holds up a verdict.
-        self.metrics = SharedPages(registry)
+        self.metrics = SharedRenderings(registry)
         self._connections: dict[socket.socket, None] = {}  # The keys are the open connections, oldest first.
         super().__init__(listen, _Handler)
 
@@ -166,11 +166,11 @@ class _Handler(BaseHTTPRequestHandler):
         elif path in static_files() and (live or path != "/"):
             self._reply(200, *static_files()[path])
         elif path == "/runbook":
-            from exporters.web.runbook import runbook_page  # Most sidecars never need the Markdown parser's memory.
+            from exporters.web.runbook import runbook_html  # Most sidecars never need the Markdown parser's memory.
 
-            self._reply(200, runbook_page(), _HTML)
+            self._reply(200, runbook_html(), _HTML)
         elif path == "/":
-            self._reply(200, _LANDING_PAGE, _HTML)
+            self._reply(200, _LINKS, _HTML)
         else:
             self._reply(404, b"Not found; try /metrics\n")
 
@@ -234,7 +234,7 @@ def serving(
     sidecar: SidecarView | None = None,
     setting: str = "--listen",
 ) -> Iterator[str]:
-    """Serve on a background thread until the block ends, and yield the URL of the metrics page.
+    """Serve on a background thread until the block ends, and yield the URL of the metrics endpoint.
 
     `setting` is what an error tells the user to change.
     """

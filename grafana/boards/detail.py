@@ -244,7 +244,7 @@ def _gpus() -> list[Band]:
             "GPU: joules a token",
             "The GPUs' energy for an output token, prompts and idle time included. It falls as batches fill.",
             "joule",
-            "Still measuring, or no GPU exporter, no tokens, or GPUs that may be shared; the live page says which",
+            "Still measuring, or no GPU exporter, no tokens, or GPUs that may be shared; the web UI says which",
             Line(queries.per_target("gpu_joules_per_token"), WHO),
         ),
     ]
@@ -286,7 +286,7 @@ def _sidecar() -> list[Band]:
             "Sidecar: reading the server's metrics",
             "How old the last good scrape is, and how long the last one took. An age that climbs is bad.",
             "s",
-            "The server has no metrics page, or the sidecar is down",
+            "The server has no metrics endpoint, or the sidecar is down",
             Line(queries.per_target("server_scrape_age_seconds"), f"age {WHO}"),
             Line(queries.per_target("server_scrape_duration_seconds"), f"took {WHO}", DASHED),
         ),

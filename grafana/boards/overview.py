@@ -55,7 +55,7 @@ def _cause_tile() -> Panel:
     rest = [State("No cause found", NEUTRAL, series("first_condition")), State("No incident", NEUTRAL, TARGETS)]
     return tile(
         "Likely cause",
-        "What moved when a chosen target's first condition began. The alert and the sidecar's page have the figures "
+        "What moved when a chosen target's first condition began. The alert and the sidecar's web UI have the figures "
         "and the advice, or else what was ruled out. A cause never decides whether someone is paged.",
         "none",
         NO_SIDECAR,

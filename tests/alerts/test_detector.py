@@ -1,11 +1,11 @@
-"""The real detector and metrics page, in virtual time, give the series that the rules read."""
+"""The real detector and metrics endpoint, in virtual time, give the series that the rules read."""
 
 from collector.data.observation import ProbeFinished, ServerDetected
 from collector.data.record import Record
 from collector.data.status import TargetStatus
 from collector.health.detector import Detector
 from collector.health.pace import Pace
-from exporters.prometheus.page import MetricsPage
+from exporters.prometheus.endpoint import MetricsEndpoint
 from tests.alerts.pods import GONE, Pod
 from tests.alerts.promtool import Fires, Story, check
 from tests.alerts.rules import backwards
@@ -30,7 +30,7 @@ def series_of(page):
 
 def watch(observations, start=0, end=MINUTES):
     """Return the pages of a sidecar that runs between these minutes. The observations' clock starts with it."""
-    detector, page = Detector(Pace(learn_for=300, accept_after=86400)), MetricsPage()
+    detector, page = Detector(Pace(learn_for=300, accept_after=86400)), MetricsEndpoint()
     waiting, identity, pages = list(observations)[::-1], None, {}
     for second in range(0, (end - start) * 60 + 1, 15):
         while waiting and getattr(waiting[-1], "scrape", waiting[-1]).at <= second:

@@ -64,7 +64,7 @@ def test_slow_generation_pages_once_from_prometheus_and_from_vmalert_and_recover
             assert pages(received, "firing") == []
 
         server.faults(decode_slowdown=3)
-        [info] = watcher.page().find("target_info")
+        [info] = watcher.metrics().find("target_info")
         for _, received in rulers:
             page = wait_for(lambda r=received: pages(r, "firing"), 90)[0]
             check_page(page, address, target, info.labels)

@@ -102,7 +102,7 @@ TEXTS = [
         "RepliesWrong",
         [Pod({0: holding("wrong_output")})],
         "Replies of llm (a) succeed, but are empty, garbled or not what is expected. "
-        "The sidecar's page says which, and how many." + SERVER,
+        "The sidecar's web UI says which, and how many." + SERVER,
     ),
     (
         "StreamsBuffered",

@@ -55,13 +55,13 @@ def test_an_error_reaches_the_caller_and_the_thread_goes_on():
 
 
 def test_a_failed_job_frees_its_memory_at_once(no_cycle_collector):
-    def fail(page):
+    def fail(metrics):
         raise ValueError("a bad page")
 
-    threads, page = Threads("test", 1), threading.Event()
-    held = weakref.ref(page)
-    assert isinstance(threads.submit(fail, page).exception(30), ValueError)
-    del page
+    threads, metrics = Threads("test", 1), threading.Event()
+    held = weakref.ref(metrics)
+    assert isinstance(threads.submit(fail, metrics).exception(30), ValueError)
+    del metrics
     threads.submit(int).result(30)
     assert held() is None
 

@@ -274,11 +274,11 @@ def test_llama_recipes_files_work_as_they_are(tmp_path):
 def test_metrics_are_served_during_the_run(tmp_path):
     flags = ("--concurrency", "2", "--duration", "2m", "--output-tokens", "4", "--out", tmp_path / "run")
     with simulator() as server, sidecar(tmp_path, server.url, *flags, command="bench") as watching:
-        page = watching.until(
-            lambda page: page("server_output_tokens_total") and page("time_to_first_token_seconds_count")
+        metrics = watching.until(
+            lambda metrics: metrics("server_output_tokens_total") and metrics("time_to_first_token_seconds_count")
         )
-    assert page("bench_concurrency", step="0") == 2
-    assert page("requests_total") == page("requests_total", probe="bench", step="0", outcome="ok")
+    assert metrics("bench_concurrency", step="0") == 2
+    assert metrics("requests_total") == metrics("requests_total", probe="bench", step="0", outcome="ok")
 
 
 def test_a_stall_of_the_client_is_reported_as_its_own(tmp_path):

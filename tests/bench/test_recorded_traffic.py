@@ -26,14 +26,14 @@ def test_what_the_tap_saw_is_replayed_while_the_sidecar_runs(tmp_path):
     state = tmp_path / "state"
     with simulator(*FAST, "--max-total-tokens", 500) as server:
         with tapped(tmp_path, server.url, "--state-dir", state, "--hourly-cost", "3600") as (watching, port):
-            watching.until(lambda page: page("target_info"))
+            watching.until(lambda metrics: metrics("target_info"))
             for words, tokens, streamed in ((30, 5, True), (60, 9, False), (2000, 4, False)):
                 body = {"messages": [{"role": "user", "content": "secret " * words}], "max_tokens": tokens}
                 body |= {"stream": True, "stream_options": {"include_usage": True}} if streamed else {}
                 server.http.post(f"http://127.0.0.1:{port}/v1/chat/completions", json=body)
-            watching.until(lambda page: page("user_requests_total", outcome="invalid"))
-            page = watching.until(lambda page: page("busy_with_users_seconds_total") and watching.requests())
-            assert page("hourly_cost") == 3600 and page("user_work_tokens_total") == approx(14 + 9, abs=2)
+            watching.until(lambda metrics: metrics("user_requests_total", outcome="invalid"))
+            metrics = watching.until(lambda metrics: metrics("busy_with_users_seconds_total") and watching.requests())
+            assert metrics("hourly_cost") == 3600 and metrics("user_work_tokens_total") == approx(14 + 9, abs=2)
             seen = server.timings()[:2]
             run = bench(tmp_path, server.url, "--dataset", state, "--api", "chat", "--store-text")
         assert "was idle" in tokenpulse("report", state, "--out", tmp_path / "period.html").stdout
@@ -63,8 +63,8 @@ def test_a_search_on_recorded_traffic_ends_in_a_plan_with_its_costs(tmp_path):
     step = run.steps[plan["step"]]
     assert plan["cost_at_capacity"] == approx(1000 / (20 * plan["peaks_carried"]), rel=0.1)
     assert step["cost_per_million_output_tokens"] == approx(1000 / step["output_tokens_per_second"])
-    page = (run.folder / "report.html").read_text()
-    assert "What the plan assumes" in page and "limit of latency.p50&lt;400ms" in page
+    metrics = (run.folder / "report.html").read_text()
+    assert "What the plan assumes" in metrics and "limit of latency.p50&lt;400ms" in metrics
     assert f"Today's traffic needs {today['count']} replicas" in run.result.stdout
     assert re.search(r"\d+ s left: ", run.result.stderr)
 
@@ -133,8 +133,8 @@ def test_a_sweep_says_its_answer_first_and_shows_failures_and_misses_everywhere(
     with simulator("--max-concurrent-requests", 2) as server:
         run = bench(tmp_path, server.url, *load, "--hourly-cost", 2, *files, code=1)
     answer = r"Handles 1 request at once, about [\d.]+ a second, with 9 in 10 answers starting within [\d.]+ s\."
-    page = (run.folder / "report.html").read_text()
-    assert re.search(rf'class="answer alarming">\s*<p>{answer}', page) and re.search(answer, run.result.stdout)
+    metrics = (run.folder / "report.html").read_text()
+    assert re.search(rf'class="answer alarming">\s*<p>{answer}', metrics) and re.search(answer, run.result.stdout)
     assert "That is the highest load that met the objectives." in (tmp_path / "ci/s.md").read_text()
-    assert "Requests that failed" in page and "Failed requests a second" in page and 'class="cross"' in page
+    assert "Requests that failed" in metrics and "Failed requests a second" in metrics and 'class="cross"' in metrics
     assert list(outcomes(tmp_path / "ci/j.xml").values()) == ["system-out", "failure", "failure"]

@@ -1,6 +1,6 @@
 """The sidecar's error against the simulator's true timings: on an idle server, and while watching 100 targets.
 
-Single requests are read from the exemplars on the sidecar's page, and matched with the truth by their trace ids.
+Single requests are read from the exemplars on the sidecar's web UI, and matched with the truth by their trace ids.
 """
 
 import re
@@ -35,7 +35,7 @@ def errors(folder, server, arguments, seconds, every):
             time.sleep(every)
             pages.append(get(f"{watching.url}/metrics", Accept="application/openmetrics-text; version=1.0.0"))
         cost = megabytes(watching.process.pid, "VmHWM"), (cpu_seconds(watching.process.pid) - cpu) / elapsed
-    for name, labels, trace, value in (match for page in pages for match in EXEMPLAR.findall(page)):
+    for name, labels, trace, value in (match for metrics in pages for match in EXEMPLAR.findall(metrics)):
         phase = re.search(r'phase="(\w+)"', labels)
         if (figure := phase[1] if phase else name) in TRUTHS:
             seen[figure, trace] = float(value)

@@ -37,7 +37,7 @@ class Run:
 
     start: float = 0.0
     end: float = 0.0
-    page: str = ""
+    metrics: str = ""
     page_seconds: list = field(default_factory=list)
     threads: int = 0
     core_share: float = 0.0
@@ -49,7 +49,7 @@ class Run:
     def total(self, name, target=""):
         """The sum of a metric by outcome, over the targets whose names start so."""
         sums = Counter()
-        for labels, value in re.findall(rf"^tokenpulse_{name}{{(.*)}} (\S+)$", self.page, re.MULTILINE):
+        for labels, value in re.findall(rf"^tokenpulse_{name}{{(.*)}} (\S+)$", self.metrics, re.MULTILINE):
             if f'target="{target}' in labels:
                 sums[outcome[1] if (outcome := re.search(r'outcome="(\w+)"', labels)) else ""] += float(value)
         return +sums
@@ -83,7 +83,7 @@ def watch(targets, seconds):
                 run.threads = max(run.threads, psutil.Process(process.pid).num_threads())
                 time.sleep(0.2)
             asked = time.perf_counter()
-            run.page = get(f"{url}/metrics")
+            run.metrics = get(f"{url}/metrics")
             run.page_seconds.append(time.perf_counter() - asked)
         run.end = time.time()
         run.core_share = (cpu_seconds(process.pid) - cpu) / (run.end - run.start)

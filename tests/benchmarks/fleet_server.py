@@ -32,9 +32,9 @@ class Pages:
     """A real TGI's page, on which each server's sums and counts follow its requests."""
 
     def __init__(self):
-        page = CAPTURE.read_bytes().partition(b"\r\n\r\n")[2]
-        self.fixed = re.sub(MOVING, b"", page, flags=re.MULTILINE)
-        first = {name.decode(): float(value) for name, value in re.findall(MOVING, page, flags=re.MULTILINE)}
+        metrics = CAPTURE.read_bytes().partition(b"\r\n\r\n")[2]
+        self.fixed = re.sub(MOVING, b"", metrics, flags=re.MULTILINE)
+        first = {name.decode(): float(value) for name, value in re.findall(MOVING, metrics, flags=re.MULTILINE)}
         self.moving = defaultdict(lambda: Counter(first))
 
     def count(self, server, seconds):

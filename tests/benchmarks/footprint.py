@@ -11,7 +11,7 @@ import click
 
 from tests.benchmarks.reporting import cpu_seconds, judge, megabytes, table
 from tests.support.programs import TOKENPULSE, free_port, running, wait_for
-from tests.support.sidecar import Page, get
+from tests.support.sidecar import Metrics, get
 from tests.support.simulator import simulator
 
 BARE = "import sys, time, prometheus_client as p; p.start_http_server(int(sys.argv[1]), '127.0.0.1'); time.sleep(1e5)"
@@ -42,7 +42,7 @@ def steady(commands, log, seconds):
             pages = [get(f"http://127.0.0.1:{port}/metrics") for port in ports]
         elapsed = time.perf_counter() - start
         shares = [(cpu_seconds(process.pid) - cpu) / elapsed for process, cpu in zip((bare, ours), before, strict=True)]
-        return [megabytes(process.pid, "VmHWM") for process in (bare, ours)], shares, Page(pages[1])
+        return [megabytes(process.pid, "VmHWM") for process in (bare, ours)], shares, Metrics(pages[1])
 
 
 @click.command(help=__doc__)
@@ -57,10 +57,10 @@ def main(seconds):
         exits = ([sys.executable, "-c", "import click"], [*TOKENPULSE, "--help"])
         helps = [median(seconds_to_exit(*command) for _ in range(REPEATS)) for command in exits]
         starts = [median(seconds_to_serve(command, log) for _ in range(REPEATS)) for command in commands]
-        memory, shares, page = steady(commands, log, seconds)
+        memory, shares, metrics = steady(commands, log, seconds)
         theirs = get(f"{server.url}/metrics")
-    assert page("requests_total", outcome="ok") and page("server_queue_seconds_count"), page.text
-    print(f"The server's page: {len(theirs):,} bytes, {len(Page(theirs).samples):,} series. Ours: {len(page.samples)}.")
+    assert metrics("requests_total", outcome="ok") and metrics("server_queue_seconds_count"), metrics.text
+    print(f"The server's metrics: {len(theirs):,} bytes, {len(Metrics(theirs).samples):,} series.")
     figures = (
         ("Peak resident memory, MB", *memory, 60),
         ("Share of a core, %", *(100 * share for share in shares), 1),

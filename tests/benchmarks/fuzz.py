@@ -25,7 +25,7 @@ with atheris.instrument_imports(include=["collector", "exporters"]):
     from collector.data.prompt import Prompt
     from collector.protocols.failures import ReplyError
     from collector.protocols.json_values import parse_json
-    from collector.protocols.prometheus_text import PageError
+    from collector.protocols.prometheus_text import ExpositionError
     from collector.servers.endpoint import Endpoint
     from collector.servers.registry import PROFILES, identity, read_snapshot
     from collector.servers.server_info import ServerInfo
@@ -71,8 +71,8 @@ def reply(data):
         assert min(record.phases.values()) >= 0 and math.isclose(sum(record.phases.values()), 1), record.phases
 
 
-def page(data):
-    with suppress(PageError):
+def metrics(data):
+    with suppress(ExpositionError):
         snapshot = read_snapshot(data.decode("utf-8-sig", errors="replace"), ServerInfo(kind="openai", model="m"))
         assert all(0 <= value < math.inf for value in (*snapshot.gauges.values(), *snapshot.counters.values()))
 
@@ -144,7 +144,7 @@ def seeds(target):
     }[target]
 
 
-TARGETS = {target.__name__: target for target in (reply, page, discovery, config, dataset, text)}
+TARGETS = {target.__name__: target for target in (reply, metrics, discovery, config, dataset, text)}
 
 
 @click.command(help=__doc__)

@@ -20,10 +20,10 @@ from tests.benchmarks.reporting import cpu_seconds, judge, megabytes, table
 from tests.benchmarks.tapped import tapped
 from tests.health.faults import later
 from tests.health.runs import run
-from tests.page.stage import DAY, Stage
 from tests.support.programs import free_port, tokenpulse
 from tests.support.recordings import taught
 from tests.support.sidecar import get, sidecar
+from tests.ui.stage import DAY, Stage
 
 RATE, SECONDS = 500, 30
 BLOCK_SECONDS, IN_A_BLOCK, BLOCKS, TENANTS = 61_200, 500_000, 10, 20  # Ten blocks are a little over a week.
@@ -38,7 +38,7 @@ def rows_in(folder):
 
 def busy_tap(folder):
     with paced(5, 1, 5) as (url, _), tapped(folder, url, "--state-dir", folder / "tap") as (watching, port):
-        watching.until(lambda page: page("target_info"))
+        watching.until(lambda metrics: metrics("target_info"))
         cpu = cpu_seconds(watching.process.pid)
         load = (
             "--rate",

@@ -29,7 +29,7 @@ SHAPES = {
 
 def record(folder, url, *load):
     with tapped(folder, f"{url}/v1", "--state-dir", folder / "state") as (watching, port):
-        watching.until(lambda page: page("target_info"))
+        watching.until(lambda metrics: metrics("target_info"))
         bench(folder, f"http://127.0.0.1:{port}/v1", *load, "--metrics-url", "none", code=None, timeout=600)
     return ("--dataset", folder / "state", *PEAK)
 

@@ -1,6 +1,6 @@
-"""The sidecar through a million probes, with the tap, spans, an objective, the live page and a state folder all on.
+"""The sidecar through a million probes, with the tap, spans, an objective, the web UI and a state folder all on.
 
-Replies and metrics pages are faulty at random, and replicas keep coming and going in a file_sd file.
+Replies and metrics endpoints are faulty at random, and replicas keep coming and going in a file_sd file.
 """
 
 import json
@@ -76,16 +76,16 @@ def watch(watching, url, requests, scrapes, next_replica):
 def counts(watching, url):
     """Give (what, the server's count, the sidecar's) once every request has met its span or given up on it."""
     time.sleep(15)
-    page, log = watching.page(), json.loads(get(f"{url}/log"))
+    metrics, log = watching.metrics(), json.loads(get(f"{url}/log"))
     rows = [
-        (f"{who}, {outcome}", log[key].get(outcome, 0), int(page(metric, target="soak", outcome=outcome) or 0))
+        (f"{who}, {outcome}", log[key].get(outcome, 0), int(metrics(metric, target="soak", outcome=outcome) or 0))
         for who, key, metric in (("probes", "outcomes", "requests_total"), ("users", "users", "user_requests_total"))
         for outcome in OUTCOMES
     ]
-    results = {each.labels["result"]: int(each.value) for each in page.find("traced_requests_total")}
+    results = {each.labels["result"]: int(each.value) for each in metrics.find("traced_requests_total")}
     print(f"What came of joining spans to requests: {results}")
     rows.append(("requests joined to a span", log["spans"], results["joined"]))
-    rows.append(("replicas at the end", 1, len(set(re.findall(r'target="(pods/[^"]+)"', page.text)))))
+    rows.append(("replicas at the end", 1, len(set(re.findall(r'target="(pods/[^"]+)"', metrics.text)))))
     return rows, log["scrapes"]
 
 

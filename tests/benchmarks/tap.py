@@ -91,15 +91,15 @@ def run_round(server_url, route, streams):
         window, _ = uvloop.run(load(server_url, route, streams))
         return Round(*window)
 
-    def ttft(page, part):
-        return page(f"user_time_to_first_token_seconds_{part}") or 0
+    def ttft(metrics, part):
+        return metrics(f"user_time_to_first_token_seconds_{part}") or 0
 
-    totals_before, page_before = json.loads(get(f"{server_url}/totals")), route.sidecar.page()
+    totals_before, page_before = json.loads(get(f"{server_url}/totals")), route.sidecar.metrics()
     window, scrape_ms = uvloop.run(load(server_url, route, streams))
     totals = json.loads(get(f"{server_url}/totals"))
     requests = totals["firsts"] - totals_before["firsts"]
-    page = route.sidecar.until(lambda page: ttft(page, "count") - ttft(page_before, "count") == requests)
-    reported = (ttft(page, "sum") - ttft(page_before, "sum")) / requests
+    metrics = route.sidecar.until(lambda metrics: ttft(metrics, "count") - ttft(page_before, "count") == requests)
+    reported = (ttft(metrics, "sum") - ttft(page_before, "sum")) / requests
     return Round(*window, 1000 * (reported - steady.true_ttft(totals_before, totals)), scrape_ms)
 
 
@@ -157,7 +157,7 @@ def main(litellm_program, rounds):
         url, _ = stack.enter_context(paced(steady.FIRST_MS, steady.GAP_MS, steady.TOKENS))
         proxy, proxy_port = stack.enter_context(nginx(folder, url))
         sidecar, tap_port = stack.enter_context(tapped(folder, url))
-        sidecar.until(lambda page: page("target_info"))
+        sidecar.until(lambda metrics: metrics("target_info"))
         routes = {
             "direct": Route(int(url.rpartition(":")[2])),
             "nginx": Route(proxy_port, proxy.pid),

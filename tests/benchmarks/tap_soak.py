@@ -31,7 +31,7 @@ def main(requests):
             samples.append(sample(rough.sidecar, 'tenant="'))
         replaced = len(set(processes) - set(process_tree(rough.sidecar)))
         peak = sum(megabytes(process.pid, "VmHWM") for process in process_tree(rough.sidecar))
-        counted, page = by_outcome(rough.counted()), rough.sidecar.page()
+        counted, metrics = by_outcome(rough.counted()), rough.sidecar.metrics()
         lines = len(rough.sidecar.log.splitlines())
 
     print(f"{rough.played.total():,} requests in {time.perf_counter() - start:.0f} s, all bytes and counters right.")
@@ -41,8 +41,8 @@ def main(requests):
     sent = by_outcome(rough.expected)
     table(("", "True", "The sidecar counted"), [(name, sent[name], counted[name]) for name in sorted(sent | counted)])
     zeros = {
-        "requests left open": page("tap_open_requests"),
-        "unmeasured requests": page("tap_unmeasured_requests_total"),
+        "requests left open": metrics("tap_open_requests"),
+        "unmeasured requests": metrics("tap_unmeasured_requests_total"),
         "processes that died": replaced,
     }
     judge(growth_checks(samples) + [(what, value, 0, value == 0) for what, value in zeros.items()])

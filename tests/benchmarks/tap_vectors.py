@@ -41,7 +41,7 @@ def main():
         routes["tap"] = (tap_port, sidecar.process.pid)
         memory = megabytes(sidecar.process.pid)
         rounds = [{name: run_round(*route) for name, route in routes.items()} for _ in range(ROUNDS)]
-        sidecar.until(lambda page: page("user_input_tokens_total") == 100_000 * ROUNDS * REQUESTS)
+        sidecar.until(lambda metrics: metrics("user_input_tokens_total") == 100_000 * ROUNDS * REQUESTS)
         growth = megabytes(sidecar.process.pid, "VmHWM") - memory
     times, cpu = ({name: median(each[name][part] for each in rounds) for name in routes} for part in (0, 1))
     header = (f"{len(REPLY) / 1e6:.0f} MB a reply", "A request, ms", "CPU a request, ms")

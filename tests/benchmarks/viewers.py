@@ -1,4 +1,4 @@
-"""What viewers of the live page do to the probes' timestamps and to a scrape. Each asks again without a pause."""
+"""What viewers of the web UI do to the probes' timestamps and to a scrape. Each asks again without a pause."""
 
 import tempfile
 import threading

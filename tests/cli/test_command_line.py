@@ -102,6 +102,6 @@ def test_the_demo_from_a_wheel_outside_the_checkout(tmp_path):
     command = [tmp_path / "site/bin/tokenpulse", "demo", "--duration", "3s", "--listen", "0"]
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     shown = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True).stdout
-    assert "Open the live page: http://127.0.0.1:" in shown
+    assert "Open the web UI: http://127.0.0.1:" in shown
     assert "Healthy: the detector learns" in shown
     assert "That server was simulated" in shown

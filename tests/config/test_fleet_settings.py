@@ -45,7 +45,7 @@ def test_patterns_are_relative_to_the_config_and_a_url_replaces_them(tmp_path):
         ("{url: 'h:1', dns_sd: true, file_sd: a.json}", "cannot be used together"),
         ("{url: 'h:1', dns_sd: true, proxy: 'http://p:1'}", "a proxy would choose the address"),
         ("{url: api.openai.com, dns_sd: true, interval: 1m}", "charges for each request"),
-        ("{url: 'h:1', dns_sd: true, metrics_url: 'other:1/m'}", "all replicas would share one metrics page"),
+        ("{url: 'h:1', dns_sd: true, metrics_url: 'other:1/m'}", "all replicas would share one metrics endpoint"),
         ("{url: 'h:1', dns_sd: true, name: a/b}", "cannot hold '/'"),
         ("file_sd: a.txt", "must end in .json, .yml or .yaml"),
         ("file_sd: '*/a.json'", "only in the file's name"),

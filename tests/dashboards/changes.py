@@ -5,7 +5,7 @@ from msgspec import structs
 from collector.data.observation import ScrapeFinished, ServerDetected
 from collector.data.snapshot import Histogram, Scrape
 from collector.data.status import Identity
-from tests.dashboards.pages import time_of
+from tests.dashboards.scrapes import time_of
 from tests.modelled.views import with_records
 
 TOP_BUCKET = 30.0

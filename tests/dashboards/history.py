@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import yaml
 
-from tests.dashboards.pages import EPOCH, SCRAPE_INTERVAL
 from tests.dashboards.reading import View
 from tests.dashboards.scenes import FAULT, NOW, WITHOUT_RULES, scenes
+from tests.dashboards.scrapes import EPOCH, SCRAPE_INTERVAL
 from tests.support.programs import ROOT, free_port, program, serving
 from tests.support.prometheus import is_ready
 

@@ -8,7 +8,7 @@ from collector.data.observation import ProbeFinished
 from collector.health.seen.peers import Peers
 from tests.alerts.rules import SEVERITY
 from tests.dashboards import changes, users
-from tests.dashboards.pages import load_test_pages, sidecar_pages, time_of
+from tests.dashboards.scrapes import load_test_pages, sidecar_pages, time_of
 from tests.modelled import traffic, views
 from tests.modelled.engine import Speeds
 from tests.modelled.hardware import SERVERS

@@ -9,10 +9,10 @@ import pytest
 
 from grafana.looks import PHASES
 from tests.dashboards.changes import TOP_BUCKET
-from tests.dashboards.pages import EPOCH, STEP_SECONDS
 from tests.dashboards.preview import picture
 from tests.dashboards.reading import BOARDS, find, panels
 from tests.dashboards.scenes import FAULT, LOAD_TESTS, MODEL, NOW, WITHOUT_RULES
+from tests.dashboards.scrapes import EPOCH, STEP_SECONDS
 from tests.support.prometheus import Prometheus
 
 WATCHING = ["overview", "detail", "fleet"]

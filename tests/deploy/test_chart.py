@@ -2,32 +2,24 @@
 
 import json
 import re
-import shutil
 import subprocess
+import tarfile
 
 import yaml
 
 from collector.base import limits
-from deploy.sync import COPIES, stale, sync
 from tests.alerts.shorten import RULE_FILES
 from tests.deploy.manifests import CHART, WATCHER, check_config, helm_template, only, render
 from tests.support.programs import ROOT, program
 
 
-def test_copies_are_current():
-    assert stale(ROOT) == [], "run: python -m deploy.sync"
-
-
-def test_sync_finds_and_mends_changed_missing_and_orphaned_copies(tmp_path):
-    shutil.copytree(ROOT / "deploy/prometheus", tmp_path / "deploy/prometheus")
-    sync(tmp_path)
-    copies = tmp_path / COPIES
-    (copies / "rules.yml").write_text("groups: []")
-    (copies / "alerts.yml").unlink()
-    (copies / "old.json").write_text("{}")
-    assert [path.name for path in sync(tmp_path)] == ["alerts.yml", "old.json", "rules.yml"]
-    assert (copies / "rules.yml").read_text() == RULE_FILES[0].read_text()
-    assert stale(tmp_path) == []
+def test_a_packaged_chart_holds_copies_of_the_rules_and_dashboards(tmp_path):
+    subprocess.run([program("helm"), "package", CHART, "--destination", tmp_path], check=True, capture_output=True)
+    with tarfile.open(next(tmp_path.glob("*.tgz"))) as chart:
+        files = [each for each in chart if "/files/" in each.name and each.isfile()]
+        copies = {each.name.rpartition("/")[2]: chart.extractfile(each).read() for each in files}
+    sources = (*RULE_FILES, *ROOT.glob("grafana/dashboards/*.json"))
+    assert copies == {path.name: path.read_bytes() for path in sources}
 
 
 def test_defaults_give_the_rules_and_dashboards_unchanged_and_no_watcher():

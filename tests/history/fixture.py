@@ -10,8 +10,8 @@ from collector.data.observation import ObjectiveCount, ObjectivesCounted
 from collector.data.status import TapStatus
 from collector.data.verdict import Readings, Release
 from collector.history import tables
-from tests.page.stage import START, Stage, fault
 from tests.support.programs import ROOT
+from tests.ui.stage import START, Stage, fault
 
 FOLDER = ROOT / "tests/history/history-format-1"
 

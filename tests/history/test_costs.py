@@ -10,8 +10,8 @@ from collector.data.record import Record
 from collector.data.request import Request
 from collector.data.status import TapStatus
 from collector.data.work import BusyTime, work_done_for
-from tests.page.stage import Stage
 from tests.support.programs import tokenpulse
+from tests.ui.stage import Stage
 
 TAP = TapStatus("127.0.0.1:1", 0, 0, 0)
 

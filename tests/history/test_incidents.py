@@ -9,8 +9,8 @@ from collector.data.verdict import Readings, Release
 from collector.health.detector import Detector
 from tests.health import faults
 from tests.health.runs import FAULT_AT, run
-from tests.page.stage import FINE, START, Stage, fault, warning
 from tests.support.recordings import PACE
+from tests.ui.stage import FINE, START, Stage, fault, warning
 
 UNKNOWN = structs.replace(FINE, holds=None, level="unknown")
 END = 1500

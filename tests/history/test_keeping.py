@@ -19,8 +19,8 @@ from collector.history.store import Unreadable
 from collector.history.thinning import Limits
 from collector.history.usage import usage
 from tests.history.fixture import FOLDER
-from tests.page.stage import DAY, START, Stage, fault
 from tests.support.programs import ROOT, tokenpulse
+from tests.ui.stage import DAY, START, Stage, fault
 
 MIB = 1 << 20
 
@@ -179,7 +179,7 @@ def test_a_hung_disk_holds_up_no_observation_and_bounds_what_waits(tmp_path, mon
 WRITES_FOR_EVER = """
 import sys
 from pathlib import Path
-from tests.page.stage import Stage
+from tests.ui.stage import Stage
 stage = Stage(Path(sys.argv[1]))
 while True:
     for _ in range(50):

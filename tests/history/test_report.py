@@ -14,9 +14,9 @@ from collector.data.verdict import Release
 from collector.history.past import Period
 from collector.history.rollouts import find_rollouts
 from tests.history import fixture
-from tests.page.stage import START, Stage
 from tests.support.programs import tokenpulse
 from tests.support.recordings import STORED
+from tests.ui.stage import START, Stage
 
 FORMULA, MARKUP = "=HYPERLINK(1)", "<script>alert(1)</script>"
 

@@ -10,7 +10,7 @@ from collector.data.record import Record
 from collector.data.request import Request
 from collector.history import series
 from collector.history.requests import NEVER_KEPT, request_of, row_of
-from tests.page.stage import DAY, START, Stage
+from tests.ui.stage import DAY, START, Stage
 
 OUTCOMES = ["ok"] * 30 + ["server_error", "timeout", "cancelled", "invalid"]
 

@@ -9,8 +9,8 @@ from collector.cli.recorded import read_traffic
 from collector.history import thinning
 from collector.history.traffic import Choice
 from exporters.trace import as_trace
-from tests.page.stage import START, Stage
 from tests.support.programs import tokenpulse
+from tests.ui.stage import START, Stage
 
 USUAL = {"input_tokens": 100, "output_tokens": 20, "duration_seconds": 0.5}
 

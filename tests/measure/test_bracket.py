@@ -11,7 +11,7 @@ from collector.net.fetch import Fetcher
 from collector.net.upstream import Upstream
 from collector.servers.registry import usual_metrics_address
 from collector.servers.server_info import ServerInfo
-from tests.support.mock import Mock, tgi_pages
+from tests.support.mock import Mock, tgi_routes
 from tests.support.settings import target
 
 
@@ -24,7 +24,7 @@ async def open_and_close(settings):
 @pytest.mark.parametrize("counts", [[5, 8], [5, 7, 8]], ids=["counted at once", "counted late"])
 def test_the_closing_scrape_is_repeated_only_if_a_request_is_missing(counts):
     pages = (f"tgi_request_duration_count {count}\ntgi_request_duration_sum {2 * count}\n" for count in counts)
-    with Mock(pages=tgi_pages(lambda: next(pages))) as server:
+    with Mock(pages=tgi_routes(lambda: next(pages))) as server:
         settings = target(server.url)
         before, after = run_loop(open_and_close(settings))
     assert len(server.requests) == len(counts)

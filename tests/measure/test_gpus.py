@@ -1,4 +1,4 @@
-"""From a GPU exporter's page to its figures, and from those to joules a token."""
+"""From a GPU exporter's scrape to its figures, and from those to joules a token."""
 
 import pytest
 
@@ -8,8 +8,8 @@ from collector.data.snapshot import Scrape, ServerView, Snapshot
 from collector.measure.gpu_choice import choose
 from collector.measure.gpu_meter import GpuMeter
 from collector.measure.gpu_reader import GpuScrape
-from collector.protocols.gpu_page import read_gpus
-from collector.protocols.prometheus_text import PageError
+from collector.protocols.gpu_exporters import read_gpus
+from collector.protocols.prometheus_text import ExpositionError
 from tests.support.programs import shared
 
 
@@ -21,8 +21,8 @@ def dcgm(index, more="", **values):
     return lines("DCGM_FI_DEV_", f'gpu="{index}",UUID="GPU-{index}"{more}', **(values or {"POWER_USAGE": 300}))
 
 
-def picked(page, *selector, is_on_its_host=False, earlier=()):
-    return choose(read_gpus(page), tuple(each.split("=") for each in selector), is_on_its_host, earlier)
+def picked(exposition, *selector, is_on_its_host=False, earlier=()):
+    return choose(read_gpus(exposition), tuple(each.split("=") for each in selector), is_on_its_host, earlier)
 
 
 NVIDIA_SMI = lines("nvidia_smi_", 'uuid="a",index="3"', gpu_info=1) + lines(
@@ -54,10 +54,10 @@ DCGM = dcgm(
 
 
 @pytest.mark.parametrize(
-    "page", [DCGM, NVIDIA_SMI, AMD, AMD.replace("amd_", "")], ids=["dcgm", "smi", "amd", "old amd"]
+    "exposition", [DCGM, NVIDIA_SMI, AMD, AMD.replace("amd_", "")], ids=["dcgm", "smi", "amd", "old amd"]
 )
-def test_each_exporter_comes_to_the_same_units(page):
-    [gpu] = picked(page).gpus
+def test_each_exporter_comes_to_the_same_units(exposition):
+    [gpu] = picked(exposition).gpus
     figures = {"clock_mhz": 810, "celsius": 90, "watts": 250, "joules": 5000, "use": 0.5}
     assert gpu == Gpu(name="3", id=gpu.id, memory_errors={"uncorrectable": 2}, **figures)
 
@@ -75,9 +75,9 @@ def test_a_blank_value_is_unknown(blank):
     assert gpu == Gpu(name="0", id=gpu.id, celsius=40)
 
 
-def test_published_pages():
+def test_published_scrapes():
     pages = {path.stem: path.read_text() for path in shared("gpu/exporters").glob("*.prom")}
-    assert all(read_gpus(page) for page in pages.values())
+    assert all(read_gpus(exposition) for exposition in pages.values())
     [capped] = picked(pages["dcgm-ericsson"]).gpus
     assert (capped.clock_mhz, capped.celsius, capped.watts, capped.use) == (660, 74, 68.244, 0.91)
     assert len(picked(pages["dcgm-aicr"]).gpus) == 8
@@ -89,7 +89,7 @@ SLICES = dcgm(0, ',GPU_I_ID="1",pod="a"') + dcgm(0, ',GPU_I_ID="2"')
 
 
 @pytest.mark.parametrize(
-    ("page", "selector", "names", "doubt"),
+    ("exposition", "selector", "names", "doubt"),
     [
         (PODS, ["pod=a"], "01", None),
         (PODS, ["gpu=0", "gpu=1", "gpu=2", "pod=a"], "01", None),
@@ -100,8 +100,8 @@ SLICES = dcgm(0, ',GPU_I_ID="1",pod="a"') + dcgm(0, ',GPU_I_ID="2"')
         (dcgm(0), [], "0", None),
     ],
 )
-def test_which_gpus_are_picked_and_whether_they_are_the_servers_alone(page, selector, names, doubt):
-    choice = picked(page, *selector, is_on_its_host=True)
+def test_which_gpus_are_picked_and_whether_they_are_the_servers_alone(exposition, selector, names, doubt):
+    choice = picked(exposition, *selector, is_on_its_host=True)
     assert [(gpu.name, gpu.watts) for gpu in choice.gpus] == [(name, 300) for name in names]
     assert doubt in choice.doubt if doubt else choice.doubt is None
 
@@ -111,7 +111,7 @@ def test_a_lone_gpu_of_another_host_needs_a_selector():
 
 
 def test_a_selector_that_matches_nothing_lists_the_labels():
-    with pytest.raises(PageError, match=r"no GPU has pod=z; .* pod=a\|b\|c, gpu=0\|1\|2\|3, UUID="):
+    with pytest.raises(ExpositionError, match=r"no GPU has pod=z; .* pod=a\|b\|c, gpu=0\|1\|2\|3, UUID="):
         picked(PODS, "pod=z")
 
 
@@ -122,10 +122,10 @@ def test_a_gpu_is_still_read_once_its_pod_has_gone():
     assert choice.doubt
 
 
-@pytest.mark.parametrize("page", ["", "<html>", "vllm:num_requests_running 1\n", "gpu_nodes_total 0\n"])
-def test_a_page_without_gpus(page):
-    with pytest.raises(PageError, match="check --gpu-metrics-url"):
-        read_gpus(page)
+@pytest.mark.parametrize("exposition", ["", "<html>", "vllm:num_requests_running 1\n", "gpu_nodes_total 0\n"])
+def test_a_scrape_without_gpus(exposition):
+    with pytest.raises(ExpositionError, match="check --gpu-metrics-url"):
+        read_gpus(exposition)
 
 
 def scrapes(seconds, interval, refresh=30, unit=1.0, has_counter=True):

@@ -30,7 +30,7 @@ def counter(tokens, **fields):
     return Snapshot(gauges={"requests_running": 0}, counters={"output_tokens": tokens}, **fields)
 
 
-def page(name):
+def exposition(name):
     return (CAPTURES / f"{name}.response.http").read_bytes().partition(b"\r\n\r\n")[2].decode()
 
 
@@ -112,8 +112,8 @@ def with_value(text, name, value):
         ("vllm", "vllm/five_requests/metrics_after", "vllm:generation_tokens_total"),
     ],
 )
-def test_a_bad_page_costs_at_most_itself_however_often_it_comes(kind, name, family):
-    text = page(name)
+def test_a_bad_scrape_costs_at_most_itself_however_often_it_comes(kind, name, family):
+    text = exposition(name)
     cuts = [text[: text.rindex("\n", 0, len(text) * share // 8) + 1] for share in range(1, 8)]
     in_a_number = text[: text.index("\n", text.index(f"\n{family}") + 1) - 1]
     good = read_snapshot(text, ServerInfo(kind=kind))
@@ -149,7 +149,7 @@ def test_a_crash_loop_counts_as_restarts(life, failed_scrapes, says_start):
     assert watched.tokens.count(None) - snapshots.count(None) == (0 if failed_scrapes else 6)
 
 
-def test_a_server_that_comes_back_with_an_empty_page_has_restarted():
+def test_a_server_that_comes_back_with_an_empty_scrape_has_restarted():
     watched = watch([*steady(3), None, Snapshot(), Snapshot(), Snapshot(), counter(32)])
     assert (watched.history.restarts, watched.tokens[-1]) == (1, 32)
 
@@ -173,8 +173,8 @@ def test_a_load_tests_chart_shows_one_process_only(tokens, rates):
     assert timeline.several_processes == (not rates)
 
 
-def test_a_page_says_when_its_process_started():
-    text = page("vllm/five_requests/metrics_after")
+def test_a_scrape_says_when_its_process_started():
+    text = exposition("vllm/five_requests/metrics_after")
     assert read_snapshot(text, ServerInfo(kind="vllm")).process_started == 1.79819464963e09
     assert process_start(text.replace("process_start", "other")) == pytest.approx(1.798194744e09, abs=1)
     assert process_start("sessions_created 17\nprocess_start_time_seconds NaN\n") is None
@@ -194,7 +194,7 @@ def test_a_fresh_tgi_loses_no_scrape_while_its_series_appear():
 def test_llamacpp_names_its_process_in_a_header():
     with Mock() as server:
         headers = {"Process-Start-Time-Unix": "502476636"}
-        server.answer = lambda request: [reply(page("llamacpp/five_requests/metrics_after"), headers=headers)]
+        server.answer = lambda request: [reply(exposition("llamacpp/five_requests/metrics_after"), headers=headers)]
         target = observe(server.url, server="llamacpp", model="m", metrics_url=f"{server.url}/metrics")
     assert target.view().snapshot.process_started == 502.476636
     assert start_in_headers({"process-start-time-unix": "soon"}) is None

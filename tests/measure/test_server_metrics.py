@@ -1,4 +1,4 @@
-"""Reading metrics pages, following them over time, and lining them up with our requests."""
+"""Reading metrics endpoints, following them over time, and lining them up with our requests."""
 
 from itertools import pairwise
 
@@ -10,7 +10,7 @@ from collector.data.lineup import ServerTiming, split, timing_between
 from collector.data.snapshot import Booking, Histogram, Scrape, Snapshot
 from collector.health.seen.load import LoadTracker
 from collector.measure.history import History, token_rates
-from collector.protocols.prometheus_text import PageError
+from collector.protocols.prometheus_text import ExpositionError
 from collector.servers.kinds.triton import ModelDetails
 from collector.servers.metrics_mapping import OTHER_MODELS
 from collector.servers.registry import plausible_share, read_snapshot
@@ -35,7 +35,7 @@ def follow(values, interval=5):
     return history, shown
 
 
-def test_an_empty_page_is_reachable_with_nothing_known():
+def test_an_empty_scrape_is_reachable_with_nothing_known():
     assert read("tgi", "") == Snapshot(prompts_counted_on_arrival=True, booking=Booking())
 
 
@@ -51,8 +51,8 @@ def test_an_empty_page_is_reachable_with_nothing_known():
     ],
     ids=lambda value: value[:20],
 )
-def test_a_bad_page_is_refused(text, words):
-    with pytest.raises(PageError, match=words):
+def test_a_bad_scrape_is_refused(text, words):
+    with pytest.raises(ExpositionError, match=words):
         read("tgi", text)
 
 
@@ -62,13 +62,19 @@ def test_an_impossible_value_is_unknown(value):
 
 
 def test_a_server_cannot_invent_our_labels():
-    page = "".join(f'tgi_request_failure{{err="kind{n}"}} 1\n' for n in range(1000))
-    assert read("tgi", page).requests == {"ok": 0, "server_error": 1000, "invalid": 0, "overloaded": 0, "cancelled": 0}
+    exposition = "".join(f'tgi_request_failure{{err="kind{n}"}} 1\n' for n in range(1000))
+    assert read("tgi", exposition).requests == {
+        "ok": 0,
+        "server_error": 1000,
+        "invalid": 0,
+        "overloaded": 0,
+        "cancelled": 0,
+    }
 
 
 def test_buckets_that_are_not_cumulative_are_dropped():
-    page = 'tgi_request_duration_bucket{le="1"} 5\ntgi_request_duration_bucket{le="2"} 3\n'
-    snapshot = read("tgi", page + "tgi_request_duration_sum 4\ntgi_request_duration_count 5\n")
+    exposition = 'tgi_request_duration_bucket{le="1"} 5\ntgi_request_duration_bucket{le="2"} 3\n'
+    snapshot = read("tgi", exposition + "tgi_request_duration_sum 4\ntgi_request_duration_count 5\n")
     assert snapshot.histograms == {"request_duration": Histogram(5, 4)}
 
 
@@ -107,16 +113,16 @@ def test_running_requests_are_integrated_over_scrapes():
 
 @pytest.mark.parametrize(("rank", "ranks", "running"), [("tp_rank", 8, 3), ("dp_rank", 2, 6)])
 def test_sglang_ranks(rank, ranks, running):
-    page = "".join(f'sglang:num_running_reqs{{model_name="m",{rank}="{n}"}} 3\n' for n in range(ranks))
-    assert read("sglang", page).gauges == {"requests_running": running}
+    exposition = "".join(f'sglang:num_running_reqs{{model_name="m",{rank}="{n}"}} 3\n' for n in range(ranks))
+    assert read("sglang", exposition).gauges == {"requests_running": running}
 
 
 def test_sglang_live_tokens_are_the_decoded_ones():
     modes = {"decode": 70, "prefill_compute": 900}
-    page = "".join(
+    exposition = "".join(
         f'sglang:realtime_tokens_total{{mode="{m}",tp_rank="{r}"}} {n}\n' for m, n in modes.items() for r in "01"
     )
-    snapshot = read("sglang", page + "sglang:generation_tokens_total 50\n")
+    snapshot = read("sglang", exposition + "sglang:generation_tokens_total 50\n")
     assert (snapshot.counters["output_tokens"], snapshot.live) == (70, True)
     assert snapshot.counters["prefill_tokens"] == 900
 
@@ -130,7 +136,7 @@ _SGLANG_PROMPTS = "sglang:prompt_tokens_total {0}\nsglang:num_requests_total {1}
 
 
 @pytest.mark.parametrize(
-    ("kind", "page", "computed"),
+    ("kind", "exposition", "computed"),
     [
         ("vllm", _VLLM_PROMPTS + _VLLM_SOURCES, 10),
         ("vllm", _VLLM_PROMPTS, 60_000),
@@ -139,10 +145,10 @@ _SGLANG_PROMPTS = "sglang:prompt_tokens_total {0}\nsglang:num_requests_total {1}
     ],
     ids=["vLLM decodes", "older vLLM", "SGLang decodes", "older SGLang"],
 )
-def test_transferred_prompts_keep_their_size_and_are_no_work(kind, page, computed):
+def test_transferred_prompts_keep_their_size_and_are_no_work(kind, exposition, computed):
     tracker = LoadTracker()
     for requests in (10, 20):
-        snapshot = read(kind, page.format(6000 * requests, requests, 5999 * requests))
+        snapshot = read(kind, exposition.format(6000 * requests, requests, 5999 * requests))
         interval = tracker.add(Scrape(requests, 0, snapshot))
     assert snapshot.counters["input_tokens"] == 120_000
     assert (interval.prefill_tokens, interval.prompt_tokens) == (computed, 6000)
@@ -161,31 +167,33 @@ def test_a_frozen_throughput_gauge_is_ignored():
 
 
 def test_a_counter_that_moves_at_finish_is_spread_over_its_span():
-    page = "llamacpp:tokens_predicted_total {}\nllamacpp:requests_processing {}\n".format
-    scrapes = [(at, read("llamacpp", page(0, 1) if at < 100 else page(2000, 0))) for at in range(0, 101, 10)]
+    exposition = "llamacpp:tokens_predicted_total {}\nllamacpp:requests_processing {}\n".format
+    scrapes = [
+        (at, read("llamacpp", exposition(0, 1) if at < 100 else exposition(2000, 0))) for at in range(0, 101, 10)
+    ]
     assert list(token_rates(scrapes)) == [(0, 100, 20)]
 
 
 def test_vllm_engines_add_up_and_other_models_do_not():
     rows = [("a", 0, 2, 0.2), ("a", 1, 3, 0.6), ("b", 0, 50, 1)]
-    page = "".join(
+    exposition = "".join(
         f'vllm:num_requests_running{{model_name="{model}",engine="{engine}"}} {running}\n'
         f'vllm:kv_cache_usage_perc{{model_name="{model}",engine="{engine}"}} {cache}\n'
         for model, engine, running, cache in rows
     )
-    assert read("vllm", page, "a").gauges == {"requests_running": 5, "kv_cache_usage_ratio": approx(0.4)}
-    unlisted = read("vllm", page, "an-adapter")
+    assert read("vllm", exposition, "a").gauges == {"requests_running": 5, "kv_cache_usage_ratio": approx(0.4)}
+    unlisted = read("vllm", exposition, "an-adapter")
     assert (unlisted.gauges, unlisted.caveat) == ({}, OTHER_MODELS)
-    only_its_base = "".join(line for line in page.splitlines(keepends=True) if 'model_name="a"' in line)
+    only_its_base = "".join(line for line in exposition.splitlines(keepends=True) if 'model_name="a"' in line)
     assert read("vllm", only_its_base, "an-adapter").gauges["requests_running"] == 5
 
 
 def test_vllm_old_names():
-    page = (
+    exposition = (
         "vllm:gpu_cache_usage_perc 0.5\nvllm:gpu_prefix_cache_queries_total 10\nvllm:gpu_prefix_cache_hits_total 4\n"
         "vllm:time_per_output_token_seconds_sum 2\nvllm:time_per_output_token_seconds_count 100\n"
     )
-    snapshot = read("vllm", page)
+    snapshot = read("vllm", exposition)
     assert snapshot.gauges == {"kv_cache_usage_ratio": 0.5}
     assert snapshot.counters == {"cache_lookup_tokens": 10, "cache_hit_tokens": 4}
     assert snapshot.histograms == {"inter_token": Histogram(100, 2)}
@@ -198,8 +206,10 @@ def test_a_quantile_above_the_top_bucket_says_so():
 
 @pytest.mark.parametrize("decoupled", [True, False, None])
 def test_an_implausible_triton_total_is_not_blamed_on_the_network(decoupled):
-    page = 'nv_inference_request_success{{model="m"}} {}\nnv_inference_request_duration_us{{model="m"}} {}\n'.format
-    timing = timing_between(read("triton", page(5, 100)), read("triton", page(1005, 280100)), 1000, None)
+    exposition = (
+        'nv_inference_request_success{{model="m"}} {}\nnv_inference_request_duration_us{{model="m"}} {}\n'.format
+    )
+    timing = timing_between(read("triton", exposition(5, 100)), read("triton", exposition(1005, 280100)), 1000, None)
     assert timing.total == approx(0.00028)
     share = plausible_share(ServerInfo(kind="triton", details=ModelDetails(decoupled, {})))
     assert split(2.0, timing, share) == ({"unexplained": 2.0}, "implausible")
@@ -236,7 +246,7 @@ def test_tgis_failure_counters_start_at_zero_once_it_has_counted_anything():
 
 
 @pytest.mark.parametrize(
-    ("kind", "page", "expected"),
+    ("kind", "exposition", "expected"),
     [
         ("vllm", "vllm:num_preemptions_total 7", {"preemptions": 7}),
         ("vllm", "vllm:nixl_num_failed_transfers_total 7", {"kv_transfer_failures": 7}),
@@ -249,8 +259,8 @@ def test_tgis_failure_counters_start_at_zero_once_it_has_counted_anything():
         ("tgi", "tgi_request_skipped_tokens_count 7\ntgi_request_skipped_tokens_sum 0", {"output_tokens": 7}),
     ],
 )
-def test_the_figures_that_causes_read(kind, page, expected):
-    snapshot = read(kind, f"{page}\n")
+def test_the_figures_that_causes_read(kind, exposition, expected):
+    snapshot = read(kind, f"{exposition}\n")
     assert snapshot.counters | snapshot.gauges == expected
 
 

@@ -83,12 +83,14 @@ def test_the_sidecar_judges_such_a_server_and_sees_a_proxy_in_front_of_it(tmp_pa
     flags = ("--mode", "stream", "--interval", "200ms", "--learn-for", "3s")
 
     def holds(condition):
-        return running.page()("condition", condition=condition)
+        return running.metrics()("condition", condition=condition)
 
     pages = {"/v1/models": reply({"data": [{"id": "m"}]})}
     with Mock(sse(*parts, *ENDING), pages) as server, sidecar(tmp_path, server.url, *flags) as running:
         wait_for(lambda: [holds(name) for name in ("buffered", "slow", "first_token_slow")] == [0, 0, 0])
-        page = running.page()  # A stall of the machine makes a lump of any stream, so a few may lack their pace.
-        assert page("time_per_output_token_seconds_count") > 0.7 * page("requests_total", outcome="ok")
+        exposition = (
+            running.metrics()
+        )  # A stall of the machine makes a lump of any stream, so a few may lack their pace.
+        assert exposition("time_per_output_token_seconds_count") > 0.7 * exposition("requests_total", outcome="ok")
         server.post = sse(*held)
         wait_for(lambda: holds("buffered"))

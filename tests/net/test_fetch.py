@@ -10,9 +10,8 @@ import pytest
 from collector.base import limits
 from collector.base.event_loop import run_loop
 from collector.config.address import parse_address
-from collector.net.blocking_fetch import fetch_blocking
+from collector.net.download import FetchError
 from collector.net.fetch import Fetch, Fetcher
-from collector.net.page import FetchError
 from collector.net.upstream import Upstream
 from tests.support.mock import CLOSE, RESET, Mock, chunk, head, reply, stream_head
 from tests.support.programs import free_port
@@ -22,8 +21,8 @@ from tests.support.tls import certificates
 LIMIT = 64 * 1024
 
 
-def status_and_body(page):
-    return page.status, page.read()
+def status_and_body(download):
+    return download.status, download.read()
 
 
 def fetch_in_turn(settings, times=1, timeout=30, body=None):
@@ -42,13 +41,11 @@ def answering(script, **options):
     return server
 
 
-@pytest.fixture(params=["direct", "proxy", "blocking"])
+@pytest.fixture(params=["direct", "proxy"])
 def fetch(request):
     def fetch(url, timeout=30, **fields):
         settings = target(url, proxy=parse_address(url) if request.param == "proxy" else None, **fields)
-        if request.param != "blocking":
-            return fetch_in_turn(settings, timeout=timeout)[0]
-        return fetch_blocking(Upstream(settings), Fetch(settings.url, "/page", "*/*", timeout, LIMIT), status_and_body)
+        return fetch_in_turn(settings, timeout=timeout)[0]
 
     return fetch
 
@@ -58,7 +55,7 @@ def compressed(data, cut=None):
 
 
 @pytest.mark.parametrize("script", [reply(b"x" * LIMIT), compressed(b"x" * LIMIT)], ids=["plain", "gzip"])
-def test_a_page_of_just_the_limit(fetch, script):
+def test_a_download_of_just_the_limit(fetch, script):
     with answering(script) as server:
         assert fetch(server.url, api_key="sk-fetch-test") == (200, b"x" * LIMIT)
     [request] = server.requests
@@ -68,21 +65,21 @@ def test_a_page_of_just_the_limit(fetch, script):
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        (reply(b"x" * (LIMIT + 1)), "the page is over the limit of 64 KiB"),
-        (compressed(b"x" * (LIMIT + 1)), "the page is over the limit of 64 KiB"),
+        (reply(b"x" * (LIMIT + 1)), "the download is over the limit of 64 KiB"),
+        (compressed(b"x" * (LIMIT + 1)), "the download is over the limit of 64 KiB"),
         (compressed(b"x" * 100, cut=-9), "cut short"),
         ([reply(b"x" * 100)[:-1], CLOSE], "the connection to 127.0.0.1:.* failed"),
         ([CLOSE], "the connection to 127.0.0.1:.* failed"),
     ],
     ids=["large", "inflates", "cut gzip", "cut", "no reply"],
 )
-def test_a_page_that_is_too_large_or_not_whole_is_refused(fetch, script, message):
+def test_a_download_that_is_too_large_or_not_whole_is_refused(fetch, script, message):
     with answering(script) as server, pytest.raises(FetchError, match=message):
         fetch(server.url)
     assert len(server.requests) == 1
 
 
-def test_the_deadline_covers_a_page_that_trickles(fetch):
+def test_the_deadline_covers_a_download_that_trickles(fetch):
     with answering(lambda request: chain([stream_head()], cycle([chunk(b"x"), 0.01]))) as server:  # noqa: SIM117
         with pytest.raises(FetchError, match=r"did not finish answering /page within 0\.1 s"):
             fetch(server.url, timeout=0.1)
@@ -94,8 +91,8 @@ def test_nothing_listening(fetch):
 
 
 def test_early_hints_are_skipped(fetch):
-    with answering([head(103, {"Link": "</a>"}), reply("page")]) as server:
-        assert fetch(server.url) == (200, b"page")
+    with answering([head(103, {"Link": "</a>"}), reply("download")]) as server:
+        assert fetch(server.url) == (200, b"download")
 
 
 def test_redirects_stay_within_the_origin_and_end(fetch):
@@ -123,18 +120,18 @@ def test_redirects_stay_within_the_origin_and_end(fetch):
 )
 def test_a_fetch_on_a_connection_that_the_server_closes_is_sent_once_more(tmp_path, way, ending, body):
     def first_only(request):
-        return ending if request.earlier_on_connection else reply("page")
+        return ending if request.earlier_on_connection else reply("download")
 
     tls = certificates(tmp_path) if way == "https" else None
     with answering(first_only, tls=tls and tls.server) as server:
         proxy = parse_address(server.url) if way == "proxy" else None
         settings = target(server.url, ca_file=tls and tls.ca, proxy=proxy)
-        assert fetch_in_turn(settings, times=2, body=body) == [(200, b"page")] * 2
+        assert fetch_in_turn(settings, times=2, body=body) == [(200, b"download")] * 2
     assert [request.earlier_on_connection for request in server.requests] == [0, 1, 0]
 
 
-def test_when_pages_fill_their_memory_the_largest_is_refused_and_the_rest_go_on(monkeypatch):
-    monkeypatch.setattr(limits, "PAGES_AT_ONCE_BYTES", LIMIT)
+def test_when_downloads_fill_their_memory_the_largest_is_refused_and_the_rest_go_on(monkeypatch):
+    monkeypatch.setattr(limits, "DOWNLOADS_AT_ONCE_BYTES", LIMIT)
     pages = {"/large": [reply(b"x" * LIMIT)[:-1], 60], "/small": [0.2, reply("small")], "/whole": reply(b"x" * LIMIT)}
 
     async def side_by_side(settings):
@@ -147,5 +144,5 @@ def test_when_pages_fill_their_memory_the_largest_is_refused_and_the_rest_go_on(
 
     with Mock(pages=pages) as server:
         large, small, afterwards = run_loop(side_by_side(target(server.url)))
-    assert "the pages of all targets together are over the limit of 64 KiB" in str(large)
+    assert "the downloads of all targets together are over the limit of 64 KiB" in str(large)
     assert (small, afterwards) == ((200, b"small"), (200, b"x" * LIMIT))

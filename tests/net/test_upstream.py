@@ -15,7 +15,7 @@ from collector.measure.probe_once import probe_once
 from collector.net import auth
 from collector.net import key_file as key_files
 from collector.net.upstream import Upstream
-from tests.support.mock import Mock, tgi_pages
+from tests.support.mock import Mock, tgi_routes
 from tests.support.settings import target
 from tests.support.tls import certificates
 
@@ -85,7 +85,7 @@ def probe_replica(url, **settings):
 def test_a_replica_is_reached_at_its_address_under_the_name_of_its_url(tmp_path):
     tls, names = certificates(tmp_path, name="pods.test"), set()
     tls.server.sni_callback = lambda connection, name, context: names.add(name)
-    with Mock(pages=tgi_pages(), tls=tls.server) as server, Mock(pages=tgi_pages("tgi_queue_size 3\n")) as metrics:
+    with Mock(pages=tgi_routes(), tls=tls.server) as server, Mock(pages=tgi_routes("tgi_queue_size 3\n")) as metrics:
         host, metrics_host = (f"pods.test:{each.server_address[1]}" for each in (server, metrics))
         result = probe_replica(f"https://{host}/v1", ca_file=tls.ca, metrics_url=parse_address(metrics_host))
         misnamed = probe_replica(f"https://{host.replace('pods', 'other')}/v1", ca_file=tls.ca)

@@ -7,8 +7,8 @@ from collector.health.catalog import CONDITIONS, OUTAGES
 from exporters.notify import outbox
 from exporters.notify.notifier import Notifier
 from exporters.notify.receivers import NotSent
-from tests.page.stage import DAY, START, Stage, fault, warning
 from tests.support.programs import wait_for
+from tests.ui.stage import DAY, START, Stage, fault, warning
 
 FLEET = (("watched_fleet", "chat"),)
 

@@ -38,13 +38,13 @@ from collector.results.summary import Counts, Stat, StepSummary, Summary
 from collector.servers.registry import identity, read_snapshot
 from collector.servers.server_info import ServerInfo
 from exporters.notify.message import Message
-from exporters.prometheus.page import MetricsPage
+from exporters.prometheus.endpoint import MetricsEndpoint
 from exporters.web.status import TargetDocument
-from tests.page.stage import FINE, Stage
 from tests.support.exposition import families
 from tests.support.programs import ROOT
 from tests.support.replay import captured_snapshot
 from tests.support.simulator import FAST, simulator
+from tests.ui.stage import FINE, Stage
 
 PINNED = ROOT / "tests/project/public.txt"
 
@@ -95,8 +95,8 @@ def metrics(folder):
     vllm = captured_snapshot("vllm", "five_requests/metrics_after")
     rare = dict.fromkeys(("speculative_steps", "speculative_accepted_tokens", "kv_transfer_failures"), 1)
     vllm = structs.replace(vllm, counters=vllm.counters | rare, gauges=vllm.gauges | {"speculative_tokens_per_step": 1})
-    page, known = MetricsPage(), identity(ServerInfo(kind="tgi", model="m", version="1"))
-    page.config_ok = lambda: True
+    exposition, known = MetricsEndpoint(), identity(ServerInfo(kind="tgi", model="m", version="1"))
+    exposition.config_ok = lambda: True
     rest = {"started_at": 1, "identity": known, "loop_lag": 0.0, "step": StepStatus(0, 1, 1, 1)}
     rest |= {"verdict": verdict_with_every_value(), "accepted_at": 1, "hourly_cost": 1}
     counts = dict.fromkeys(OBJECTIVE_SOURCES, 1)
@@ -108,19 +108,23 @@ def metrics(folder):
         "objectives": [objective],
     }
     views = [ServerView(Scrape(0, 1, found, None), 1, found, 1, 0, False) for found in (tgi, vllm)]
-    page.statuses = lambda: [TargetStatus(name="t", server=v, probes=(ProbeStatus("p", 1, 0),), **rest) for v in views]
+    exposition.statuses = lambda: [
+        TargetStatus(name="t", server=v, probes=(ProbeStatus("p", 1, 0),), **rest) for v in views
+    ]
     stage = Stage(folder)
     stage.show(rest["verdict"])
-    page.history, page.receivers = stage.history, lambda: [ReceiverStatus(name="slack-1")]
-    page.export = lambda: ExportStatus("", {"sent": 1})
-    page.fleets = lambda: [FleetStatus(name="f", succeeded=True, replicas=1)]
+    exposition.history, exposition.receivers = stage.history, lambda: [ReceiverStatus(name="slack-1")]
+    exposition.export = lambda: ExportStatus("", {"sent": 1})
+    exposition.fleets = lambda: [FleetStatus(name="f", succeeded=True, replicas=1)]
     figures = dict.fromkeys(("duration", "ttft", "tpot", "reported_time_per_token"), 1)
     figures = {f"{name}_seconds": value for name, value in figures.items()} | {"input_tokens": 1, "output_tokens": 1}
     figures |= {"phases": {"queue": 1}, "phase_source": "body", "inconsistency": "implausible", "empty": False}
     for probe, step in (("p", None), ("bench", 0)):
-        page.add_record("t", probe, Record(started_at=0, mode="stream", outcome="ok", step=step, **figures))
-    page.observe(RequestSettled("t", Request("tap", Record(started_at=0, mode="stream", outcome="ok", **figures))))
-    for family in families(page):
+        exposition.add_record("t", probe, Record(started_at=0, mode="stream", outcome="ok", step=step, **figures))
+    exposition.observe(
+        RequestSettled("t", Request("tap", Record(started_at=0, mode="stream", outcome="ok", **figures)))
+    )
+    for family in families(exposition):
         for sample in family.samples:
             yield f"metric {family.name} {family.type} {','.join(sorted(sample.labels.keys() - {'le'})) or '-'}"
 
@@ -145,7 +149,12 @@ def test_the_labels_that_users_cannot_have_are_those_of_the_page(public):
 
 def named_in(*pages):
     """Return every word that these pages of the manual set in backticks, in a table's row."""
-    rows = [line for page in pages for line in (ROOT / "docs" / page).read_text().splitlines() if line.startswith("|")]
+    rows = [
+        line
+        for exposition in pages
+        for line in (ROOT / "docs" / exposition).read_text().splitlines()
+        if line.startswith("|")
+    ]
     return {word for row in rows for code in re.findall(r"`([^`]+)`", row) for word in re.findall(r"\w+", code)}
 
 

@@ -12,7 +12,7 @@ from collector.history import recording
 from collector.protocols.decoder import Decoder
 from collector.protocols.failures import ReplyError
 from collector.protocols.json_values import parse_json
-from collector.protocols.prometheus_text import PageError, parse_page
+from collector.protocols.prometheus_text import ExpositionError, parse_exposition
 from collector.protocols.reply_reader import ReplyReader
 from collector.sources.relay.messages import RelaySettings
 from collector.sources.relay.replies import ReplyScanner
@@ -105,20 +105,20 @@ def test_a_label():
         values.label("x" * (limits.LABEL_CHARS + 1))
 
 
-def test_a_line_of_a_metrics_page_is_measured_in_bytes(monkeypatch):
+def test_a_line_of_a_metrics_endpoint_is_measured_in_bytes(monkeypatch):
     monkeypatch.setattr(limits, "METRICS_LINE_BYTES", LIMIT)
     line = 'a_b{c="' + "é" * 44 + '"} 12'
-    assert parse_page(line, "a_", ("b",)).total("b") == 12
-    with pytest.raises(PageError, match=r"a line of a_b .* over the limit of 100 bytes"):
-        parse_page(line + "3", "a_", ("b",))
+    assert parse_exposition(line, "a_", ("b",)).total("b") == 12
+    with pytest.raises(ExpositionError, match=r"a line of a_b .* over the limit of 100 bytes"):
+        parse_exposition(line + "3", "a_", ("b",))
 
 
-def test_the_series_of_a_metrics_page(monkeypatch):
+def test_the_series_of_a_metrics_endpoint(monkeypatch):
     monkeypatch.setattr(limits, "METRICS_SERIES", LIMIT)
-    page = "".join(f'a_b{{c="{number}"}} 1\n' for number in range(LIMIT))
-    assert parse_page(page, "a_", ("b",)).total("b") == LIMIT
-    with pytest.raises(PageError, match="over the limit of 100 series"):
-        parse_page(page + "a_b 1", "a_", ("b",))
+    exposition = "".join(f'a_b{{c="{number}"}} 1\n' for number in range(LIMIT))
+    assert parse_exposition(exposition, "a_", ("b",)).total("b") == LIMIT
+    with pytest.raises(ExpositionError, match="over the limit of 100 series"):
+        parse_exposition(exposition + "a_b 1", "a_", ("b",))
 
 
 def reads_of_a_message(first_line, head_size, step):

@@ -2,11 +2,11 @@
 
 import pytest
 
-from collector.protocols.prometheus_text import PageError, parse_page
+from collector.protocols.prometheus_text import ExpositionError, parse_exposition
 
 
 def total(text):
-    return parse_page(text, "demo_", ("tokens",)).total("tokens")
+    return parse_exposition(text, "demo_", ("tokens",)).total("tokens")
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_a_sample(line):
 
 
 @pytest.mark.parametrize("first", ["demo_speed -nan", "demo_speed nan", "other_speed -nan", "other_speed +inf"])
-def test_a_page_may_open_with_a_value_that_is_not_a_number(first):
+def test_a_scrape_may_open_with_a_value_that_is_not_a_number(first):
     assert total(f"{first}\ndemo_tokens 3\n") == 3
 
 
@@ -41,11 +41,11 @@ def test_a_value_of_minus_nan_is_unknown():
 )
 def test_a_buckets_bound_may_stand_anywhere(labels):
     lines = [f"demo_wait_bucket{{{labels.format(bound)}}} {count}" for bound, count in (("1e-2", 1), ("+Inf", 3))]
-    page = parse_page("\n".join([*lines, "demo_wait_count 3", "demo_wait_sum 2"]), "demo_", ("wait",))
-    assert page.histogram("wait").buckets == ((0.01, 1),)
+    exposition = parse_exposition("\n".join([*lines, "demo_wait_count 3", "demo_wait_sum 2"]), "demo_", ("wait",))
+    assert exposition.histogram("wait").buckets == ((0.01, 1),)
 
 
 @pytest.mark.parametrize("rest", ['{a="b" 1', '{a="b\n"} 1', " \n1", '{le="1",le="2"} 1', '{le="1",a} 1'])
 def test_a_broken_sample_is_refused(rest):
-    with pytest.raises(PageError, match="broken labels, or a value that is not a number"):
+    with pytest.raises(ExpositionError, match="broken labels, or a value that is not a number"):
         total(f"demo_up 1\ndemo_tokens{rest}\n")

@@ -40,9 +40,9 @@ def test_an_interrupted_run_is_a_partial_report(tmp_path, number, workers):
         True,
         [{"ok": 20, "failed": 0, "cancelled": 4}],
     )
-    page = (run.folder / "report.html").read_text()
-    assert "PARTIAL RUN" in page
-    assert re.search(r"\(cut short\)</td><td[^>]*>20</td><td[^>]*>0</td><td[^>]*>4</td>", page)
+    metrics = (run.folder / "report.html").read_text()
+    assert "PARTIAL RUN" in metrics
+    assert re.search(r"\(cut short\)</td><td[^>]*>20</td><td[^>]*>0</td><td[^>]*>4</td>", metrics)
 
 
 def test_report_rebuilds_a_run_that_was_killed_in_mid_line(tmp_path):
@@ -89,9 +89,9 @@ def test_text_from_a_server_stays_text(tmp_path):
     pages = {"/v1/models": reply({"data": [{"id": hostile}]})}
     with Mock(lambda request: chat(request) if len(server.posts) > 1 else reply({"error": hostile}), pages) as server:
         run = bench(tmp_path, server.url, "--requests", "2", code=1)
-    page, markdown = ((run.folder / name).read_text() for name in ("report.html", "summary.md"))
-    assert "<script>" not in page + markdown
-    assert "<script>alert(1)</script>" in html.unescape(page)
+    metrics, markdown = ((run.folder / name).read_text() for name in ("report.html", "summary.md"))
+    assert "<script>" not in metrics + markdown
+    assert "<script>alert(1)</script>" in html.unescape(metrics)
     assert r"\[bold red\]\|" in markdown and "![i]" not in markdown
     [row] = csv.DictReader((run.folder / "summary.csv").read_text().splitlines())
     assert row["model"].startswith("'=HYPERLINK") and row["error"].startswith("'=HYPERLINK")
@@ -173,15 +173,15 @@ def test_only_the_records_hold_text(tmp_path):
         run = bench(tmp_path, server.url, *texts, "--store-text", "--requests", "1", "--temperature", "0")
     assert run.records[0]["prompt"].count("MARK") == 2
     assert [path.name for path in run.folder.iterdir() if "MARK" in path.read_text()] == ["records.jsonl"]
-    page = (run.folder / "report.html").read_text()
-    assert "<dt>temperature</dt><dd>0" in page
-    assert "search_max" not in page
+    metrics = (run.folder / "report.html").read_text()
+    assert "<dt>temperature</dt><dd>0" in metrics
+    assert "search_max" not in metrics
 
     # Earlier releases stored the text among the settings.
     manifest = json.loads((run.folder / "run.json").read_text())
     manifest["config"] |= {"prompt": texts[1], "system_prompt": texts[3]}
     (run.folder / "run.json").write_text(json.dumps(manifest))
-    assert as_html(open_run(run.folder)) == page
+    assert as_html(open_run(run.folder)) == metrics
 
 
 def test_a_run_that_is_killed_in_a_hang_counts_the_time_that_it_hung(tmp_path):

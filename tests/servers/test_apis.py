@@ -92,11 +92,11 @@ def test_the_tap_counts_generations_and_nothing_else(tmp_path):
         for stream in (False, True):
             list(client.responses.create(model="m", input="hi", stream=stream))
             list(messages.create(model="m", messages=HI, max_tokens=3, stream=stream))
-        page = watching.until(lambda page: page("user_requests_total", outcome="ok") == 4)
-    assert page("user_requests_total") == 4
+        metrics = watching.until(lambda metrics: metrics("user_requests_total", outcome="ok") == 4)
+    assert metrics("user_requests_total") == 4
     for route in ("/v1/responses", "/v1/messages"):
-        assert page("user_output_tokens_total", route=route) == 6
-        assert page("user_time_to_first_token_seconds_count", route=route) == 1
+        assert metrics("user_output_tokens_total", route=route) == 6
+        assert metrics("user_time_to_first_token_seconds_count", route=route) == 1
 
 
 def test_the_bodies_of_a_conversation():

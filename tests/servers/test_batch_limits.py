@@ -23,6 +23,6 @@ RANK = {"effective_max_running_requests_per_dp": 48}
         ("vllm", "/version", {"version": "0.32.0"}, None),
     ],
 )
-def test_the_limit_covers_all_engines(kind, path, page, limit):
-    pages = {"/v1/models": {"data": [{"id": "m", "owned_by": kind}]}, path: page}
+def test_the_limit_covers_all_engines(kind, path, metrics, limit):
+    pages = {"/v1/models": {"data": [{"id": "m", "owned_by": kind}]}, path: metrics}
     assert PROFILES[kind].identify(pages.get, None).batch_limit == limit

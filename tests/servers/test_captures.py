@@ -28,7 +28,7 @@ def scrapes(kind, model=None):
 def growth(kind, name):
     """How much one series grew, read from the pages without our parser."""
     pages = (captured_body(kind, f"five_requests/metrics_{when}").decode() for when in ("before", "after"))
-    before, after = (float(re.search(rf"^{name}(?:\{{.*\}})? (\S+)", page, re.MULTILINE)[1]) for page in pages)
+    before, after = (float(re.search(rf"^{name}(?:\{{.*\}})? (\S+)", metrics, re.MULTILINE)[1]) for metrics in pages)
     return after - before
 
 
@@ -163,15 +163,15 @@ def test_vllm_without_its_flag_is_lined_up_by_scrapes_and_told_the_flag():
 def test_the_sidecar_exports_a_vllm_page(tmp_path):
     pages = vllm_pages() | {"/metrics": captured("vllm", "five_requests/metrics_after")}
     with Mock(pages=pages) as server, sidecar(tmp_path, server.url, "--interval", "0") as watching:
-        page = watching.until(lambda page: page("server_scrape_success"))
-    assert page("target_info", server="vllm", model="smollm2", version="0.32.0") == 1
-    assert (page("server_output_tokens_total"), page("server_input_tokens_total")) == (331, 1762)
-    assert (page("server_requests_total", outcome="ok"), page("server_kv_cache_usage_ratio")) == (27, 0)
-    assert (page("server_cache_lookup_tokens_total"), page("server_inference_seconds_sum")) == (
+        metrics = watching.until(lambda metrics: metrics("server_scrape_success"))
+    assert metrics("target_info", server="vllm", model="smollm2", version="0.32.0") == 1
+    assert (metrics("server_output_tokens_total"), metrics("server_input_tokens_total")) == (331, 1762)
+    assert (metrics("server_requests_total", outcome="ok"), metrics("server_kv_cache_usage_ratio")) == (27, 0)
+    assert (metrics("server_cache_lookup_tokens_total"), metrics("server_inference_seconds_sum")) == (
         1762,
         approx(9.842277885),
     )
-    assert (server.posts, page("requests_total")) == ([], None)
+    assert (server.posts, metrics("requests_total")) == ([], None)
 
 
 def test_llamacpp_is_not_detected_until_its_model_has_loaded(tmp_path):
@@ -180,4 +180,4 @@ def test_llamacpp_is_not_detected_until_its_model_has_loaded(tmp_path):
     with Mock(loading, dict.fromkeys(paths, loading)) as server, sidecar(tmp_path, server.url, *QUICK) as watching:
         assert watching.more("server_error")("target_info") is None
         server.pages = {"/v1/models": captured("llamacpp", "models"), "/props": captured("llamacpp", "props")}
-        watching.until(lambda page: page("target_info", server="llamacpp", version="b1-3c585b3"))
+        watching.until(lambda metrics: metrics("target_info", server="llamacpp", version="b1-3c585b3"))

@@ -93,12 +93,14 @@ def test_forms_of_the_key(path, flags, expected):
 def test_429_is_counted_and_retry_after_is_honoured(tmp_path):
     busy = reply({"error": {"message": "Slow down"}}, 429, {"retry-after-ms": 1000, "Retry-After": 600})
     with Mock(busy) as server, sidecar(tmp_path, server.url, *QUICK) as watching:
-        page = watching.more("overloaded", 2)
-        assert (page("request_duration_seconds_count"), page("server_scrape_success")) == (None, None)
-        assert page("probe_backoff_seconds") > 0.5
+        metrics = watching.more("overloaded", 2)
+        assert (metrics("request_duration_seconds_count"), metrics("server_scrape_success")) == (None, None)
+        assert metrics("probe_backoff_seconds") > 0.5
         assert min(later.at - earlier.at for earlier, later in pairwise(server.posts)) >= 0.99
         server.post = chat
-        watching.until(lambda page: page("requests_total", outcome="ok") and page("probe_backoff_seconds") == 0)
+        watching.until(
+            lambda metrics: metrics("requests_total", outcome="ok") and metrics("probe_backoff_seconds") == 0
+        )
 
 
 def test_forms_of_retry_after():

@@ -83,10 +83,10 @@ def test_probes_pause_while_no_model_is_loaded_and_follow_the_one_that_is(tmp_pa
     ):
         running.more("ok")
         server.pages["/v1/models"] = reply(listing(a="unloaded", b="unloaded"))
-        running.until(lambda page: "are paused" in running.log)
+        running.until(lambda metrics: "are paused" in running.log)
         sent = len(server.posts)
         asked = len(server.requests)
-        running.until(lambda page: len(server.requests) > asked + 10)
+        running.until(lambda metrics: len(server.requests) > asked + 10)
         assert len(server.posts) == sent
 
         server.pages["/v1/models"] = reply(listing(a="unloaded", b="loaded"))

@@ -34,7 +34,7 @@ def test_other_weights_under_the_same_name_page(tmp_path):
         assert "wrong_output" not in watching.log
     weights = damaged(ENCODERS["embeddings"], tmp_path / "other.gguf", noise=0.2)
     with llama_encoder(tmp_path, "embeddings", weights=weights) as url, sidecar(tmp_path, url, *flags) as watching:
-        wait_for(lambda: watching.page()("alert", alert="RepliesWrong", severity="page"))
+        wait_for(lambda: watching.metrics()("alert", alert="RepliesWrong", severity="page"))
         assert "search index" in watching.status()["conditions"]["wrong_output"]["summary"]
     report = tokenpulse("report", tmp_path / "state", "--out", tmp_path / "report.html")
     assert "1 paged" in report.stdout and "input tokens/s" in (tmp_path / "report.html").read_text()

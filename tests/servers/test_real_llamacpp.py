@@ -48,8 +48,10 @@ def test_promql_reads_ttft_phases_and_throughput(url, tmp_path):
             "unexplained",
         }
         assert store.query('tokenpulse_target_info{server="llamacpp",model="smollm2"}')
-        page = watching.page()
-    check = subprocess.run([program("promtool"), "check", "metrics"], input=page.text, capture_output=True, text=True)
+        metrics = watching.metrics()
+    check = subprocess.run(
+        [program("promtool"), "check", "metrics"], input=metrics.text, capture_output=True, text=True
+    )
     assert (check.returncode, check.stdout + check.stderr) == (0, "")
 
 
@@ -124,11 +126,11 @@ def test_a_wrong_rope_base_pages_and_the_sound_model_does_not(url, tmp_path):
     )
     flags += ("--timeout", "2m")
     with sidecar(tmp_path, url, *flags) as watching:
-        wait_for(lambda: (watching.page()("requests_total", outcome="ok") or 0) >= 4, timeout=240)
+        wait_for(lambda: (watching.metrics()("requests_total", outcome="ok") or 0) >= 4, timeout=240)
         wait_for(lambda: "resemble the earlier ones" in watching.status()["conditions"]["wrong_output"]["summary"])
         assert "wrong_output" not in watching.log
     with llama_server(tmp_path, "--rope-freq-base", 10) as damaged, sidecar(tmp_path, damaged, *flags) as watching:
-        wait_for(lambda: watching.page()("alert", alert="RepliesWrong", severity="page"), timeout=240)
+        wait_for(lambda: watching.metrics()("alert", alert="RepliesWrong", severity="page"), timeout=240)
 
 
 def test_probes_for_a_schema_and_a_tool_call(tmp_path):
@@ -151,4 +153,4 @@ def test_watching_does_not_wake_a_sleeping_model(tmp_path):
         with sidecar(tmp_path, url, "--interval", "100ms", "--scrape-interval", "100ms") as watching:
             wait_for(lambda: "asleep or unloaded" in watching.log)
             assert json.loads(get(f"{url}/props"))["is_sleeping"]
-            assert not watching.page()("requests_total")
+            assert not watching.metrics()("requests_total")

@@ -73,8 +73,8 @@ def test_run_counts_what_ollama_told_its_users(url, tmp_path):
     flags = ("--interval", "1h", "--mode", "stream", "--output-tokens", "2", "--scrape-interval", "100ms")
     with sidecar(tmp_path, url, *flags, "--tap", "127.0.0.1:0") as watching:
         tap = watching.listener("tap")
-        watching.until(lambda page: page("target_info", server="ollama", model="smollm2"))
-        watching.until(lambda page: page("requests_total", outcome="ok"))
+        watching.until(lambda metrics: metrics("target_info", server="ollama", model="smollm2"))
+        watching.until(lambda metrics: metrics("requests_total", outcome="ok"))
         assert post(f"{tap}/api/generate", options=OPTIONS)["done_reason"] == "load"
         prompts = {"chat": {"messages": [{"role": "user", "content": STORY}]}, "generate": {"prompt": STORY}}
         with ThreadPoolExecutor(4) as users:
@@ -84,22 +84,24 @@ def test_run_counts_what_ollama_told_its_users(url, tmp_path):
                 for stream in (True, False)
             ]
         replies = [reply.result() for reply in asked]
-        page = watching.until(lambda page: page("user_requests_total", outcome="ok") == 4)
+        metrics = watching.until(lambda metrics: metrics("user_requests_total", outcome="ok") == 4)
 
     def reported(*names):
         return sum(reply[name] for reply in replies for name in names)
 
     def phase(name):
-        return page("user_request_phase_seconds_sum", phase=name)
+        return metrics("user_request_phase_seconds_sum", phase=name)
 
-    assert page("user_requests_total") == 4
-    assert page("user_requests_total", route="/api/chat") == page("user_requests_total", route="/api/generate") == 2
-    assert page("user_output_tokens_total") == reported("eval_count")
-    assert page("user_input_tokens_total") == reported("prompt_eval_count")
+    assert metrics("user_requests_total") == 4
+    assert (
+        metrics("user_requests_total", route="/api/chat") == metrics("user_requests_total", route="/api/generate") == 2
+    )
+    assert metrics("user_output_tokens_total") == reported("eval_count")
+    assert metrics("user_input_tokens_total") == reported("prompt_eval_count")
     assert phase("inference") == approx(reported("prompt_eval_duration", "eval_duration") / 1e9)
     assert phase("queue") + phase("inference") + phase("unexplained") == approx(reported("total_duration") / 1e9)
     assert phase("queue") > phase("inference") / 4  # With one slot, it is near 1.5 times the inference.
-    assert page("server_scrape_success") is None
+    assert metrics("server_scrape_success") is None
 
 
 def test_run_follows_users_and_neither_loads_a_model_nor_keeps_it_loaded(server, tmp_path):
@@ -110,13 +112,13 @@ def test_run_follows_users_and_neither_loads_a_model_nor_keeps_it_loaded(server,
         wait_for(lambda: "asleep or unloaded" in watching.log)
         assert not loaded(server)
         post(f"{server}/api/generate", prompt=STORY, options=OPTIONS, keep_alive="8s")
-        watching.until(lambda page: (page("requests_total", outcome="ok") or 0) >= 2)
+        watching.until(lambda metrics: (metrics("requests_total", outcome="ok") or 0) >= 2)
         post(f"{server}/api/generate", prompt=STORY, options=OPTIONS)
-        watching.until(lambda page: page("requests_total", outcome="ok") >= 4)
+        watching.until(lambda metrics: metrics("requests_total", outcome="ok") >= 4)
         assert [model["context_length"] for model in loaded(server)] == [CONTEXT]
         wait_for(lambda: not loaded(server))
-        page = watching.page()
-    assert page("requests_total") == page("requests_total", outcome="ok")
+        metrics = watching.metrics()
+    assert metrics("requests_total") == metrics("requests_total", outcome="ok")
 
 
 def test_bench_sees_the_wait_for_the_slot(url, tmp_path):

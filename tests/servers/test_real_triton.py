@@ -53,25 +53,27 @@ def test_several_models_need_a_choice(server):
 
 def test_a_model_that_answers_from_a_thread_is_implausible(server, tmp_path):
     with sidecar(tmp_path, *server(), "--model", "moon_stream", "--prompt", "background", *QUICK) as watching:
-        page = watching.until(
-            lambda page: (
-                (page("inconsistencies_total", kind="implausible") or 0) > 2
-                and page("server_queue_seconds_count")
-                and page("server_inference_seconds_count") is None
+        metrics = watching.until(
+            lambda metrics: (
+                (metrics("inconsistencies_total", kind="implausible") or 0) > 2
+                and metrics("server_queue_seconds_count")
+                and metrics("server_inference_seconds_count") is None
             )
         )
-    unexplained, outside = (page("request_phase_seconds_sum", phase=name) or 0 for name in ("unexplained", "outside"))
+    unexplained, outside = (
+        metrics("request_phase_seconds_sum", phase=name) or 0 for name in ("unexplained", "outside")
+    )
     assert unexplained > max(0.3, outside)
 
 
 def test_the_sidecar(server, tmp_path):
     with sidecar(tmp_path, *server(), "--model", "moon_stream", *QUICK) as watching:
-        page = watching.until(
-            lambda page: page("server_inference_seconds_count") and page("lined_up_duration_seconds_count")
+        metrics = watching.until(
+            lambda metrics: metrics("server_inference_seconds_count") and metrics("lined_up_duration_seconds_count")
         )
-    assert page("target_info", server="triton", version="2.51.0") == 1
-    assert 0.1 <= page.mean("time_to_first_token_seconds") < page.mean("request_duration_seconds") - 0.1
-    assert (page("requests_total", mode="plain"), page("server_output_tokens_total")) == (None, None)
+    assert metrics("target_info", server="triton", version="2.51.0") == 1
+    assert 0.1 <= metrics.mean("time_to_first_token_seconds") < metrics.mean("request_duration_seconds") - 0.1
+    assert (metrics("requests_total", mode="plain"), metrics("server_output_tokens_total")) == (None, None)
 
 
 def test_a_sweep_finds_the_queue(server, tmp_path):

@@ -87,9 +87,9 @@ def test_scrapes_stand_in_for_the_replys_metrics(url):
 
 def test_the_sidecar(url, tmp_path):
     with sidecar(tmp_path, url, "--interval", "1s", "--scrape-interval", "500ms", "--output-tokens", "8") as watching:
-        page = watching.more("ok", 4)
-    assert (page("target_info", server="vllm"), page("server_output_tokens_live")) == (1, 1)
-    assert page("request_phase_seconds_count", phase="queue", source="body") >= 3
+        exposition = watching.more("ok", 4)
+    assert (exposition("target_info", server="vllm"), exposition("server_output_tokens_live")) == (1, 1)
+    assert exposition("request_phase_seconds_count", phase="queue", source="body") >= 3
 
 
 @pytest.mark.parametrize("concurrency", [1, 4])

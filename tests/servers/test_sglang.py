@@ -1,4 +1,4 @@
-"""SGLang: its published metrics pages, and replies shaped as its source describes them."""
+"""SGLang: its published metrics endpoints, and replies shaped as its source describes them."""
 
 import pytest
 from pytest import approx
@@ -29,12 +29,12 @@ FINAL = {
 PHASES = {"queue": 0.05, "inference": 0.22, "outside": 0.02, "unexplained": 0.01}
 
 
-def page(name):
+def metrics(name):
     return shared(f"captures/sglang/metrics-docs-{name}.txt").read_text()
 
 
 def test_a_loaded_page():
-    snapshot = read_snapshot(page("loaded"), ServerInfo(kind="sglang"))
+    snapshot = read_snapshot(metrics("loaded"), ServerInfo(kind="sglang"))
     assert snapshot.gauges == {"requests_waiting": 2826, "requests_running": 162, "kv_cache_usage_ratio": 0.28}
     assert (snapshot.counters["output_tokens"], snapshot.counters["input_tokens"], snapshot.live) == (
         7557572,
@@ -48,11 +48,11 @@ def test_both_spellings_export_the_same_series(tmp_path):
     def exported(text):
         with Mock(pages={**MODELS, "/metrics": reply(text)}) as server:  # noqa: SIM117
             with sidecar(tmp_path, server.url, "--interval", "0", "--name", "a") as watching:
-                samples = watching.until(lambda page: page("server_scrape_success")).samples
+                samples = watching.until(lambda metrics: metrics("server_scrape_success")).samples
         return [s for s in samples if s.name.startswith("tokenpulse_server_") and "scrape" not in s.name]
 
-    colons = exported(page("one-request"))
-    assert colons == exported(page("one-request").replace("sglang:", "sglang_"))
+    colons = exported(metrics("one-request"))
+    assert colons == exported(metrics("one-request").replace("sglang:", "sglang_"))
     assert {s.name: s.value for s in colons}["tokenpulse_server_output_tokens_total"] == 8
 
 

@@ -5,7 +5,7 @@ import pytest
 from collector.servers.kinds import NAMES
 from tests.support.cases import case_server
 from tests.support.detected import observe
-from tests.support.mock import Mock, reply, tgi_pages
+from tests.support.mock import Mock, reply, tgi_routes
 from tests.support.sidecar import probe
 
 
@@ -15,7 +15,7 @@ def listing(owner, *names):
 
 @pytest.mark.parametrize("kind", NAMES)
 @pytest.mark.parametrize(
-    "pages", [listing("openai", "m"), listing("vllm", "m", "adapter"), tgi_pages()], ids=["gateway", "vllm", "tgi"]
+    "pages", [listing("openai", "m"), listing("vllm", "m", "adapter"), tgi_routes()], ids=["gateway", "vllm", "tgi"]
 )
 def test_the_model_is_still_found(kind, pages):
     with Mock(pages=pages) as server:

@@ -42,5 +42,7 @@ def test_vllm_counts_a_step_for_each_token_of_requests_that_ran_alone():
 
 
 def test_the_iterations_of_vllms_old_engine_are_not_steps():
-    page = "vllm:iteration_tokens_total_count 7\nvllm:gpu_prefix_cache_hit_rate 0.5\nvllm:generation_tokens_total 3\n"
-    assert read_snapshot(page, ServerInfo(kind="vllm")).counters == {"output_tokens": 3}
+    metrics = (
+        "vllm:iteration_tokens_total_count 7\nvllm:gpu_prefix_cache_hit_rate 0.5\nvllm:generation_tokens_total 3\n"
+    )
+    assert read_snapshot(metrics, ServerInfo(kind="vllm")).counters == {"output_tokens": 3}

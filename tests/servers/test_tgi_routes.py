@@ -108,7 +108,7 @@ def test_each_failure_on_the_metrics_page_has_its_outcome():
 )
 def test_probe_on_real_bytes(path, flags, name, tokens):
     routes = {"/info": "info", "/metrics": "metrics_after_start"}
-    pages = {route: [captured("tgi", page), CLOSE] for route, page in routes.items()}
+    pages = {route: [captured("tgi", metrics), CLOSE] for route, metrics in routes.items()}
     with Mock([captured("tgi", name), CLOSE], pages) as server:
         shown = tokenpulse("probe", server.url + path, *flags).stdout
     assert "TGI 3.3.6-dev0, model smollm2" in shown

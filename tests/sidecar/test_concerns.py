@@ -12,7 +12,7 @@ from tests.support.supervised import supervise, until
 
 
 def listed_when(level, server, **flags):
-    """Return the target's row in the live page's list, once it has this level."""
+    """Return the target's row in the web UI's list, once it has this level."""
     flags = {"url": server.url, "api": "chat", "mode": "stream", "interval": "50ms", "metrics_url": "none", **flags}
     watching, rows = Supervisor(resolve("run", flags).targets), []
 

@@ -15,7 +15,7 @@ from itertools import chain, count, cycle
 
 import pytest
 
-from exporters.prometheus.page import MetricsPage
+from exporters.prometheus.endpoint import MetricsEndpoint
 from exporters.web.server import serving
 from tests.support.mock import (
     CLOSE,
@@ -29,11 +29,11 @@ from tests.support.mock import (
     head,
     reply,
     stream_head,
-    tgi_pages,
+    tgi_routes,
 )
 from tests.support.programs import TOKENPULSE, free_port, program, running, wait_for
 from tests.support.replay import captured
-from tests.support.sidecar import QUICK, Page, get, sidecar
+from tests.support.sidecar import QUICK, Metrics, get, sidecar
 from tests.support.tls import certificates
 
 TOKEN = chunk(event(delta("a")))
@@ -61,11 +61,11 @@ METRICS = "tgi_request_generated_tokens_sum 7\n"
 def test_a_broken_reply(tmp_path, script, outcome):
     flags = ("--timeout", "700ms", "--mode", "stream")
     with Mock(lambda request: script()) as server, sidecar(tmp_path, server.url, *QUICK, *flags) as watching:
-        page = watching.more(outcome, 3)
-        assert page("requests_total") - page("requests_total", outcome="cancelled") == page(
+        metrics = watching.more(outcome, 3)
+        assert metrics("requests_total") - metrics("requests_total", outcome="cancelled") == metrics(
             "requests_total", outcome=outcome
         )
-        assert (page("request_duration_seconds_count"), page("output_tokens_total")) == (None, None)
+        assert (metrics("request_duration_seconds_count"), metrics("output_tokens_total")) == (None, None)
         server.post = chat
         watching.more("ok")
         wait_for(lambda: "working again" in watching.log)
@@ -83,13 +83,15 @@ def test_a_broken_reply(tmp_path, script, outcome):
     ],
 )
 def test_a_broken_metrics_page(tmp_path, script, words):
-    pages = tgi_pages() | {"/metrics": lambda request: script()}
+    pages = tgi_routes() | {"/metrics": lambda request: script()}
     with Mock(pages=pages) as server, sidecar(tmp_path, f"{server.url}/v1", *QUICK) as watching:
-        assert watching.until(lambda page: page("server_scrape_success") == 0)("server_output_tokens_total") is None
+        assert (
+            watching.until(lambda metrics: metrics("server_scrape_success") == 0)("server_output_tokens_total") is None
+        )
         watching.more("ok", 2)
         server.pages["/metrics"] = reply("", 307, {"Location": "/metrics/"})
         server.pages["/metrics/"] = reply(gzip.compress(METRICS.encode()), headers={"Content-Encoding": "gzip"})
-        watching.until(lambda page: page("server_output_tokens_total") == 7)
+        watching.until(lambda metrics: metrics("server_output_tokens_total") == 7)
     assert watching.log.count(words) == 1
 
 
@@ -101,11 +103,11 @@ def test_endless_replies_and_pages_are_refused_under_a_memory_cap(tmp_path):
         resource.setrlimit(resource.RLIMIT_DATA, (512 << 20, 512 << 20))
 
     with (
-        Mock(flood, tgi_pages() | {"/metrics": flood}) as server,
+        Mock(flood, tgi_routes() | {"/metrics": flood}) as server,
         sidecar(tmp_path, server.url, *QUICK, preexec_fn=cap) as watching,
     ):
-        page = watching.more("bad_reply", 6)
-    assert page("server_scrape_success") == 0
+        metrics = watching.more("bad_reply", 6)
+    assert metrics("server_scrape_success") == 0
     assert "page is over the limit of 16 MiB" in watching.log
     assert "reply is over the limit of 16 MiB" in watching.log
 
@@ -116,16 +118,16 @@ def test_endless_replies_and_pages_are_refused_under_a_memory_cap(tmp_path):
 )
 def test_absurd_or_missing_timing_headers(tmp_path, total, kind):
     headers = {"x-total-time": total, "x-queue-time": 0, "x-inference-time": 0, "x-time-per-token": 0} if total else {}
-    with Mock(reply(completion(), headers=headers), tgi_pages()) as server:  # noqa: SIM117
+    with Mock(reply(completion(), headers=headers), tgi_routes()) as server:  # noqa: SIM117
         with sidecar(tmp_path, f"{server.url}/v1", *QUICK, "--mode", "plain") as watching:
-            page = watching.until(lambda page: (page("request_duration_seconds_count") or 0) > 1)
-    assert (page("request_phase_seconds_count"), page("reported_time_per_token_seconds_count")) == (None, None)
-    assert [sample.labels["kind"] for sample in page.find("inconsistencies_total")] == [kind] * bool(kind)
+            metrics = watching.until(lambda metrics: (metrics("request_duration_seconds_count") or 0) > 1)
+    assert (metrics("request_phase_seconds_count"), metrics("reported_time_per_token_seconds_count")) == (None, None)
+    assert [sample.labels["kind"] for sample in metrics.find("inconsistencies_total")] == [kind] * bool(kind)
 
 
 def test_a_bad_certificate_and_then_a_good_bundle(tmp_path):
     tls, config = certificates(tmp_path, mutual=True), tmp_path / "config.yml"
-    with Mock(pages=tgi_pages(METRICS), tls=tls.server) as server:
+    with Mock(pages=tgi_routes(METRICS), tls=tls.server) as server:
         config.write_text(f"url: {server.url}/v1\n")
         with sidecar(tmp_path, "--config", config, *QUICK) as watching:
             assert watching.more("unreachable", 3)("server_scrape_success") == 0
@@ -133,20 +135,20 @@ def test_a_bad_certificate_and_then_a_good_bundle(tmp_path):
             config.write_text(f"url: {server.url}/v1\nca_file: ca.pem\ncert_file: client.pem\n")
             watching.process.send_signal(signal.SIGHUP)
             watching.until(
-                lambda page: page("server_output_tokens_total") == 7 and page("requests_total", outcome="ok")
+                lambda metrics: metrics("server_output_tokens_total") == 7 and metrics("requests_total", outcome="ok")
             )
 
 
 def test_a_server_that_comes_back_as_another_kind(tmp_path):
-    with Mock(pages=tgi_pages(METRICS)) as server, sidecar(tmp_path, server.url, *QUICK) as watching:
-        watching.until(lambda page: page("server_output_tokens_total") == 7)
+    with Mock(pages=tgi_routes(METRICS)) as server, sidecar(tmp_path, server.url, *QUICK) as watching:
+        watching.until(lambda metrics: metrics("server_output_tokens_total") == 7)
         server.pages = {
             "/v1/models": captured("vllm", "models"),
             "/metrics": captured("vllm", "five_requests/metrics_after"),
         }
-        watching.until(lambda page: page("server_output_tokens_total") == 331)
-        page = watching.more("ok")
-    assert [sample.labels["server"] for sample in page.find("target_info")] == ["vllm"]
+        watching.until(lambda metrics: metrics("server_output_tokens_total") == 331)
+        metrics = watching.more("ok")
+    assert [sample.labels["server"] for sample in metrics.find("target_info")] == ["vllm"]
 
 
 @pytest.mark.parametrize("flags", [(), ("--server", "tgi")])
@@ -155,12 +157,12 @@ def test_an_outage_of_every_route_is_not_another_kind_of_server(tmp_path, flags)
         return sum(request.path == "/info" for request in server.requests)
 
     flags = (*flags, "--interval", "0", "--scrape-interval", "100ms")
-    with Mock(pages=tgi_pages(METRICS)) as server, sidecar(tmp_path, server.url, *flags) as watching:
-        watching.until(lambda page: page("server_scrape_success"))
+    with Mock(pages=tgi_routes(METRICS)) as server, sidecar(tmp_path, server.url, *flags) as watching:
+        watching.until(lambda metrics: metrics("server_scrape_success"))
         server.pages, before = {}, looks()
         wait_for(lambda: looks() > before + 1, timeout=30)
-        page = watching.page()
-    assert (page("server_scrape_success"), page("target_info", server="tgi", model="m")) == (0, 1)
+        metrics = watching.metrics()
+    assert (metrics("server_scrape_success"), metrics("target_info", server="tgi", model="m")) == (0, 1)
 
 
 def test_a_stall_that_is_short_beside_the_stream_but_not_beside_its_first_token(tmp_path):
@@ -174,17 +176,17 @@ def test_a_stall_that_is_short_beside_the_stream_but_not_beside_its_first_token(
     pids = []
     with Mock(stalling) as server, sidecar(tmp_path, server.url, "--mode", "stream", "--interval", "1h") as watching:
         pids.append(watching.process.pid)
-        page = watching.until(lambda page: page("requests_total", outcome="ok"))
-    assert (page("timings_discarded_total"), page("time_to_first_token_seconds_count")) == (1, None)
+        metrics = watching.until(lambda metrics: metrics("requests_total", outcome="ok"))
+    assert (metrics("timings_discarded_total"), metrics("time_to_first_token_seconds_count")) == (1, None)
 
 
 def test_several_replicas_behind_one_url(tmp_path):
     values = (start + 10 * n for n in count() for start in (1000, 20))
-    with Mock(pages=tgi_pages(lambda: f"tgi_request_generated_tokens_sum {next(values)}\n")) as server:  # noqa: SIM117
+    with Mock(pages=tgi_routes(lambda: f"tgi_request_generated_tokens_sum {next(values)}\n")) as server:  # noqa: SIM117
         with sidecar(tmp_path, server.url, "--interval", "0", "--scrape-interval", "50ms") as watching:
-            page = watching.until(lambda page: page("server_multiple_processes"))
+            metrics = watching.until(lambda metrics: metrics("server_multiple_processes"))
             wait_for(lambda: len(server.requests) > 20)
-    assert (page("server_output_tokens_total"), page("server_scrape_success")) == (None, 1)
+    assert (metrics("server_output_tokens_total"), metrics("server_scrape_success")) == (None, 1)
     assert watching.log.count("several processes") == 1
     assert "watch each replica" in watching.log
 
@@ -192,7 +194,7 @@ def test_several_replicas_behind_one_url(tmp_path):
 def test_a_wall_clock_that_jumps_changes_no_duration(tmp_path):
     jumping = "import time, random; real = time.time; time.time = lambda: real() + random.uniform(-1e6, 1e6)"
     port = free_port()
-    with Mock(pages=tgi_pages(METRICS)) as server:
+    with Mock(pages=tgi_routes(METRICS)) as server:
         command = [
             sys.executable,
             "-c",
@@ -201,13 +203,13 @@ def test_a_wall_clock_that_jumps_changes_no_duration(tmp_path):
             f"{server.url}/v1",
         ]
         with running([*command, *QUICK, "--listen", port], tmp_path / "log"):
-            pages = (Page(get(f"http://127.0.0.1:{port}/metrics")) for _ in count())
+            pages = (Metrics(get(f"http://127.0.0.1:{port}/metrics")) for _ in count())
             wait_for(lambda: get(f"http://127.0.0.1:{port}/-/ready"))
-            page = wait_for(
-                lambda: page if ((page := next(pages))("request_duration_seconds_count") or 0) > 8 else None
+            metrics = wait_for(
+                lambda: metrics if ((metrics := next(pages))("request_duration_seconds_count") or 0) > 8 else None
             )
-    assert 0.01 < page.mean("request_duration_seconds") < 5
-    assert (page("server_output_tokens_total"), 0 <= page("server_scrape_age_seconds") < 5) == (7, True)
+    assert 0.01 < metrics.mean("request_duration_seconds") < 5
+    assert (metrics("server_output_tokens_total"), 0 <= metrics("server_scrape_age_seconds") < 5) == (7, True)
 
 
 @pytest.mark.parametrize("timeout", ["30s", "1s"])
@@ -223,10 +225,10 @@ def test_a_stopped_and_resumed_process_blames_nobody_else(tmp_path, timeout):
         watching.process.send_signal(signal.SIGSTOP)
         time.sleep(2)
         watching.process.send_signal(signal.SIGCONT)
-        page = watching.more("ok", 3)
-    assert page("request_duration_seconds_bucket", le="1.5") == page("request_duration_seconds_count")
-    assert page("timings_discarded_total") + page("requests_total", outcome="cancelled") >= 1
-    assert (page("requests_total", outcome="timeout"), page("loop_lag_seconds") > 1.5) == (0, True)
+        metrics = watching.more("ok", 3)
+    assert metrics("request_duration_seconds_bucket", le="1.5") == metrics("request_duration_seconds_count")
+    assert metrics("timings_discarded_total") + metrics("requests_total", outcome="cancelled") >= 1
+    assert (metrics("requests_total", outcome="timeout"), metrics("loop_lag_seconds") > 1.5) == (0, True)
 
 
 @pytest.mark.parametrize("output", ["full disk", "closed pipe", "unread pipe"])
@@ -242,7 +244,9 @@ def test_a_log_that_cannot_be_written(tmp_path, output):
         sink = stack.enter_context(open("/dev/full", "wb")) if output == "full disk" else writer  # noqa: PTH123
         command = [*TOKENPULSE, "run", server.url, *QUICK, "-v", "--listen", port]
         with running(command, tmp_path / "unused", stdout=sink, stderr=sink) as process:
-            wait_for(lambda: (Page(get(f"http://127.0.0.1:{port}/metrics"))("requests_total", outcome="ok") or 0) > 6)
+            wait_for(
+                lambda: (Metrics(get(f"http://127.0.0.1:{port}/metrics"))("requests_total", outcome="ok") or 0) > 6
+            )
     assert process.returncode == 0
 
 
@@ -256,8 +260,11 @@ def test_too_few_file_descriptors(tmp_path):
         resource.prlimit(watching.process.pid, resource.RLIMIT_NOFILE, (3, allowed[1]))
         wait_for(lambda: "ulimit -n" in watching.log)
         resource.prlimit(watching.process.pid, resource.RLIMIT_NOFILE, allowed)
-        page = watching.more("ok", 2)
-    assert (page("requests_total", outcome="cancelled") > 0, page("requests_total", outcome="unreachable")) == (True, 0)
+        metrics = watching.more("ok", 2)
+    assert (metrics("requests_total", outcome="cancelled") > 0, metrics("requests_total", outcome="unreachable")) == (
+        True,
+        0,
+    )
 
 
 def test_scrapes_that_pile_up_share_a_page_that_is_still_fresh():
@@ -266,9 +273,9 @@ def test_scrapes_that_pile_up_share_a_page_that_is_still_fresh():
         time.sleep(1)
         return []
 
-    page, renders = MetricsPage(), []
-    page.statuses = slow
-    with serving(("127.0.0.1", 0), page.registry) as url, ThreadPoolExecutor(10) as pool:
+    metrics, renders = MetricsEndpoint(), []
+    metrics.statuses = slow
+    with serving(("127.0.0.1", 0), metrics.registry) as url, ThreadPoolExecutor(10) as pool:
         list(pool.map(get, [url] * 10))
         piled = len(renders)
         get(url)
@@ -306,12 +313,12 @@ def test_nginx_with_buffering_gives_no_time_per_token(tmp_path):
             running(command, tmp_path / "nginx.log"),
             sidecar(tmp_path, f"127.0.0.1:{port}", *QUICK, "--mode", "stream") as watching,
         ):
-            page = watching.until(lambda page: (page("request_duration_seconds_count") or 0) > 2)
+            metrics = watching.until(lambda metrics: (metrics("request_duration_seconds_count") or 0) > 2)
             advice = subprocess.run(
                 [*TOKENPULSE, "probe", f"127.0.0.1:{port}", "--mode", "stream"], capture_output=True, text=True
             )
-    assert page.mean("time_to_first_token_seconds") >= 0.3  # what a user behind this proxy really gets
-    assert page("time_per_output_token_seconds_count") is None
+    assert metrics.mean("time_to_first_token_seconds") >= 0.3  # what a user behind this proxy really gets
+    assert metrics("time_per_output_token_seconds_count") is None
     assert "is a proxy buffering?" in advice.stdout
 
 
@@ -321,8 +328,11 @@ def test_a_slow_probe_is_not_cut_short_by_scrapes_of_the_sidecar(tmp_path):
         sidecar(tmp_path, server.url, *QUICK, "--mode", "plain") as watching,
     ):
         wait_for(lambda: server.posts)
-        assert watching.page()("requests_total") is None
-        assert watching.until(lambda page: page("request_duration_seconds_count")).mean("request_duration_seconds") >= 2
+        assert watching.metrics()("requests_total") is None
+        assert (
+            watching.until(lambda metrics: metrics("request_duration_seconds_count")).mean("request_duration_seconds")
+            >= 2
+        )
 
 
 def test_reload(tmp_path):
@@ -336,14 +346,14 @@ def test_reload(tmp_path):
             before = watching.more("ok", 2, target="gone")
             config.write_text("targets: [")
             watching.process.send_signal(signal.SIGHUP)
-            watching.until(lambda page: page("config_last_reload_successful") == 0)
+            watching.until(lambda metrics: metrics("config_last_reload_successful") == 0)
             watching.more("ok", 2, target="gone")
             write(kept=server.url, new=server.url)
             watching.process.send_signal(signal.SIGHUP)
-            page = watching.more("ok", target="new")
-    assert {sample.labels.get("target") for sample in page.samples} == {"kept", "new", None}
-    assert page("config_last_reload_successful", target="kept") == 1
-    assert page("start_time_seconds", target="kept") == before("start_time_seconds", target="kept")
+            metrics = watching.more("ok", target="new")
+    assert {sample.labels.get("target") for sample in metrics.samples} == {"kept", "new", None}
+    assert metrics("config_last_reload_successful", target="kept") == 1
+    assert metrics("start_time_seconds", target="kept") == before("start_time_seconds", target="kept")
     assert "config.json:1: is not valid YAML" in watching.log
 
 
@@ -355,7 +365,7 @@ def test_a_reload_with_a_path_that_cannot_be_expanded_keeps_the_old_config(tmp_p
             watching.more("ok")
             config.write_text(f"url: {server.url}\napi_key_file: ~no-such-user/key\n")
             watching.process.send_signal(signal.SIGHUP)
-            watching.until(lambda page: page("config_last_reload_successful") == 0)
+            watching.until(lambda metrics: metrics("config_last_reload_successful") == 0)
             watching.more("ok", 2)
     assert f"'api_key_file' ({tmp_path / 'config.yml'}:2)" in watching.log
 
@@ -370,8 +380,10 @@ def test_a_key_file_that_hangs_holds_up_no_other_target(tmp_path):
             watching.more("ok", target="hung")
             os.mkfifo(tmp_path / "fifo")
             (tmp_path / "fifo").replace(key)  # Opening it blocks, as a file on a hung mount does.
-            page = watching.more("ok", 60, target="other")
-    assert page("requests_total", target="other", outcome="ok") > page("requests_total", target="hung", outcome="ok")
+            metrics = watching.more("ok", 60, target="other")
+    assert metrics("requests_total", target="other", outcome="ok") > metrics(
+        "requests_total", target="hung", outcome="ok"
+    )
 
 
 def test_a_server_with_several_models_asks_for_a_choice_even_with_probes_off(tmp_path):

@@ -21,7 +21,7 @@ from collector.sidecar import follower, supervisor
 from collector.sidecar.departed import Departed
 from collector.sidecar.state_dir import StateDir
 from collector.sidecar.supervisor import Supervisor
-from tests.support.mock import Mock, tgi_pages
+from tests.support.mock import Mock, tgi_routes
 from tests.support.programs import wait_for
 from tests.support.recordings import observations, taught
 from tests.support.resolver import NAME, FakeResolver
@@ -61,20 +61,20 @@ def test_files_are_followed_from_no_replica_to_none(tmp_path):
         path.write_text(json.dumps([{"targets": [each.address], "labels": labels} for each in servers]))
 
     def pages(waiting):
-        return tgi_pages(f"tgi_queue_size {waiting}\n")
+        return tgi_routes(f"tgi_queue_size {waiting}\n")
 
     path = tmp_path / "gpus.json"
     flags = ("--file-sd", path, "--refresh-interval", "50ms", "--label", "team=ml", "--api", "chat", *QUICK)
     with Mock(pages=pages(1)) as first, Mock(pages=pages(2)) as second, sidecar(tmp_path, *flags) as watching:
         stays, leaves = (f"gpus/{each.address}" for each in (first, second))
-        watching.until(lambda page: page("discovery_replicas", target="gpus", team="ml") == 0)
+        watching.until(lambda metrics: metrics("discovery_replicas", target="gpus", team="ml") == 0)
         assert "nothing is watched" in json.loads(get(f"{watching.url}/api/live"))["note"]
-        watching.until(lambda page: page("config_last_reload_successful", target="gpus") == 1)
+        watching.until(lambda metrics: metrics("config_last_reload_successful", target="gpus") == 1)
 
         write(first, second)
         watching.more("ok", target=leaves)
         before = watching.until(
-            lambda page: page("server_requests_waiting") == 3 and page("requests_total", target=stays)
+            lambda metrics: metrics("server_requests_waiting") == 3 and metrics("requests_total", target=stays)
         )
         assert before("server_requests_waiting", target=leaves, watched_fleet="gpus", zone="eu", team="ml") == 2
         assert before("server_requests_waiting", target=leaves, exported_model="chat") == 2
@@ -84,12 +84,12 @@ def test_files_are_followed_from_no_replica_to_none(tmp_path):
         assert {record["outcome"] for record in probe("--file-sd", path, "--api", "chat")} == {"ok"}
 
         path.write_text('[{"targets": [')
-        watching.until(lambda page: page("discovery_success") == 0)
+        watching.until(lambda metrics: metrics("discovery_success") == 0)
         watching.more("ok", 4, target=leaves)
         assert get(f"{watching.url}/-/healthy") == "OK\n"
 
         write(first)
-        after = watching.until(lambda page: leaves not in page.text)
+        after = watching.until(lambda metrics: leaves not in metrics.text)
         assert after("discovery_success") == 1
         assert after("start_time_seconds", target=stays) == before("start_time_seconds", target=stays)
         assert after("requests_total", target=stays) > before("requests_total", target=stays)
@@ -97,7 +97,7 @@ def test_files_are_followed_from_no_replica_to_none(tmp_path):
         assert event["target"] == leaves and leaves in get(f"{watching.url}/api/requests")
 
         write()
-        watching.until(lambda page: page("discovery_replicas") == 0 and stays not in page.text)
+        watching.until(lambda metrics: metrics("discovery_replicas") == 0 and stays not in metrics.text)
         wait_for(lambda: f"gone: {stays}" in watching.log)
     assert watching.log.count("gpus.json:1: is not valid JSON") == 1
 

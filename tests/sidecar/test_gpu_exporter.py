@@ -23,8 +23,8 @@ def server():
 
 
 def test_the_exporter_gets_no_secret_and_its_loss_costs_only_its_figures(tmp_path, server):
-    page = {"/metrics": lambda request: reply(server.http.get("/gpu/metrics").text, kind="text/plain")}
-    with Mock(pages=page) as exporter:
+    metrics = {"/metrics": lambda request: reply(server.http.get("/gpu/metrics").text, kind="text/plain")}
+    with Mock(pages=metrics) as exporter:
         picks = {"own": [0, 1], "first": 2, "second": 2}
         config = {
             "api_key": "sk-kept-from-the-exporter",
@@ -34,12 +34,12 @@ def test_the_exporter_gets_no_secret_and_its_loss_costs_only_its_figures(tmp_pat
         }
         (tmp_path / "config.yml").write_text(yaml.safe_dump(config))
         with sidecar(tmp_path, "--config", tmp_path / "config.yml", *QUICK) as running:
-            shown = running.until(lambda page: page("gpu_joules_per_token", target="own"))
+            shown = running.until(lambda metrics: metrics("gpu_joules_per_token", target="own"))
             assert [each.labels["gpu_index"] for each in shown.find("gpu_power_watts", target="own")] == ["0", "1"]
             assert shown("gpu_power_watts", target="first")
             assert len(shown.find("gpu_joules_per_token")) == 1, "two targets that read one GPU have no figure"
             exporter.pages.clear()
-            shown = running.until(lambda page: page("gpu_scrape_success") == 0)
+            shown = running.until(lambda metrics: metrics("gpu_scrape_success") == 0)
             assert shown("gpu_power_watts") is shown("gpu_joules_per_token") is None
             assert shown("server_scrape_success") == 3
             running.more("ok")

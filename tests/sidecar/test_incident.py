@@ -35,9 +35,9 @@ def test_a_slowdown_is_told_everywhere_and_outlives_a_restart(tmp_path):
             opened = status_when(first, lambda target: target["status"] == "slow")
             assert opened["identity"]["server"] == "tgi"
             assert "is usual at this load" in opened["conditions"]["slow"]["summary"]
-            page = first.page()
-            assert page("condition", condition="slow") == 1
-            assert page("ok") == 0
+            metrics = first.metrics()
+            assert metrics("condition", condition="slow") == 1
+            assert metrics("ok") == 0
             logged = wait_for(lambda: re.findall(r"WARNING \S+ slow: (.*)", first.log))
             refused = tokenpulse("run", *arguments, "--listen", "127.0.0.1:0")
             assert "another sidecar is using" in refused.stderr
@@ -45,7 +45,7 @@ def test_a_slowdown_is_told_everywhere_and_outlives_a_restart(tmp_path):
 
         since = opened["conditions"]["slow"]["since"]
         with sidecar(tmp_path, *arguments) as second:
-            assert second.page()("condition", condition="slow") == 1
+            assert second.metrics()("condition", condition="slow") == 1
             resumed = status_when(second, lambda target: target["readings"]["expected_speed"])
             assert resumed["readings"]["expected_speed"] == approx(50, rel=0.25)
             assert resumed["conditions"]["slow"]["since"] == since
@@ -69,7 +69,7 @@ def test_a_cause_is_told_everywhere(tmp_path):
             slow = status_when(watching, lambda target: target["conditions"]["slow"]["cause"])["conditions"]["slow"]
             assert slow["cause"] == "speculation"
             assert re.search(r"Speculation fell from \d\.\d to 1\.\d tokens a step\.$", slow["summary"])
-            assert watching.page()("cause_info", cause="speculation", advice=slow["advice"]) == 1
+            assert watching.metrics()("cause_info", cause="speculation", advice=slow["advice"]) == 1
     told = tokenpulse("backtest", state, *HASTY).stdout
     assert "\n    Likely cause: speculation." in told
     assert slow["advice"] in told

@@ -12,7 +12,7 @@ from collector.config.resolve import resolve
 from collector.data.observation import ProbeFinished
 from collector.sidecar import probe_gate
 from collector.sidecar.supervisor import Supervisor
-from tests.support.mock import Mock, reply, tgi_pages
+from tests.support.mock import Mock, reply, tgi_routes
 from tests.support.resolver import fake_names
 from tests.support.supervised import supervise, until
 
@@ -85,7 +85,7 @@ def test_a_name_that_only_a_proxy_can_look_up_counts_as_public(table):
 @pytest.mark.parametrize(
     ("pages", "flags"),
     [
-        (tgi_pages(), KEY),
+        (tgi_routes(), KEY),
         (PROVIDER, KEY | {"server": "vllm"}),
         (PROVIDER, KEY | {"interval": "10s"}),
         (PROVIDER, {"api_key": "EMPTY"}),
@@ -113,7 +113,7 @@ def test_the_gate_follows_what_answers_under_the_name(public):
             await until(lambda: len(outcomes) >= 3)
             assert {record.outcome for record in outcomes} == {"unreachable"}
             assert generations(server) == []
-            server.pages = tgi_pages()
+            server.pages = tgi_routes()
             await until(lambda: generations(server))
             server.pages = PROVIDER
             await until(lambda: is_held(watching))

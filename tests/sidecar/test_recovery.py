@@ -16,7 +16,7 @@ from collector.sidecar.failures import Failures
 from collector.sidecar.supervisor import Supervisor
 from collector.sidecar.watcher import Watcher
 from collector.sources.child import ChildProcess
-from tests.support.mock import Mock, tgi_pages
+from tests.support.mock import Mock, tgi_routes
 from tests.support.sidecar import get
 from tests.support.supervised import supervise, until
 
@@ -24,7 +24,7 @@ from tests.support.supervised import supervise, until
 @pytest.fixture
 def targets(monkeypatch):
     monkeypatch.setattr(failures, "_RECOVERED_AFTER", 0.3)
-    with Mock(pages=tgi_pages("tgi_queue_size 0\n")) as server:
+    with Mock(pages=tgi_routes("tgi_queue_size 0\n")) as server:
         flags = {"url": server.url, "api": "chat", "name": "t", "interval": "50ms", "scrape_interval": "50ms"}
         yield lambda **more: resolve("run", flags | more).targets
 

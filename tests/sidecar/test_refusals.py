@@ -7,7 +7,7 @@ import pytest
 from collector.config.address import parse_address
 from tests.support.bench import bench
 from tests.support.cases import CASES, case_pages, case_reply
-from tests.support.mock import CLOSE, END, Mock, chat, chunk, delta, event, reply, stream_head, tgi_pages, usage
+from tests.support.mock import CLOSE, END, Mock, chat, chunk, delta, event, reply, stream_head, tgi_routes, usage
 from tests.support.programs import tokenpulse
 from tests.support.sidecar import QUICK, probe, sidecar
 
@@ -38,9 +38,9 @@ def test_a_probe_adapts_and_a_load_test_names_the_flag(tmp_path, name):
 
 def test_the_sidecar_adapts_to_every_cause_once_and_counts_no_failure(tmp_path):
     with refusing(*CAUSES) as server, sidecar(tmp_path, server.url, *QUICK) as watching:
-        page = watching.more("ok", 4)
-    assert not page("probe_requests_total", outcome="invalid")
-    assert not page("probe_requests_total", outcome="server_error")
+        metrics = watching.more("ok", 4)
+    assert not metrics("probe_requests_total", outcome="invalid")
+    assert not metrics("probe_requests_total", outcome="server_error")
     assert sum("stream_options" in request.json for request in server.posts) == 1
 
 
@@ -73,7 +73,7 @@ def test_a_refusal_that_only_quotes_our_request_gets_no_hint():
 
 
 def test_a_server_that_drops_every_generation_is_still_shown_and_is_not_asked_about_https():
-    with Mock(CLOSE, tgi_pages("tgi_queue_size 41\ntgi_batch_current_size 2\n")) as server:
+    with Mock(CLOSE, tgi_routes("tgi_queue_size 41\ntgi_batch_current_size 2\n")) as server:
         shown = tokenpulse("probe", server.url)
     assert shown.returncode == 1
     assert "TGI 3.3.6, model m" in shown.stdout
@@ -104,7 +104,7 @@ def test_a_models_name_in_a_header_or_a_query_is_no_secret():
     model, key = "meta-llama/Llama-3.1-8B-Instruct", "a1b2c3d4e5f6a7b8c9"
     headers = ("-H", f"X-Model: {model}", "-H", "X-Team: llama", "-H", f"X-Route: {model}", "-H", f"X-Other: {key}")
     headers += ("-H", f"X-Portkey-Model: {model}")
-    with Mock(reply({"error": f"{model} refuses {key}"}, 400), tgi_pages(model=model)) as server:
+    with Mock(reply({"error": f"{model} refuses {key}"}, 400), tgi_routes(model=model)) as server:
         shown = tokenpulse("probe", f"{server.url}?model={model}&pool=llama", *headers)
     assert f"model {model}" in shown.stdout
     assert f"{model} refuses [redacted]" in shown.stderr

@@ -47,17 +47,17 @@ def test_one_command_tells_of_a_fault_once_across_a_kill_and_reports_on_it_while
             first.more("ok", 3)
             phone.status = 503
             server.faults(error_after_tokens=1)
-            first.until(lambda page: page("notifications_total", result="failed", receiver="webhook-1"))
+            first.until(lambda metrics: metrics("notifications_total", result="failed", receiver="webhook-1"))
             status = tokenpulse("status", first.url)
             assert status.returncode == 1
             assert f"✖ Fault  chat ({server.url})" in status.stdout
             assert "Notifications do not reach webhook-1: it answered HTTP 503" in status.stdout
             phone.status = 200
-            page = first.until(
-                lambda page: page("notifications_total", result="sent") and not page("notifications_waiting")
+            metrics = first.until(
+                lambda metrics: metrics("notifications_total", result="sent") and not metrics("notifications_waiting")
             )
             [firing] = phone.bodies
-            assert firing["link"] in {each.labels["incident_url"] for each in page.find("incident_info")}
+            assert firing["link"] in {each.labels["incident_url"] for each in metrics.find("incident_info")}
             first.more("server_error", 15)
             before = incidents(first)
             first.process.kill()
@@ -76,7 +76,7 @@ def test_one_command_tells_of_a_fault_once_across_a_kill_and_reports_on_it_while
     assert "paged" in report.stdout and firing["id"] in (tmp_path / "report.html").read_text()
     files = list(folder_of(second).iterdir())
     assert {path.stat().st_mode & 0o077 for path in [folder_of(second), *files]} == {0}
-    assert SECRET not in first.log + second.log + page.text
+    assert SECRET not in first.log + second.log + metrics.text
     assert not any(SECRET.encode() in path.read_bytes() for path in files)
 
 
@@ -100,9 +100,9 @@ def test_a_folder_that_cannot_be_made_is_told_of_and_watching_goes_on(tmp_path, 
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "file"))
     with simulator(*FAST) as server, sidecar(tmp_path, server.url, *QUICK) as running:
-        page = running.more("ok", 2)
+        metrics = running.more("ok", 2)
         [trouble] = json.loads(get(f"{running.url}/api/live"))["troubles"]
-        assert (page("state_saved"), "cannot be written: Not a directory" in trouble) == (0, True)
+        assert (metrics("state_saved"), "cannot be written: Not a directory" in trouble) == (0, True)
         assert running.requests()
         assert tokenpulse("status", running.url).returncode == 3
 

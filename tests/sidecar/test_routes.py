@@ -44,10 +44,10 @@ def test_a_target_without_a_verdict_has_every_field_and_is_unknown():
 
 
 def test_headings_get_githubs_anchors():
-    page = render("# What to do\n## The `slow_a` case: why?\n## What to do\n```\n# a comment\n```")
-    assert re.findall(r'id="(.*?)"', page) == ["what-to-do", "the-slow_a-case-why", "what-to-do-1"]
+    metrics = render("# What to do\n## The `slow_a` case: why?\n## What to do\n```\n# a comment\n```")
+    assert re.findall(r'id="(.*?)"', metrics) == ["what-to-do", "the-slow_a-case-why", "what-to-do-1"]
 
 
 def test_no_link_leads_to_a_page_that_is_not_served():
-    page = render("[a](#here) [b](deploy.md#helm) [c](https://example.org/page)")
-    assert re.findall(r'<a href="(.*?)"', page) == ["#here", "https://example.org/page"]
+    metrics = render("[a](#here) [b](deploy.md#helm) [c](https://example.org/page)")
+    assert re.findall(r'<a href="(.*?)"', metrics) == ["#here", "https://example.org/page"]

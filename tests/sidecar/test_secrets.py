@@ -10,7 +10,7 @@ from urllib.request import Request
 import pytest
 
 from tests.support.bench import bench
-from tests.support.mock import Mock, chat, completion, reply, tgi_pages
+from tests.support.mock import Mock, chat, completion, reply, tgi_routes
 from tests.support.programs import tokenpulse, wait_for
 from tests.support.sidecar import OPENER, QUICK, get, probe, sidecar
 
@@ -45,7 +45,7 @@ def assert_clean(text):
 
 @pytest.mark.parametrize("kind", ECHOES)
 def test_no_secret_is_shown_or_stored(tmp_path, kind):
-    with Mock(ECHOES[kind], tgi_pages(model=f"model-{KEY}")) as server:
+    with Mock(ECHOES[kind], tgi_routes(model=f"model-{KEY}")) as server:
         shown = tokenpulse("probe", *secret_arguments(server), env=ENVIRONMENT)
         run = bench(
             tmp_path,
@@ -70,12 +70,12 @@ def test_no_secret_is_shown_or_stored(tmp_path, kind):
 
 
 def test_no_secret_reaches_the_sidecars_log_or_labels(tmp_path):
-    with Mock(ECHOES["error"], tgi_pages(model=f"model-{KEY}")) as server:  # noqa: SIM117
+    with Mock(ECHOES["error"], tgi_routes(model=f"model-{KEY}")) as server:  # noqa: SIM117
         with sidecar(tmp_path, *secret_arguments(server), *QUICK, env=os.environ | ENVIRONMENT) as watching:
-            page = watching.more("invalid")
+            metrics = watching.more("invalid")
             wait_for(lambda: "invalid: " in watching.log)
-    assert_clean(page.text + watching.log)
-    assert page("target_info", model="model-[redacted]", target=server.address) == 1
+    assert_clean(metrics.text + watching.log)
+    assert metrics("target_info", model="model-[redacted]", target=server.address) == 1
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_a_rotated_key_file_is_read_again(tmp_path):
 
 
 def test_a_proxy_is_used_only_on_request(tmp_path):
-    with Mock() as proxy, Mock(pages=tgi_pages()) as server:
+    with Mock() as proxy, Mock(pages=tgi_routes()) as server:
         variables = dict.fromkeys(("HTTP_PROXY", "http_proxy", "ALL_PROXY"), proxy.url) | {
             "NO_PROXY": "",
             "no_proxy": "",
@@ -133,8 +133,8 @@ def test_a_proxy_is_used_only_on_request(tmp_path):
 
 def test_callers_cannot_make_the_sidecar_send_anything(tmp_path):
     quiet = ("--interval", "0", "--scrape-interval", "1h")
-    with Mock(pages=tgi_pages()) as server, Mock() as other, sidecar(tmp_path, server.url, *quiet) as watching:
-        watching.until(lambda page: page("server_scrape_success"))
+    with Mock(pages=tgi_routes()) as server, Mock() as other, sidecar(tmp_path, server.url, *quiet) as watching:
+        watching.until(lambda metrics: metrics("server_scrape_success"))
         sent = len(server.requests)
         get(f"{watching.url}/metrics?target={other.url}")
         for request in (Request(f"{watching.url}/probe?target={other.url}"), Request(f"{watching.url}/-/reload", b"")):
@@ -174,7 +174,7 @@ def test_a_key_in_a_body_or_a_path_and_an_echoed_prompt_are_neither_shown_nor_st
         with sidecar(tmp_path, *common, *QUICK, "--prompt", "MARK is\nwell", "--state-dir", tmp_path / "s") as watching:
             watching.more("invalid")
             wait_for(lambda: "Field required" in watching.log)
-            shown = watching.page().text + json.dumps([watching.status(), watching.requests()]) + watching.log
+            shown = watching.metrics().text + json.dumps([watching.status(), watching.requests()]) + watching.log
         probed = tokenpulse("probe", *common, "--prompt", "MARK")
     assert_clean(run.result.stdout + run.result.stderr + run.all_text + shown + probed.stdout + probed.stderr)
     assert "Field required" in run.records[0]["error"]

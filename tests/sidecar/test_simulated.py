@@ -84,21 +84,26 @@ def test_a_stream_on_a_busy_server_gets_no_phases(server, tmp_path):
 
 def test_the_exported_metrics(server, tmp_path):
     with sidecar(tmp_path, server.url, *QUICK, "--output-tokens", "6") as watching:
-        page = watching.until(
-            lambda page: (page("server_requests_total") or 0) > 5 and page("reported_time_per_token_seconds_count")
+        exposition = watching.until(
+            lambda exposition: (
+                (exposition("server_requests_total") or 0) > 5 and exposition("reported_time_per_token_seconds_count")
+            )
         )
         openmetrics = get(f"{watching.url}/metrics", Accept="application/openmetrics-text; version=1.0.0")
         assert [get(watching.url + path)[:2] for path in ("/-/healthy", "/-/ready", "/")] == ["OK", "OK", "<!"]
     assert watching.process.returncode == 0
-    ours = [sample for sample in page.samples if sample.name.startswith("tokenpulse_")]
+    ours = [sample for sample in exposition.samples if sample.name.startswith("tokenpulse_")]
     own = ("tokenpulse_history_", "tokenpulse_state_saved")  # These are about the sidecar, and not about a target.
     assert {sample.labels["target"] for sample in ours if not sample.name.startswith(own)} == {
         server.url.removeprefix("http://")
     }
     assert len({(sample.name, *sorted(sample.labels.items())) for sample in ours}) == len(ours)
-    assert page("output_tokens_total") == approx(6 * page("requests_total", outcome="ok"), abs=6)
-    assert page.mean("time_per_output_token_seconds") == approx(0.0105, rel=0.6)
-    assert (page("server_output_tokens_live"), page("time_to_first_token_seconds_count", mode="plain")) == (1, None)
+    assert exposition("output_tokens_total") == approx(6 * exposition("requests_total", outcome="ok"), abs=6)
+    assert exposition.mean("time_per_output_token_seconds") == approx(0.0105, rel=0.6)
+    assert (exposition("server_output_tokens_live"), exposition("time_to_first_token_seconds_count", mode="plain")) == (
+        1,
+        None,
+    )
     exemplars = {
         s.exemplar.labels["trace_id"]
         for family in text_string_to_metric_families(openmetrics)
@@ -106,70 +111,89 @@ def test_the_exported_metrics(server, tmp_path):
         if s.exemplar
     }
     assert exemplars and exemplars <= {timing["trace_id"] for timing in server.timings()}
-    check = subprocess.run([program("promtool"), "check", "metrics"], input=page.text, capture_output=True, text=True)
+    check = subprocess.run(
+        [program("promtool"), "check", "metrics"], input=exposition.text, capture_output=True, text=True
+    )
     assert (check.returncode, check.stdout + check.stderr) == (0, "")
 
 
 def test_a_backend_without_the_live_counter(tmp_path):
     with simulator("--no-live-tokens") as server, sidecar(tmp_path, server.url, *QUICK) as watching:
-        page = watching.until(lambda page: page("server_output_tokens_total"))
-    assert (page("server_output_tokens_total") % 32, page("server_output_tokens_live")) == (0, 0)
-    assert (page("server_requests_running"), page("server_running_seconds_total")) == (None, None)
+        exposition = watching.until(lambda exposition: exposition("server_output_tokens_total"))
+    assert (exposition("server_output_tokens_total") % 32, exposition("server_output_tokens_live")) == (0, 0)
+    assert (exposition("server_requests_running"), exposition("server_running_seconds_total")) == (None, None)
 
 
 def test_an_empty_page_is_not_zero_and_later_series_are_picked_up(server, tmp_path):
     with sidecar(tmp_path, server.url, "--interval", "0", "--scrape-interval", "100ms") as watching:
-        assert watching.until(lambda page: page("server_scrape_success"))("server_output_tokens_total") is None
+        assert (
+            watching.until(lambda exposition: exposition("server_scrape_success"))("server_output_tokens_total") is None
+        )
         server.generate()
-        watching.until(lambda page: page("server_output_tokens_total") == 3)
+        watching.until(lambda exposition: exposition("server_output_tokens_total") == 3)
 
 
 def test_it_waits_for_a_server_that_starts_later(tmp_path):
     address = f"127.0.0.1:{free_port()}"
     with sidecar(tmp_path, address, *QUICK, "--output-tokens", "2") as watching:
-        page = watching.more("unreachable", 4)
-        assert (page("target_info"), page("server_scrape_success"), page("request_duration_seconds_count")) == (
+        exposition = watching.more("unreachable", 4)
+        assert (
+            exposition("target_info"),
+            exposition("server_scrape_success"),
+            exposition("request_duration_seconds_count"),
+        ) == (
             None,
             0,
             None,
         )
         assert get(f"{watching.url}/-/ready") == "OK\n"
         with simulator("--listen", address):
-            watching.until(lambda page: page("target_info", server="tgi") and page("server_output_tokens_total"))
+            watching.until(
+                lambda exposition: exposition("target_info", server="tgi") and exposition("server_output_tokens_total")
+            )
     assert watching.log.count("connection refused") <= 4  # once while waiting; the rest as the server stops
 
 
 def test_a_restart_as_another_model(tmp_path):
     with simulator() as server, sidecar(tmp_path, server.url, *QUICK, "--output-tokens", "2") as watching:
-        watching.until(lambda page: (page("server_requests_total") or 0) > 10)
+        watching.until(lambda exposition: (exposition("server_requests_total") or 0) > 10)
         server.restart(1.5, model="another")
-        down = watching.until(lambda page: page("server_scrape_success") == 0)
+        down = watching.until(lambda exposition: exposition("server_scrape_success") == 0)
         assert (down("server_output_tokens_total"), down("server_requests_running")) == (None, None)
-        page = watching.until(lambda page: page("target_info", model="another") and page("server_output_tokens_total"))
-    assert (page("target_info"), page("server_restarts_total"), page("server_multiple_processes")) == (1, 1, 0)
+        exposition = watching.until(
+            lambda exposition: exposition("target_info", model="another") and exposition("server_output_tokens_total")
+        )
+    assert (
+        exposition("target_info"),
+        exposition("server_restarts_total"),
+        exposition("server_multiple_processes"),
+    ) == (1, 1, 0)
 
 
 def test_a_hang_ends_probes_at_their_deadline(server, tmp_path):
     server.faults(hang=True)
     with sidecar(tmp_path, server.url, *QUICK, "--timeout", "300ms") as watching:
-        page = watching.more("timeout", 2)
-    assert (page("server_scrape_success"), page("probe_last_success_timestamp_seconds")) == (1, None)
+        exposition = watching.more("timeout", 2)
+    assert (exposition("server_scrape_success"), exposition("probe_last_success_timestamp_seconds")) == (1, None)
 
 
 def test_a_hanging_metrics_page_holds_up_nothing(server, tmp_path):
     with sidecar(tmp_path, server.url, *QUICK, "--output-tokens", "2") as watching:
-        watching.until(lambda page: page("server_output_tokens_total"))
+        watching.until(lambda exposition: exposition("server_output_tokens_total"))
         server.faults(metrics="hang")
-        page = watching.until(lambda page: page("server_scrape_success") == 0)
-        assert (page("server_output_tokens_total"), 3 <= page("server_scrape_age_seconds") < 10) == (None, True)
+        exposition = watching.until(lambda exposition: exposition("server_scrape_success") == 0)
+        assert (exposition("server_output_tokens_total"), 3 <= exposition("server_scrape_age_seconds") < 10) == (
+            None,
+            True,
+        )
         assert watching.more("ok", 4)("requests_total", outcome="timeout") == 0
 
 
 def test_overload_backs_probes_off(server, tmp_path):
     server.faults(overload=True)
     with sidecar(tmp_path, server.url, *QUICK) as watching:
-        page = watching.until(lambda page: (page("probe_backoff_seconds") or 0) >= 0.8)
-    assert page("requests_total") == page("requests_total", outcome="overloaded") <= 6
+        exposition = watching.until(lambda exposition: (exposition("probe_backoff_seconds") or 0) >= 0.8)
+    assert exposition("requests_total") == exposition("requests_total", outcome="overloaded") <= 6
 
 
 def test_one_failing_target_does_not_touch_the_others(server, tmp_path):
@@ -182,5 +206,5 @@ def test_one_failing_target_does_not_touch_the_others(server, tmp_path):
         config.write_text("output_tokens: 2\ntimeout: 10m\ntargets:\n" + "".join(targets))
         with sidecar(tmp_path, "--config", config, *QUICK) as watching:
             wait_for(lambda: stuck.posts)
-            page = watching.more("ok", 10, target="good")
-        assert (page("requests_total", target="stuck"), len(stuck.posts)) == (None, 1)
+            exposition = watching.more("ok", 10, target="good")
+        assert (exposition("requests_total", target="stuck"), len(stuck.posts)) == (None, 1)

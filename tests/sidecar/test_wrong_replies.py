@@ -67,6 +67,6 @@ def test_garbling_while_the_sidecar_was_away_pages_and_backtest_agrees(sim, tmp_
     with sidecar(tmp_path, *flags) as watching:
         signs = ("were garbled", "the probe 'known'", "did not match")
         wait_for(lambda: all(sign in watching.status()["conditions"]["wrong_output"]["summary"] for sign in signs))
-        assert watching.page()("alert", alert="RepliesWrong", severity="page")
+        assert watching.metrics()("alert", alert="RepliesWrong", severity="page")
     incidents = json.loads(tokenpulse("backtest", state, "--learn-for", "5s", "--json").stdout)
     assert ("wrong_output", "page") in {(each["condition"], each["severity"]) for each in incidents}

@@ -95,22 +95,22 @@ def test_info_has_the_real_keys(sim):
 
 
 @pytest.mark.parametrize(("path", "name"), [("/health", "health"), ("/metrics", "metrics_after_start")])
-def test_pages_that_are_empty(sim, path, name):
+def test_scrapes_that_are_empty(sim, path, name):
     reply = sim.http.get(path)
     assert (reply.status_code, reply.content) == (real(name).status_code, real(name).content)
 
 
-def test_metrics_page_has_the_real_families_and_buckets(sim):
+def test_metrics_endpoint_has_the_real_families_and_buckets(sim):
     sim.generate("")
     sim.faults(decode_slowdown=20)
     with sim.http.stream("POST", "/generate_stream", json={"inputs": "Long", "parameters": {"max_new_tokens": 900}}):
         wait_for(lambda: sim.metrics().get("tgi_batch_current_size"))
         sim.generate()
-        page = sim.http.get("/metrics").text
+        exposition = sim.http.get("/metrics").text
 
     def outline(text):
         """The captured shard had no chunked prefill, so it gives another reason for joining batches."""
         lines = text.replace("backpressure", "chunking").splitlines()
         return {re.sub(r"^(# HELP \S+|tgi_\S+) .*", r"\1", line) for line in lines}
 
-    assert outline(page) == outline(captured_body("tgi", "queueing_6_on_batch_2/metrics_after").decode())
+    assert outline(exposition) == outline(captured_body("tgi", "queueing_6_on_batch_2/metrics_after").decode())

@@ -131,7 +131,7 @@ def test_descriptions_fit_openapi(sim):
     assert misfits({"generated_text": None}, "GenerateResponse"), "the check itself must be able to fail"
 
 
-def test_metrics_page_has_the_real_pages_series(sim):
+def test_metrics_endpoint_has_the_real_scrapes_series(sim):
     real = shared("captures/tgi/metrics-datadog.txt").read_text()
     sim.generate("")
     sim.faults(decode_slowdown=20)
@@ -142,15 +142,15 @@ def test_metrics_page_has_the_real_pages_series(sim):
         sim.generate()
         sim.faults()
         long.read()
-    page = sim.http.get("/metrics").text
+    exposition = sim.http.get("/metrics").text
 
     def outline(text):
         """Types, names, labels and bucket bounds: all but the values and the wording of the help."""
         return {re.sub(r"^(# HELP \S+|tgi_\S+) .*", r"\1", line) for line in text.splitlines()}
 
-    assert outline(page) == outline(real)
-    assert len(page) == pytest.approx(len(real), rel=0.1)
-    assert len(list(text_string_to_metric_families(page))) == page.count("# TYPE")
+    assert outline(exposition) == outline(real)
+    assert len(exposition) == pytest.approx(len(real), rel=0.1)
+    assert len(list(text_string_to_metric_families(exposition))) == exposition.count("# TYPE")
 
 
 def test_plain_reply_has_the_real_headers(sim):

@@ -177,9 +177,9 @@ def test_version_1_4_3():
         assert sim.http.post("/v1/completions", json={"prompt": "Hi"}).status_code == 404
         assert sim.http.get("/v1/models").status_code == 404
         assert "max_input_length" in sim.http.get("/info").json()
-        page = sim.http.get("/metrics").text
-        assert "# TYPE tgi_request_skipped_tokens histogram" in page
-        assert "# HELP" not in page
+        exposition = sim.http.get("/metrics").text
+        assert "# TYPE tgi_request_skipped_tokens histogram" in exposition
+        assert "# HELP" not in exposition
 
 
 def test_version_2_0_4():

@@ -10,7 +10,7 @@ from collector.data.observation import ProbeFinished, ScrapeFinished
 from collector.measure import scraper
 from collector.net.stamping import StampingTransport
 from collector.sidecar.supervisor import Supervisor
-from tests.support.mock import CLOSE, Mock, head, reply, tgi_pages
+from tests.support.mock import CLOSE, Mock, head, reply, tgi_routes
 from tests.support.supervised import supervise, until
 
 MODELS = {"/v1/models": reply({"data": [{"id": "m"}]})}
@@ -73,9 +73,9 @@ def dead_url():
     ],
     ids=["404", "503", "not metrics", "cut short", "hangs after its head", "hangs up", "hangs"],
 )
-def test_any_http_reply_is_an_answer(page, answered, monkeypatch):
+def test_any_http_reply_is_an_answer(metrics, answered, monkeypatch):
     monkeypatch.setattr(scraper.scrape, "__defaults__", (0.2, True))
-    with Mock(pages={**tgi_pages(), "/metrics": page}) as server:
+    with Mock(pages={**tgi_routes(), "/metrics": metrics}) as server:
         Watched(server.url).expect(answered)
 
 
@@ -120,7 +120,7 @@ def test_only_a_server_whose_probes_are_paused_is_asked():
 
 
 def test_a_page_on_another_port_says_nothing_against_the_server(dead_url):
-    with Mock(pages=tgi_pages()) as server:
+    with Mock(pages=tgi_routes()) as server:
         watched = Watched(server.url, metrics_url=f"{dead_url}/metrics")
 
         async def script():
@@ -138,7 +138,7 @@ def test_our_own_shortage_is_no_evidence(monkeypatch):
         attempts.append(None)
         raise OSError(errno.EMFILE, "Too many open files")
 
-    with Mock(pages=tgi_pages("tgi_queue_size 0\n")) as server:
+    with Mock(pages=tgi_routes("tgi_queue_size 0\n")) as server:
         watched = Watched(server.url)
 
         async def script():

@@ -15,9 +15,9 @@ from collector.measure import detection, prober, tokenizing
 from collector.net import fetch
 from collector.net.upstream import Upstream
 from collector.sidecar.supervisor import Supervisor
-from tests.support.mock import Mock, head, tgi_pages
+from tests.support.mock import Mock, head, tgi_routes
 
-PAGES = tgi_pages("tgi_queue_size 0\n")
+PAGES = tgi_routes("tgi_queue_size 0\n")
 
 
 def config(url, name, **flags):

@@ -11,9 +11,9 @@ from collector.config.resolve import resolve
 from collector.data.observation import ProbeFinished, ScrapeFinished, ServerDetected
 from collector.measure.prober import Prober
 from collector.sidecar.supervisor import Supervisor
-from exporters.prometheus.page import MetricsPage
+from exporters.prometheus.endpoint import MetricsEndpoint
 from exporters.web.server import SidecarView, serving
-from tests.support.mock import Mock, tgi_pages
+from tests.support.mock import Mock, tgi_routes
 from tests.support.sidecar import get
 
 
@@ -31,7 +31,7 @@ def watch_until(enough, first_sink=lambda observation: None):
             await asyncio.sleep(0.01)
         task.cancel()
 
-    with Mock(pages=tgi_pages("tgi_queue_size 0\n")) as server:
+    with Mock(pages=tgi_routes("tgi_queue_size 0\n")) as server:
         flags = {"url": f"{server.url}/v1", "name": "t", "interval": "50ms", "scrape_interval": "50ms"}
         supervisor = Supervisor(resolve("run", flags).targets)
         supervisor.stream.subscribe("first", first_sink)
@@ -50,7 +50,7 @@ def test_scrapes_go_on_while_the_probes_keep_failing(monkeypatch):
     monkeypatch.setattr(Prober, "send", broken)
     supervisor, seen = watch_until(lambda seen: seen[ScrapeFinished] > 20)
     assert seen[ProbeFinished] == 0
-    with serving(("127.0.0.1", 0), MetricsPage().registry, SidecarView(problem=supervisor.problem)) as url:  # noqa: SIM117
+    with serving(("127.0.0.1", 0), MetricsEndpoint().registry, SidecarView(problem=supervisor.problem)) as url:  # noqa: SIM117
         with pytest.raises(HTTPError) as caught:
             get(url.replace("metrics", "-/healthy"))
     assert caught.value.code == 503

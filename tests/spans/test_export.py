@@ -90,7 +90,7 @@ def test_the_sidecar_exports_into_the_callers_trace(tmp_path):
         flags = ("--tap", "127.0.0.1:0", "--spans", address, "--interval", "200ms")
         flags += ("--otlp-endpoint", f"{receiver.url}/hunter22")
         with sidecar(tmp_path, server.url, *flags, env=os.environ | variables) as running:
-            running.until(lambda page: page("traced_requests_total", result="joined"))
+            running.until(lambda metrics: metrics("traced_requests_total", result="joined"))
             for parent in (f"00-{TRACE}-{PARENT}-01", f"00-{'ef' * 16}-{PARENT}-00", None):
                 headers = {"authorization": "Bearer private"} | ({"traceparent": parent} if parent else {})
                 url = f"{running.listener('tap')}/v1/chat/completions"
@@ -99,9 +99,11 @@ def test_the_sidecar_exports_into_the_callers_trace(tmp_path):
             for _ in range(2):
                 headers = {"content-type": "application/x-protobuf"}
                 assert WEB.post(f"http://{address}/v1/traces", content=strangers, headers=headers).is_success
-            page = running.until(lambda page: page("exported_requests_total") == 3 and page("unknown_spans_total") == 6)
-    assert [page("exported_requests_total", result=each) for each in ("sent", "unsampled", "dropped")] == [2, 1, 0]
-    assert page("unknown_spans_total", kind="gen_ai") == 4
+            metrics = running.until(
+                lambda metrics: metrics("exported_requests_total") == 3 and metrics("unknown_spans_total") == 6
+            )
+    assert [metrics("exported_requests_total", result=each) for each in ("sent", "unsampled", "dropped")] == [2, 1, 0]
+    assert metrics("unknown_spans_total", kind="gen_ai") == 4
     assert running.log.count("2 of GenAI calls, as an application traces them; 1 of no convention") == 1
     assert "private" not in running.log and "hunter22" not in running.log
     for path, headers, body in receiver.posts:

@@ -19,14 +19,14 @@ def rig(tmp_path_factory):
         simulator(*FAST, "--otlp-endpoint", f"http://{address}") as server,
         sidecar(tmp_path_factory.mktemp("spans"), server.url, *flags) as running,
     ):
-        running.until(lambda page: page("traced_requests_total", result="joined"))
+        running.until(lambda metrics: metrics("traced_requests_total", result="joined"))
         server.faults(queue_delay_seconds=0.2)
         tap = running.listener("tap")
         for url in (tap, tap, tap, server.url, server.url):
             assert WEB.post(f"{url}/generate_stream", json=BODY).is_success
         for url in (tap, server.url):
             assert WEB.post(f"{url}/generate", json={"inputs": ""}).status_code == 422
-        running.until(lambda page: page("user_requests_total") == 7)
+        running.until(lambda metrics: metrics("user_requests_total") == 7)
         yield running
 
 
@@ -47,18 +47,18 @@ def test_requests_that_pass_no_tap_count_once_without_outside(rig):
 
 
 def test_probes_get_phases_and_are_no_users(rig):
-    page = rig.more("ok", 20)
-    assert page("request_phase_seconds_count", mode="stream", phase="queue", source="spans")
-    assert page("user_requests_total", outcome="ok") == 5
-    assert page("user_requests_total", outcome="invalid") == 2
-    assert page("user_output_tokens_total") == 25
+    metrics = rig.more("ok", 20)
+    assert metrics("request_phase_seconds_count", mode="stream", phase="queue", source="spans")
+    assert metrics("user_requests_total", outcome="ok") == 5
+    assert metrics("user_requests_total", outcome="invalid") == 2
+    assert metrics("user_output_tokens_total") == 25
 
 
 def test_an_objective_says_that_it_counts_users(rig):
-    page = rig.page()
-    assert page("objective_events_total", source="users") == 5
-    assert page("objective_good_total", source="users") == 0
-    assert [sample.labels["source"] for sample in page.find("objective_target_ratio")] == ["users"]
+    metrics = rig.metrics()
+    assert metrics("objective_events_total", source="users") == 5
+    assert metrics("objective_good_total", source="users") == 0
+    assert [sample.labels["source"] for sample in metrics.find("objective_target_ratio")] == ["users"]
     assert rig.status()["objectives"][0]["source"] == "users"
 
 
@@ -66,4 +66,4 @@ def test_an_oversized_batch_is_refused_and_counted(rig):
     headers = {"content-type": "application/x-protobuf"}
     answer = WEB.post(f"{rig.listener('spans')}/v1/traces", content=bytes(limits.SPAN_BATCH_BYTES + 1), headers=headers)
     assert answer.status_code == 413
-    wait_for(lambda: rig.page()("span_batches_refused_total", reason="too_large") == 1)
+    wait_for(lambda: rig.metrics()("span_batches_refused_total", reason="too_large") == 1)

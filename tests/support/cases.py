@@ -1,7 +1,7 @@
 """Situations from public reports, written anew as small files in tests/cases.
 
 `reply.json` answers the generation request: its `writes` are pairs of a wait in ms and a text.
-`routes.json` maps GET paths to their JSON, and `metrics.txt` is the metrics page.
+`routes.json` maps GET paths to their JSON, and `metrics.txt` is the metrics endpoint.
 """
 
 import json

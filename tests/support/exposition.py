@@ -1,4 +1,4 @@
-"""A metrics page's series as prometheus-client's own objects, which its writers and the tests can read."""
+"""A metrics endpoint's series as prometheus-client's own objects, which its writers and the tests can read."""
 
 from prometheus_client import Metric
 from prometheus_client.samples import Exemplar
@@ -7,9 +7,9 @@ from prometheus_client.utils import floatToGoString
 from exporters.prometheus.series import PREFIX, Distribution
 
 
-def families(page):
+def families(metrics):
     found = {}
-    for series in page.series():
+    for series in metrics.series():
         if series.value is not None:
             name = PREFIX + series.family.name
             if name not in found:

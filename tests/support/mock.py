@@ -156,11 +156,11 @@ class Mock(socketserver.ThreadingTCPServer):
         self.server_close()
 
 
-def tgi_pages(metrics="", model="m"):
+def tgi_routes(metrics="", model="m"):
     """What makes a mock be detected as TGI. `metrics` is the page's text, or a function that gives it."""
-    page = (
+    exposition = (
         (lambda request: reply(metrics(), kind="text/plain"))
         if callable(metrics)
         else reply(metrics, kind="text/plain")
     )
-    return {"/info": reply({"model_id": model, "version": "3.3.6"}), "/metrics": page}
+    return {"/info": reply({"model_id": model, "version": "3.3.6"}), "/metrics": exposition}

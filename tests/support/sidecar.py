@@ -1,4 +1,4 @@
-"""The sidecar as a real process, and its metrics page as a lookup."""
+"""The sidecar as a real process, and its metrics endpoint as a lookup."""
 
 import json
 import re
@@ -20,7 +20,7 @@ def get(url, **headers):
         return response.read().decode()
 
 
-class Page:
+class Metrics:
     def __init__(self, text):
         self.text = text
         self.samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
@@ -57,17 +57,17 @@ class Sidecar:
     def status(self):
         return json.loads(get(f"{self.url}/api/status"))["targets"][0]
 
-    def page(self):
-        return Page(get(f"{self.url}/metrics"))
+    def metrics(self):
+        return Metrics(get(f"{self.url}/metrics"))
 
     def until(self, condition):
         """The first page for which `condition` holds."""
-        return wait_for(lambda: page if condition(page := self.page()) else None)
+        return wait_for(lambda: metrics if condition(metrics := self.metrics()) else None)
 
     def more(self, outcome, count=1, **labels):
         """Wait for more requests with this outcome."""
-        before = self.page()("requests_total", outcome=outcome, **labels) or 0
-        return self.until(lambda page: (page("requests_total", outcome=outcome, **labels) or 0) >= before + count)
+        before = self.metrics()("requests_total", outcome=outcome, **labels) or 0
+        return self.until(lambda metrics: (metrics("requests_total", outcome=outcome, **labels) or 0) >= before + count)
 
 
 @contextmanager

@@ -180,9 +180,9 @@ class Chain:
         def growth(name, **labels):
             return (after(name, **labels) or 0) - (before(name, **labels) or 0)
 
-        before = self.watching.page()
+        before = self.watching.metrics()
         yield growth
-        after = self.watching.until(lambda page: page("user_requests_total") != before("user_requests_total"))
+        after = self.watching.until(lambda metrics: metrics("user_requests_total") != before("user_requests_total"))
 
     @contextmanager
     def expecting_the_same_bytes_on_both_sides(self):
@@ -205,7 +205,7 @@ def chain(folder, url, simulator=None):
         tapped(folder, f"http://127.0.0.1:{back.port}") as (watching, tap_port),
         RecordingRelay(tap_port) as front,
     ):
-        watching.until(lambda page: page("target_info"))
+        watching.until(lambda metrics: metrics("target_info"))
         yield Chain(url, front, tap_port, back, watching, simulator)
 
 

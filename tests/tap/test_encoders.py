@@ -19,14 +19,14 @@ def test_replies_of_2048_vectors_pass_whole_and_are_counted_and_none_is_stored(t
             server.post = script
             exchange(watching.tap, post(path, json.dumps({"model": "m", "input": ["a"]}).encode()), script)
         found = wait_for(lambda: len(found := watching.requests()) == 3 and found)
-        page = watching.page()
+        metrics = watching.metrics()
     assert [(each["task"], each["input_tokens"], each["bad_vector"]) for each in reversed(found)] == [
         ("embeddings", 50_000, False),
         ("embeddings", 40, True),
         ("rerank", 9, False),
     ]
-    assert page("user_reply_faults_total", kind="bad_vector") == 1
-    assert page("user_input_tokens_total") == 50_049
+    assert metrics("user_reply_faults_total", kind="bad_vector") == 1
+    assert metrics("user_input_tokens_total") == 50_049
     assert not any(str(MARK).encode() in path.read_bytes() for path in state.rglob("*") if path.is_file())
     replay = tokenpulse("trace", state, "--out", tmp_path / "trace.csv")
     assert replay.returncode == 2 and "no user's request for generation" in replay.stderr

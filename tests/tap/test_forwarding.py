@@ -100,15 +100,15 @@ def test_a_reply_passes_unchanged_and_gets_its_outcome(rig, tenant, case):
     assert record["outcome"] == outcome
     assert record["output_tokens"] == tokens
     assert record["route"] == CHAT
-    assert MARKER not in json.dumps(record) + rig.log + rig.page().text
+    assert MARKER not in json.dumps(record) + rig.log + rig.metrics().text
 
 
 def test_a_stream_without_usage_adds_its_chunks_to_the_total_and_is_marked(tmp_path):
     with Mock() as server, tapped(tmp_path, server.url) as running:
         server.post = script = sse(*GOOD[:3], "[DONE]")
         exchange(running.tap, post(), script)
-        page = running.until(lambda page: page("user_requests_total"))
-    assert (page("user_output_tokens_total"), page("user_uncounted_requests_total")) == (2, 1)
+        metrics = running.until(lambda metrics: metrics("user_requests_total"))
+    assert (metrics("user_output_tokens_total"), metrics("user_uncounted_requests_total")) == (2, 1)
 
 
 def test_times_are_those_of_the_stream(rig, tenant):
@@ -142,7 +142,7 @@ def test_users_never_enter_the_probes_series_and_never_get_the_sidecars_key(rig,
     exchange(rig.tap, post(headers={"X-Tenant": tenant}), script)
     record_of(rig, tenant)
     assert "Authorization" not in rig.server.posts[-1].headers
-    assert rig.page()("requests_total") is None
+    assert rig.metrics()("requests_total") is None
 
 
 def test_an_absolute_url_still_goes_to_the_target(rig):
@@ -214,7 +214,7 @@ def test_a_dead_server_gives_a_502(tmp_path):
             answer = read(connection)
         assert answer.startswith(b"HTTP/1.1 502 ")
         assert json.loads(answer.partition(b"\r\n\r\n")[2])["error"]["type"] == "server_unreachable"
-        running.until(lambda page: page("user_requests_total", outcome="unreachable", tenant="none") == 1)
+        running.until(lambda metrics: metrics("user_requests_total", outcome="unreachable", tenant="none") == 1)
         assert "connection refused" in running.requests()[0]["error"]
 
 
@@ -308,9 +308,9 @@ def test_a_slow_reader_holds_the_server_back_and_its_timings_are_left_out(raw):
         threading.Thread(target=server.sendall, args=(rest,)).start()
         size = len(mock.stream_head()) + sent + len(rest)
         assert len(read(user, size)) == size
-    page = running.until(lambda page: page("user_requests_total", outcome="ok") == 1)
-    assert page("user_timings_discarded_total") == 1
-    assert page("user_time_per_output_token_seconds_count") is None
+    metrics = running.until(lambda metrics: metrics("user_requests_total", outcome="ok") == 1)
+    assert metrics("user_timings_discarded_total") == 1
+    assert metrics("user_time_per_output_token_seconds_count") is None
 
 
 @pytest.mark.parametrize("path", [CHAT, "/v1/batches"])

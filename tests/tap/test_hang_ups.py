@@ -87,9 +87,11 @@ def test_a_hang_spends_the_error_budget_and_opens_errors(tmp_path, stream):
         for user in users:
             time.sleep(0.3)
             user.close()
-        page = running.until(lambda page: page("user_requests_total") == 12 and page("condition", condition="errors"))
-    assert [page("user_requests_total", outcome=name) for name in ("ok", "timeout", "cancelled")] == [2, 8, 2]
-    assert (page("objective_good_total"), page("objective_events_total")) == (2, 10)
+        metrics = running.until(
+            lambda metrics: metrics("user_requests_total") == 12 and metrics("condition", condition="errors")
+        )
+    assert [metrics("user_requests_total", outcome=name) for name in ("ok", "timeout", "cancelled")] == [2, 8, 2]
+    assert (metrics("objective_good_total"), metrics("objective_events_total")) == (2, 10)
 
 
 def test_tokens_that_came_before_a_hang_up_count(tmp_path):
@@ -98,7 +100,7 @@ def test_tokens_that_came_before_a_hang_up_count(tmp_path):
             server.post = script = [*sse(*stale_count, *[delta("a ")] * 120)[:-1], 60]
             with connect(running.tap, post()) as user:
                 read(user, len(bytes_of(script)))
-        page = running.until(lambda page: page("user_requests_total", outcome="cancelled") == 2)
+        metrics = running.until(lambda metrics: metrics("user_requests_total", outcome="cancelled") == 2)
         assert {record["token_source"] for record in running.requests()} == {"chunks"}
-    assert page("user_output_tokens_total") == 240
-    assert page("user_request_duration_seconds_count") is None
+    assert metrics("user_output_tokens_total") == 240
+    assert metrics("user_request_duration_seconds_count") is None

@@ -16,6 +16,6 @@ def url(tmp_path_factory):
 @pytest.mark.parametrize(("host", "status"), [("0.0.0.0", 200), ("127.0.0.1", 403)])
 def test_users_may_call_an_exposed_tap_by_any_name_and_a_local_one_keeps_ollamas_guard(url, tmp_path, host, status):
     with sidecar(tmp_path, url, "--interval", "0", "--tap", f"{host}:0") as watching:
-        watching.until(lambda page: page("target_info", server="ollama"))
+        watching.until(lambda metrics: metrics("target_info", server="ollama"))
         tap = watching.listener("tap").replace(host, "127.0.0.1")
         assert WEB.get(f"{tap}/api/tags", headers={"Host": "gpu.example.com:8081"}).status_code == status

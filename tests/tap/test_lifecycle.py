@@ -62,7 +62,7 @@ def test_sigterm_drains_open_streams_and_takes_no_more(tmp_path):
         with pytest.raises(HTTPError, match="503"):
             get(f"{running.url}/-/ready")
         assert get(f"{running.url}/-/healthy") == "OK\n"
-        assert running.until(lambda page: page("tap_open_requests") == 1)
+        assert running.until(lambda metrics: metrics("tap_open_requests") == 1)
         finish(server, connection)
         assert running.process.wait(15) == 0
         idle.close()
@@ -94,7 +94,7 @@ def test_a_reload_keeps_streams_and_sends_new_requests_to_the_new_server(tmp_pat
                 assert read(connection, len(bytes_of(STREAM[2:]))) == bytes_of(STREAM[2:])
                 connection.sendall(post())
                 assert read(connection, len(WHOLE)) == WHOLE
-            running.until(lambda page: page("user_requests_total", outcome="ok") == 3)
+            running.until(lambda metrics: metrics("user_requests_total", outcome="ok") == 3)
 
 
 def test_a_reload_that_moves_the_tap_drains_the_old_one_and_a_port_in_use_changes_nothing(tmp_path):
@@ -115,7 +115,7 @@ def test_a_reload_that_moves_the_tap_drains_the_old_one_and_a_port_in_use_change
             wait_for(lambda: is_refused(first))
             finish(server, connection)
             exchange(running.listener("tap"), post(), STREAM)
-            running.until(lambda page: page("user_requests_total", outcome="ok") == 2)
+            running.until(lambda metrics: metrics("user_requests_total", outcome="ok") == 2)
 
 
 def test_a_frozen_sidecar_stalls_no_stream_and_loses_no_count(tmp_path):
@@ -127,7 +127,7 @@ def test_a_frozen_sidecar_stalls_no_stream_and_loses_no_count(tmp_path):
                 exchange(running.tap, post(), STREAM)
         finally:
             running.process.send_signal(signal.SIGCONT)
-        running.until(lambda page: page("user_requests_total", outcome="ok") == 21)
+        running.until(lambda metrics: metrics("user_requests_total", outcome="ok") == 21)
 
 
 def test_measuring_gives_way_when_the_sidecar_is_too_far_behind(tmp_path):
@@ -140,11 +140,11 @@ def test_measuring_gives_way_when_the_sidecar_is_too_far_behind(tmp_path):
                 exchange(running.tap, post(), large)
         finally:
             running.process.send_signal(signal.SIGCONT)
-        page = running.until(
-            lambda page: (page("user_requests_total") or 0) + page("tap_unmeasured_requests_total") == 30
+        metrics = running.until(
+            lambda metrics: (metrics("user_requests_total") or 0) + metrics("tap_unmeasured_requests_total") == 30
         )
-        assert page("tap_unmeasured_requests_total") > 0
-        assert page("user_requests_total") == page("user_requests_total", outcome="ok") + page(
+        assert metrics("tap_unmeasured_requests_total") > 0
+        assert metrics("user_requests_total") == metrics("user_requests_total", outcome="ok") + metrics(
             "user_requests_total", outcome="unknown"
         )
 
@@ -161,13 +161,13 @@ def test_streams_finish_after_the_sidecar_is_killed(tmp_path):
 
 def test_a_relay_that_dies_is_replaced_and_its_requests_are_counted(tmp_path):
     with Gated() as server, tapped(tmp_path, server.url) as running, open_stream(running.tap):
-        running.until(lambda page: page("tap_open_requests") == 1)
+        running.until(lambda metrics: metrics("tap_open_requests") == 1)
         [relay] = psutil.Process(running.process.pid).children()
         relay.kill()
-        running.until(lambda page: page("user_requests_total", outcome="truncated") == 1)
+        running.until(lambda metrics: metrics("user_requests_total", outcome="truncated") == 1)
         server.gate.set()
         exchange(running.tap, post(), STREAM)
-        assert running.page()("tap_restarts_total") == 1
+        assert running.metrics()("tap_restarts_total") == 1
 
 
 def test_a_credential_is_hashed_and_tenants_are_capped(tmp_path):
@@ -175,11 +175,11 @@ def test_a_credential_is_hashed_and_tenants_are_capped(tmp_path):
     with Mock(WHOLE) as server, tapped(tmp_path, server.url, *flags) as running:
         for count, key in enumerate(["sk-first", "sk-second", "sk-third", "sk-fourth", "sk-first"], start=1):
             exchange(running.tap, post(headers={"Authorization": f"Bearer {key}"}), WHOLE)
-            page = running.until(lambda page, count=count: page("user_requests_total") == count)
-        counts = {s.labels["tenant"]: s.value for s in page.find("user_requests_total", outcome="ok")}
+            metrics = running.until(lambda metrics, count=count: metrics("user_requests_total") == count)
+        counts = {s.labels["tenant"]: s.value for s in metrics.find("user_requests_total", outcome="ok")}
         first, second = (hashlib.sha256(key).hexdigest()[:12] for key in (b"sk-first", b"sk-second"))
         assert counts == {first: 2, second: 1, "other": 2}
-        assert "sk-" not in page.text + running.log + str(running.requests())
+        assert "sk-" not in metrics.text + running.log + str(running.requests())
 
 
 def test_a_503_on_one_quiet_route_opens_errors_and_a_backtest_agrees(tmp_path):
@@ -232,7 +232,7 @@ def test_a_custom_endpoint_is_read_with_the_targets_paths(tmp_path):
     answer = reply({"a": "hello", "n": 4})
     with Mock(answer) as server, tapped(tmp_path, f"{server.url}/ask", *flags) as running:
         exchange(running.tap, post("/ask"), answer)
-        running.until(lambda page: page("user_output_tokens_total", route="custom") == 4)
+        running.until(lambda metrics: metrics("user_output_tokens_total", route="custom") == 4)
 
 
 @pytest.mark.parametrize(
@@ -281,12 +281,12 @@ def test_the_taps_own_shortage_is_not_charged_to_the_server(tmp_path):
                 user.sendall(post(CHAT if number else "/v1/files"))
                 assert read(user).startswith(b"HTTP/1.1 503 ")
         relay.rlimit(psutil.RLIMIT_NOFILE, usual)
-        page = running.until(lambda page: page("user_requests_total") == 9)
+        metrics = running.until(lambda metrics: metrics("user_requests_total") == 9)
         assert {record["cancelled_by"] for record in running.requests()} == {"descriptor_limit"}
         assert "out of file descriptors" in running.log
-    assert page("user_requests_total", outcome="cancelled") == 9
-    assert page("tap_turned_away_requests_total") == 10
-    assert page("objective_events_total") == 0
+    assert metrics("user_requests_total", outcome="cancelled") == 9
+    assert metrics("tap_turned_away_requests_total") == 10
+    assert metrics("objective_events_total") == 0
 
 
 def test_every_user_beyond_the_limit_on_descriptors_gets_a_503_and_is_counted(tmp_path):
@@ -299,7 +299,7 @@ def test_every_user_beyond_the_limit_on_descriptors_gets_a_503_and_is_counted(tm
         relay.rlimit(psutil.RLIMIT_NOFILE, usual)
         assert set(statuses) <= {b"200", b"503"}
         assert statuses.count(b"503") >= 35
-        running.until(lambda page: page("tap_turned_away_requests_total") == statuses.count(b"503"))
+        running.until(lambda metrics: metrics("tap_turned_away_requests_total") == statuses.count(b"503"))
         server.gate.set()
         for user in users:
             user.close()

@@ -38,5 +38,5 @@ def test_each_tap_reaches_its_own_replica_and_their_objective_is_one(tmp_path):
             wait_for(lambda: whose() == [(None, False), (f"the replica {names[1]}", False)])
     result = tokenpulse("report", tmp_path / "state", "--out", tmp_path / "report.html")
     assert "Objectives that were missed: errors<1% on chat." in result.stdout
-    page = (tmp_path / "report.html").read_text()
-    assert [f"the replica {name}" in page for name in names] == [False, True]
+    metrics = (tmp_path / "report.html").read_text()
+    assert [f"the replica {name}" in metrics for name in names] == [False, True]

@@ -7,8 +7,8 @@ def test_rough_traffic_passes_unchanged_and_each_request_gets_its_one_outcome(tm
     with traffic(tmp_path) as rough:
         rough.wave()
         rough.wave()
-        page = rough.sidecar.page()
+        metrics = rough.sidecar.metrics()
     assert rough.played.total() == 2 * WAVE_REQUESTS
-    assert page("user_requests_total", tenant="other") > 0
-    assert page("tap_open_requests") == 0
-    assert page("tap_unmeasured_requests_total") == 0
+    assert metrics("user_requests_total", tenant="other") > 0
+    assert metrics("tap_open_requests") == 0
+    assert metrics("tap_unmeasured_requests_total") == 0

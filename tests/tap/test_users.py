@@ -38,11 +38,14 @@ def test_faulty_replies_are_counted_and_none_of_their_text_is_kept(tmp_path):
     with Mock() as server, tapped(tmp_path, server.url, "--state-dir", state, "--learn-for", "5s") as sidecar:
         for sent, server.post in cases:
             exchange(sidecar.tap, sent, server.post)
-        page = sidecar.until(lambda page: page("user_finishes_total") == len(cases))
-        finishes = {each.labels["reason"]: each.value for each in page.find("user_finishes_total") if each.value}
+        metrics = sidecar.until(lambda metrics: metrics("user_finishes_total") == len(cases))
+        finishes = {each.labels["reason"]: each.value for each in metrics.find("user_finishes_total") if each.value}
         assert finishes == {"stop": 2, "length": 1, "tool_calls": 1, "other": 1}
         for kind, counts in {"empty": (1, 5), "bad_json": (1, 2), "bad_tool_call": (1, 1)}.items():
-            assert (page("user_reply_faults_total", kind=kind), page("user_replies_checked_total", kind=kind)) == counts
+            assert (
+                metrics("user_reply_faults_total", kind=kind),
+                metrics("user_replies_checked_total", kind=kind),
+            ) == counts
         live = get(f"{sidecar.url}/api/past?target=t")
         assert json.loads(live)["replies"][0]["checks"]["bad_json"] == [1, 2]
 
@@ -51,7 +54,7 @@ def test_faulty_replies_are_counted_and_none_of_their_text_is_kept(tmp_path):
             return sum(each.empty_replies for each in found if isinstance(each, UsersCounted))
 
         wait_for(lambda: empty_replies() == 1)
-        assert "private" not in page.text + live + sidecar.log + recorded_text(state) + str(sidecar.requests())
+        assert "private" not in metrics.text + live + sidecar.log + recorded_text(state) + str(sidecar.requests())
     assert not any(b"private" in path.read_bytes() for path in state.iterdir())
 
 
@@ -79,7 +82,7 @@ def test_a_queue_names_the_tenant_whose_requests_are_all_still_open(tmp_path):
         sidecar = stack.enter_context(tapped(tmp_path, server.url, *flags, "--metrics-url", f"{server.url}/metrics"))
         for tokens in (250, 3000, 3000, 3000, 3000):
             stack.enter_context(connect(sidecar.tap, request(tenant="batch", max_tokens=tokens)))
-        wait_for(lambda: sidecar.page()("server_requests_running") == 5)
+        wait_for(lambda: sidecar.metrics()("server_requests_running") == 5)
         for number in range(80):
             stack.enter_context(connect(sidecar.tap, request(number % 2 == 0, "alpha", max_tokens=10)))
         wait_for(lambda: sidecar.status()["status"] == "overloaded" and sentence in sidecar.status()["evidence"][0])

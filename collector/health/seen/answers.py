@@ -64,7 +64,7 @@ class Answers:
         """This is true if the latest attempt of every source failed."""
         if self._last_success >= self._last_failure or (self.scrape and self.scrape.snapshot):
             return False
-        # A metrics page that is missing or broken says nothing against a server whose probes succeed.
+        # A metrics endpoint that is missing or broken says nothing against a server whose probes succeed.
         if self.probe:
             return self.probe.record.outcome != "ok"
         return self.scrape is not None and not self.scrape.answered

@@ -90,7 +90,7 @@ class Gpus:
 
     @property
     def courses(self) -> list[Course]:
-        """These include a GPU that has just gone from the page."""
+        """These include a GPU that has just gone from the exporter."""
         return list(self._courses.values())
 
     def is_current(self, course: Course, now: float) -> bool:

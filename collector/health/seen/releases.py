@@ -32,7 +32,7 @@ class Releases(Struct):
         totals, started = snapshot.counters, snapshot.process_started
         if started is not None and self.process_started is not None:
             has_restarted = started != self.process_started
-        else:  # A damaged page loses some of its counts while the rest carry on.
+        else:  # A damaged scrape loses some of its counts while the rest carry on.
             fallen = [totals[name] < count for name, count in self.totals.items() if count and name in totals]
             has_restarted = 2 * sum(fallen) > len(fallen)
         if has_restarted:

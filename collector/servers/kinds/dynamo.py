@@ -4,8 +4,8 @@ from collector.base.mappings import drop_none
 from collector.data.lineup import ServerTiming
 from collector.data.snapshot import Snapshot
 from collector.protocols.bodies import Body
+from collector.protocols.exposition import Exposition
 from collector.protocols.json_values import dig, to_seconds
-from collector.protocols.metrics_page import Page
 from collector.servers.metrics_mapping import MetricsMapping
 from collector.servers.profile import Extras, Headers, Profile
 from collector.servers.server_info import Lookup, ServerInfo, listed_models
@@ -53,32 +53,32 @@ def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
     return ServerTiming(source="body", total=total, decode=None if first_token is None else total - first_token)
 
 
-def _requests_running(page: Page) -> float | None:
+def _requests_running(exposition: Exposition) -> float | None:
     """A request with no token yet may be queued or in prefill, so it counts as neither waiting nor running."""
-    open_requests, awaiting = page.total(*_OPEN), page.total(*_AWAITING_FIRST_TOKEN)
+    open_requests, awaiting = exposition.total(*_OPEN), exposition.total(*_AWAITING_FIRST_TOKEN)
     return None if open_requests is None or awaiting is None else max(open_requests - awaiting, 0.0)
 
 
-def _requests_by_outcome(page: Page) -> dict[str, float]:
+def _requests_by_outcome(exposition: Exposition) -> dict[str, float]:
     """A counter appears when it first counts. A rate would miss that first burst, so all start at 0."""
-    failed = page.where(lambda labels: labels.get("status") != "success")
+    failed = exposition.where(lambda labels: labels.get("status") != "success")
     failures = failed.grouped("requests", "error_type", _OUTCOME_OF_ERROR, "server_error")
-    counted = drop_none({"ok": page.total("requests", status="success"), **failures})
+    counted = drop_none({"ok": exposition.total("requests", status="success"), **failures})
     if not counted:
         return {}
     return dict.fromkeys(("ok", "server_error", *_OUTCOME_OF_ERROR.values()), 0.0) | counted
 
 
-def snapshot(page: Page, model: str | None) -> Snapshot:
+def snapshot(exposition: Exposition, model: str | None) -> Snapshot:
     """Each model has its own workers, so another's series never stand in. Some releases put names in lower case."""
     if model is not None:
-        page = page.where(lambda labels: labels.get("model", model).lower() == model.lower())
-    counters = drop_none({ours: page.total(theirs) for ours, theirs in _COUNTERS.items()})
+        exposition = exposition.where(lambda labels: labels.get("model", model).lower() == model.lower())
+    counters = drop_none({ours: exposition.total(theirs) for ours, theirs in _COUNTERS.items()})
     return Snapshot(
-        gauges=drop_none({"requests_running": _requests_running(page)}),
+        gauges=drop_none({"requests_running": _requests_running(exposition)}),
         counters=counters,
-        requests=_requests_by_outcome(page),
-        histograms=drop_none({ours: page.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}),
+        requests=_requests_by_outcome(exposition),
+        histograms=drop_none({ours: exposition.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}),
         live="output_tokens" in counters,
     )
 
@@ -98,5 +98,5 @@ PROFILE = Profile(
         snapshot=snapshot,
         times_requests=True,
     ),
-    phases_advice="Dynamo's front end gives only its total time; a worker's own metrics page has the queue",
+    phases_advice="Dynamo's front end gives only its total time; a worker's own metrics endpoint has the queue",
 )

@@ -7,8 +7,8 @@ from collector.data.lineup import ServerTiming
 from collector.data.snapshot import Snapshot
 from collector.data.task import Task
 from collector.protocols.chat_completions import ChatCompletionsDecoder
+from collector.protocols.exposition import Exposition
 from collector.protocols.json_values import dig, to_seconds, token_count
-from collector.protocols.metrics_page import Page
 from collector.servers.metrics_mapping import MetricsMapping
 from collector.servers.profile import Extras, Headers, Profile, TokenizeApi
 from collector.servers.server_info import (
@@ -123,14 +123,14 @@ def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
     return ServerTiming(source="body", inference=prefill + decode, prefill=prefill, decode=decode)
 
 
-def snapshot(page: Page, model: str | None) -> Snapshot:
-    """`prompt_tokens_total` leaves out cached tokens, so `input_tokens` is known only where the page has those too."""
+def snapshot(exposition: Exposition, model: str | None) -> Snapshot:
+    """`prompt_tokens_total` leaves out cached tokens, so `input_tokens` is known only where those are counted too."""
     gauges = {
-        "requests_waiting": page.total("requests_deferred"),
-        "requests_running": page.total("requests_processing"),
+        "requests_waiting": exposition.total("requests_deferred"),
+        "requests_running": exposition.total("requests_processing"),
     }
-    counters = {ours: page.total(theirs) for ours, theirs in _COUNTERS.items()}
-    computed, cached = counters["prefill_tokens"], page.total("prompt_tokens_cached")
+    counters = {ours: exposition.total(theirs) for ours, theirs in _COUNTERS.items()}
+    computed, cached = counters["prefill_tokens"], exposition.total("prompt_tokens_cached")
     if computed is not None and cached is not None:
         prompt = computed + cached
         counters |= {"input_tokens": prompt, "cache_lookup_tokens": prompt, "cache_hit_tokens": cached}

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from collector.base.mappings import drop_none
 from collector.data.snapshot import Snapshot
-from collector.protocols.metrics_page import Page
+from collector.protocols.exposition import Exposition
 from collector.servers import vllm_metrics
 from collector.servers.profile import Profile
 from collector.servers.server_info import Lookup, ServerInfo, listed_models
@@ -19,20 +19,22 @@ def identify(get: Lookup, model: str | None) -> ServerInfo | None:
     return ServerInfo(kind="lmdeploy", model=model or models[0]) if models else None
 
 
-def snapshot(page: Page, model: str | None) -> Snapshot:
-    """The page lists a counter for each kind of failure but never adds to them, so only successes are known."""
-    shared = vllm_metrics.snapshot(page, model)
-    page = page.of_model("model_name", model).without_parts()
+def snapshot(exposition: Exposition, model: str | None) -> Snapshot:
+    """The scrape lists a counter for each kind of failure but never adds to them, so only successes are known."""
+    shared = vllm_metrics.snapshot(exposition, model)
+    exposition = exposition.of_model("model_name", model).without_parts()
     # A request waits in the API server first, and then in the engine.
-    waiting = page.total_with("num_requests_waiting", "num_api_requests_waiting")
-    cached = page.total("cached_tokens")
-    prompts = None if cached is None else page.total("request_prompt_tokens_sum")  # Both move when a request finishes.
+    waiting = exposition.total_with("num_requests_waiting", "num_api_requests_waiting")
+    cached = exposition.total("cached_tokens")
+    prompts = (
+        None if cached is None else exposition.total("request_prompt_tokens_sum")
+    )  # Both move when a request finishes.
     return structs.replace(
         shared,
         gauges=drop_none({**shared.gauges, "requests_waiting": waiting}),
         counters=shared.counters | drop_none({"cache_lookup_tokens": prompts, "cache_hit_tokens": cached}),
-        requests=drop_none({"ok": page.total("request_success", finished_reason="ResponseType.FINISH")}),
-        histograms=shared.histograms | drop_none({"inter_token": page.histogram("iter_token_latency")}),
+        requests=drop_none({"ok": exposition.total("request_success", finished_reason="ResponseType.FINISH")}),
+        histograms=shared.histograms | drop_none({"inter_token": exposition.histogram("iter_token_latency")}),
     )
 
 

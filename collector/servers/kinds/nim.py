@@ -11,7 +11,7 @@ from collector.servers.server_info import Lookup, ServerInfo, label_text, listed
 
 
 def identify(get: Lookup, model: str | None) -> ServerInfo | None:
-    """The base model is listed before its adapters. A release without /v1/version is found by its metrics page."""
+    """The base model is listed before its adapters. A release without /v1/version is found by its metrics endpoint."""
     models = listed_models(get)
     about = get("/v1/version") if models else None
     release = label_text(dig(about, "release"))
@@ -29,6 +29,6 @@ PROFILE = Profile(
     read_timing=vllm.read_timing,
     booking=lambda server: Booking(total_omits_tokenizing=True),
     metrics=replace(vllm_metrics.METRICS, prefix="", other_prefixes=("vllm_",), path=vllm_metrics.NIM_PATH),
-    metrics_advice="NIM serves them at /v1/metrics; give --metrics-url if the page is somewhere else",
+    metrics_advice="NIM serves them at /v1/metrics; give --metrics-url if the endpoint is somewhere else",
     phases_advice="NIM's replies hold no timings",
 )

@@ -1,4 +1,4 @@
-"""Ollama. It has no metrics page, and only its own APIs report timings. A request loads the model that it names."""
+"""Ollama. It has no metrics endpoint, and only its own APIs report timings. A request loads the model that it names."""
 
 import re
 import time

@@ -9,9 +9,9 @@ from collector.data.snapshot import Engine, Snapshot
 from collector.data.task import Task
 from collector.protocols.bodies import Body, GenerationParams, sampling_fields
 from collector.protocols.decoder import DONE, Decoder, unrecognised
+from collector.protocols.exposition import Exposition
 from collector.protocols.failures import error_inside_reply
 from collector.protocols.json_values import dig, parse_json, to_seconds, token_count
-from collector.protocols.metrics_page import Page
 from collector.servers.metrics_mapping import OTHER_MODELS, MetricsMapping, numbered_engines
 from collector.servers.profile import Extras, Headers, NativeApi, Profile, TokenizeApi
 from collector.servers.server_info import Lookup, ServerInfo, label_text, listed_models, positive_count
@@ -156,36 +156,36 @@ def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
     )
 
 
-def _ranks(page: Page) -> dict[str, Engine]:
+def _ranks(exposition: Exposition) -> dict[str, Engine]:
     """Only `realtime_tokens` is counted by rank. A request in a handover waits for another worker, and is left out."""
-    pages = page.split("dp_rank", "num_running_reqs", "num_queue_reqs", "token_usage", "realtime_tokens")
-    if not any(own.total("realtime_tokens") for own in pages.values()):
+    expositions = exposition.split("dp_rank", "num_running_reqs", "num_queue_reqs", "token_usage", "realtime_tokens")
+    if not any(own.total("realtime_tokens") for own in expositions.values()):
         return {}
     ranks = {}
-    for number, own in pages.items():
+    for number, own in expositions.items():
         if (running := own.total("num_running_reqs")) is not None:
             waiting, tokens = own.total("num_queue_reqs") or 0.0, own.total("realtime_tokens") or 0.0
             ranks[number] = Engine(running, waiting, tokens, own.mean("token_usage"))
     return numbered_engines("rank", ranks)
 
 
-def snapshot(page: Page, model: str | None) -> Snapshot:
+def snapshot(exposition: Exposition, model: str | None) -> Snapshot:
     """`gen_throughput` is not read, because it keeps its last value when the server goes idle."""
-    if page.lacks_model("model_name", model):
+    if exposition.lacks_model("model_name", model):
         return Snapshot(caveat=OTHER_MODELS)
-    page = page.of_model("model_name", model).without_repeats(*_REPEATING_RANKS)
+    exposition = exposition.of_model("model_name", model).without_repeats(*_REPEATING_RANKS)
     # An empty `priority` marks a gauge's total. On a counter it marks the requests that had no priority.
-    page = page.without_parts(*_GAUGES)
-    live, finished = page.total("realtime_tokens", mode="decode"), page.total("generation_tokens")
-    prompt, cached = page.total("prompt_tokens"), page.total("cached_tokens")
-    computed = page.total("realtime_tokens", mode="prefill_compute")  # A worker that only decodes never has this.
+    exposition = exposition.without_parts(*_GAUGES)
+    live, finished = exposition.total("realtime_tokens", mode="decode"), exposition.total("generation_tokens")
+    prompt, cached = exposition.total("prompt_tokens"), exposition.total("cached_tokens")
+    computed = exposition.total("realtime_tokens", mode="prefill_compute")  # A worker that only decodes never has this.
     gauges = {
-        "requests_waiting": page.total_with("num_queue_reqs", *_HANDOVER_QUEUES),
-        "requests_running": page.total("num_running_reqs"),
-        "kv_cache_usage_ratio": page.mean("token_usage"),
-        "speculative_tokens_per_step": page.mean("spec_accept_length") or None,  # It is 0 without speculation.
+        "requests_waiting": exposition.total_with("num_queue_reqs", *_HANDOVER_QUEUES),
+        "requests_running": exposition.total("num_running_reqs"),
+        "kv_cache_usage_ratio": exposition.mean("token_usage"),
+        "speculative_tokens_per_step": exposition.mean("spec_accept_length") or None,  # It is 0 without speculation.
     }
-    failures = [count for count in map(page.total, _TRANSFER_FAILURES) if count is not None]
+    failures = [count for count in map(exposition.total, _TRANSFER_FAILURES) if count is not None]
     counters = {
         "output_tokens": finished if live is None else live,
         "finished_output_tokens": finished,
@@ -193,16 +193,18 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
         "cache_lookup_tokens": None if cached is None else prompt,
         "cache_hit_tokens": cached,
         "prefill_tokens": 0.0 if computed is None and live is not None else computed,
-        "speculative_steps": page.total("realtime_spec_verify_calls"),
-        "preemptions": page.total("num_retracted_requests"),
+        "speculative_steps": exposition.total("realtime_spec_verify_calls"),
+        "preemptions": exposition.total("num_retracted_requests"),
         "kv_transfer_failures": sum(failures) if failures else None,
     }
     return Snapshot(
         gauges=drop_none(gauges),
         counters=drop_none(counters),
-        requests=drop_none({"ok": page.total("num_requests"), "cancelled": page.total("num_aborted_requests")}),
-        histograms=drop_none({ours: page.histogram(*theirs) for ours, theirs in _HISTOGRAMS.items()}),
-        engines=_ranks(page),
+        requests=drop_none(
+            {"ok": exposition.total("num_requests"), "cancelled": exposition.total("num_aborted_requests")}
+        ),
+        histograms=drop_none({ours: exposition.histogram(*theirs) for ours, theirs in _HISTOGRAMS.items()}),
+        engines=_ranks(exposition),
         live=live is not None,
     )
 

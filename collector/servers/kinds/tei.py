@@ -4,8 +4,8 @@ from collector.base.mappings import drop_none
 from collector.data.lineup import ServerTiming
 from collector.data.snapshot import Snapshot
 from collector.protocols.encoders import QUERY, EmbeddingsDecoder, RerankDecoder
+from collector.protocols.exposition import Exposition
 from collector.protocols.json_values import dig, to_seconds
-from collector.protocols.metrics_page import Page
 from collector.servers.metrics_mapping import MetricsMapping
 from collector.servers.profile import Extras, Headers, NativeApi, Profile, TokenizeApi
 from collector.servers.server_info import Lookup, ServerInfo, label_text
@@ -44,16 +44,16 @@ def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
     return ServerTiming(source="headers", total=total, validation=validation, queue=queue, inference=inference)
 
 
-def snapshot(page: Page, model: str | None) -> Snapshot:
+def snapshot(exposition: Exposition, model: str | None) -> Snapshot:
     """A series appears when it first counts, so the outcomes all start at 0. The queue is one of inputs."""
-    failures = page.grouped("request_failure", "err", _OUTCOME_OF_FAILURE, "server_error")
-    counted = drop_none({"ok": page.total("request_success"), **failures})
+    failures = exposition.grouped("request_failure", "err", _OUTCOME_OF_FAILURE, "server_error")
+    counted = drop_none({"ok": exposition.total("request_success"), **failures})
     outcomes = dict.fromkeys(("ok", "server_error", *_OUTCOME_OF_FAILURE.values()), 0.0) | counted
     return Snapshot(
-        gauges=drop_none({"requests_waiting": page.total("queue_size")}),
-        counters=drop_none({"input_tokens": page.total("request_input_length_sum")}),
+        gauges=drop_none({"requests_waiting": exposition.total("queue_size")}),
+        counters=drop_none({"input_tokens": exposition.total("request_input_length_sum")}),
         requests=outcomes if counted else {},
-        histograms=drop_none({ours: page.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}),
+        histograms=drop_none({ours: exposition.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}),
     )
 
 

@@ -11,9 +11,9 @@ from collector.data.snapshot import Booking, Snapshot
 from collector.protocols.bodies import Body, GenerationParams, sampling_fields
 from collector.protocols.chat_completions import ChatCompletionsDecoder, Choice, Completion, Delta
 from collector.protocols.decoder import DONE, Decoder, unrecognised
+from collector.protocols.exposition import Exposition
 from collector.protocols.forms import CHAT
 from collector.protocols.json_values import UNREADABLE, dig, parse_json, to_seconds
-from collector.protocols.metrics_page import Page
 from collector.protocols.prometheus_text import has_family
 from collector.servers.metrics_mapping import MetricsMapping
 from collector.servers.profile import Extras, Headers, NativeApi, Profile, TokenizeApi
@@ -62,8 +62,12 @@ def _runs_on_trtllm(get: Lookup, info: dict[str, Any]) -> bool:
     """
     if info.get("docker_label", "") is not None or not info.get("max_best_of"):
         return False
-    page = get("/metrics")
-    return bool(page) and has_family(page, "tgi_request_success") and not has_family(page, "tgi_queue_size")
+    exposition = get("/metrics")
+    return (
+        bool(exposition)
+        and has_family(exposition, "tgi_request_success")
+        and not has_family(exposition, "tgi_queue_size")
+    )
 
 
 def booking(server: ServerInfo) -> Booking:
@@ -228,45 +232,45 @@ def _total_time(headers: Headers) -> float | None:
     return exact if believable else rounded
 
 
-def _live_output_tokens(page: Page) -> float | None:
+def _live_output_tokens(exposition: Exposition) -> float | None:
     """The skipped-tokens summary observes each request at each step, with the tokens that it emitted, minus one."""
-    steps = page.total("request_skipped_tokens_count")
-    extra_tokens = page.total("request_skipped_tokens_sum")
+    steps = exposition.total("request_skipped_tokens_count")
+    extra_tokens = exposition.total("request_skipped_tokens_sum")
     return None if steps is None or extra_tokens is None else steps + extra_tokens
 
 
-def _requests_by_outcome(page: Page) -> dict[str, float]:
+def _requests_by_outcome(exposition: Exposition) -> dict[str, float]:
     """TGI creates a counter when it first counts. A rate would miss that first burst, so all start at 0."""
-    failures = page.grouped("request_failure", "err", _OUTCOME_OF_FAILURE, "server_error")
-    counted = drop_none({"ok": page.total("request_success"), **failures})
+    failures = exposition.grouped("request_failure", "err", _OUTCOME_OF_FAILURE, "server_error")
+    counted = drop_none({"ok": exposition.total("request_success"), **failures})
     if not counted:
         return {}
     return dict.fromkeys(("ok", "server_error", *_OUTCOME_OF_FAILURE.values()), 0.0) | counted
 
 
-def snapshot(page: Page, model: str | None) -> Snapshot:
-    live = _live_output_tokens(page)
-    finished = page.total("request_generated_tokens_sum")
+def snapshot(exposition: Exposition, model: str | None) -> Snapshot:
+    live = _live_output_tokens(exposition)
+    finished = exposition.total("request_generated_tokens_sum")
     gauges = {
-        "requests_waiting": page.total("queue_size"),
-        "requests_running": page.total("batch_current_size"),
-        "batch_tokens": page.total("batch_current_max_tokens"),
+        "requests_waiting": exposition.total("queue_size"),
+        "requests_running": exposition.total("batch_current_size"),
+        "batch_tokens": exposition.total("batch_current_max_tokens"),
     }
     counters = {
         "output_tokens": finished if live is None else live,
         "finished_output_tokens": finished,
-        "input_tokens": page.total("request_input_length_sum"),
+        "input_tokens": exposition.total("request_input_length_sum"),
     }
-    if accepted := page.total("request_skipped_tokens_sum"):  # Only this shows that the server speculates.
-        steps = page.total("request_skipped_tokens_count")
+    if accepted := exposition.total("request_skipped_tokens_sum"):  # Only this shows that the server speculates.
+        steps = exposition.total("request_skipped_tokens_count")
         counters |= {"speculative_steps": steps, "speculative_accepted_tokens": accepted}
-    histograms = {ours: page.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}
-    histograms["decode_step"] = page.count_and_sum("batch_inference_duration", method="decode")
-    histograms["prefill_step"] = page.count_and_sum("batch_inference_duration", method="prefill")
+    histograms = {ours: exposition.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}
+    histograms["decode_step"] = exposition.count_and_sum("batch_inference_duration", method="decode")
+    histograms["prefill_step"] = exposition.count_and_sum("batch_inference_duration", method="prefill")
     return Snapshot(
         gauges=drop_none(gauges),
         counters=drop_none(counters),
-        requests=_requests_by_outcome(page),
+        requests=_requests_by_outcome(exposition),
         histograms=drop_none(histograms),
         live=live is not None,
     )

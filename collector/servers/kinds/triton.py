@@ -10,8 +10,8 @@ from collector.config.address import Address
 from collector.data.snapshot import Histogram, Snapshot
 from collector.protocols import shape
 from collector.protocols.bodies import Body, GenerationParams, sampling_fields
+from collector.protocols.exposition import Exposition
 from collector.protocols.json_values import dig
-from collector.protocols.metrics_page import Page
 from collector.protocols.paths import PathDecoder, strings_in
 from collector.servers.metrics_mapping import MetricsMapping
 from collector.servers.profile import NativeApi, Profile
@@ -155,19 +155,19 @@ def _metrics_address(address: Address, route: Route) -> Address | None:
     return Address("http", address.host, _METRICS_PORT, "/metrics")
 
 
-def snapshot(page: Page, model: str | None) -> Snapshot:
+def snapshot(exposition: Exposition, model: str | None) -> Snapshot:
     """Other models' series never stand in for ours: an ensemble and its parts would count one request many times."""
     if model is not None:
-        page = page.where(lambda labels: labels.get("model") == model)
-    successes = page.total("request_success")
+        exposition = exposition.where(lambda labels: labels.get("model") == model)
+    successes = exposition.total("request_success")
     histograms = {}
     for ours, theirs in _DURATIONS.items():
-        microseconds = drop_none({name: page.total(name) for name in theirs})
+        microseconds = drop_none({name: exposition.total(name) for name in theirs})
         if successes is not None and microseconds:
             histograms[ours] = Histogram(successes, sum(microseconds.values()) / 1e6)
-    failures = page.grouped("request_failure", "reason", _OUTCOME_OF_FAILURE, "server_error")
+    failures = exposition.grouped("request_failure", "reason", _OUTCOME_OF_FAILURE, "server_error")
     return Snapshot(
-        gauges=drop_none({"requests_waiting": page.total("pending_request_count")}),
+        gauges=drop_none({"requests_waiting": exposition.total("pending_request_count")}),
         requests=drop_none({"ok": successes, **failures}),
         histograms=histograms,
     )

@@ -8,9 +8,9 @@ from collector.data.snapshot import Snapshot
 from collector.protocols import server_timing
 from collector.protocols.chat_completions import ChatCompletionsDecoder
 from collector.protocols.decoder import DONE, is_error
+from collector.protocols.exposition import Exposition
 from collector.protocols.failures import outcome_of_status
 from collector.protocols.json_values import dig, parse_json
-from collector.protocols.metrics_page import Page
 from collector.servers.metrics_mapping import MetricsMapping
 from collector.servers.profile import Extras, Headers, Profile
 from collector.servers.server_info import Lookup, ServerInfo, label_text, listed_models
@@ -54,22 +54,22 @@ def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
     return server_timing.engine_timing(header, "body") if isinstance(header, str) else None
 
 
-def _requests_by_outcome(page: Page) -> dict[str, float]:
+def _requests_by_outcome(exposition: Exposition) -> dict[str, float]:
     """A request that gets an error status is in `request_error` alone."""
-    requests = page.grouped("request_success", "finished_reason", _OUTCOME_OF_FINISH_REASON, "ok")
-    for outcome, count in page.grouped("request_error", "http_code", _OUTCOME_OF_STATUS, "server_error").items():
+    requests = exposition.grouped("request_success", "finished_reason", _OUTCOME_OF_FINISH_REASON, "ok")
+    for outcome, count in exposition.grouped("request_error", "http_code", _OUTCOME_OF_STATUS, "server_error").items():
         requests[outcome] = requests.get(outcome, 0) + count
     return requests
 
 
-def snapshot(page: Page, model: str | None) -> Snapshot:
+def snapshot(exposition: Exposition, model: str | None) -> Snapshot:
     """Tokens are counted when their request finishes. The server has one model, so no series is left out."""
-    prompt, generated = page.total("prompt_tokens"), page.total("generation_tokens")
-    cached = page.total("prompt_cached_tokens")
+    prompt, generated = exposition.total("prompt_tokens"), exposition.total("generation_tokens")
+    cached = exposition.total("prompt_cached_tokens")
     gauges = {
-        "requests_waiting": page.total("num_requests_waiting"),
-        "requests_running": page.total("num_requests_running"),
-        "kv_cache_usage_ratio": page.mean("kv_cache_utilization"),
+        "requests_waiting": exposition.total("num_requests_waiting"),
+        "requests_running": exposition.total("num_requests_running"),
+        "kv_cache_usage_ratio": exposition.mean("kv_cache_utilization"),
     }
     counters = {
         "output_tokens": generated,
@@ -81,8 +81,8 @@ def snapshot(page: Page, model: str | None) -> Snapshot:
     return Snapshot(
         gauges=drop_none(gauges),
         counters=drop_none(counters),
-        requests=_requests_by_outcome(page),
-        histograms=drop_none({ours: page.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}),
+        requests=_requests_by_outcome(exposition),
+        histograms=drop_none({ours: exposition.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}),
     )
 
 

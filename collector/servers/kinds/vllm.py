@@ -1,4 +1,4 @@
-"""vLLM. Its metrics page is read in `vllm_metrics.py`, because other kinds share it."""
+"""vLLM. Its metrics endpoint is read in `vllm_metrics.py`, because other kinds share it."""
 
 from collector.data.lineup import ServerTiming
 from collector.data.snapshot import Booking

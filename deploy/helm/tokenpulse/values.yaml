@@ -91,7 +91,7 @@ otlp:
   env: {}
   #  OTEL_RESOURCE_ATTRIBUTES: deployment.environment.name=production
 
-# Messages and alerts link to an incident's page at this address, so it must work from the browser of whoever is paged.
+# Messages and alerts link to an incident at this address, so it must work from the browser of whoever is paged.
 # With shards, {shard} stands for the number of one. The default suits `kubectl port-forward`.
 externalUrl: http://localhost:10108
 

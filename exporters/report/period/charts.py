@@ -1,4 +1,4 @@
-"""The charts of a period, as the live page has them."""
+"""The charts of a period, as the web UI has them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 

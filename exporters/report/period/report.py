@@ -1,4 +1,4 @@
-"""Gather a period from the history, say what happened in it, and write the page."""
+"""Gather a period from the history, say what happened in it, and write the report."""
 
 import base64
 from collections import defaultdict
@@ -13,10 +13,10 @@ from collector.history.past import Past, Period
 from collector.history.rollouts import Rollout, find_rollouts
 from collector.history.usage import Attainment, Usage, attainments, usage
 from exporters.formatting import counted, moment, money, number, span
-from exporters.report.pages import render
 from exporters.report.period import tables
 from exporters.report.period.charts import charts_of
 from exporters.report.period.stories import story_of
+from exporters.report.rendering import render
 from exporters.report.tables import Table
 from exporters.series import series_of
 

@@ -1,1 +1,1 @@
-"""The live page at `/`: the documents that it is given, and the files that draw them."""
+"""The web UI at `/`: the documents that it is given, and the files that draw them."""

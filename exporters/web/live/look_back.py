@@ -1,4 +1,4 @@
-"""What the live page shows of a period or of one incident. It is no interface for other programs."""
+"""What the web UI shows of a period or of one incident. It is no interface for other programs."""
 
 from msgspec import structs
 

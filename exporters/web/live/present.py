@@ -1,4 +1,4 @@
-"""What the live page shows of the present. It comes from memory, and is no interface for other programs."""
+"""What the web UI shows of the present. It comes from memory, and is no interface for other programs."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The detector's verdict as the page and the demo show it. Nothing is judged here."""
+"""The detector's verdict as the web UI and the demo show it. Nothing is judged here."""
 
 from msgspec import Struct, structs
 

@@ -92,8 +92,8 @@ class Server:
     async def _answer(self, end, head):
         number = re.search(rb"X-Exchange: (\d+)", head)
         if not number:  # The sidecar is finding out what kind of server this is.
-            page = {"data": [{"id": "m"}]}
-            end.writer.write(reply(page) if head.startswith(b"GET /v1/models") else reply("", 404))
+            metrics = {"data": [{"id": "m"}]}
+            end.writer.write(reply(metrics) if head.startswith(b"GET /v1/models") else reply("", 404))
             return
         exchange = self.exchanges.pop(int(number[1]), None)
         if exchange is None:

@@ -15,7 +15,7 @@ from tests.benchmarks.rough import scenarios
 from tests.benchmarks.rough.ends import End, Exchange, Server
 from tests.benchmarks.rough.scenarios import GUEST, MIX
 from tests.benchmarks.tapped import tapped
-from tests.support.sidecar import Page, get
+from tests.support.sidecar import Metrics, get
 
 WAVE_REQUESTS = 1000
 USERS = 32
@@ -45,9 +45,9 @@ class Traffic:
 
     def counted(self):
         """Return the sidecar's counters, with the keys of `expected`."""
-        page, found = self._page(), Counter()
+        metrics, found = self._page(), Counter()
         for name in COUNTERS:
-            for sample in page.find(name):
+            for sample in metrics.find(name):
                 found[name, pooled(sample.labels["tenant"]), sample.labels.get("outcome")] += int(sample.value)
         return found
 
@@ -59,7 +59,7 @@ class Traffic:
     def _page(self):
         """Histograms are most of the page, and parsing them would take most of the run."""
         lines = get(f"{self.sidecar.url}/metrics").splitlines()
-        return Page("\n".join(line for line in lines if "_bucket{" not in line and not line.startswith("#")))
+        return Metrics("\n".join(line for line in lines if "_bucket{" not in line and not line.startswith("#")))
 
     def _check_counters(self):
         """The sidecar counts a request a little after its end."""
@@ -183,6 +183,6 @@ def traffic(folder):
         write_config(config, server, scrape_seconds=5)
         with tapped(folder, "--config", config) as (sidecar, tap_port):
             # The server answers only while the loop runs, and the sidecar has to detect it.
-            runner.run(asyncio.to_thread(sidecar.until, lambda page: page("target_info")))
+            runner.run(asyncio.to_thread(sidecar.until, lambda metrics: metrics("target_info")))
             yield Traffic(server, config, sidecar, tap_port, runner.run)
         server.stop()

@@ -1,4 +1,4 @@
-// The head of an incident's own page.
+// The head of an incident's own view.
 
 import { isoTime, link } from "./address.js";
 import { byId, html, show } from "./dom.js";

@@ -1,4 +1,4 @@
-// Ask the sidecar what to show, again and again. Every address is relative, so the page works under any path prefix.
+// Ask the sidecar what to show, again and again. Every address is relative, so the web UI works under any path prefix.
 
 import { chosen, inPeriod, link, periodQuery } from "./address.js";
 import { showCharts } from "./charts.js";
@@ -108,7 +108,7 @@ function draw() {
   try {
     showAll();
   } catch (error) {
-    showTrouble("This page could not draw what the sidecar sent. If that has been upgraded, reload.");
+    showTrouble("This view could not draw what the sidecar sent. If that has been upgraded, reload.");
     throw error;
   }
 }
@@ -134,7 +134,7 @@ async function refresh() {
   clearTimeout(timer);
   timer = setTimeout(refresh, document.hidden ? HIDDEN_REFRESH_MS : REFRESH_MS);
   if (answer.error) {
-    showTrouble(`This page has lost the sidecar: ${reasonOf(answer.error)}.`);
+    showTrouble(`This view has lost the sidecar: ${reasonOf(answer.error)}.`);
     return;
   }
   const wasShown = live != null;

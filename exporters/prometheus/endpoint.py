@@ -1,4 +1,4 @@
-"""Assemble the /metrics page of the sidecar or of a load test."""
+"""Assemble the /metrics endpoint of the sidecar or of a load test."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -19,8 +19,8 @@ from exporters.prometheus.targets import target_series
 from exporters.prometheus.users import UserMetrics
 
 
-class MetricsPage:
-    """The page reads only what is in memory, so it never waits on a server.
+class MetricsEndpoint:
+    """A scrape reads only what is in memory, so it never waits on a server.
 
     Its owner sets `statuses` to a function that returns the present state of each target.
     """
@@ -32,7 +32,7 @@ class MetricsPage:
         self.history: History | None = None
         self.receivers: Callable[[], Iterable[ReceiverStatus]] = lambda: ()
         self.export: Callable[[], ExportStatus | None] = lambda: None
-        self.page_url: str | None = None
+        self.ui_url: str | None = None
         self._roster = Roster()
         self._requests: dict[str, RequestMetrics] = {}
         self._users: dict[str, UserMetrics] = {}
@@ -85,7 +85,7 @@ class MetricsPage:
     def _incident_series(self, status: TargetStatus, target: dict[str, str]) -> Iterator[Series]:
         for name, condition in status.verdict.conditions.items() if status.verdict and self.history else ():
             if condition.holds and self.history and (found := self.history.incidents.open_id(status.name, name)):
-                link = f"{self.page_url}/#incident={found}" if self.page_url else ""
+                link = f"{self.ui_url}/#incident={found}" if self.ui_url else ""
                 labels = {**target, "condition": name, "incident_url": link, "server_url": status.url or ""}
                 yield gauge("incident_info", "Where an open incident is shown, and the server's address.", 1, labels)
 

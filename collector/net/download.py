@@ -1,4 +1,4 @@
-"""A fetched page, and the bound on the memory that all pages take together."""
+"""The body of a fetch, and the bound on the memory that all downloads take together."""
 
 import threading
 
@@ -23,32 +23,34 @@ class NotSent(FetchError):
 
 
 class _Room:
-    """Counts the bytes of all pages that are arriving or wait to be parsed. If they do not fit, the largest goes."""
+    """Counts the bytes of the downloads that arrive or wait to be parsed. If they do not fit, the largest goes."""
 
     def __init__(self) -> None:
-        self._sizes: dict[Page, int] = {}
+        self._sizes: dict[Download, int] = {}
         self._total = 0
         self._lock = threading.RLock()
 
-    def take(self, page: "Page", size: int) -> None:
+    def take(self, download: "Download", size: int) -> None:
         with self._lock:
-            self._sizes[page] = self._sizes.get(page, 0) + size
+            self._sizes[download] = self._sizes.get(download, 0) + size
             self._total += size
-            while self._total > limits.PAGES_AT_ONCE_BYTES:
-                limit = limits.describe(limits.PAGES_AT_ONCE_BYTES)
+            while self._total > limits.DOWNLOADS_AT_ONCE_BYTES:
+                limit = limits.describe(limits.DOWNLOADS_AT_ONCE_BYTES)
                 largest = max(self._sizes, key=self._sizes.__getitem__)
-                largest.refuse(f"the pages of all targets together are over the limit of {limit}; this is the largest")
+                largest.refuse(
+                    f"the downloads of all targets together are over the limit of {limit}; this is the largest"
+                )
 
-    def give_back(self, page: "Page") -> None:
+    def give_back(self, download: "Download") -> None:
         with self._lock:
-            self._total -= self._sizes.pop(page, 0)
+            self._total -= self._sizes.pop(download, 0)
 
 
 _room = _Room()
 
 
-class Page:
-    """A transport feeds this as its `ReplySink`. Whoever asked for the page must close it."""
+class Download:
+    """A transport feeds this as its `ReplySink`. Whoever asked for the download must close it."""
 
     awaits_first_token = False
 
@@ -77,7 +79,7 @@ class Page:
             _room.take(self, len(data))
 
     def _over_the_limit(self) -> str:
-        return f"the page is over the limit of {limits.describe(self.byte_limit)}"
+        return f"the download is over the limit of {limits.describe(self.byte_limit)}"
 
     def refuse(self, reason: str) -> None:
         self.failure = ReplyError("bad_reply", reason)
@@ -104,5 +106,5 @@ class Page:
             if len(body) > self.byte_limit:
                 raise FetchError(self._over_the_limit())
         if not inflater.complete:
-            raise FetchError("the compressed page is cut short")
+            raise FetchError("the compressed download is cut short")
         return bytes(body)

@@ -5,7 +5,7 @@ from pytest import approx
 
 from collector.data.snapshot import Histogram
 from collector.measure.advice import about_metrics
-from collector.protocols.prometheus_text import PageError
+from collector.protocols.prometheus_text import ExpositionError
 from collector.servers.registry import profile_of, read_snapshot
 from collector.servers.server_info import ServerInfo
 from tests.support.cases import CASES, case_server
@@ -23,7 +23,7 @@ def case_page(name):
     return (CASES / name / "metrics.txt").read_text()
 
 
-def page(prefix, *lines):
+def exposition(prefix, *lines):
     return "".join(f"{prefix}{line}\n" for line in lines)
 
 
@@ -32,7 +32,7 @@ def models(owner):
 
 
 def test_sglangs_models_are_never_added_up():
-    text = page("sglang:", 'num_running_reqs{model_name="a"} 4', 'num_running_reqs{model_name="b"} 6')
+    text = exposition("sglang:", 'num_running_reqs{model_name="a"} 4', 'num_running_reqs{model_name="b"} 6')
     assert read("sglang", text, "b").gauges == {"requests_running": 6}
     for model in ("c", None):
         assert (read("sglang", text, model).gauges, "give --model" in read("sglang", text, model).caveat) == ({}, True)
@@ -48,12 +48,12 @@ def test_kv_cache_use_is_averaged_over_engines_and_not_over_processes(engines, r
         for engine, values in enumerate(engines)
         for pid, value in enumerate(values)
     ]
-    assert read("vllm", page("vllm:", *lines)).gauges.get("kv_cache_usage_ratio") == approx(ratio)
+    assert read("vllm", exposition("vllm:", *lines)).gauges.get("kv_cache_usage_ratio") == approx(ratio)
 
 
 def test_trtllms_error_statuses_are_outcomes():
     errors = (f'request_error_total{{http_code="{code}"}} {n}' for code, n in ((400, 3), (429, 2), (500, 1)))
-    text = page("trtllm_", 'request_success_total{finished_reason="timeout"} 4', *errors)
+    text = exposition("trtllm_", 'request_success_total{finished_reason="timeout"} 4', *errors)
     assert read("trtllm", text).requests == {"invalid": 3, "overloaded": 2, "server_error": 5}
 
 
@@ -78,7 +78,7 @@ def test_a_total_beside_its_parts_counts_once():
     ],
 )
 def test_parts_add_up_only_where_they_have_no_total(kind, family, series, running):
-    text = page(f"{kind}:{family}", *(f"{{{labels}}} {value}" for labels, value in series.items()))
+    text = exposition(f"{kind}:{family}", *(f"{{{labels}}} {value}" for labels, value in series.items()))
     assert read(kind, text).gauges == {"requests_running": running}
 
 
@@ -93,7 +93,7 @@ def test_priorities_on_every_rank():
 
 
 def test_requests_without_a_priority_are_a_part_of_a_counter():
-    text = page("sglang:generation_tokens_total", '{priority=""} 30', '{priority="1"} 12')
+    text = exposition("sglang:generation_tokens_total", '{priority=""} 30', '{priority="1"} 12')
     assert read("sglang", text).counters["output_tokens"] == 42
 
 
@@ -103,7 +103,7 @@ def test_requests_without_a_priority_are_a_part_of_a_counter():
 def test_a_disaggregated_workers_queues_are_waiting(queues):
     counts = {"num_queue_reqs": 1, f"num_{queues[0]}_queue_reqs": 40, f"num_{queues[1]}_queue_reqs": 6}
     lines = [f'{name}{{priority="{priority}"}} {count}' for name, count in counts.items() for priority in ("", "1")]
-    assert read("sglang", page("sglang:", *lines)).gauges == {"requests_waiting": 47}
+    assert read("sglang", exposition("sglang:", *lines)).gauges == {"requests_waiting": 47}
 
 
 def test_blocks_become_tokens():
@@ -117,20 +117,20 @@ def test_blocks_become_tokens():
 
 @pytest.mark.parametrize("sizes", [(), ("None",), ("16", "32"), ("1" * 3000,)], ids=len)
 def test_blocks_of_an_unknown_size_are_unknown(sizes):
-    settings = page("vllm:cache_config_info", *(f'{{block_size="{size}"}} 1' for size in sizes))
+    settings = exposition("vllm:cache_config_info", *(f'{{block_size="{size}"}} 1' for size in sizes))
     snapshot = read("vllm", case_page("vllm-cache-counted-in-blocks") + settings)
     assert snapshot.counters == {"input_tokens": 16000}
     assert "no block size" in snapshot.caveat
 
 
-def test_a_real_page_counts_tokens_and_needs_no_caveat():
+def test_a_real_scrape_counts_tokens_and_needs_no_caveat():
     capture = (ROOT / "tests/captures/vllm/five_requests/metrics_after.response.http").read_text()
     snapshot = read("vllm", capture[capture.index("# HELP") :])
     assert (snapshot.counters["cache_lookup_tokens"], snapshot.caveat) == (1762, None)
 
 
 def test_admission_rejections_are_overload():
-    text = page(
+    text = exposition(
         "vllm:",
         'request_success_total{finished_reason="stop"} 9',
         'admission_rejections_total{reason="max_num_queued_reqs"} 400',
@@ -157,7 +157,7 @@ def test_rays_replicas_add_up_and_its_counters_count_once(kind, prefix):
     for model, replica in (("m", "a"), ("m", "b"), ("other", "c")):
         labels = f'{{model_name="{model}",ReplicaId="{replica}",WorkerId="{replica}"}}'
         counts = {"num_requests_running": 2, "generation_tokens": 50, "generation_tokens_total": 50}
-        text += page(prefix, *(f"{name}{labels} {count}" for name, count in counts.items()))
+        text += exposition(prefix, *(f"{name}{labels} {count}" for name, count in counts.items()))
     snapshot = read(kind, text, "m")
     assert (snapshot.gauges, snapshot.counters) == ({"requests_running": 4}, {"output_tokens": 100})
     of_neither = read(kind, text, "neither")
@@ -183,7 +183,7 @@ def test_vllms_names_without_a_prefix(flags, kind):
     assert (snapshot.counters, snapshot.requests) == ({"output_tokens": 200, "input_tokens": 100}, {"ok": 5})
 
 
-def test_a_page_is_scraped_where_detection_found_it():
+def test_a_scrape_is_scraped_where_detection_found_it():
     with case_server("vllm-names-without-prefix", "/metrics") as server:
         assert observe(server.url).view().snapshot.counters["output_tokens"] == 200
 
@@ -201,7 +201,7 @@ def test_nim_is_known_by_its_version_route(owner, prefix, kind):
 
 
 def test_nims_cancelled_requests_are_not_its_errors():
-    text = page(
+    text = exposition(
         "",
         "num_requests_running 0",
         "request_success_total 5",
@@ -214,7 +214,7 @@ def test_nims_cancelled_requests_are_not_its_errors():
 
 @pytest.mark.parametrize("kind", ["nim", "vllm", "openai"])
 def test_another_programs_bare_names_are_not_taken(kind):
-    with pytest.raises(PageError, match="check --metrics-url"):
+    with pytest.raises(ExpositionError, match="check --metrics-url"):
         read(kind, "request_success_total 5\nprompt_tokens_total 9\n")
 
 
@@ -236,7 +236,7 @@ def test_lmdeploy():
         'request_success_total{finished_reason="ResponseType.FINISH"}': 3,
         'request_success_total{finished_reason="ResponseType.CANCEL"}': 0,
     }
-    text = page("lmdeploy:", *(f"{series} {count}" for series, count in counts.items()))
+    text = exposition("lmdeploy:", *(f"{series} {count}" for series, count in counts.items()))
     with Mock(pages=models("lmdeploy") | {"/metrics": reply(text)}) as server:
         target = observe(server.url)
     snapshot = target.view().snapshot
@@ -268,15 +268,15 @@ def test_a_routers_requests_count_only_if_they_are_this_models(model, more, runn
     assert "router" in snapshot.caveat
 
 
-def test_probe_and_the_log_say_once_what_a_routers_page_lacks(tmp_path):
+def test_probe_and_the_log_say_once_what_a_routers_scrape_lacks(tmp_path):
     with case_server("vllm-router-page") as server:
         shown = tokenpulse("probe", server.url, "--model", "small", "--mode", "plain").stdout
         server.requests.clear()
         with sidecar(tmp_path, server.url, "--model", "small", "--interval", "0", "--scrape-interval", "100ms") as run:
             wait_for(lambda: sum(request.path == "/metrics" for request in server.requests) > 3 and "router" in run.log)
-            assert run.page()("server_requests_running") == 2
+            assert run.metrics()("server_requests_running") == 2
     for text in (shown, run.log):
-        assert text.count("router's page") == text.count("lacks the queue and the output token counter") == 1
+        assert text.count("router's scrape") == text.count("lacks the queue and the output token counter") == 1
 
 
 @pytest.mark.parametrize(
@@ -295,7 +295,7 @@ def test_probe_and_the_log_say_once_what_a_routers_page_lacks(tmp_path):
     ],
 )
 def test_a_lack_is_said_unless_the_first_request_may_end_it(kind, text, lacking):
-    assert read(kind, text).caveat == (lacking and f"the metrics page lacks {lacking}")
+    assert read(kind, text).caveat == (lacking and f"the metrics endpoint lacks {lacking}")
 
 
 @pytest.mark.parametrize(
@@ -308,7 +308,7 @@ def test_a_lack_is_said_unless_the_first_request_may_end_it(kind, text, lacking)
         (lambda: reply("Who?", 401), False),
     ],
 )
-def test_the_servers_flag_is_the_remedy_only_for_a_missing_page(answer, names_the_flag):
+def test_the_servers_flag_is_the_remedy_only_for_a_missing_scrape(answer, names_the_flag):
     with Mock(pages={**models("vllm"), "/metrics": answer()}) as server:
         view = observe(server.url).view()
     said = about_metrics(view, profile_of("vllm"))

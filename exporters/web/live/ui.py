@@ -1,4 +1,4 @@
-"""Answer the live page's requests: for its files, and for what it shows."""
+"""Answer the web UI's requests: for its files, and for what it shows."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ def _period(past: Past, query: Query, now: float) -> Period:
 
 
 @dataclass
-class LivePage:
+class WebUi:
     """`note` is shown above everything else, as the demo's scene is. A bad query raises BadQuery."""
 
     history: History

@@ -1,4 +1,4 @@
-"""Read the page of dcgm-exporter, nvidia_gpu_exporter or AMD's device-metrics-exporter."""
+"""Read the metrics of dcgm-exporter, nvidia_gpu_exporter or AMD's device-metrics-exporter."""
 
 import hashlib
 from collections import defaultdict
@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from collector.base.redact import excerpt
 from collector.data.gpu import Gpu
-from collector.protocols.metrics_page import Labels
-from collector.protocols.prometheus_text import MissingPage, PageError, has_prefix, parse_page
+from collector.protocols.exposition import Labels
+from collector.protocols.prometheus_text import ExpositionError, NoMetrics, has_prefix, parse_exposition
 
 # Each figure has its families, the best first, with the factor to our unit.
 _Families = dict[str, dict[str, float]]
@@ -64,7 +64,7 @@ _REASON_BITS = {"heat": 0x20 | 0x40, "power_cap": 0x4, "power_brake": 0x80, "har
 _MEMORY_ERRORS = ("uncorrectable", "remapped_rows", "failed_remaps")
 _OF_ONE_SERIES = {"clock_type", "clock_index", "xid", "err_code", "err_msg"}  # These labels do not describe the GPU.
 _NAME_CHARS = 63
-_NO_GPUS = "the page has no GPU of dcgm-exporter, nvidia_gpu_exporter or AMD's exporter; check --gpu-metrics-url"
+_NO_GPUS = "the endpoint has no GPU of dcgm-exporter, nvidia_gpu_exporter or AMD's exporter; check --gpu-metrics-url"
 
 
 class ListedGpu(NamedTuple):
@@ -76,23 +76,23 @@ class ListedGpu(NamedTuple):
 
 
 def read_gpus(text: str) -> list[ListedGpu]:
-    """Return each whole GPU once, or raise PageError."""
+    """Return each whole GPU once, or raise ExpositionError."""
     prefix = next((prefix for prefix in _EXPORTERS if has_prefix(text, prefix)), None)
     if prefix is None:
-        raise PageError(_NO_GPUS)
+        raise ExpositionError(_NO_GPUS)
     figures = _EXPORTERS[prefix]
     try:
-        page = parse_page(text, prefix, tuple(name for families in figures.values() for name in families))
-    except MissingPage:
-        raise PageError(_NO_GPUS) from None
+        exposition = parse_exposition(text, prefix, tuple(name for families in figures.values() for name in families))
+    except NoMetrics:
+        raise ExpositionError(_NO_GPUS) from None
     found: dict[tuple[str, str], _Series] = defaultdict(_Series)
     for figure, families in figures.items():
         for family, factor in families.items():
-            for labels, value in page.samples(family):
+            for labels, value in exposition.samples(family):
                 if any(key := _key_of(labels, prefix)):
                     found[key].add(figure, family, labels, value * factor)
     if not found:
-        raise PageError(_NO_GPUS)
+        raise ExpositionError(_NO_GPUS)
     listed = [series.listed(key) for key, series in found.items()]
     return sorted(listed, key=lambda each: (each.host, len(each.gpu.name), each.gpu.name))
 

@@ -1,4 +1,4 @@
-"""The numbers and the words that the live page is given."""
+"""The numbers and the words that the web UI is given."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,12 +8,12 @@ from msgspec import structs
 
 from collector.data.record import PHASES
 from collector.data.verdict import LEVELS, Readings
-from exporters.prometheus.page import MetricsPage
+from exporters.prometheus.endpoint import MetricsEndpoint
 from exporters.web.server import SidecarView, serving
-from tests.page.stage import DAY, FINE, HEALTHY, START, Stage, fault
-from tests.support.mock import Mock, tgi_pages
+from tests.support.mock import Mock, tgi_routes
 from tests.support.programs import wait_for
 from tests.support.sidecar import QUICK, get, sidecar
+from tests.ui.stage import DAY, FINE, HEALTHY, START, Stage, fault
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_a_bad_query_is_refused(stage, query):
 
 
 def test_the_page_can_be_turned_off(tmp_path):
-    with Mock(pages=tgi_pages()) as server, sidecar(tmp_path, f"{server.url}/v1", *QUICK, "--no-page") as running:
+    with Mock(pages=tgi_routes()) as server, sidecar(tmp_path, f"{server.url}/v1", *QUICK, "--no-page") as running:
         assert "<script" not in get(f"{running.url}/")
         wait_for(lambda: running.status()["status"] == "ok")
         for route in ("api/live", "api/past", "api/requests"):
@@ -97,7 +97,7 @@ def test_the_page_can_be_turned_off(tmp_path):
 def test_viewers_that_wait_hold_up_no_scrape_and_are_bounded():
     release = threading.Event()
     view = SidecarView(statuses=lambda: release.wait(60) and [], live=Stage().live)
-    with serving(("127.0.0.1", 0), MetricsPage().registry, view) as url, ThreadPoolExecutor(30) as pool:
+    with serving(("127.0.0.1", 0), MetricsEndpoint().registry, view) as url, ThreadPoolExecutor(30) as pool:
         viewers = [pool.submit(get, url.replace("metrics", "api/live")) for _ in range(30)]
         wait_for(lambda: sum(viewer.done() for viewer in viewers) == 6)
         assert get(url.replace("metrics", "-/healthy")) == "OK\n"

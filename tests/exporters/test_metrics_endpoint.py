@@ -19,12 +19,12 @@ from collector.data.request import Request
 from collector.data.snapshot import Histogram, Scrape, ServerView, Snapshot
 from collector.data.status import ProbeStatus, TapStatus, TargetStatus
 from collector.data.verdict import NOT_JUDGED, Condition, Readings
-from exporters.prometheus.page import MetricsPage
+from exporters.prometheus.endpoint import MetricsEndpoint
 from exporters.web.server import serving
 from tests.support.exposition import families
 from tests.support.programs import program
 from tests.support.replay import captured_snapshot
-from tests.support.sidecar import OPENER, Page, get
+from tests.support.sidecar import OPENER, Metrics, get
 
 OPENMETRICS = "application/openmetrics-text;version=1.0.0"
 AWKWARD = {"Zone": 'a "b" \\ {c}\né', "l": "1", "le2": "2", "team": "search"}
@@ -53,11 +53,11 @@ VERDICT = structs.replace(
 class Exporters:
     def __init__(self):
         self.statuses = {}
-        self.page = MetricsPage()
-        self.page.statuses = lambda: list(self.statuses.values())
+        self.metrics = MetricsEndpoint()
+        self.metrics.statuses = lambda: list(self.statuses.values())
 
     def observe(self, observation):
-        self.page.observe(observation)
+        self.metrics.observe(observation)
 
     def add(self, name, snapshot=None, **labels):
         labels = tuple(sorted(labels.items()))
@@ -81,14 +81,14 @@ class Exporters:
         self.observe(RequestSettled(name, Request("tap", record, route="/generate")))
 
     def follow(self):
-        self.page.forget_removed()
+        self.metrics.forget_removed()
 
     def text(self, accept=""):
-        return b"".join(self.page.registry.render(accept)).decode()
+        return b"".join(self.metrics.registry.render(accept)).decode()
 
     def kept_of(self, name):
-        page = Page(self.text())
-        return tuple(page(metric, target=name) for metric in ("requests_total", "user_requests_total"))
+        metrics = Metrics(self.text())
+        return tuple(metrics(metric, target=name) for metric in ("requests_total", "user_requests_total"))
 
 
 @pytest.fixture
@@ -105,7 +105,7 @@ def fleet():
 @pytest.mark.parametrize("accept", ["", "text/plain;version=1.0.0", OPENMETRICS])
 def test_the_page_is_what_prometheus_client_would_write(fleet, accept):
     encode, _ = choose_encoder(accept)
-    theirs = encode(SimpleNamespace(collect=lambda: families(fleet.page))).decode()
+    theirs = encode(SimpleNamespace(collect=lambda: families(fleet.metrics))).decode()
     assert fleet.text(accept).partition("# HELP process_")[0] == theirs.removesuffix("# EOF\n")
 
 
@@ -116,7 +116,7 @@ def test_promtool_accepts_the_page(fleet):
 def test_the_verdict_is_shown_as_it_is():
     exporters = Exporters()
     exporters.add("t")
-    found = {family.name.removeprefix("tokenpulse_"): family.samples for family in families(exporters.page)}
+    found = {family.name.removeprefix("tokenpulse_"): family.samples for family in families(exporters.metrics)}
 
     def by_condition(name):
         return {sample.labels.get("condition"): sample.value for sample in found[name]}
@@ -148,7 +148,7 @@ def test_a_servers_negative_bucket_does_not_spoil_the_page(fleet):
 
 
 def test_every_series_has_the_labels_of_its_own_target(fleet):
-    samples = [sample for sample in Page(fleet.text()).samples if not sample.name.startswith("process_")]
+    samples = [sample for sample in Metrics(fleet.text()).samples if not sample.name.startswith("process_")]
     assert any(sample.name.startswith("tokenpulse_user_") for sample in samples)
     for sample in samples:
         own = {name: value for name, value in sample.labels.items() if name in AWKWARD}
@@ -176,13 +176,13 @@ def test_other_labels_make_another_target(fleet, earlier_changes):
     assert fleet.kept_of("labelled") == (None, None)
     assert "search" not in fleet.text()
     fleet.request("labelled")
-    assert Page(fleet.text())("requests_total", team="ads") == 1
+    assert Metrics(fleet.text())("requests_total", team="ads") == 1
 
 
 def test_a_large_page_arrives_whole_with_and_without_gzip(fleet):
     for number in range(20):
         fleet.add(f"replica {number}", fleet.statuses["plain"].server.snapshot)
-    with serving(("127.0.0.1", 0), fleet.page.registry) as url:
+    with serving(("127.0.0.1", 0), fleet.metrics.registry) as url:
         plain = get(url)
         with OPENER.open(HttpRequest(url, headers={"Accept-Encoding": "gzip"}), timeout=30) as reply:
             unzipped = gzip.decompress(reply.read()).decode()
@@ -194,7 +194,7 @@ def test_the_port_answers_while_no_thread_can_be_started(monkeypatch, caplog):
     def refuse(thread):
         raise RuntimeError("can't start new thread")
 
-    with serving(("127.0.0.1", 0), MetricsPage().registry) as url:
+    with serving(("127.0.0.1", 0), MetricsEndpoint().registry) as url:
         monkeypatch.setattr(threading.Thread, "start", refuse)
         with socket.create_connection(("127.0.0.1", urlsplit(url).port)):
             assert get(url.replace("metrics", "-/healthy")) == "OK\n"

@@ -1,4 +1,4 @@
-"""The samples of a metrics page, and the ways in which a profile selects and adds them up."""
+"""The samples of one scrape, and the ways in which a profile selects and adds them up."""
 
 import math
 from collections import defaultdict
@@ -11,13 +11,13 @@ from collector.data.snapshot import Histogram
 
 Labels = Mapping[str, str]
 Samples = list[tuple[Labels, float]]
-_MOST_LAYOUTS = 16  # A family has one or two sets of label names. This bounds the work on a page with thousands.
+_MOST_LAYOUTS = 16  # A family has one or two sets of label names. This bounds the work on a scrape with thousands.
 
 
 def _totals(samples: Samples) -> Samples:
     """Drop each series that has all the labels of another one, and more."""
     if len({len(labels) for labels, _ in samples}) == 1 and all(all(labels.values()) for labels, _ in samples):
-        return samples  # None has more labels than another, as on nearly every page.
+        return samples  # None has more labels than another, as on nearly every scrape.
     filled = [{key: text for key, text in labels.items() if text} for labels, _ in samples]
     layouts = sorted({frozenset(labels) for labels in filled}, key=len)[:_MOST_LAYOUTS]
     present = {frozenset(labels.items()) for labels in filled}
@@ -35,7 +35,7 @@ def _bound_of(text: str) -> float:
     return float(text)
 
 
-class Page:
+class Exposition:
     """Samples by name. A name has neither the server's prefix nor `_total`.
 
     Where a method takes several names, they are one metric's names in different releases, and the first found is used.
@@ -51,36 +51,36 @@ class Page:
     def help_text(self, name: str) -> str:
         return self._help_texts.get(name, "")
 
-    def where(self, keep: Callable[[Labels], bool]) -> "Page":
+    def where(self, keep: Callable[[Labels], bool]) -> "Exposition":
         kept = {}
         for name, samples in self._samples.items():
             kept[name] = [(labels, value) for labels, value in samples if keep(labels)]
-        return Page(kept, self._help_texts)
+        return Exposition(kept, self._help_texts)
 
     def label_values(self, label: str) -> set[str]:
         return {labels[label] for samples in self._samples.values() for labels, _ in samples if label in labels}
 
-    def split(self, label: str, *names: str) -> dict[str, "Page"]:
-        """Return a page of these families for each value of a label."""
+    def split(self, label: str, *names: str) -> dict[str, "Exposition"]:
+        """Return the samples of these families for each value of a label."""
         parts: dict[str, dict[str, Samples]] = defaultdict(lambda: defaultdict(list))
         for name in names:
             for sample in self._samples.get(name, ()):
                 if value := sample[0].get(label):
                     parts[value][name].append(sample)
-        return {value: Page(samples, self._help_texts) for value, samples in parts.items()}
+        return {value: Exposition(samples, self._help_texts) for value, samples in parts.items()}
 
     def lacks_model(self, label: str, model: str | None) -> bool:
-        """Tell whether the page has several models and none is this one. A lone model may be an adapter's base."""
+        """Tell whether the scrape has several models and none is this one. A lone model may be an adapter's base."""
         models = self.label_values(label)
         return len(models) > 1 and model not in models
 
-    def of_model(self, label: str, model: str | None) -> "Page":
-        """Leave out the series of other models, unless the page has only one."""
+    def of_model(self, label: str, model: str | None) -> "Exposition":
+        """Leave out the series of other models, unless the scrape has only one."""
         if len(self.label_values(label)) <= 1:
             return self
         return self.where(lambda labels: labels.get(label, model) == model)
 
-    def without_repeats(self, *repeating: str) -> "Page":
+    def without_repeats(self, *repeating: str) -> "Exposition":
         """Series that differ only in these labels describe the same thing, so the largest of each group is kept."""
         merged: dict[str, Samples] = {}
         for name, samples in self._samples.items():
@@ -89,15 +89,15 @@ class Page:
                 group = tuple(sorted(item for item in labels.items() if item[0] not in repeating))
                 largest[group] = max(value, largest.get(group, 0.0))
             merged[name] = [(dict(group), value) for group, value in largest.items()]
-        return Page(merged, self._help_texts)
+        return Exposition(merged, self._help_texts)
 
-    def without_parts(self, *names: str) -> "Page":
+    def without_parts(self, *names: str) -> "Exposition":
         """In these families, or else in all, a total stands for the series that break it down by further labels.
 
         A total lacks those labels, or has them empty. Leave out a family in which an empty label means "the rest".
         """
         totals = {name: _totals(found) for name, found in self._samples.items() if name in names or not names}
-        return Page({**self._samples, **totals}, self._help_texts)
+        return Exposition({**self._samples, **totals}, self._help_texts)
 
     def _values(self, names: tuple[str, ...], match: Labels) -> list[float]:
         for name in names:
@@ -112,7 +112,7 @@ class Page:
         return sum(values) if values else None
 
     def total_with(self, name: str, *further: str) -> float | None:
-        """Return a family's total plus the totals of further ones, which a page need not have."""
+        """Return a family's total plus the totals of further ones, which a scrape need not have."""
         first = self.total(name)
         return None if first is None else first + sum(self.total(other) or 0 for other in further)
 

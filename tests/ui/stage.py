@@ -1,4 +1,4 @@
-"""A history and a live page that are fed by hand, on a clock that the test moves."""
+"""A history and a web UI that are fed by hand, on a clock that the test moves."""
 
 import msgspec
 from msgspec import structs
@@ -13,7 +13,7 @@ from collector.health.catalog import CONDITIONS
 from collector.history.keeper import History
 from collector.history.thinning import Limits
 from exporters.web.incidents import incidents_document
-from exporters.web.live.page import LivePage
+from exporters.web.live.ui import WebUi
 from exporters.web.requests import requests_document
 
 START = 1_800_000_000.0
@@ -46,7 +46,7 @@ class Stage:
 
     def _open(self):
         self.history = History(self.folder, self.limits, clock=lambda: self.now)
-        self.live = LivePage(self.history)
+        self.live = WebUi(self.history)
         self.statuses = {}
 
     def restart(self, after=5):

@@ -1,4 +1,4 @@
-"""Run the real detector and the real metrics page in virtual time, and yield what Prometheus would scrape.
+"""Run the real detector and the real metrics endpoint in virtual time, and yield what Prometheus would scrape.
 
 Each function yields pairs of a time, in seconds from the start of the history, and the page's metrics at that time.
 """
@@ -27,7 +27,7 @@ from collector.health.detector import Detector
 from collector.health.objectives import LiveObjectives
 from collector.health.pace import Pace
 from collector.measure.history import History
-from exporters.prometheus.page import MetricsPage
+from exporters.prometheus.endpoint import MetricsEndpoint
 from tests.support.exposition import families
 
 EPOCH = 1_767_276_000  # The history begins at this Unix time, which is 14:00 UTC.
@@ -49,18 +49,18 @@ def sidecar_pages(target, observations, start, end, *, probes=True, users=None, 
     """
     objectives = LiveObjectives(map(parse_objective, slo))
     waiting = deque(observation for observation in observations if time_of(observation) >= start)
-    detector, history, page = Detector(_DEFAULT_PACE, peers=peers), History(interval=5), MetricsPage()
-    page.config_ok = lambda: True
-    page.receivers = lambda: [ReceiverStatus(name="slack-1", sent=1)]
+    detector, history, metrics = Detector(_DEFAULT_PACE, peers=peers), History(interval=5), MetricsEndpoint()
+    metrics.config_ok = lambda: True
+    metrics.receivers = lambda: [ReceiverStatus(name="slack-1", sent=1)]
     kept = HistoryStatus(folder="/state", problem=None, size_bytes=1000, lost_rows=0)
-    page.history = SimpleNamespace(status=lambda: kept, incidents=SimpleNamespace(open_id=lambda *_: None))
+    metrics.history = SimpleNamespace(status=lambda: kept, incidents=SimpleNamespace(open_id=lambda *_: None))
     identity = None
     for now in range(start + SCRAPE_INTERVAL, end + 1, SCRAPE_INTERVAL):
         while waiting and time_of(waiting[0]) <= now:
             observation = waiting.popleft()
             detector.observe(observation)
             if isinstance(observation, ProbeFinished):
-                page.add_record(target, observation.probe, observation.record)
+                metrics.add_record(target, observation.probe, observation.record)
                 objectives.add_request(Request("probe", observation.record, probe=observation.probe), now)
             elif isinstance(observation, ScrapeFinished):
                 history.add(observation.scrape)
@@ -70,7 +70,7 @@ def sidecar_pages(target, observations, start, end, *, probes=True, users=None, 
             for second in range(now - SCRAPE_INTERVAL, now):
                 for request in users(second):
                     record = structs.replace(request.record, started_at=second - request.record.duration_seconds)
-                    page.observe(RequestSettled(target, structs.replace(request, record=record)))
+                    metrics.observe(RequestSettled(target, structs.replace(request, record=record)))
                     objectives.add_request(request, now)
         detector.advance(now)
         status = TargetStatus(
@@ -90,13 +90,13 @@ def sidecar_pages(target, observations, start, end, *, probes=True, users=None, 
             objectives=objectives.statuses(),
         )
         if users:
-            page.export = lambda now=now: ExportStatus("http://collector:4318", {"sent": 2 * now, "dropped": 0})
-        yield now, _metrics(page, status)
+            metrics.export = lambda now=now: ExportStatus("http://collector:4318", {"sent": 2 * now, "dropped": 0})
+        yield now, _metrics(metrics, status)
 
 
-def _metrics(page, status):
-    page.statuses = lambda: [status]
-    return families(page)
+def _metrics(metrics, status):
+    metrics.statuses = lambda: [status]
+    return families(metrics)
 
 
 def load_test_pages(target, observations, start, steps, outcomes=("ok",), seconds=1.0):
@@ -105,11 +105,11 @@ def load_test_pages(target, observations, start, steps, outcomes=("ok",), second
     Each request has 10 output tokens. The server's own metrics come from `observations`.
     """
     scrapes = deque(observation.scrape for observation in observations if isinstance(observation, ScrapeFinished))
-    history, page = History(interval=5), MetricsPage()
+    history, metrics = History(interval=5), MetricsEndpoint()
     for elapsed in range(STEP_SECONDS * len(steps)):
         now, index = start + elapsed, elapsed // STEP_SECONDS
         for outcome in outcomes * (index + 1):
-            page.add_record(target, "bench", _bench_record(index, outcome, seconds))
+            metrics.add_record(target, "bench", _bench_record(index, outcome, seconds))
         while scrapes and scrapes[0].at <= now:
             history.add(scrapes.popleft())
         if now % _BENCH_SCRAPE_INTERVAL == 0:
@@ -117,7 +117,7 @@ def load_test_pages(target, observations, start, steps, outcomes=("ok",), second
             status = TargetStatus(
                 name=target, started_at=EPOCH + start, identity=None, server=history.view(now), step=step, gpu=_GPUS
             )
-            yield now, _metrics(page, status)
+            yield now, _metrics(metrics, status)
 
 
 def _bench_record(step, outcome, seconds):

@@ -14,8 +14,8 @@ from collector.health.detector import Detector
 from collector.health.pace import Pace
 from collector.health.seen.peers import Peers
 from collector.history.recording import read_recording
-from tests.page.stage import START, Stage
 from tests.support.recordings import IDENTITY, PACE, observations
+from tests.ui.stage import START, Stage
 
 LEARNED = START + 600
 # This is `run --learn-for 60s --interval 2s` beside the simulator, which had a queue of 3 s for 25 s.

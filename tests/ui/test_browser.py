@@ -1,4 +1,4 @@
-"""The live page in real Chromium."""
+"""The web UI in real Chromium."""
 
 import re
 
@@ -11,17 +11,17 @@ from collector.data.verdict import Readings
 from collector.health.catalog import CONDITIONS
 from collector.health.detector import Detector
 from collector.history.past import Period
-from exporters.prometheus.page import MetricsPage
+from exporters.prometheus.endpoint import MetricsEndpoint
 from exporters.report.period import report
 from exporters.web.server import SidecarView, serving
 from tests.history import fixture
-from tests.page.stage import DAY, HEALTHY, START, Stage, fault
 from tests.support import programs
 from tests.support.bench import bench
 from tests.support.programs import free_port, program
 from tests.support.recordings import PACE
 from tests.support.sidecar import QUICK, get, sidecar
 from tests.support.simulator import FAST, simulator
+from tests.ui.stage import DAY, HEALTHY, START, Stage, fault
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 SLOW = fault("Generation is slower than usual", "Streams get 20 tokens/s where 60 is usual.", START + 125)
@@ -55,7 +55,7 @@ def page(browser):
 
 def served(stage, port=0):
     view = SidecarView(statuses=lambda: list(stage.statuses.values()), history=stage.history, live=stage.live)
-    return serving(("127.0.0.1", port), MetricsPage().registry, view)
+    return serving(("127.0.0.1", port), MetricsEndpoint().registry, view)
 
 
 @pytest.fixture
