@@ -45,6 +45,10 @@ def cli() -> None:
     """Tokens are slow: is it the model, the queue, or the path to it?
 
     Start with `tokenpulse demo`, or `tokenpulse probe URL` against a server of your own.
+
+    \b
+    For shell completion, put this in ~/.bashrc, or with zsh_source in ~/.zshrc:
+      eval "$(_TOKENPULSE_COMPLETE=bash_source tokenpulse)"
     """
 
 

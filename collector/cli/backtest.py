@@ -13,7 +13,7 @@ def _as_in_run(key: str) -> Callable[[Any], Any]:
     option = ALL[key]
     kind = Parsed(option.metavar.lower(), option.parse)
     return click.option(
-        option.flag, type=kind, default=option.default, envvar=option.variable, help=option.help_with_default
+        option.flag, type=kind, default=option.default, envvar=option.variable, help=option.help_for("run")
     )
 
 
@@ -29,6 +29,10 @@ def backtest(
     """Show what would have paged in recordings, and why.
 
     FILE is a recording, or a sidecar's state folder. The sidecar's own detector reads each from a fresh start.
+
+    \b
+    Examples:
+      tokenpulse backtest STATE_DIR
     """
     import msgspec
 

@@ -6,7 +6,9 @@ from collector.cli.flags import command_with_settings
 from collector.cli.report import rebuild
 
 
-@command_with_settings
+@command_with_settings(
+    common="concurrency rate duration input_tokens output_tokens dataset slo search model api_key_file out config"
+)
 def bench(verbose: bool, **flags: Any) -> int:
     """Load-test a server and show where the time went.
 
@@ -15,6 +17,12 @@ def bench(verbose: bool, **flags: Any) -> int:
     --search says how many replicas that needs.
 
     Exits with 0 if the run passed, 1 if it failed, and 3 if it is inconclusive.
+
+    \b
+    Examples:
+      tokenpulse bench http://localhost:8080 --concurrency 1,4,16 --duration 20s
+      tokenpulse bench http://localhost:8080 --rate 2,4 --slo 'ttft.p99<500ms' --slo 'errors<1%'
+      tokenpulse bench http://localhost:8080 --dataset STATE_DIR --search --slo 'ttft.p90<1s' --hourly-cost 2.5
     """
     import logging
     import signal

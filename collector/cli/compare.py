@@ -30,6 +30,11 @@ def compare(
 
     Exits with 1 if B is worse than A by more than the tolerance, with 0 if that is ruled out, and with 3 if it is left
     open. It then says what to change, such as how long to run.
+
+    \b
+    Examples:
+      tokenpulse compare before after
+      tokenpulse compare before after --tolerance 10% --out comparison.html
     """
     import msgspec
     from rich.console import Console

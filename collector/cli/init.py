@@ -75,6 +75,11 @@ def init(
 
     They include the rules and dashboards, and the commands that start them are printed. Nothing is overwritten: if
     one of the files is in DIR with other contents, none is written.
+
+    \b
+    Examples:
+      tokenpulse init monitoring --server-url http://localhost:8080
+      tokenpulse init monitoring --datasource Mimir --notify-file urls.txt
     """
     from collector.config.receivers import urls_in_file
     from collector.stack.contents import ALERTMANAGER_FILE, contents

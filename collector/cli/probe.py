@@ -7,12 +7,18 @@ import click
 from collector.cli.flags import command_with_settings
 
 
-@command_with_settings
+@command_with_settings(common="model prompt expect api_key_file as_json config")
 @click.option("--json", "as_json", is_flag=True, help="Print a list of records instead.")
 def probe(as_json: bool, verbose: bool, **flags: Any) -> int:
     """Show where one request's time goes.
 
     Sends one streaming and one non-streaming request. URL is the server's root, its /v1, or a full endpoint.
+
+    \b
+    Examples:
+      tokenpulse probe http://localhost:8080
+      tokenpulse probe http://localhost:8080 --prompt 'What is the capital of France?' --expect Paris
+      tokenpulse probe http://localhost:8080/v1/embeddings
     """
     import logging
 

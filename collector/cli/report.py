@@ -91,13 +91,18 @@ def report(
     csv: Path | None,
     hourly_cost: float | None,
 ) -> None:
-    """Report on a period of a sidecar's history, or rebuild a load test's reports.
+    """Report on a period of history, or on a stored load test.
 
     For a state folder, this writes one HTML file with the incidents, objectives, usage and rollouts. The sidecar may be
     running. DIR can be left out if this user has only one sidecar.
 
     For a load test's folder, this also works on a run that was killed. Reports that would change are first copied to
     DIR/earlier-N, and a note names the figures that differ.
+
+    \b
+    Examples:
+      tokenpulse report --from 7d --csv usage.csv
+      tokenpulse report STATE_DIR --from 2026-03-01T22:00 --to 2026-03-02T06:00 --out night.html
     """
     from collector.cli.period import is_state_folder, only_state_folder
 

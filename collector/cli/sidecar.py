@@ -9,7 +9,7 @@ import click
 from collector.cli.flags import command_with_settings
 
 
-@command_with_settings
+@command_with_settings(common="config listen notify tap slo interval model api_key_file state_dir check_config")
 @click.option("--check-config", is_flag=True, help="Check the settings and the files that they name, then exit.")
 @click.option("--test-notify", is_flag=True, help="Send a test message to each --notify URL, then exit.")
 def run(check_config: bool, test_notify: bool, verbose: bool, **flags: Any) -> int:
@@ -17,6 +17,13 @@ def run(check_config: bool, test_notify: bool, verbose: bool, **flags: Any) -> i
 
     URL is the server's root, its /v1, or a full endpoint. Several targets go in a --config file, which SIGHUP reloads.
     With --dns-sd or --file-sd, replicas are followed as they come and go.
+
+    \b
+    Examples:
+      tokenpulse run http://localhost:8080
+      tokenpulse run http://localhost:8080 --notify https://hooks.slack.com/services/T000/B000/XXXX
+      tokenpulse run http://localhost:8080 --tap 8081 --tenant-header X-Team --slo 'ttft.p99<500ms'
+      tokenpulse run --config tokenpulse.yml --check-config
     """
     # These come before the slow imports, so that an early signal does not kill the process.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -21,6 +21,11 @@ def status(url: Address, as_json: bool, shows_all: bool) -> int:
 
     URL is the sidecar's own address, which is 127.0.0.1:10108 by default. The exit code is 0 if every target is OK,
     1 if any has a fault or a warning, 3 if that cannot be told yet, and 2 if the sidecar gives no answer.
+
+    \b
+    Examples:
+      tokenpulse status
+      tokenpulse status http://gpu-1:10108 --json
     """
     import msgspec
     import requests

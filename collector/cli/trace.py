@@ -35,6 +35,10 @@ def trace(
 
     The file has each request's time from the first, its lengths, and whether it was streamed. It has no text, tenant,
     model or date. Several sidecars' state folders are merged. DIR can be left out if this user has only one sidecar.
+
+    \b
+    Examples:
+      tokenpulse trace STATE_DIR --from 1d --out peak.csv
     """
     from collector.base.files import write_output
     from collector.cli.period import only_state_folder

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from collector.base.event_loop import raise_descriptor_limit, run_loop
 from collector.base.logs import log
 from collector.cli import keeping
+from collector.cli.introduction import introduce
 from collector.cli.signals import until_stopped
 from collector.config.resolve import Config
 from collector.health.catalog import CONDITIONS, OUTAGES
@@ -71,11 +72,9 @@ def watch(
 ) -> None:
     async def work() -> None:
         with serving(config.setting("listen"), metrics.registry, view, config.layer.origins.mention("listen")) as url:
-            log.info("serving %s", url)
+            log.info("serving %s%s", url, f", and the web UI at {url.removesuffix('metrics')}" if live else "")
             if state_dir:
                 log.info("the state is kept in %s", state_dir.folder)
-            if live:
-                log.info("the web UI is at %s", url.removesuffix("metrics"))
             metrics.ui_url = keeping.ui_url_of(config, urlsplit(url).port or 0)
             if receivers:
                 from exporters.notify.notifier import Notifier
@@ -84,7 +83,7 @@ def watch(
                 metrics.receivers = notifier.receivers
                 stack.callback(notifier.close)
                 notifier.start()
-                log.info("incidents are told to %s", ", ".join(receiver.name for receiver in receivers))
+                log.info("incidents are sent to %s", ", ".join(receiver.name for receiver in receivers))
             if traces_to:
                 from exporters.otel.exporter import TraceExporter
 
@@ -94,6 +93,7 @@ def watch(
                 exporter.start()
                 stack.callback(exporter.close)
             tasks = [supervisor.run(), _reload_on_hangup(supervisor, read_config)]
+            tasks.append(introduce(config, supervisor, metrics.ui_url, bool(receivers)))
             if duration := config.layer.get("duration"):
                 log.info("stopping after %g s, as 'duration' asks", duration)
                 tasks.append(asyncio.sleep(duration))

@@ -15,11 +15,12 @@ class Option:
     key: str
     parse: Callable[[str], Any]
     metavar: str  # A switch, which takes no value on the command line, has none.
-    help: str  # A setting without help has no flag.
+    help: str
     _: KW_ONLY
     default: str | None = None  # A default is written as a user would write it, and goes through `parse`.
     command_defaults: Mapping[str, str] = field(default_factory=dict)
     if_unset: str = ""  # The help shows these words where no value can describe the default.
+    has_flag: bool = True
     repeatable: bool = False
     comma_separated: bool = False
     is_path: bool = False  # In a config file, a path is relative to the file's folder.
@@ -37,9 +38,9 @@ class Option:
         by_command = [f"{command} {text}" for command, text in self.command_defaults.items()]
         return "; ".join(part for part in (self.default, *by_command, self.if_unset) if part)
 
-    @property
-    def help_with_default(self) -> str:
-        return f"{self.help} [{self.described_default}]" if self.described_default else self.help
+    def help_for(self, command: str) -> str:
+        shown = "; ".join(filter(None, (self.command_defaults.get(command, self.default), self.if_unset)))
+        return f"{self.help} [{shown}]" if shown else self.help
 
     def default_for(self, command: str | None = None) -> Any:
         text = self.command_defaults.get(command or "", self.default)

@@ -24,7 +24,7 @@ def _path_option(key: str, help: str, **details: Any) -> Option:
 
 
 TARGET = (
-    text_option("url", "URL", ""),
+    text_option("url", "URL", "The server's root, its /v1, or a full endpoint. It is the argument.", has_flag=False),
     Option("name", values.label, "NAME", "The target label. With a list of targets, picks one.", if_unset="host:port"),
     Option("labels", parse_label, "NAME=VALUE", "A label for the target's series. Repeatable.", repeatable=True),
     switch_option("dns_sd", "Take each address of the URL's host as a replica."),
@@ -38,7 +38,7 @@ TARGET = (
         is_path=True,
     ),
     # The package `servers` knows the kinds, and checks this value.
-    Option("server", values.word, "KIND", "Server kind.", default="auto"),
+    Option("server", values.word, "KIND", "The kind of server.", default="auto"),
     text_option("model", "NAME", "Model to ask for.", if_unset="the server's own"),
     text_option("metrics_url", "URL", "The server's metrics endpoint, or 'none'.", if_unset="its /metrics"),
     Option(
@@ -50,7 +50,13 @@ TARGET = (
         command_defaults={"bench": "1s"},
     ),
     Option("headers", values.header, "'NAME: VALUE'", "Extra request header. Repeatable.", repeatable=True),
-    Option("api_key", values.header_value, "KEY", ""),
+    Option(
+        "api_key",
+        values.header_value,
+        "KEY",
+        "The key itself. A flag would show it in the process list.",
+        has_flag=False,
+    ),
     file_option("api_key_file", "File with the API key, read again when it changes."),
     text_option("api_key_env", "VARIABLE", "Environment variable with the API key.", if_unset="TOKENPULSE_API_KEY"),
     choice_option("auth", "auto|bearer|api-key|x-api-key|bare|sigv4", "How the key is sent."),
@@ -217,15 +223,14 @@ LISTEN = Option(
     "HOST:PORT",
     "Where to serve /metrics and the web UI.",
     default="127.0.0.1:10108",
-    if_unset="bench nowhere",
 )
-NO_PAGE = switch_option("no_page", "Serve neither the web UI nor /api/requests.")
+NO_PAGE = switch_option("no_page", "Turn off the web UI and /api/requests. It does not affect alerts.")
 STATE = (
     Option(
         "state_dir",
         values.nonempty,
         "DIR",
-        "Folder for the history, what has been learned, and a recording.",
+        "Folder for the history, the learned speeds and a recording.",
         is_path=True,
         if_unset="one under ~/.local/state/tokenpulse",
     ),
@@ -238,10 +243,10 @@ NOTIFY = (
         "notify",
         values.receiver_url,
         "URL",
-        "Tell this of incidents: slack://, pagerduty:// or any other Apprise URL, or http(s):// for JSON. Repeatable.",
+        "Send incidents here: a Slack or Teams webhook, an Apprise URL, or http(s):// for JSON. Repeatable.",
         repeatable=True,
     ),
-    file_option("notify_file", "File with such URLs, one a line."),
+    file_option("notify_file", "File with URLs for --notify, one a line."),
     Option(
         "external_url", values.base_url, "URL", "Where people reach the web UI, for links.", if_unset="from --listen"
     ),
@@ -253,7 +258,7 @@ DURATION = Option(
     "duration",
     values.positive_duration,
     "DURATION",
-    "How long to run; for bench, each step.",
+    "How long to run; in a load test, each step.",
     command_defaults={"bench": "30s"},
 )
 
@@ -321,7 +326,7 @@ LOAD = (
         if_unset="with --ray, one a node",
     ),
     text_option("ray", "ADDRESS", "Run the workers on this existing Ray cluster."),
-    LISTEN,
+    Option("listen", values.listen, "HOST:PORT", "Serve /metrics here during the run."),
 )
 
 _TOKEN_COUNT = values.whole(0, MAX_TOKENS)
@@ -396,7 +401,7 @@ BY_COMMAND = {
     ),
     "bench": (*LOAD, *WORKLOAD, *TARGET, *GPU, *REQUEST),
 }
-ALL = {option.key: option for command in BY_COMMAND.values() for option in command}
+ALL = {option.key: option for command in reversed(BY_COMMAND.values()) for option in command}
 
 # Setting one key of a group sets aside the group's other keys in sources of lower precedence.
 ALTERNATIVES = (

@@ -51,7 +51,7 @@ async def detect_and_report(context: SourceContext, emit: Sink) -> bool:
     identity = target.identity
     was = before and (registry.identity(before, identity.group), before.has_metrics)
     if was != (identity, target.server.has_metrics):
-        log.info("%s: %s", target.name, identity.description)
+        log.info("%s: found %s", target.name, identity.description)
         if target.metrics_address is None and target.settings.scraping:
             log.info("%s: no server metrics: %s", target.name, registry.profile_of(target.server.kind).metrics_advice)
     emit(ServerDetected(target.name, perf_counter(), identity))

@@ -1,14 +1,21 @@
 """Mistakes on the command line, the demo, and an installed copy."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 
+from collector.cli import cli
+from collector.config import options
+from collector.config.topics import TOPICS
 from tests.support.mock import Mock, reply
-from tests.support.programs import ROOT, TOKENPULSE, free_port, tokenpulse
+from tests.support.programs import ROOT, TOKENPULSE, free_port, tokenpulse, wait_for
+from tests.support.sidecar import sidecar
+from tests.support.simulator import simulator
 
 URL = f"127.0.0.1:{free_port()}"
 
@@ -60,6 +67,36 @@ def test_run_warns_of_keys_that_only_a_load_test_reads(tmp_path):
     assert result.returncode == 0
     assert "'rate' (c.yml:2) is a setting of 'bench'" in result.stderr
     assert "'threshold_tps' (c.yml:3) is a setting of 'bench'" in result.stderr
+
+
+@pytest.mark.parametrize("command", options.BY_COMMAND)
+def test_help_has_examples_and_each_flag_once_with_the_common_ones_first(command):
+    shown = CliRunner().invoke(cli, [command, "--help"]).output
+    assert shown.index("Examples:") < shown.index("Common options:") < shown.index("The server:")
+    listed = re.findall(r"^  (?:-\w, )?(--[\w-]+)", shown.partition("Common options:")[2], re.MULTILINE)
+    assert sorted(listed) == sorted([*(each.opts[-1] for each in cli.get_command(None, command).params[1:]), "--help"])
+
+
+def test_each_setting_has_one_topic():
+    assert sorted(key for keys in TOPICS.values() for key in keys) == sorted(options.ALL)
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("ru", "plain,run"), ("run --tenant", "plain,--tenant-header"), ("run --server vl", "plain,vllm")],
+)
+def test_completion(typed, offered):
+    words = {"COMP_WORDS": f"tokenpulse {typed}", "COMP_CWORD": str(len(typed.split()))}
+    assert tokenpulse(env={"_TOKENPULSE_COMPLETE": "bash_complete", **words}).stdout.split() == [offered]
+
+
+def test_the_first_lines_of_run_say_what_was_found_what_is_learned_and_what_to_do(tmp_path):
+    with simulator() as server, sidecar(tmp_path, server.url, "--interval", "200ms") as watching:
+        wait_for(lambda: "next: " in watching.log)
+    found, learning, steps = [line for line in watching.log.splitlines() if " INFO " in line][2:5]
+    assert "found TGI 3.3.6, model tokenpulse/simulated" in found
+    assert "learning the usual speed at each load, for about 6 minutes" in learning
+    assert f"open {watching.url}/; add --notify URL" in steps
 
 
 def test_a_port_in_use():
