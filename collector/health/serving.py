@@ -79,7 +79,7 @@ class Restarts:
         latest = self._latest
         if latest and latest.asleep:
             return "it has been put to sleep"
-        if self._counted and not (latest and latest.counters.get("output_tokens")):
+        if self._counted and not (latest and _work_done(latest)):
             return "its metrics do not show that it has generated anything since it started, so it may be loading"
         if fault.symptom.name in self._from_the_start:
             return "it has not been seen without this fault since it started"
@@ -92,6 +92,11 @@ class Restarts:
         return None
 
 
+def _work_done(snapshot: Snapshot) -> float:
+    """An encoder's count of output tokens stays at 0."""
+    return snapshot.counters.get("output_tokens") or snapshot.requests.get("ok", 0)
+
+
 def _has_restarted(before: Snapshot, after: Snapshot) -> bool:
-    has_fallen = after.counters["output_tokens"] < before.counters["output_tokens"]
+    has_fallen = _work_done(after) < _work_done(before)
     return has_fallen or len({before.process_started, after.process_started} - {None}) > 1

@@ -95,6 +95,8 @@ class Client:
         headers = {"traceparent": f"00-{trace_id}-{span_id}-01", **credentials, **(extra_headers or {})}
         request, reply_format = endpoint.prepare(prompt, mode, headers)
         recorder = Recorder(reply_format)
+        if placement is None:  # Probes are rare, so all their vectors can be checked.
+            recorder.decoder.excerpt_bytes = limits.NON_STREAMING_REPLY_BYTES
         failure = await _sign(self._signer, request, endpoint.timeout) if self._signer else None
 
         started_at, start = time.time(), perf_counter()
@@ -123,7 +125,7 @@ class Client:
             target=None if placement else self._target.name,
             asked_input_tokens=prompt.input_tokens,
             asked_output_tokens=request.output_tokens,
-            inputs=None if prompt.body or endpoint.changes_bodies else 1 + len(prompt.others),
+            inputs=None if prompt.body or endpoint.replaces_inputs else 1 + len(prompt.others),
             reconnects=reconnects,
             client_lag_seconds=(lag.lateness(end) - lateness_before) / (end - start),
             client_stall_seconds=stall,

@@ -23,7 +23,7 @@ from collector.servers import registry
 from collector.servers.metrics_mapping import USUAL_PATH
 from collector.servers.model_query import with_model_query
 from collector.servers.registry import GENERIC_KIND, PROFILES
-from collector.servers.server_info import Lookup, ServerInfo, StatusOf
+from collector.servers.server_info import Lookup, ServerInfo, Status, StatusOf
 
 T = TypeVar("T")
 
@@ -68,6 +68,10 @@ def _question(target: Target, path: str, body: Any, server: ServerInfo | None = 
     return Fetch(address, root + path, "application/json", _TIMEOUT, limits.DETECTION_BYTES, body)
 
 
+def _read_status(download: Download) -> _Answer:
+    return _Answer(None, Status(download.status, download.read().decode(errors="replace")))
+
+
 def _read_answer(download: Download) -> _Answer:
     try:
         return _Answer(download.status, parse_json(download.read()) if download.status == 200 else None)
@@ -107,9 +111,7 @@ class Questions:
 
     async def _ask(self, path: str, body: Any) -> _Answer:
         if isinstance(body, StatusOf):
-            return await self._fetcher.fetch(
-                _question(self._target, path, body.body), lambda download: _Answer(None, download.status)
-            )
+            return await self._fetcher.fetch(_question(self._target, path, body.body), _read_status)
         if path != USUAL_PATH:
             return await self._fetcher.fetch(_question(self._target, path, body), _read_answer)
         if self._target.scraping:

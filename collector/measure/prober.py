@@ -173,6 +173,7 @@ class Prober:
             except ConfigError:  # The URL names the API.
                 break
             notes.append(exchange.remedy.adapted)
+            mode = mode if mode in endpoint.modes else endpoint.modes[0]
             exchange = await self._client.send(endpoint, prompt, mode, lag)
             if exchange.record.outcome != "ok":
                 continue

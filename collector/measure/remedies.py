@@ -21,6 +21,7 @@ _NO_CHAT = re.compile(
 )
 _TEMPLATED_FIELDS = (b'"messages"', b'"input"')
 _OUTPUT_LIMIT = re.compile(r"output limit was reached")
+_ONLY_ENCODES = re.compile(r"The model does not support (Chat )?Completions API")  # Older vLLM has every route.
 
 
 class Remedy(NamedTuple):
@@ -57,6 +58,11 @@ _USE_COMPLETIONS = Remedy(
     _with_completions,
     "The model has no chat template, so probes use the completions API, as --api completions does.",
 )
+_USE_EMBEDDINGS = Remedy(
+    "for a model that generates nothing, give --api embeddings or --api rerank",
+    lambda settings: replace(settings, api="embeddings") if settings.api == "auto" else None,
+    "The model generates nothing, so probes ask for embeddings, as --api embeddings does.",
+)
 _ALLOW_MORE_TOKENS = Remedy("the model's reasoning used up the limit; raise --output-tokens")
 
 
@@ -68,6 +74,8 @@ def remedy_for(failure: ReplyError, request: HttpRequest, forces_length: bool) -
         return _DROP_STREAM_OPTIONS
     if forces_length and _IGNORE_EOS.search(message):
         return _STOP_NATURALLY
+    if _ONLY_ENCODES.search(message):
+        return _USE_EMBEDDINGS
     if any(field in request.body for field in _TEMPLATED_FIELDS) and _NO_CHAT.search(message):
         return _USE_COMPLETIONS
     return _ALLOW_MORE_TOKENS if _OUTPUT_LIMIT.search(message) else None

@@ -36,6 +36,7 @@ class Decoder:
 
     byte_limit = limits.REPLY_BYTES
     task: Task | None = None  # An encoder's decoder has this, and is given only an excerpt of a long reply.
+    excerpt_bytes = limits.EXCERPT_START_BYTES
 
     def __init__(self) -> None:
         self.texts: list[str] = []

@@ -123,7 +123,7 @@ class ReplyReader:
     def _collect(self, data: bytes, now: float) -> None:
         self._buffer += data
         if self.decoder.task:
-            cut_to_excerpt(self._buffer)
+            cut_to_excerpt(self._buffer, self.decoder.excerpt_bytes)
 
     def _collect_error(self, data: bytes, now: float) -> None:
         self._buffer += data

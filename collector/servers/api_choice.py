@@ -58,12 +58,16 @@ def choose_api(address: Address, route: Route, server: ServerInfo, settings: Req
     named_by_url = API_OF_ENDPOINT.get(route.endpoint or "")
     if named_by_url and settings.api not in ("auto", named_by_url, TASK_OF_API.get(named_by_url)):
         raise ConfigError(f"{stated} does not fit a URL that ends in /{route.endpoint}; give the server's root")
+    profile = profile_of(server.kind)
+    if named_by_url == "embeddings" and route.base.endswith("/api"):  # Ollama's old route there takes one text only.
+        return profile.api_of_task.get("embeddings", named_by_url)
     if named_by_url or settings.api != "auto":
         return named_by_url or settings.api
 
     if address.host == ANTHROPIC_HOST:
         return "messages"
-    profile = profile_of(server.kind)
+    if server.unsupported:
+        raise ConfigError(f"{server.unsupported} cannot be probed; give --interval 0 to only scrape, or --api custom")
     if server.task != "generation":
         return profile.api_of_task.get(server.task, server.task)
     if native := profile.native_apis.get(profile.default_api):

@@ -74,7 +74,7 @@ class Endpoint:
         needs_chat = needs_chat or settings.system_prompt is not None or form_choice.needs_forms(settings)
         self.api = api_choice.choose_api(address, self._route, server, settings, needs_chat)
         self.task = api_choice.TASK_OF_API.get(self.api, "generation")
-        self.changes_bodies = bool(settings.extra_body)
+        self.replaces_inputs = any(key in (settings.extra_body or {}) for key in encoders.INPUT_FIELDS)
         self._forms = form_choice.choose_forms(self.api, server, settings)
         self._check_settings(whole_bodies)
         force_length = force_length and not settings.is_structured

@@ -10,7 +10,7 @@ _ENDPOINT = re.compile(
 
 _UNSUPPORTED = re.compile(
     r".*?(/(?:audio/\w+|images/\w+|moderations|classify|score|pooling|predict|similarity|embed_all|embed_sparse"
-    r"|tokenize|detokenize|realtime|batches|files|models))"
+    r"|embedding|reranking|ranking|videos|tokenize|detokenize|realtime|batches|files|models))"
 )
 
 

@@ -19,6 +19,7 @@ class ServerInfo(Struct, frozen=True, kw_only=True):
     version: str | None = None
     backend: str | None = None  # This is named only where it changes what the server's figures mean.
     task: Task = "generation"
+    unsupported: str | None = None  # This names what the model is for, if none of our APIs can call it.
     offered_models: tuple[str, ...] = ()
     has_metrics: bool = True
     metrics_path: str | None = None  # Detection found the endpoint here, under the server's root.
@@ -44,11 +45,16 @@ class StatusOf(NamedTuple):
     body: Any = None
 
 
+class Status(NamedTuple):
+    code: int | None
+    text: str
+
+
 class Lookup(Protocol):
     def __call__(self, path: str, body: Any = None) -> Any:
         """Return the JSON that a route under the server's root gives, or None. With a body the request is a POST.
 
-        The route /metrics gives its text, and a StatusOf gives the status.
+        The route /metrics gives its text, and a StatusOf gives a Status.
         """
 
 
@@ -80,3 +86,8 @@ def listed_models(get: Lookup, owner: str | None = None) -> tuple[str, ...]:
     """Return the names at /v1/models, optionally only those that say that they belong to one owner."""
     models = entries_with("id", dig(get("/v1/models"), "data"))
     return tuple(model["id"] for model in models if owner in (None, model.get("owned_by")))
+
+
+def status_code(get: Lookup, path: str, body: Any = None) -> int | None:
+    status: Status | None = get(path, StatusOf(body))
+    return status.code if status else None

@@ -17,6 +17,7 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.util.re import parse_env_headers
 
 from collector.base.errors import ConfigError
+from collector.base.logs import log
 from collector.base.redact import excerpt
 
 _GRPC_PORT = 4317
@@ -104,8 +105,8 @@ class Destination:
             self._exporter = self._grpc(url) if self.protocol == "grpc" else self._http(url)
         except Exception as error:
             raise ConfigError(f"an OTEL_ variable is wrong: {excerpt(str(error))}") from None
-        if self._log.last:
-            raise ConfigError(f"an OTEL_ variable is wrong: {excerpt(self._log.last.getMessage())}")
+        if self._log.last:  # A platform may set these for every pod, and that must not keep a tap from starting.
+            log.warning("a part of an OTEL_ variable is ignored: %s", excerpt(self._log.last.getMessage()))
         self.sampler, self.resource = provider.sampler, provider.resource
         if str(self.resource.attributes.get(SERVICE_NAME)).startswith("unknown_service"):
             self.resource = self.resource.merge(Resource({SERVICE_NAME: "tokenpulse"}))

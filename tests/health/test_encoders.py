@@ -1,70 +1,67 @@
 """The verdict on a server that embeds, in virtual time."""
 
 import math
-import random
 
 import pytest
-from msgspec import structs
 
-from collector.data.observation import ProbeFinished, ServerDetected
-from collector.data.probe_text import ReplyCheck
-from collector.data.record import Record
-from collector.data.status import Identity
 from collector.health.detector import Detector
+from collector.health.seen.peers import Peers
 from tests.health.watch import saved, watch
+from tests.modelled.encoder import detected, observations, probe
 from tests.support.recordings import PACE
 
-FAULT_AT = 1800
-DETECTED = ServerDetected("t", 0, Identity("tei", "TEI", "bge", "1", task="embeddings"))
+CHANGE_AT, END = 1500, 2700
 
 
-def probe(at, seconds=0.05, tokens=100, vector=(1.0, 0.0)):
-    record = Record(started_at=at, mode="plain", outcome="ok", duration_seconds=seconds, task="embeddings", inputs=2)
-    record = structs.replace(record, input_tokens=tokens, output_tokens=0, bad_vector=False)
-    return ProbeFinished("t", at, "default", record, ReplyCheck(vector=vector))
-
-
-def probes(slowdown, seed):
-    """Lengths vary, and a third of the probes wait for another request's batch."""
-    rng = random.Random(seed)
-    yield DETECTED
-    for at in range(10, 2 * FAULT_AT, 10):
-        tokens = rng.randint(95, 110)
-        seconds = tokens / 2000 * rng.lognormvariate(0, 0.05) * (slowdown if at > FAULT_AT else 1)
-        yield probe(at, seconds + (rng.random() < 1 / 3) * rng.uniform(0, 0.2), tokens)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_sound_server_is_ok_without_the_checks_of_streams(seed):
-    watched = watch(probes(1, seed))
+@pytest.mark.parametrize("load", [{}, {"rate": 5}, {"clients": 8}])
+def test_a_sound_server_is_ok_without_the_checks_of_streams(load):
+    watched = watch(observations(END, **load))
     assert not watched.opened, watched.story
     assert watched.verdict.conditions["slow"].holds is False
-    assert watched.verdict.readings.speed == pytest.approx(2000, rel=0.15)
     assert not {"first_token_slow", "buffered"} & watched.verdict.conditions.keys()
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_half_the_speed_pages_in_input_tokens(seed):
-    watched = watch(probes(2, seed))
-    assert FAULT_AT < watched.paged_at("slow") < FAULT_AT + 600, watched.story
-    assert "input tokens/s" in watched.summary("slow")
+@pytest.mark.parametrize("metrics", [True, False])
+@pytest.mark.parametrize("clients", [1, 2, 4, 8])
+def test_an_indexing_job_that_shares_the_probes_batches_pages_nobody(clients, metrics):
+    watched = watch(observations(END, clients, CHANGE_AT, metrics=metrics))
+    assert not watched.paged, watched.story
+    assert not (metrics and watched.opened), watched.story
+
+
+@pytest.mark.parametrize("load", [{}, {"rate": 3}, {"clients": 8}])
+def test_half_the_speed_pages(load):
+    watched = watch(observations(END, slower_from=CHANGE_AT, **load))
+    assert CHANGE_AT < watched.paged_at("slow") < CHANGE_AT + 600, watched.story
+    assert watched.verdict.conditions["slow"].headline == "Inputs are read more slowly than usual"
+
+
+def test_a_hang_asks_for_a_restart():
+    watched = watch(observations(CHANGE_AT + 400, rate=3, hangs_from=CHANGE_AT))
+    assert (watched.verdict.serving.fault, watched.verdict.serving.objection) == ("stalled", None), watched.story
 
 
 def turned(cosine):
     return cosine, math.sqrt(1 - cosine**2)
 
 
+def fed(detector, server, vector):
+    detector.observe(server)
+    for at in range(server.at + 10, server.at + 900, 10):
+        detector.observe(detector.rated(probe(at, vector=vector)))
+    return detector
+
+
+@pytest.mark.parametrize("is_a_new_replica", [False, True])
 @pytest.mark.parametrize(
     ("vector", "model", "is_wrong"),
     [(turned(0.999), "bge", False), (turned(0.98), "bge", True), ((1.0, 0, 0), "bge", True), (turned(0), "e5", False)],
 )
-def test_a_vector_that_moves_under_one_model_name_is_wrong_also_across_a_restart(vector, model, is_wrong):
-    def fed(detector, model, start, vector):
-        detector.observe(ServerDetected("t", start, Identity("tei", "TEI", model, "1", task="embeddings")))
-        for at in range(start + 10, start + 900, 10):
-            detector.observe(detector.rated(probe(at, vector=vector)))
-        return detector
-
-    before = fed(Detector(PACE, None), "bge", 0, (1.0, 0.0))
-    condition = fed(Detector(PACE, saved(before)), model, 1000, vector).verdict().conditions["wrong_output"]
+def test_a_vector_that_moves_under_one_model_name_pages(vector, model, is_wrong, is_a_new_replica):
+    peers = Peers()
+    before = fed(Detector(PACE, None, peers), detected(group="search"), (1.0, 0.0))
+    after = Detector(PACE, None, peers) if is_a_new_replica else Detector(PACE, saved(before))
+    verdict = fed(after, detected(1000, model, "new", "search"), vector).verdict()
+    condition = verdict.conditions["wrong_output"]
     assert (condition.holds, condition.severity) == ((True, "page") if is_wrong else (False, None))
+    assert not is_wrong or verdict.serving.objection

@@ -16,7 +16,7 @@ NAN = float("nan")
 
 def decoded(body, decoder=EmbeddingsDecoder, **style):
     data, decoder = bytearray(json.dumps(body, **style).encode()), decoder()
-    cut_to_excerpt(data)
+    cut_to_excerpt(data, decoder.excerpt_bytes)
     decoder.read_whole(bytes(data))
     return decoder
 
@@ -77,7 +77,13 @@ def test_scores(body, is_bad, tokens):
 def test_a_document_that_is_sent_back_is_not_taken_for_a_score_or_a_count():
     document = {"text": '{"score": null, "prompt_tokens": 7}'}
     decoder = decoded({"results": [{"document": document, "relevance_score": 0.5}]}, RerankDecoder)
-    assert (decoder.bad_vector, decoder.inputs, decoder.input_tokens) == (False, 1, None)
+    assert (decoder.bad_vector, decoder.inputs, decoder.input_tokens) == (False, None, None)
+
+
+@pytest.mark.parametrize("vectors", [[VECTOR], {"float": [VECTOR], "binary": [[7]]}])
+def test_coheres_forms_with_the_texts_sent_back(vectors):
+    decoder = decoded({"texts": ['see [1], "[]" and \\'], "images": [], "embeddings": vectors})
+    assert (decoder.bad_vector, decoder.first_vector()) == (False, VECTOR)
 
 
 @pytest.mark.parametrize("data", [b'{"error": "no"}', b"<html>", b'{"data": [{"embedding": [0.1, 0.'])

@@ -50,17 +50,17 @@ def test_tei_gets_the_full_line_up(model_type, path, posted):
     assert sum(phases.values()) == approx(record["duration_seconds"])
 
 
-def test_teis_metrics():
+def test_teis_metrics_without_its_failures_which_count_inputs():
     with tei() as server:
         target = observe(server.url)
     snapshot = target.view().snapshot
     assert target.server.kind == "tei"
-    assert snapshot.requests == {"ok": 9, "overloaded": 3, "invalid": 1, "server_error": 4, "cancelled": 0}
+    assert snapshot.requests == {"ok": 9}
     assert (snapshot.gauges, snapshot.counters) == ({"requests_waiting": 6}, {"input_tokens": 900})
     assert snapshot.histograms["queue"].sum == 0.045
 
 
-@pytest.mark.parametrize("path", ["/v1/embeddings", "/v1/rerank", "/v2/rerank", "/rerank"])
+@pytest.mark.parametrize("path", ["/v1/embeddings", "/v1/rerank", "/v2/rerank", "/rerank", "/api/embeddings"])
 def test_a_whole_url_is_called_as_it_is(path):
     with Mock(answer) as server:
         shown = tokenpulse("probe", server.url + path, "--model", "m")
@@ -69,14 +69,38 @@ def test_a_whole_url_is_called_as_it_is(path):
     assert not any(word in shown.stdout for word in ("first token", "finish reason"))
 
 
-@pytest.mark.parametrize("vectors", [[VECTOR], [VECTOR, [0, 0, 0]]])
+def test_an_older_vllm_that_has_every_route_is_asked_for_embeddings_once_it_refuses_chat():
+    def only_embeds(request):
+        refusal = reply({"message": "The model does not support Chat Completions API", "code": 400}, 400)
+        return answer(request) if request.path == "/v1/embeddings" else refusal
+
+    with Mock(only_embeds, listing("vllm") | {"/v1/completions": ONLY_POST}) as server:
+        assert {record["task"] for record in probe(server.url)} == {"embeddings"}
+
+
+def test_a_classifier_is_not_probed():
+    with tei("classifier") as server:
+        shown = tokenpulse("probe", server.url)
+        assert not server.posts
+    assert shown.returncode == 2 and "a classifier cannot be probed" in shown.stderr
+
+
+def test_a_rerankers_inputs_are_those_that_were_sent(tmp_path):
+    with Mock(reply({"results": [{"index": 0, "relevance_score": 1}]})) as server:
+        run = bench(tmp_path, f"{server.url}/v1/rerank", "--inputs", 5, "--extra-body", '{"top_n": 1}', "--requests", 2)
+    assert [(each["inputs"], each["bad_vector"]) for each in run.records] == [(5, False)] * 2
+
+
+@pytest.mark.parametrize("vectors", [[VECTOR], [VECTOR, [0, 0, 0]], [[0.123456] * 40_000, [0] * 40_000]])
 def test_probe_fails_on_a_missing_or_unusable_vector(vectors):
     with Mock(reply(embeddings(vectors))) as server:
         shown = tokenpulse("probe", f"{server.url}/v1/embeddings")
     assert shown.returncode == 1 and "a vector or a score is missing" in shown.stderr
 
 
-@pytest.mark.parametrize("path", ["/v1/audio/speech", "/v1/images/generations", "/classify"])
+@pytest.mark.parametrize(
+    "path", ["/v1/audio/speech", "/v1/images/generations", "/classify", "/v1/ranking", "/embedding"]
+)
 def test_a_route_that_is_not_supported_is_named(path):
     with Mock() as server:
         shown = tokenpulse("probe", server.url + path)

@@ -5,7 +5,7 @@ import pytest
 from tests.support.bench import bench
 from tests.support.encoder_models import damaged
 from tests.support.programs import tokenpulse, wait_for
-from tests.support.real import ENCODERS, installed, llama_encoder
+from tests.support.real import ENCODERS, installed, llama_encoder, llama_server
 from tests.support.sidecar import probe, sidecar
 
 
@@ -17,6 +17,12 @@ def test_the_task_is_detected_and_probed_and_loaded(task, tmp_path):
     assert (record["task"], record["inputs"], record["bad_vector"]) == (task, 2, False)
     assert [each["inputs"] for each in run.records] == [4] * 3
     assert all(4 * 18 <= each["input_tokens"] <= 4 * 36 for each in run.records)  # A reranker reads the query too.
+
+
+def test_a_chat_model_that_may_also_embed_is_still_asked_to_chat(tmp_path):
+    with llama_server(tmp_path, "--embeddings") as url:
+        [record] = probe(url, "--mode", "plain", "--output-tokens", 2)
+    assert (record["task"], record["output_tokens"]) == (None, 2)
 
 
 def test_nans_fail_a_probe(tmp_path):

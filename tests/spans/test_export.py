@@ -226,7 +226,6 @@ def test_the_port_chooses_the_protocol():
         ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "a=hunter22%0A1", "TRACES_HEADERS: item 1"),
         ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json", "must be grpc or http/protobuf"),
         ("OTEL_EXPORTER_OTLP_CERTIFICATE", "/missing.pem", "CERTIFICATE: does not name a file"),
-        ("OTEL_TRACES_SAMPLER", "sometimes", "sometimes"),
     ],
 )
 def test_a_wrong_variable_is_named(monkeypatch, name, value, words):
@@ -234,6 +233,13 @@ def test_a_wrong_variable_is_named(monkeypatch, name, value, words):
     with pytest.raises(ConfigError, match=words) as error:
         Destination("http://127.0.0.1:1")
     assert "hunter22" not in str(error.value)
+
+
+@pytest.mark.parametrize(("name", "value"), [("OTEL_TRACES_SAMPLER", "xray"), ("OTEL_RESOURCE_ATTRIBUTES", "a=b,")])
+def test_what_the_library_passes_over_is_a_warning(monkeypatch, caplog, name, value):
+    monkeypatch.setenv(name, value)
+    Destination("http://127.0.0.1:1")
+    assert "a part of an OTEL_ variable is ignored" in caplog.text
 
 
 @pytest.mark.parametrize("url", ["host:4317", "http://me:hunter22@host", "http://host?key=hunter22", "http://host:x"])

@@ -15,6 +15,8 @@ class Peers:
 
     def __init__(self) -> None:
         self._groups: dict[tuple[str, str | None], WeakValueDictionary[str, Learners]] = {}
+        # A new replica's embedding of the fixed text is held against these. A key is a group, a model and a digest.
+        self.vectors: dict[tuple[str, str | None, int], tuple[float, ...]] = {}
 
     def join(self, target: str, identity: Identity, learners: Learners) -> None:
         for members in self._groups.values():

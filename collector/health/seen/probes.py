@@ -20,7 +20,7 @@ _LONG_QUEUE = 2.0
 _IN_A_ROW = 6
 _NOTICEABLE_QUEUE = 0.1
 _SHORTEST_READING = 0.0005  # A server that counts whole milliseconds gives 0 for less than one.
-_SCATTERED = 1.3
+_KEPT_READINGS = 24
 
 
 class PlacedProbe(NamedTuple):
@@ -45,6 +45,7 @@ class Probes:
         self._speeds: deque[tuple[float, float, str]] = deque(maxlen=32)
         self._first_tokens: dict[str, deque[float]] = {}
         self._readings: dict[str, deque[float]] = {}  # These are an encoder's seconds for an input token.
+        self._encoded: deque[tuple[float, float]] = deque(maxlen=_KEPT_READINGS)  # Each is an end and a duration.
         self.tasks: dict[str, Task] = {}
         self._paths: deque[float] = deque([0.0], maxlen=3)
         self._queue_seconds = 0.0
@@ -76,17 +77,21 @@ class Probes:
 
     def _add_reading(self, probe: ProbeFinished, tokens: int) -> None:
         """Only one server times its inference. For the rest, the waits that are known are taken off the whole."""
-        record, readings = probe.record, self._readings.setdefault(probe.probe, deque(maxlen=_IN_A_ROW))
+        record, readings = probe.record, self._readings.setdefault(probe.probe, deque(maxlen=_KEPT_READINGS))
         phases = record.phases or {}
         seconds = phases.get("inference", record.duration_seconds - phases.get("outside", 0) - phases.get("queue", 0))
         readings.append(max(seconds, _SHORTEST_READING) / tokens)
-        self._speeds.append((probe.at, 1 / min(readings), probe.probe))
-        if median(readings) > _SCATTERED * min(readings):
-            self._met_others_at = probe.at
+        self._speeds.append((probe.at, 1 / self.quickest_reading(probe.probe, _IN_A_ROW), probe.probe))
+        self._encoded.append((probe.at, record.duration_seconds))
 
-    def quickest_reading(self, name: str) -> float:
+    def quickest_reading(self, name: str, count: int) -> float:
         """Other requests' batches delay some probes, and a fault delays them all."""
-        return min(self._readings[name])
+        return min(list(self._readings[name])[-count:])
+
+    def busy_share(self) -> float:
+        """Return the share of the time that an encoder's last probes have filled."""
+        (first, _), *later = self._encoded
+        return sum(seconds for _, seconds in later) / (later[-1][0] - first) if later and later[-1][0] > first else 0.0
 
     def stream_speed(self, now: float, name: str, since: float) -> float | None:
         """Return the median tokens a second of the last minute's probes, or of the last few if they are rare.

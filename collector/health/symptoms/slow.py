@@ -56,11 +56,7 @@ class Slow(Symptom):
         if crawls and not (finding and (finding.share or 1) < _PAGES_BELOW):
             return self._crawl(crawls[0].since)._replace(good_since=crawls[0].good_since)
         if finding:
-            return (
-                finding
-                if seen.task == "generation"
-                else finding._replace(headline="Inputs are read more slowly than usual")
-            )
+            return finding if seen.task == "generation" else self._of_an_encoder(finding, now)
         deciding = self._deciding(now)
         if (speed := self._stream_speed(now, deciding)) and speed < _CRAWL:
             return suspected(f"Streams get {amount(speed)} tokens/s.")._replace(holds=None)
@@ -68,6 +64,11 @@ class Slow(Symptom):
             return self._without_speed(now)
         is_suspected = deciding.evidence.score > 0 and 1 / (deciding.ratio(now) or 1) < _PAGES_BELOW
         return Finding(False, lambda: f"{self._describe(now)}.", is_suspected=is_suspected)
+
+    def _of_an_encoder(self, finding: Finding, now: float) -> Finding:
+        """Without metrics, an indexing job that shares the probes' batches looks the same, so this only warns."""
+        doubt = finding.minutes_of_doubt if self.seen.answers.has_metrics(now) else math.inf
+        return finding._replace(headline="Inputs are read more slowly than usual", minutes_of_doubt=doubt)
 
     def _crawl(self, since: float) -> Finding:
         summary = (
@@ -80,7 +81,7 @@ class Slow(Symptom):
     def _without_speed(self, now: float) -> Finding:
         if not self.seen.learners.telling("speed"):
             if self.seen.task != "generation":
-                return unknown("no probe has had its input tokens counted")
+                return unknown("no probe has run alone and had its input tokens counted")
             return unknown("there has been neither a streaming probe nor traffic that the server counts, to time")
         if (left := self._learning_seconds_left(now)) is not None:
             return unknown(f"the usual speed is still being learned, which takes about {duration(left)} more")

@@ -56,10 +56,13 @@ class _Sign(NamedTuple):
     counted: str
     wrong: str
     is_of_probes: bool = False  # Users can bring about the other signs, and must not get the server restarted.
+    is_of_weights: bool = False  # The model is another one. That pages from the start, and no restart cures it.
 
     def describe(self) -> str:
         rarity, run = self.rarity, self.rarity.run or Count()
         found = f"{run.bad:,.0f} of {run.total:,.0f} {self.counted} since {clock(rarity.since)} {self.wrong}."
+        if self.is_of_weights:
+            return found
         if not rarity.was_rare:
             return f"{found} The sidecar has not known them to be sound, so this does not page."
         usual = rarity.usual if rarity.learns else None
@@ -93,6 +96,8 @@ class WrongOutput(Symptom):
 
     def accept(self, at: float) -> None:
         if any(sign.rarity.is_open and sign.rarity.since <= at for sign in self._signs()):
+            for key in filter(None, map(self._shared_as, self._state.probes.values())):
+                self.seen.peers.vectors.pop(key, None)
             self.start_over()
 
     def _probe(self, name: str, reply: ReplyCheck) -> _Probe:
@@ -108,17 +113,24 @@ class WrongOutput(Symptom):
             return event
         probe = self._probe(event.probe, event.reply)
         if event.record.task:
-            now, probe.vector = (
-                event.reply.vector,
-                probe.vector or tuple(float(f"{each:.4g}") for each in event.reply.vector),
-            )
-            has_moved = now and (
-                len(now) != len(probe.vector) or math.dist(now, probe.vector) > _LEAST_MOVE * math.hypot(*probe.vector)
-            )
+            has_moved = event.reply.vector and self._has_moved(probe, event.reply.vector)
             return structs.replace(event, reply=structs.replace(event.reply, flaw="moved")) if has_moved else event
         reader = self._readers.setdefault(event.probe, Reader(probe.vocabulary))
         may_learn = probe.flawed.run is None and not probe.unexpected.suspicious
         return structs.replace(event, reply=reader.rated(event.reply, may_learn))
+
+    def _shared_as(self, probe: _Probe) -> tuple[str, str | None, int] | None:
+        identity = self.seen.identity
+        return (identity.group, identity.model, probe.asked) if identity and identity.group else None
+
+    def _has_moved(self, probe: _Probe, vector: tuple[float, ...]) -> bool:
+        """Replicas fill one index, so a new one has to give the vector that its peers and predecessors gave."""
+        key, shared = self._shared_as(probe), self.seen.peers.vectors
+        first = probe.vector or (shared.get(key) if key else None) or tuple(float(f"{each:.4g}") for each in vector)
+        probe.vector = first
+        if key:
+            shared.setdefault(key, first)
+        return len(vector) != len(first) or math.dist(vector, first) > _LEAST_MOVE * math.hypot(*first)
 
     def observe(self, event: Event) -> None:
         state, pace = self._state, self.seen.pace
@@ -161,7 +173,8 @@ class WrongOutput(Symptom):
         yield _Sign(state.empty, "users' replies", _FLAWS["empty" if self.seen.task == "generation" else "bad_vector"])
         for name, probe in state.probes.items():
             replies = "replies to probes" if name == "default" else f"replies to the probe '{name}'"
-            yield _Sign(probe.flawed, replies, ", or ".join(_FLAWS[flaw] for flaw in probe.flaws), is_of_probes=True)
+            flaws = ", or ".join(_FLAWS[flaw] for flaw in probe.flaws)
+            yield _Sign(probe.flawed, replies, flaws, is_of_probes=True, is_of_weights=probe.flaws == ["moved"])
             misfits = ", or ".join(f"had {MISFITS[misfit]}" for misfit in probe.misfits)
             yield _Sign(probe.unexpected, replies, misfits or "did not match what is expected", is_of_probes=True)
         yield _Sign(state.corrupted, "requests", "had NaNs in their logits, by the server's own count")
@@ -170,14 +183,18 @@ class WrongOutput(Symptom):
         fresh = [sign for sign in self._signs() if sign.rarity.is_fresh(now, self.seen.pace)]
         if opened := [sign for sign in fresh if sign.rarity.is_open]:
             since = min(sign.rarity.since for sign in opened)
-            severity = "page" if any(sign.rarity.was_rare for sign in opened) else "warning"
+            severity = "page" if any(sign.rarity.was_rare or sign.is_of_weights for sign in opened) else "warning"
             good_since = when_all_were_good(sign.rarity.good_since for sign in opened)
             finding = Finding(
                 True, lambda: " ".join(sign.describe() for sign in opened), since, good_since, severity=severity
             )
             # An expectation that was never met may be a slip in the settings.
             has_changed = any(sign.is_of_probes and sign.rarity.was_seen_rare for sign in opened)
-            return finding._replace(restart_may_cure=has_changed, may_be_of_requests=not has_changed)
+            is_of_weights = any(sign.is_of_weights for sign in opened)
+            return finding._replace(
+                restart_may_cure=has_changed and not is_of_weights,
+                may_be_of_requests=not (has_changed or is_of_weights),
+            )
         if doubted := [sign for sign in fresh if sign.rarity.suspicious]:
             return suspected(doubted[0].describe())
         probes = [probe for probe in self._state.probes.values() if probe.flawed.is_fresh(now, self.seen.pace)]

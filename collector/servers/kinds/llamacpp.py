@@ -20,6 +20,7 @@ from collector.servers.server_info import (
     label_text,
     listed_models,
     positive_count,
+    status_code,
 )
 
 _COUNTERS = {
@@ -69,9 +70,10 @@ def _router(get: Lookup, model: str | None, version: str | None) -> ServerInfo:
 
 def _task(get: Lookup) -> Task:
     """No route says what the model is for. An empty body gets 400 where a task is served, and 501 where it is not."""
-    if get("/v1/embeddings", StatusOf({})) != 400:
+    code, text = get("/v1/embeddings", StatusOf({})) or (None, "")
+    if code != 400 or "Pooling type 'none'" in text:  # A chat model says the second if it was given --embeddings.
         return "generation"
-    return "rerank" if get("/v1/rerank", StatusOf({})) == 400 else "embeddings"
+    return "rerank" if status_code(get, "/v1/rerank", {}) == 400 else "embeddings"
 
 
 def identify(get: Lookup, model: str | None) -> ServerInfo | None:

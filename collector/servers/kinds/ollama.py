@@ -83,22 +83,23 @@ def identify(get: Lookup, model: str | None) -> ServerInfo | None:
     def describe(name: str) -> Any:
         return get(f"{prefix}/show", {"model": name})  # This reads the model's file, and loads nothing.
 
-    loaded = _models_at(get, f"{prefix}/ps")
+    loaded, offered = _models_at(get, f"{prefix}/ps"), tuple(sorted(_models_at(get, f"{prefix}/tags")))
     if model:
         model = _short_name(model)
         candidates = [name for name in loaded if name.lower() == model.lower()]
     else:
-        candidates = [name for name in loaded if _generates_text(describe(name))] or list(loaded)
+        candidates = [name for name in loaded if _generates_text(describe(name))]
+        # A target must not switch to the embedding model whenever the chat model is unloaded.
+        if loaded and not candidates and not any(_generates_text(describe(name)) for name in offered):
+            candidates = list(loaded)
     chosen = candidates[0] if len(candidates) == 1 else None
     context_size = _context_size(loaded[chosen], describe(chosen)) if chosen else None
     return ServerInfo(
         kind="ollama",
         model=model or chosen,
         version=label_text(get(f"{prefix}/version")["version"]),
-        offered_models=tuple(sorted(_models_at(get, f"{prefix}/tags"))),
-        task="generation"
-        if not (model or chosen) or _generates_text(describe(model or chosen or ""))
-        else "embeddings",
+        offered_models=offered,
+        task="embeddings" if (name := model or chosen) and not _generates_text(describe(name)) else "generation",
         has_metrics=False,
         loads_on_demand=True,
         details=_Details(prefix, context_size, loaded[chosen].get("context_length") if chosen else None),
@@ -130,8 +131,8 @@ def sleep_state(get: Lookup, server: ServerInfo) -> SleepState | None:
 
 def parse_route(path: str) -> Route | None:
     """/api/generate is left to the common rule, because it may also be the /generate of a server under /api."""
-    for ending, api in (("/api/chat", "api/chat"), ("/api/embed", "api/embed"), ("/api/embeddings", "api/embed")):
-        if (root := path.removesuffix(ending)) != path:
+    for api in ("api/chat", "api/embed"):
+        if (root := path.removesuffix(f"/{api}")) != path:
             return Route(root, root, api)
     return None
 

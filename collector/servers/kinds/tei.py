@@ -16,22 +16,19 @@ _HISTOGRAMS = {
     "inference": "request_inference_duration",
     "request_duration": "request_duration",
 }
-_OUTCOME_OF_FAILURE = {
-    **dict.fromkeys(("validation", "batch_size", "model_type", "tokenization"), "invalid"),
-    "overloaded": "overloaded",
-    "dropped": "cancelled",
-}
 
 
 def identify(get: Lookup, model: str | None) -> ServerInfo | None:
     info = get("/info")
     if not (isinstance(dig(info, "model_id"), str) and isinstance(dig(info, "model_type"), dict)):
         return None
+    is_sparse = dig(info, "model_type", "embedding", "pooling") == "splade"
     return ServerInfo(
         kind="tei",
-        model=model or info["model_id"],
+        model=model or label_text(info.get("served_model_name")) or info["model_id"],
         version=label_text(info.get("version")),
         task="embeddings" if "embedding" in info["model_type"] else "rerank",
+        unsupported="a classifier" if "classifier" in info["model_type"] else "a SPLADE model" if is_sparse else None,
     )
 
 
@@ -45,14 +42,11 @@ def read_timing(headers: Headers, extras: Extras) -> ServerTiming | None:
 
 
 def snapshot(exposition: Exposition, model: str | None) -> Snapshot:
-    """A series appears when it first counts, so the outcomes all start at 0. The queue is one of inputs."""
-    failures = exposition.grouped("request_failure", "err", _OUTCOME_OF_FAILURE, "server_error")
-    counted = drop_none({"ok": exposition.total("request_success"), **failures})
-    outcomes = dict.fromkeys(("ok", "server_error", *_OUTCOME_OF_FAILURE.values()), 0.0) | counted
+    """The queue is one of inputs. TEI counts failures by input and successes by request, so only those are read."""
     return Snapshot(
         gauges=drop_none({"requests_waiting": exposition.total("queue_size")}),
         counters=drop_none({"input_tokens": exposition.total("request_input_length_sum")}),
-        requests=outcomes if counted else {},
+        requests=drop_none({"ok": exposition.total("request_success")}),
         histograms=drop_none({ours: exposition.histogram(theirs) for ours, theirs in _HISTOGRAMS.items()}),
     )
 
@@ -87,7 +81,6 @@ PROFILE = Profile(
         families=(
             *_HISTOGRAMS.values(),
             "request_success",
-            "request_failure",
             "queue_size",
             "request_input_length_sum",
         ),

@@ -10,10 +10,10 @@ from collector.servers.server_info import (
     Lookup,
     ServerInfo,
     SleepState,
-    StatusOf,
     is_at_least,
     label_text,
     listed_models,
+    status_code,
 )
 from collector.servers.spans.vllm import SPANS
 from collector.servers.vllm_metrics import METRICS, NIM_PATH
@@ -21,10 +21,10 @@ from collector.servers.vllm_metrics import METRICS, NIM_PATH
 
 def _task(get: Lookup) -> Task:
     """Routes exist only for the model's tasks, and a GET of one that exists gets 405. An embedder reranks too."""
-    if get("/v1/completions", StatusOf()) != 404:
+    if status_code(get, "/v1/completions") != 404:
         return "generation"
     served: list[Task] = ["embeddings", "rerank"]
-    return next((task for task in served if get(f"/v1/{task}", StatusOf()) == 405), "generation")
+    return next((task for task in served if status_code(get, f"/v1/{task}") == 405), "generation")
 
 
 def identify(get: Lookup, model: str | None) -> ServerInfo | None:
