@@ -8,7 +8,7 @@ RANK = {"effective_max_running_requests_per_dp": 48}
 
 
 @pytest.mark.parametrize(
-    ("kind", "path", "page", "limit"),
+    ("kind", "path", "document", "limit"),
     [
         ("tgi", "/info", {"model_id": "m", "max_concurrent_requests": 128}, 128),
         ("tgi", "/info", {"model_id": "m", "max_concurrent_requests": 128, "max_batch_size": 4}, 4),
@@ -23,6 +23,6 @@ RANK = {"effective_max_running_requests_per_dp": 48}
         ("vllm", "/version", {"version": "0.32.0"}, None),
     ],
 )
-def test_the_limit_covers_all_engines(kind, path, metrics, limit):
-    pages = {"/v1/models": {"data": [{"id": "m", "owned_by": kind}]}, path: metrics}
+def test_the_limit_covers_all_engines(kind, path, document, limit):
+    pages = {"/v1/models": {"data": [{"id": "m", "owned_by": kind}]}, path: document}
     assert PROFILES[kind].identify(pages.get, None).batch_limit == limit

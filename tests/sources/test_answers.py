@@ -61,7 +61,7 @@ def dead_url():
 
 
 @pytest.mark.parametrize(
-    ("page", "answered"),
+    ("metrics", "answered"),
     [
         (reply("no", 404), True),
         (reply("no", 503), True),
@@ -119,7 +119,7 @@ def test_only_a_server_whose_probes_are_paused_is_asked():
         supervise(watched.supervisor, script)
 
 
-def test_a_page_on_another_port_says_nothing_against_the_server(dead_url):
+def test_a_metrics_endpoint_on_another_port_says_nothing_against_the_server(dead_url):
     with Mock(pages=tgi_routes()) as server:
         watched = Watched(server.url, metrics_url=f"{dead_url}/metrics")
 
