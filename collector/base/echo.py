@@ -142,8 +142,7 @@ def _shared_word_length(message: _Message, start: int, texts: _Texts) -> int:
         return 0
     end = next(index for index in range(start + 1, len(letters) + 1) if message.starts_word(index))
     word = letters[start:end]
-    is_status = word.isdigit() and message.text.endswith("HTTP ", 0, message.places[start][0])
-    if len(word) < _SHORTEST_WORD or word in ERROR_WORDS or is_status:
+    if len(word) < _SHORTEST_WORD or word in ERROR_WORDS:
         return 0
     is_shared = word in texts.whole if len(word) >= _PART_OF_A_WORD else b" %b " % word in texts.words
     return len(word) if is_shared else 0

@@ -129,7 +129,7 @@ class Recorder:
     def _keep_failure(self, error: Exception) -> None:
         if not isinstance(error, ReplyError):  # No reply, however strange, may take the monitor down.
             error = ReplyError("bad_reply", f"the reply could not be read: {error!r}")
-        error.args = (without_private_parts(str(error), self._format.request_body),)
+        error.message = without_private_parts(error.message, self._format.request_body)
         self.failure = error.with_traceback(None)
 
     def count_chunks(self) -> int:

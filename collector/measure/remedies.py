@@ -63,7 +63,7 @@ _ALLOW_MORE_TOKENS = Remedy("the model's reasoning used up the limit; raise --ou
 def remedy_for(failure: ReplyError, request: HttpRequest, forces_length: bool) -> Remedy | None:
     if failure.outcome not in ("invalid", "server_error"):
         return None
-    message = str(failure)
+    message = failure.message
     if b'"stream_options"' in request.body and _STREAM_OPTIONS.search(message):
         return _DROP_STREAM_OPTIONS
     if forces_length and _IGNORE_EOS.search(message):

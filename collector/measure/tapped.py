@@ -7,7 +7,7 @@ from collector.measure.patience import ALWAYS_TOO_LONG
 from collector.measure.recorder import Recorder
 from collector.measure.request_facts import RequestFacts
 from collector.measure.token_counts import TokenCounts
-from collector.protocols.failures import ReplyError, error_of_status
+from collector.protocols.failures import ReplyError, outcome_of_status
 
 _UNREADABLE = "the reply was passed on, but tokenpulse could not read it"
 _FAILURE_OF_ENDING: dict[str, tuple[Outcome, str]] = {
@@ -57,7 +57,7 @@ def conclude(recorder: Recorder, ending: str, now: float, cause: str | None) -> 
     ended_early = ending == "complete" and bool(recorder.decoder.token_times)
     says_nothing = outcome == "bad_reply" or (outcome == "truncated" and not ended_early)
     if status is not None and status >= 400:
-        outcome = error_of_status(status, {}, b"").outcome if says_nothing else outcome
+        outcome = outcome_of_status(status) if says_nothing else outcome
         message = f"HTTP {status}"
     elif says_nothing:
         outcome, message = _FAILURE_OF_ENDING[ending]

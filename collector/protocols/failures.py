@@ -47,15 +47,28 @@ _LONGEST_RETRY = 3600.0
 
 
 class ReplyError(Exception):
-    """A request has failed with this outcome. `address_hint` is shown only if the address has never answered."""
+    """A request has failed with this outcome.
+
+    `message` may quote the request, so the recorder masks it. `opening` and `advice` are our own words around it.
+    `address_hint` is shown only if the address has never answered.
+    """
 
     def __init__(
-        self, outcome: Outcome, message: str, cancelled_by: CancelReason | None = None, *, address_hint: str = ""
+        self,
+        outcome: Outcome,
+        message: str,
+        cancelled_by: CancelReason | None = None,
+        *,
+        opening: str = "",
+        advice: str = "",
+        address_hint: str = "",
     ) -> None:
-        super().__init__(message)
         self.outcome: Outcome = outcome
         self.cancelled_by: CancelReason | None = cancelled_by
-        self.address_hint = address_hint
+        self.opening, self.message, self.advice, self.address_hint = opening, message, advice, address_hint
+
+    def __str__(self) -> str:
+        return self.opening + self.message + (f"; {self.advice}" if self.advice else "")
 
 
 def _message_in(document: Any, depth: int = 4) -> str:
@@ -127,7 +140,8 @@ def error_of_status(status: int, headers: Mapping[str, str], body: bytes) -> Rep
     """Read a reply whose status is not a success."""
     if 300 <= status < 400:
         location = headers.get("location", "nowhere").partition("?")[0]
-        return ReplyError("bad_reply", f"HTTP {status} redirects to {location}; give that URL if you trust it")
+        advice = "give that URL if you trust it"
+        return ReplyError("bad_reply", location, opening=f"HTTP {status} redirects to ", advice=advice)
 
     text = body.decode(errors="replace").strip()
     try:
@@ -142,9 +156,8 @@ def error_of_status(status: int, headers: Mapping[str, str], body: bytes) -> Rep
     inner_status = document.get("OriginalStatusCode") if isinstance(document, dict) else None
     error_type = f"{_type_in(document)} {headers.get('x-amzn-errortype', '')}"
     outcome = outcome_of_status(inner_status if isinstance(inner_status, int) else status, message, error_type)
-    description = f"HTTP {status}: {message}" if message else f"HTTP {status}"
-    advice = _advice(status, message)
-    return ReplyError(outcome, f"{description}; {advice}" if advice else description)
+    opening = f"HTTP {status}: " if message else f"HTTP {status}"
+    return ReplyError(outcome, message, opening=opening, advice=_advice(status, message))
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

@@ -7,7 +7,12 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
+from collector.config.address import parse_address
+from collector.config.settings import RequestSettings
+from collector.measure.recorder import Recorder
 from collector.protocols.private_parts import without_keys, without_private_parts
+from collector.servers.endpoint import Endpoint
+from collector.servers.server_info import ServerInfo
 
 PROMPTS = {
     "english": 'Patient Zorblatt said:\n"my quuxitis <hurts>", 50% of the time & C:\\new\\xyzzy too. Signed Frobnitz',
@@ -34,6 +39,15 @@ SPELLINGS = {
 def body(prompt, **fields):
     messages = [{"role": "user", "content": prompt}]
     return json.dumps({"model": "meta-llama/Llama-3.1-8B-Instruct", "messages": messages, **fields}).encode()
+
+
+def recorded_error(sent, status, said="", **headers):
+    endpoint = Endpoint(parse_address("localhost"), ServerInfo(kind="openai"), RequestSettings())
+    recorder = Recorder(endpoint.reply_format("chat", "plain", sent))
+    recorder.on_head(status, headers)
+    recorder.on_body(said.encode())
+    recorder.end(0.0)
+    return str(recorder.failure)
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -66,8 +80,18 @@ def test_a_short_passage_from_the_middle_is_masked(language, passage, spelling):
 
 def test_a_short_number_is_masked_but_not_the_status_or_a_number_that_is_only_part_of_one():
     sent = body("Send 400 euros to Bob, whose PIN is 4711, and quote 95120 as the reference")
-    shown = without_private_parts("HTTP 400: 4711 is not allowed for user Bob; the limit is 512", sent)
+    shown = recorded_error(sent, 400, "4711 is not allowed for user Bob; the limit is 512")
     assert shown == "HTTP 400: [prompt] is not allowed for user [prompt]; the limit is 512"
+
+
+def test_a_number_of_the_prompt_is_masked_though_the_server_writes_it_like_a_status():
+    assert recorded_error(body("My PIN is 4711"), 400, "bad HTTP 4711") == "HTTP 400: bad HTTP [prompt]"
+
+
+def test_our_own_advice_is_not_taken_for_a_quotation():
+    sent = body("Whom do you trust? Please give a valid key with each answer")
+    assert recorded_error(sent, 401) == "HTTP 401; give a valid key with --api-key-file or TOKENPULSE_API_KEY"
+    assert recorded_error(sent, 302, location="/b") == "HTTP 302 redirects to /b; give that URL if you trust it"
 
 
 def test_a_name_is_masked_inside_a_sentence_without_spaces():
