@@ -42,9 +42,7 @@ class MetricsMapping:
     prompts_counted_on_arrival: bool = False  # Each Snapshot gets this as its field of the same name.
     shows_sleep: bool = False  # The scrape may say whether the server is asleep.
     path: str = USUAL_PATH  # The endpoint is here under the server's root. Detection looks here on unknown servers too.
-    address: Callable[[Address, Route], Address | None] | None = (
-        None  # This is for an endpoint that `path` cannot name.
-    )
+    address: Callable[[Address, Route], Address | None] | None = None  # This replaces `path`, as for another port.
     main_figures: tuple[str, ...] = tuple(_MAIN_FIGURES)  # A user is told if the scrape lacks one of these.
     complete_from_start: bool = False  # Otherwise a family may appear only when a request has finished.
 
@@ -60,7 +58,8 @@ class MetricsMapping:
         found = next((prefix for prefix in prefixes if self.is_spelled(text, prefix)), None)
         exposition = parse_exposition(text, next(filter(None, prefixes)) if found is None else found, self.families)
         snapshot = self.snapshot(exposition, model)
-        caveats = (snapshot.caveat, None if found is None or snapshot.caveat == OTHER_MODELS else self._lack(snapshot))
+        is_explained = snapshot.caveat and not (snapshot.gauges or snapshot.counters)
+        caveats = (snapshot.caveat, None if found is None or is_explained else self._lack(snapshot))
         return structs.replace(
             snapshot,
             prompts_counted_on_arrival=self.prompts_counted_on_arrival,
