@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -52,18 +53,14 @@ def _chains_to(wanted: type, value: Any, outer: Chain, path: str = "$") -> Itera
 def _step_to_item(index: int, item: Any) -> str:
     """An item that has a name is selected by it, because its position may vary."""
     name = item.get("name") if isinstance(item, dict) else None
-    return f"[?(@.name=='{name}')]" if isinstance(name, str) and _IDENTIFIER.fullmatch(name) else f"[{index}]"
-
-
-def _shell_quoted(path: str) -> str:
-    return f'"{path}"' if "'" in path else f"'{path}'"
+    return f'[?(@.name=="{name}")]' if isinstance(name, str) and _IDENTIFIER.fullmatch(name) else f"[{index}]"
 
 
 def suggestions(document: Any, flag: str = "--text-path", wanted: type = str) -> list[str]:
     """Return ready-made flags that select a value of the wanted type, the likeliest first."""
     chains = list(islice(_chains_to(wanted, document, ()), 50))
     chains.sort(key=lambda chain: not _TEXT_WORDS.search("".join(chain)))
-    return [" ".join(f"{flag} {_shell_quoted(path)}" for path in chain) for chain in chains[:2]]
+    return [" ".join(f"{flag} {shlex.quote(path)}" for path in chain) for chain in chains[:2]]
 
 
 def describe(document: Any, flag: str = "--text-path", wanted: type = str) -> str:

@@ -1,6 +1,7 @@
 """`--api custom`: any JSON body, and JSONPath for the reply."""
 
 import json
+import shlex
 
 import pytest
 from pytest import approx
@@ -11,7 +12,14 @@ from tests.support.replay import SSE, captured_body, replay, replay_plain
 from tests.support.sidecar import probe
 
 CUSTOM = {"api": "custom", "body": '{"q": "{{prompt}}"}'}
-OUTER = "$.outputs[?(@.name=='generated_text')].data[0]"
+OUTER = '$.outputs[?(@.name=="generated_text")].data[0]'
+
+
+@pytest.mark.parametrize("document", [[{"name": "answer", "value": "moon"}], {"it's": "moon"}])
+def test_a_suggested_path_can_be_pasted_into_a_shell(document):
+    suggestion = replay_plain(document, **CUSTOM).record.error.partition("; try --text-path ")[2]
+    assert suggestion.startswith("'")  # Between double quotes, bash takes `$[` for arithmetic.
+    assert replay_plain(document, text_path=tuple(shlex.split(suggestion)), **CUSTOM).text == "moon"
 
 
 def test_a_path_steps_into_a_json_string():
@@ -23,7 +31,7 @@ def test_a_path_that_matches_no_text_shows_the_shape_and_the_right_path(paths):
     record = replay_plain(captured_body("triton", "infer"), text_path=paths, **CUSTOM).record
     assert (record.outcome, record.output_tokens) == ("bad_reply", None)
     assert "outputs: [{name: string, datatype: string, shape: [number], data: [JSON string]}]" in record.error
-    assert f"--text-path \"{OUTER}\" --text-path '$.response'" in record.error
+    assert f"--text-path '{OUTER}' --text-path '$.response'" in record.error
 
 
 EVENTS = [{"status": "start"}, {"t": "a", "done": False}, {"t": " b", "done": False}, {"done": True, "n": 2, "ms": 250}]

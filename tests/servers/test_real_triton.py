@@ -8,7 +8,7 @@ from tests.support.programs import tokenpulse
 from tests.support.real import MODEL, triton
 from tests.support.sidecar import QUICK, probe, sidecar
 
-OUTER = "$.outputs[?(@.name=='generated_text')].data[0]"
+OUTER = '$.outputs[?(@.name=="generated_text")].data[0]'
 BODY = '{"inputs": [{"name": "text_input", "shape": [1], "datatype": "BYTES", "data": ["{{prompt}}"]}]}'
 
 
@@ -40,7 +40,7 @@ def test_probe_lines_up_by_scrapes(server, route, modes):
 
 def test_an_unknown_count_says_how_to_get_one(server):
     shown = tokenpulse("probe", *server("/v2/models/moon/infer")).stdout
-    assert f"--text-path \"{OUTER}\" --text-path '$.response' and --tokenizer" in shown
+    assert f"--text-path '{OUTER}' --text-path '$.response' and --tokenizer" in shown
 
 
 def test_several_models_need_a_choice(server):
