@@ -63,6 +63,7 @@ class ReplyError(Exception):
         advice: str = "",
         address_hint: str = "",
     ) -> None:
+        super().__init__()  # `args` must not keep the message unmasked.
         self.outcome: Outcome = outcome
         self.cancelled_by: CancelReason | None = cancelled_by
         self.opening, self.message, self.advice, self.address_hint = opening, message, advice, address_hint
