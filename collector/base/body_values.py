@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from collector.base.json_text import inner_json
-from collector.base.keylike import KEY_OPENING, is_key_field
+from collector.base.keylike import KEY_OPENING, is_key_field, is_secret
 
 _TEXT_FIELD = re.compile(r"prompt|content|text|input|system|instruction|query|question")
 _NAME_FIELD = re.compile(r"(model|deployment|adapter|lora)(_?(name|id|path))?$|^(role|type|name|datatype)$")
 _SETTING_VALUE = re.compile(r"[a-z_]{1,20}")  # An error about a value such as `high` has to be able to name it.
-_PLACEHOLDER_KEYS = ("empty", "none", "dummy")
 _FEWEST_TOKEN_IDS = 4
 
 
@@ -21,7 +20,7 @@ class BodyValue(NamedTuple):
     @property
     def is_key(self) -> bool:
         if is_key_field(self.field):
-            return self.text.lower() not in _PLACEHOLDER_KEYS
+            return is_secret("key", self.text)  # A placeholder such as EMPTY is not.
         is_other_text = _TEXT_FIELD.search(self.field) or _NAME_FIELD.search(self.field)
         return not is_other_text and KEY_OPENING.match(self.text) is not None and self.text.count(" ") <= 1
 
