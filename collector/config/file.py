@@ -16,7 +16,7 @@ from collector.config.labels import checked_label
 from collector.config.layer import Layer, Section, Setting
 from collector.config.option import Option
 from collector.config.origins import Origin
-from collector.config.yaml_nodes import compose, entries, false_space, normal_key, place_of, written_text
+from collector.config.yaml_nodes import compose, entries, normal_key, place_of, with_likely_cause, written_text
 
 _PROBE_KEYS = {
     option.key: option for option in (options.ALL["name"], options.INTERVAL, *options.CHECKS, *options.REQUEST)
@@ -37,8 +37,7 @@ def read_config(path: Path, command: str) -> Section:
     try:
         return _section(path, compose(path, text), known, lists=("targets", "probes"))
     except ConfigError as error:
-        likely_cause = false_space(path, text)
-        raise ConfigError(f"{likely_cause} ({error})" if likely_cause else str(error)) from None
+        raise with_likely_cause(error, path, text) from None
 
 
 def _section(path: Path, node: yaml.Node, known: Mapping[str, Option], lists: tuple[str, ...]) -> Section:

@@ -4,6 +4,7 @@ import ipaddress
 import socket
 from collections.abc import Iterable
 from concurrent.futures import wait
+from contextlib import suppress
 from typing import NamedTuple
 
 from collector.base.threads import Threads
@@ -35,17 +36,9 @@ def is_public_address(text: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_global
 
 
-def _is_address(host: str) -> bool:
-    try:
-        ipaddress.ip_address(host)
-    except ValueError:
-        return False
-    return True
-
-
 def is_public_by_its_look(host: str) -> bool | None:
     """Return None if only a lookup can tell."""
-    if _is_address(host):
+    with suppress(ValueError):
         return is_public_address(host)
     name = host.removesuffix(".")
     return False if "." not in name or name.endswith(_PRIVATE_ENDINGS) else None

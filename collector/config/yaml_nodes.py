@@ -35,14 +35,14 @@ def compose(path: Path, text: str) -> yaml.Node:
     return root
 
 
-def false_space(path: Path, text: str) -> str | None:
-    """Describe the first character that only looks like a space, in an indent or around a key."""
+def with_likely_cause(error: ConfigError, path: Path, text: str) -> ConfigError:
+    """Add the first character that only looks like a space, in an indent or around a key, to the file's error."""
     found = _FALSE_SPACE.search(text)
     if found is None:
-        return None
+        return error
     line = text.count("\n", 0, found.start()) + 1
-    name = unicodedata.name(found[1]).lower()
-    return f"{path}:{line}: holds a {name} (U+{ord(found[1]):04X}); type an ordinary space in its place"
+    character = f"{unicodedata.name(found[1]).lower()} (U+{ord(found[1]):04X})"
+    return ConfigError(f"{path}:{line}: holds a {character}; type an ordinary space in its place ({error})")
 
 
 def _check_size(path: Path, text: str) -> None:

@@ -54,7 +54,7 @@ def _inherit(entry: Target, replica: Replica, name: str) -> Target:
         group=entry.group or entry.name,
         connect_to=replica.connect_to,
         metrics_url=_metrics_url(entry, replica, url) if entry.scraping else None,
-        gpu_metrics_url=replica.gpu_metrics_url or _gpu_metrics_url(entry, url),
+        gpu_metrics_url=replica.gpu_metrics_url or _moved(entry.gpu_metrics_url, entry.url, url),
         gpu=replica.gpu or entry.gpu,
         labels=combined([*entry.labels, *replica.labels, (FLEET_LABEL, entry.name)]),
     )
@@ -66,21 +66,15 @@ def _url(entry: Address, replica: Replica) -> Address:
     return replace(entry, scheme=scheme, host=replica.host or entry.host, port=replica.port or implied_port)
 
 
-def _gpu_metrics_url(entry: Target, url: Address) -> Address | None:
-    """An exporter on the entry's host is on each replica's. Any other is shared by all."""
-    endpoint = entry.gpu_metrics_url
-    if endpoint and endpoint.origin == entry.url.origin:
+def _moved(endpoint: Address | None, entry: Address, url: Address) -> Address | None:
+    """An endpoint on the entry's host moves to the replica's, and keeps a port of its own. Any other is shared."""
+    if endpoint and endpoint.origin == entry.origin:
         return replace(endpoint, scheme=url.scheme, host=url.host, port=url.port)
-    return replace(endpoint, host=url.host) if endpoint and endpoint.host == entry.url.host else endpoint
+    return replace(endpoint, host=url.host) if endpoint and endpoint.host == entry.host else endpoint
 
 
 def _metrics_url(entry: Target, replica: Replica, url: Address) -> Address | None:
-    """A metrics endpoint on a port of its own keeps that port. Any other moves with the replica's URL."""
-    endpoint = entry.metrics_url
-    if endpoint and endpoint.origin == entry.url.origin:
-        endpoint = replace(endpoint, scheme=url.scheme, host=url.host, port=url.port)
-    elif endpoint:
-        endpoint = replace(endpoint, host=url.host)
+    endpoint = _moved(entry.metrics_url, entry.url, url)
     if replica.metrics_path or replica.metrics_query:
         endpoint = endpoint or Address(url.scheme, url.host, url.port, "/metrics")
         endpoint = replace(

@@ -14,7 +14,7 @@ from collector.base.errors import ConfigError, suggest
 from collector.config import values
 from collector.config.address import parse_address
 from collector.config.labels import Labels, checked_label, parse_gpu_label
-from collector.config.yaml_nodes import compose, entries, false_space, place_of
+from collector.config.yaml_nodes import compose, entries, place_of, with_likely_cause
 from collector.data.labels import RESERVED_LABELS
 from collector.discovery.replica import Replica
 
@@ -55,8 +55,7 @@ def parse_groups(path: Path, text: str) -> Listing:
         if listing.problems and not listing.replicas:
             raise ConfigError(listing.problems[0])
     except ConfigError as error:
-        likely_cause = false_space(path, text)
-        raise ConfigError(f"{likely_cause} ({error})" if likely_cause else str(error)) from None
+        raise with_likely_cause(error, path, text) from None
     return listing
 
 

@@ -23,8 +23,6 @@ from collector.measure.remedies import Remedy, remedy_for
 from collector.measure.request_facts import Placement, RequestFacts
 from collector.measure.token_counts import TokenCounts, complete_counts
 from collector.measure.tokenizing import NotTokenized, tokenize_aside
-from collector.net.auth import uses_sigv4
-from collector.net.connections import open_transport
 from collector.net.errors import explain, is_out_of_descriptors, root_cause
 from collector.net.sigv4 import Signer
 from collector.net.transport import StaleConnection, Transport
@@ -56,8 +54,8 @@ class Client:
         self._target = target
         self._upstream = upstream
         self._credentials = upstream.credentials
-        self._transport = transport or open_transport(upstream, upstream.address)
-        self._signer = Signer(target.url, target.aws_region) if uses_sigv4(target) else None
+        self._transport = transport or upstream.open_transport(upstream.address)
+        self._signer = Signer(target.url, target.aws_region) if target.url.is_signed(target.auth) else None
         self._tokenizer = load_tokenizer(target.tokenizer, target.origins) if target.tokenizer else None
         self._deadlines: set[Deadline] = set()
         self._aborted = False

@@ -13,12 +13,12 @@ from collector.base.errors import TokenpulseError
 from collector.config.settings import Target
 from collector.data.snapshot import Scrape
 from collector.measure.scraper import failed_scrape, read_exposition
-from collector.net.auth import uses_sigv4
 from collector.net.download import Download, FetchError
 from collector.net.fetch import Fetch, Fetcher, parse_aside
 from collector.net.upstream import Upstream
 from collector.protocols.failures import ReplyError
 from collector.protocols.json_values import dig, parse_json
+from collector.protocols.prometheus_text import NoMetrics
 from collector.servers import registry
 from collector.servers.metrics_mapping import USUAL_PATH
 from collector.servers.model_query import with_model_query
@@ -40,14 +40,9 @@ class Detection(NamedTuple):
     refusal: int | None = None  # If no route answered 200, this is the status that says most about why.
 
 
-class _MetricsEndpoint(NamedTuple):
-    kind: str
-    path: str
-
-
 def _is_managed(target: Target) -> bool:
     """A hosted API has nothing to detect, and may charge for being asked."""
-    return target.url.paid or target.url.sagemaker or uses_sigv4(target)
+    return target.url.paid or target.url.sagemaker or target.url.is_signed(target.auth)
 
 
 def assumed_server(target: Target) -> ServerInfo:
@@ -177,14 +172,13 @@ async def _ask_server(
         with_model = await _with_detected_model(questions, server)
         return Detection(with_model, recognised=lists_models or with_model != server)
 
-    if download := await _find_metrics_endpoint(fetcher, target):
+    if endpoint := await _find_metrics_endpoint(fetcher, target):
+        kind, path = endpoint
+        is_gateway = bool(await questions.get("/v1/models"))
         server = ServerInfo(
-            kind=download.kind,
-            model=server.model,
-            offered_models=server.offered_models,
-            behind_gateway=bool(await questions.get("/v1/models")),
+            kind=kind, model=server.model, offered_models=server.offered_models, behind_gateway=is_gateway
         )
-        return Detection(structs.replace(server, metrics_path=download.path), recognised=server != guess)
+        return Detection(structs.replace(server, metrics_path=path), recognised=server != guess)
     if guess.kind != GENERIC_KIND:
         return Detection(guess, recognised=False)
     return Detection(server, recognised=lists_models)
@@ -203,15 +197,16 @@ async def _with_detected_model(questions: Questions, server: ServerInfo) -> Serv
     )
 
 
-async def _find_metrics_endpoint(fetcher: Fetcher, target: Target) -> _MetricsEndpoint | None:
+async def _find_metrics_endpoint(fetcher: Fetcher, target: Target) -> tuple[str, str] | None:
+    """Return the server kind that the metrics show, and their path."""
     if not target.scraping:
         return None
     for path in registry.METRICS_PATHS[:1] if target.metrics_url else registry.METRICS_PATHS:
-        with suppress(FetchError):
+        with suppress(FetchError, NoMetrics):
             address = registry.usual_metrics_address(target, path)
             kind, _ = await read_exposition(fetcher, address, _TIMEOUT, registry.kind_of_exposition)
             if kind:
-                return _MetricsEndpoint(kind, path)
+                return kind, path
     return None
 
 

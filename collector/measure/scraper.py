@@ -25,10 +25,6 @@ _ACCEPT = "text/plain;version=0.0.4"  # Some servers rewrite their metrics' name
 _NO_SUCH_ROUTE = (400, 404, 405, 501)
 
 
-class _NoSuchRoute(FetchError):
-    pass
-
-
 async def read_exposition(
     fetcher: Fetcher, address: Address, timeout: float, parse: Callable[[str], T]
 ) -> tuple[T, Download]:
@@ -37,7 +33,7 @@ async def read_exposition(
 
     def parse_text(download: Download) -> tuple[T, Download]:
         if download.status != 200:
-            kind = _NoSuchRoute if download.status in _NO_SUCH_ROUTE else FetchError
+            kind = NoMetrics if download.status in _NO_SUCH_ROUTE else FetchError
             raise kind(f"{address.origin}{path} answered HTTP {download.status}")
         return parse(download.read().decode("utf-8-sig", errors="replace")), download
 
@@ -51,7 +47,7 @@ def failed_scrape(start: float, error: FetchError | ExpositionError) -> Scrape:
         seconds=end - start,
         snapshot=None,
         error=excerpt(str(error)),
-        endpoint_is_missing=isinstance(error, _NoSuchRoute | NoMetrics),
+        endpoint_is_missing=isinstance(error, NoMetrics),
         answered=not isinstance(error, NoAnswer | NotSent),
         was_sent=not isinstance(error, NotSent),
     )

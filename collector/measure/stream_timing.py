@@ -36,11 +36,8 @@ def _opens_with_a_burst(times: list[float]) -> bool:
     return times[last_of_burst] - times[0] < _BURST_SECONDS
 
 
-def _time_per_token(times: list[float], output_tokens: int | None) -> float | None:
-    """`times` has the arrival of each chunk with tokens, of which there is at least one."""
-    if output_tokens is None or output_tokens < 2 or _opens_with_a_burst(times):
-        return None
-    return (times[-1] - times[0]) / (output_tokens - 1)
+def _time_per_token(times: list[float], tokens: int) -> float | None:
+    return (times[-1] - times[0]) / (tokens - 1) if tokens > 1 else None
 
 
 def _spare_tokens(tokens: int) -> float:

@@ -11,10 +11,6 @@ USER_AGENT = f"tokenpulse/{__version__}"
 _TOKEN_OPENINGS = ("bearer ", "eyj", "sk-ant-oat")  # These are access tokens, which always go as Bearer values.
 
 
-def uses_sigv4(target: Target) -> bool:
-    return target.url.is_signed(target.auth)
-
-
 def _key_headers(key: str, scheme: str, address: Address) -> dict[str, str]:
     if scheme == "bare":
         return {"authorization": key}

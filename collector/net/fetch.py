@@ -5,8 +5,8 @@ The waiting is done on the event loop, so a server that hangs costs a socket and
 
 import asyncio
 import json
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urljoin
 
@@ -15,7 +15,6 @@ from msgspec import structs
 from collector.base.threads import NoThread, Threads
 from collector.config.address import Address
 from collector.net.auth import USER_AGENT
-from collector.net.connections import open_transport
 from collector.net.download import Download, FetchError, NoAnswer, NotSent
 from collector.net.errors import explain, is_own_shortage
 from collector.net.transport import StaleConnection, Transport
@@ -40,26 +39,12 @@ class Fetch(NamedTuple):
     body: Any = None
 
 
-def _exchanges(upstream: Upstream, fetch: Fetch) -> Iterator[tuple[HttpRequest, Download]]:
-    """Yield each request to send, with the download that takes its reply. The last download is the answer.
-
-    Redirects are followed within the same origin only.
-    """
-    url = fetch.address.url(fetch.path)
-    if not is_valid_url(url):
-        raise FetchError(f"{fetch.address.label} has a bad host or path")
-    for _ in range(_MOST_REQUESTS):
-        download = Download(fetch.limit)
-        yield _request(upstream, fetch, url), download
-        upstream.has_answered |= upstream.is_at(fetch.address)
-        if download.redirect is None:
-            return
-        try:
-            url = urljoin(url, download.redirect)
-        except ValueError:
-            return
-        if not (fetch.address.is_origin_of(url) and is_valid_url(url)):
-            return
+def _redirect(origin: Address, url: str, download: Download) -> str:
+    """Return the URL to follow, if any. A redirect to another origin is not followed, because it would get the key."""
+    with suppress(ValueError):
+        if download.redirect is not None and origin.is_origin_of(url := urljoin(url, download.redirect)):
+            return url if is_valid_url(url) else ""
+    return ""
 
 
 def _request(upstream: Upstream, fetch: Fetch, url: str) -> HttpRequest:
@@ -97,19 +82,25 @@ class Fetcher:
 
     async def fetch(self, fetch: Fetch, parse: Callable[[Download], T]) -> T:
         """Return what `parse` makes of the download, on another thread. Every failure to get it is a FetchError."""
-        if self._upstream.is_at(fetch.address):
-            await self._upstream.credentials.refresh()
+        upstream, url = self._upstream, fetch.address.url(fetch.path)
+        if not is_valid_url(url):
+            raise FetchError(f"{fetch.address.label} has a bad host or path")
+        if upstream.is_at(fetch.address):
+            await upstream.credentials.refresh()
         deadline = asyncio.get_running_loop().time() + fetch.timeout
         with ExitStack() as downloads:
-            for request, download in _exchanges(self._upstream, fetch):
-                downloads.callback(download.close)
-                await self._exchange(fetch, request, download, deadline)
+            for _ in range(_MOST_REQUESTS):
+                download = downloads.enter_context(closing(Download(fetch.limit)))
+                await self._exchange(fetch, _request(upstream, fetch, url), download, deadline)
+                upstream.has_answered |= upstream.is_at(fetch.address)
+                if not (url := _redirect(fetch.address, url, download)):
+                    break
             return await parse_aside(parse, download)
 
     async def _exchange(self, fetch: Fetch, request: HttpRequest, download: Download, deadline: float) -> None:
         origin = fetch.address.origin
         if origin not in self._transports:
-            self._transports[origin] = open_transport(self._upstream, fetch.address)
+            self._transports[origin] = self._upstream.open_transport(fetch.address)
         transport = self._transports[origin]
         timeout = asyncio.timeout_at(deadline)
         try:

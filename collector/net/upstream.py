@@ -4,7 +4,9 @@ from collector.config.address import BAD_HOST, Address
 from collector.config.settings import Target
 from collector.net.auth import Credentials
 from collector.net.secrets import register_url_secrets
+from collector.net.stamping import StampingTransport
 from collector.net.tls import context_for
+from collector.net.transport import Transport
 from collector.protocols.request import is_valid_url
 
 
@@ -27,3 +29,13 @@ class Upstream:
 
     def is_at(self, address: Address) -> bool:
         return address.origin == self.address.origin
+
+    def open_transport(self, address: Address) -> Transport:
+        """The transport connects when it is first used."""
+        tls = self.tls if address.scheme == "https" else None
+        if self.target.proxy is None:
+            connect_to = self.target.connect_to if address.host == self.address.host else None
+            return StampingTransport(address.host, address.port, tls, connect_to)
+        from collector.net.proxied import HttpxTransport
+
+        return HttpxTransport(tls, self.target.proxy.origin_with_credentials)

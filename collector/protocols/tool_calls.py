@@ -1,5 +1,6 @@
 """Gather the names and arguments of a reply's tool calls, in bounded memory, so that they can be checked."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from io import StringIO
 from typing import Any
@@ -27,7 +28,7 @@ class ToolCalls:
     def __init__(self) -> None:
         self.seen = False
         self._has_parsed = False  # The server gave some call's arguments as an object, which is JSON already.
-        self._arguments: dict[Hashable, StringIO] = {}
+        self._arguments: dict[Hashable, StringIO] = defaultdict(StringIO)
         self._named: dict[Hashable, tuple[str, Any]] = {}  # Each name comes with any arguments that were an object.
         self._ids: dict[Hashable, str] = {}
         self._room = limits.CHECKED_JSON_CHARS
@@ -42,10 +43,7 @@ class ToolCalls:
         if self._room < 0 or len(self._arguments) > _MOST_CALLS:
             self._room = -1
             self._arguments.clear()
-        elif call in self._arguments:
-            self._arguments[call].write(arguments)
         else:
-            self._arguments[call] = StringIO()
             self._arguments[call].write(arguments)
 
     def name(self, call: Hashable, name: Any, arguments: Any = None) -> None:

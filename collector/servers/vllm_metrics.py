@@ -63,12 +63,10 @@ def _cache_tokens(exposition: Exposition) -> dict[str, float | None]:
 
 def _requests_by_outcome(exposition: Exposition) -> dict[str, float]:
     requests = exposition.grouped("request_success", "finished_reason", _OUTCOME_OF_FINISH_REASON, "ok")
-    if (
-        failed := exposition.total("request_failure")
-    ) is not None:  # NIM counts these apart, with the cancelled among them.
-        cancelled = exposition.grouped("request_finish", "finished_reason", _OUTCOME_OF_FINISH_REASON, "ok").get(
-            "cancelled"
-        )
+    failed = exposition.total("request_failure")  # NIM counts these apart, with the cancelled among them.
+    if failed is not None:
+        finished = exposition.grouped("request_finish", "finished_reason", _OUTCOME_OF_FINISH_REASON, "ok")
+        cancelled = finished.get("cancelled")
         requests |= drop_none({"cancelled": cancelled, "server_error": max(failed - (cancelled or 0), 0)})
     return requests | drop_none({"overloaded": exposition.total("admission_rejections")})
 

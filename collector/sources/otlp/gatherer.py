@@ -32,7 +32,7 @@ class Gatherer:
     def add(self, batch: Batch, now: float) -> None:
         arrived: list[Key] = []
         for span in batch.spans:
-            if mapping := self._mapping_of_request(span):
+            if mapping := next((each for each in self._mappings if each.is_request(span)), None):
                 arrived.append(self._add_request(span, mapping, now))
             elif span.parent_id and any(mapping.is_detail(span) for mapping in self._mappings):
                 self._held.add(span.key, span.trace_id + span.parent_id, span, now)
@@ -64,12 +64,6 @@ class Gatherer:
             if first.key != span.key:
                 self._held.add(span.key, key, span, now)
         return key
-
-    def _mapping_of_request(self, span: Span) -> SpanMapping | None:
-        for mapping in self._mappings:
-            if mapping.is_request(span):
-                return mapping
-        return None
 
     def _is_request(self, key: Key) -> bool:
         return key in self._waiting or key in self._finished
