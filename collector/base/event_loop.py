@@ -1,21 +1,19 @@
-"""The event loop that takes timestamps, and blocking work beside it."""
+"""The event loop that takes timestamps."""
 
 import asyncio
 import contextlib
 import gc
 import resource
 import sys
-from collections.abc import Callable, Coroutine, Hashable
+from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 import uvloop
 
 from collector.base.lookups import Lookups
-from collector.base.threads import Threads
 
 T = TypeVar("T")
 
-_ODD_JOBS = Threads("odd jobs", 8)
 
 
 class _Loop(uvloop.Loop):
@@ -51,11 +49,3 @@ def new_loop() -> asyncio.AbstractEventLoop:
 def run_loop(main: Coroutine[Any, Any, T]) -> T:
     with asyncio.Runner(loop_factory=new_loop) as runner:
         return runner.run(main)
-
-
-async def in_thread(function: Callable[..., T], *arguments: Any, key: Hashable = None) -> T:
-    """Run a blocking function that is seldom needed. This raises NoThread if the system refuses us one.
-
-    Work that can hang names what it waits for in `key`, and then takes one thread however often it is tried.
-    """
-    return await _ODD_JOBS.run(function, *arguments, key=key)

@@ -14,8 +14,8 @@ from typing import Any
 
 import msgspec
 
-from collector.base.event_loop import in_thread
 from collector.base.logs import log
+from collector.base.threads import Threads
 from collector.config.origins import Origin
 from collector.sources.channel import Channel, Stop
 
@@ -23,6 +23,7 @@ _BACKLOG = 4096
 _EARLY_DEATH_SECONDS = 2.0
 _MOST_EARLY_DEATHS = 5
 _PAUSE_AFTER_EARLY_DEATH = 0.2
+_REAPERS = Threads("reapers", 8)
 
 
 def listen_on(address: tuple[str, int], origin: Origin) -> socket.socket:
@@ -99,4 +100,4 @@ class ChildProcess:
             self._channel = None
             await channel.close()
         process.kill()  # Its channel closes last of all, so it has nothing left to do.
-        return await in_thread(process.wait)
+        return await _REAPERS.run(process.wait)
