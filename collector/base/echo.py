@@ -22,7 +22,7 @@ _WHOLE = 4
 _SHORTEST_WORD = 3
 _PART_OF_A_WORD = 5  # A word this long is also looked for inside the texts' words, because it may have been cut.
 _TWO_WIDE_LETTERS = 6  # Chinese, Japanese and Thai have no spaces, and a name may be two letters of three bytes.
-_BETWEEN_PARTS = 8  # So little between two quoted parts is a part of the quotation that was spelled differently.
+_BETWEEN_PARTS = 8  # Two quoted parts this close together are masked as one.
 _KEPT_END_CHARS = 1024
 
 _ESCAPE = (
@@ -162,7 +162,7 @@ def _quotations(message: _Message, texts: _Texts, room: int) -> Iterator[tuple[i
 
 
 def without_middle(message: str) -> str:
-    """A server's own words stand before and after a long quotation, which is too slow to search on the event loop."""
+    """Keep only the ends of a long message, where the server's own words are. Searching it all would stall the loop."""
     is_long = len(message) > 2 * _KEPT_END_CHARS
     return f"{message[:_KEPT_END_CHARS]}...{message[-_KEPT_END_CHARS:]}" if is_long else message
 

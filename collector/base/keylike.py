@@ -42,7 +42,7 @@ def is_surely_a_key(name: str, value: str) -> bool:
 
 
 def is_secret(name: str, value: str) -> bool:
-    """`name` is that of a header or of a query's parameter, in lower case."""
+    """A header or a query parameter is secret if its lower-case name or its value looks like a credential's."""
     if value.lower().removeprefix("bearer ") in _PLACEHOLDER_KEYS or _ENDS_IN_MODEL.search(name):
         return False
     if not name or _names_a_credential(name):

@@ -1,4 +1,4 @@
-"""Size limits on everything that comes from outside. docs/configuration.md lists them for users."""
+"""Size limits on everything that comes from outside. A value exactly at its limit passes."""
 
 MIB = 1 << 20
 

@@ -14,7 +14,7 @@ T = TypeVar("T")
 class Setting(NamedTuple):
     value: Any
     origin: Origin
-    goes_with: str = ""  # This setting is set aside with that one.
+    goes_with: str = ""  # A later layer that replaces the setting with this key drops this one too.
 
 
 @dataclass(frozen=True)

@@ -108,6 +108,7 @@ def _add_group(listing: Listing, place: str, group: Any) -> None:
         | _gpu_fields(labels, listing.notes.append)
         | {"labels": _own_labels(labels, listing.notes.append)}
     )
+    # `instance` can name a replica only if the group has no other.
     instance = _instance(labels, listing.notes.append) if len(addresses) == 1 else None
     for address in addresses:
         try:

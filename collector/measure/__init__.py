@@ -1,1 +1,1 @@
-"""Turns a reply's bytes into a Record, and a metrics endpoint into a Snapshot."""
+"""Turns a reply's bytes into a Record, and a scrape into a Snapshot."""

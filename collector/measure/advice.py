@@ -44,7 +44,7 @@ def _about_spans(status: TargetStatus, without_spans: str) -> str | None:
 
 
 def about_failed_scrape(view: ServerView, profile: Profile) -> str:
-    """A flag of the server can be the remedy only for an endpoint that is missing, and has never worked."""
+    """Suggest a server flag only if the metrics endpoint is missing and has never worked."""
     error = view.last.error if view.last else None
     needs_a_flag = view.last and view.last.endpoint_is_missing and view.age is None
     return f"{error}; {profile.metrics_advice}" if needs_a_flag else str(error)

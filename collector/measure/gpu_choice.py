@@ -13,7 +13,7 @@ from collector.data.gpu import Gpu
 from collector.protocols.gpu_exporters import ListedGpu
 from collector.protocols.prometheus_text import ExpositionError
 
-_MOST_GPUS = 72  # The largest NVLink domain has so many. This bounds the series and the recording.
+_MOST_GPUS = 72  # The largest NVLink domain has this many. This bounds the series and the recording.
 _SHOWN_VALUES = 8
 _USEFUL_FIRST = ("gpu", "gpu_id", "index", "pod", "namespace", "container", "Hostname", "hostname")
 

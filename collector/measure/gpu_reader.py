@@ -54,14 +54,14 @@ class GpuReader:
             return choose(read_gpus(text), self._target.gpu, self._is_on_its_host, self._ids)
 
         try:
-            (gpus, doubt), exposition = await read_exposition(self._fetcher, self._address, _TIMEOUT, parse)
+            (gpus, doubt), download = await read_exposition(self._fetcher, self._address, _TIMEOUT, parse)
         except (FetchError, ExpositionError) as error:
             return GpuScrape(perf_counter(), problem=excerpt(str(error), _PROBLEM_CHARS))
         self._claim(frozenset(gpu.id for gpu in gpus))
         others = {reader._target.name for each in self._ids for reader in _readers_by_gpu[each]} - {self._target.name}
         if others:
             doubt = doubt or f"the target {min(others)} reads the same GPUs; give each its own with --gpu"
-        return GpuScrape(exposition.arrived_at, gpus, doubt)
+        return GpuScrape(download.arrived_at, gpus, doubt)
 
     def _claim(self, ids: frozenset[str]) -> None:
         for each in self._ids - ids:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from collector.data.users import Holder
 
 _SAMPLES = 15  # A share over this many seconds is steady, and follows a flood before any incident opens.
-# Reading so many tokens of context costs a GPU about as much as one more request in the batch: 600 to 2,000, by model.
+# A running request counts as its context plus this many tokens. Its true cost to a GPU is 600 to 2,000, by model.
 _TOKENS_LIKE_A_REQUEST = 1000
-_MOST = 0.55  # Two tenants that share the server evenly must not be named by turns.
+_MOST = 0.55  # A tenant is named from this share on. At one half, two equal tenants would be named by turns.
 
 
 class OpenWork(NamedTuple):

@@ -88,6 +88,7 @@ class History:
     def view(self, now: float) -> ServerView:
         with self._lock:
             age = now - self._last_good.at if self._last_good else None
+            # After three intervals the series are dropped, because frozen ones would look current.
             is_fresh = age is not None and age <= 3 * max(self._interval, 1.0)
             snapshot = self._last.snapshot if self._last and is_fresh and not self.several_processes else None
             running_seconds = None

@@ -1,4 +1,7 @@
-"""Estimate the longest context among the users' requests that are being generated."""
+"""Estimate the longest context among users' running requests, from their bytes of text and their chunks so far.
+
+A decode step waits for the longest context in its batch, which no server's metrics show.
+"""
 
 from collections.abc import Iterable
 from statistics import fmean

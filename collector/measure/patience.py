@@ -1,11 +1,14 @@
-"""Tell a user who changed their mind from one who gave up on the server, by how long users usually wait."""
+"""Tell a user who changed their mind (`cancelled`) from one who gave up on the server (`timeout`).
+
+A user has given up after 3 times the usual wait, which is the p90 of recent answers on that route and in that mode.
+"""
 
 import math
 from collections import defaultdict, deque
 
 from collector.data.record import Record
 
-ALWAYS_TOO_LONG = 30.0
+ALWAYS_TOO_LONG = 30.0  # A stream that is silent for this long has failed its user, before or between tokens.
 _NEVER_TOO_LONG = 2.0  # Editors and people drop requests that they no longer need within this time.
 _TIMES_THE_USUAL = 3
 _USUAL_QUANTILE = 0.9

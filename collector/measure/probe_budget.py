@@ -1,4 +1,7 @@
-"""How often a probe may run, if it is to take a tenth of the server at most. This does no I/O and reads no clock."""
+"""Space a probe's rounds so that it takes at most a tenth of the server's batch. This reads no clock.
+
+A round that held one of 4 slots for 10 s may be repeated after 10 / (0.1 * 4) = 25 s. Time in the queue is free.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,8 +14,8 @@ OUTAGE_OUTCOMES = ("timeout", "unreachable", "server_error", "truncated")
 _SMALL_BATCH = 4  # A server that batches is taken to have this much room, until it shows more or less.
 _SCRAPES_WITH_A_QUEUE = 3
 _WARY_INTERVALS = 6
-_ROUNDS_TO_REPORT_FAILURE = 4
-_FREE_ROUNDS = 6.0  # So many served rounds go uncharged around a failure. Ten good rounds earn one back.
+_ROUNDS_TO_REPORT_FAILURE = 4  # A server that works on rounds and fails them is spared again after this many.
+_FREE_ROUNDS = 6.0  # This many served rounds are free just after a failure. Ten good rounds earn one back.
 
 
 class BatchRoom:
@@ -45,7 +48,7 @@ class ProbeBudget:
         self.paid_at = -math.inf  # By this time, all that was sent so far is within the share.
         self._wary_until = -math.inf
         self._has_succeeded = False
-        self._mixed_rounds = 0  # So many rounds in a row have failed although the server worked on them.
+        self._mixed_rounds = 0  # This counts the rounds in a row that failed although the server worked on them.
         self._free_rounds = _FREE_ROUNDS
         self._least_ttft = math.inf
         self._check_seconds = 0.0

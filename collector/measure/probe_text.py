@@ -64,6 +64,7 @@ def _is_mostly_symbols(text: str) -> bool:
 def _digest(settings: RequestSettings) -> int:
     prompts = (settings.prompt, settings.system_prompt, settings.input_tokens, settings.body and settings.body.text)
     sampling = (settings.output_tokens, settings.natural_stop, settings.temperature, settings.top_p)
+    # These count only when set, so that the digests in saved state stay valid.
     later = filter(None, (settings.images, settings.image_size, settings.tool, settings.json_schema))
     return zlib.crc32(ascii((prompts, sampling, settings.api, settings.extra_body, settings.expect, *later)).encode())
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from collector.data.snapshot import Snapshot
 
 _ROUNDING = 1e-9
-_SHORTEST_VERDICT = 120  # Times are counted in scrapes, because a balancer chooses for each request or connection.
+_SHORTEST_VERDICT = 120  # The verdict lasts this many scrapes after the last move to another process, or more.
 _LONGEST_VERDICT = 1440
-_VERDICT_PER_STAY = 24  # With weights of 19 to 1, the next stay with a replica is 19 times as long as the last.
+_VERDICT_PER_STAY = 24  # A balancer with weights of 19 to 1 stays with one replica 19 times as long as with another.
 
 
 class Reading(NamedTuple):
@@ -54,7 +54,7 @@ class _Move(NamedTuple):
 
     left: Reading
     landed: Reading
-    rounds: int  # So many moves in a row have climbed past the process that was left, and landed higher than before.
+    rounds: int  # This counts the moves in a row that passed the counters of `left`, and landed higher than before.
     before_return: Reading | None = None  # This is the last reading below `left`, once the counters have passed it.
 
 

@@ -1,4 +1,4 @@
-"""Say what is wrong with a reply that succeeded. docs/formulas.md defines the checks."""
+"""Say what is wrong with a reply that succeeded. A check that does not apply gives None."""
 
 from collector.base import limits
 from collector.data.replies import finish_label

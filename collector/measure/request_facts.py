@@ -24,7 +24,7 @@ class RequestFacts(Struct, frozen=True, kw_only=True, gc=False):
     target: str | None = None
     asked_input_tokens: int | None = None
     asked_output_tokens: int | None = None
-    inputs: int | None = None  # We have sent an encoder so many, and want a result for each.
+    inputs: int | None = None  # An encoder was sent this many texts, and owes a result for each.
     reconnects: int = 0
     client_lag_seconds: float = 0.0
     client_stall_seconds: float = 0.0

@@ -58,7 +58,7 @@ async def scrape(
 ) -> Scrape:
     """The histograms' buckets are three quarters of the cost of a scrape, so a caller can do without them.
 
-    A scrape is dated by its download's arrival, because a wait for the parser would bend every rate.
+    A scrape is dated by its arrival, because a wait for the parser would distort every rate.
     """
 
     def parse(text: str) -> Snapshot:

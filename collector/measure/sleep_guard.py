@@ -18,7 +18,7 @@ _METRICS_TIMEOUT = 2.0
 _SETTLE_SECONDS = 0.25  # A server restarts its idle timer just after it has answered.
 _OVERDUE_SECONDS = 5.0
 _FAILING_SECONDS = 300.0  # Failing probes go on for this long after the last user, so that the failure is reported.
-_LONGEST_SILENCE = 600.0
+_LONGEST_SILENCE = 600.0  # An idle model that would stay loaded anyway gets a round this often, to show a hang.
 
 
 class IdleTimer:
@@ -100,7 +100,7 @@ class SleepGuard:
         return state is not None and state.asleep
 
     def follow_users(self, probe: str) -> None:
-        """This probe now has its round for all use so far."""
+        """Note that this probe has had its round for every use so far."""
         if self._timer:
             self._uses_followed[probe] = self._timer.uses
 
@@ -146,7 +146,7 @@ class SleepGuard:
         return state
 
     async def _read_exposition(self, fetcher: Fetcher) -> SleepState | None:
-        """The metrics are read anew only if they have said whether the server sleeps, or have not been read yet."""
+        """Scrape only if there has been no scrape yet, or the last one said whether the server sleeps."""
         target = self._target
         mapping = registry.profile_of(target.server.kind).metrics
         if not (mapping and mapping.shows_sleep and target.metrics_address):

@@ -5,13 +5,13 @@ from collections import Counter, deque
 from collector.data.snapshot import Snapshot
 from collector.measure.span_join import WAIT_FOR_SPAN
 
-NEARLY_ALL = 0.8  # A server counts each generation of a request, so even whole coverage can read below 1.
+NEARLY_ALL = 0.8  # Below this, spans are only a sample. It is not 1, because a server counts each generation.
 _WINDOW_SECONDS = 300.0
 _FEWEST_REQUESTS = 20
 
 
 class SpanCoverage:
-    """This holds the successes that were seen one by one against the server's count of them."""
+    """This compares the successes that the spans or the tap showed with the server's own count."""
 
     def __init__(self) -> None:
         self.ratio: float | None = None

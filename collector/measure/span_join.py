@@ -1,6 +1,8 @@
 """Join a server's spans to the requests that we saw from outside, so that each request is settled exactly once.
 
-A successful request waits a little for its span. A span that belongs to no request of ours is a request of its own.
+Spans are joined by trace id. A successful request waits for its span, and is `missing` if none comes in time.
+A span with no request of ours is `alone`, and counts as a user's request.
+It is dropped instead if its request is already settled (`late`), or had another trace id (`unjoinable`).
 """
 
 from collections import Counter, OrderedDict

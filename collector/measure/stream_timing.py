@@ -1,4 +1,9 @@
-"""The formulas that turn the arrival times of a stream's tokens into its metrics. docs/formulas.md states them."""
+"""Turn the arrival times of a stream's tokens into its metrics.
+
+TPOT is (last token's time - first token's time) / (output tokens - 1).
+It holds only if the tokens that were counted are those that were timed, give or take `_spare_tokens`.
+Otherwise it is None, and `no_tpot_reason` says why.
+"""
 
 import re
 from itertools import pairwise

@@ -23,7 +23,7 @@ class NotSent(FetchError):
 
 
 class _Room:
-    """Counts the bytes of the downloads that arrive or wait to be parsed. If they do not fit, the largest goes."""
+    """This counts the bytes of all downloads that are not parsed yet. Over the limit, the largest is refused."""
 
     def __init__(self) -> None:
         self._sizes: dict[Download, int] = {}

@@ -1,8 +1,8 @@
 """Let first tokens jump the queue when the event loop is busy.
 
-The loop reads its sockets in turn, and with many streams a turn can take as long as a first token does. So between
-other reads we poll just the sockets that still wait for one. Later tokens can bear the delay, which is divided among
-them all. The poller has the descriptor read directly, which rules out TLS.
+The loop reads its sockets in turn, and with many streams a turn can take as long as a first token does.
+So between other reads we poll the sockets that still wait for one. In TPOT, the delay is divided among all tokens.
+The poller reads the descriptor directly, which rules out TLS.
 """
 
 import math

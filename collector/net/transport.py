@@ -46,7 +46,7 @@ class Transport(Protocol):
 
 
 def may_send_again(request: HttpRequest, sent_at: float) -> bool:
-    """A kept-alive connection has closed without a byte of the reply."""
+    """Tell whether to resend a request whose kept-alive connection closed before any byte of the reply."""
     return request.is_repeatable or perf_counter() - sent_at < _STALE_WITHIN
 
 

@@ -1,6 +1,6 @@
 """Work through a long text without holding the interpreter throughout.
 
-One search of a 16 MiB metrics endpoint would keep the event loop from its timestamps for a tenth of a second.
+One search of a 16 MiB scrape would keep the event loop from its timestamps for a tenth of a second.
 """
 
 import re

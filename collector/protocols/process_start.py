@@ -12,7 +12,7 @@ _EARLIEST = 1e9  # A smaller number is no Unix time, but a count of things that 
 
 
 def process_start(text: str) -> float | None:
-    """Return a Unix time. A scrape without the process's own may still say when its oldest series was created."""
+    """Return a Unix time. Without `process_start_time_seconds`, the oldest `_created` series stands in."""
     text = "\n" + text
     for pattern in (_PROCESS_START, _SERIES_CREATED):
         found = (float(match[1]) for match in matches(pattern, text))

@@ -88,7 +88,7 @@ def has_family(text: str, name: str) -> bool:
 
 
 def parse_exposition(text: str, prefix: str, families: tuple[str, ...]) -> Exposition:
-    """Some servers start with no series, which is fine. Those of something else raise ExpositionError."""
+    """Raise NoMetrics if the series are another program's. An empty scrape is fine, because some servers start so."""
     _require_expected_metrics(text, prefix)
     text = "\n" + text
     # A series counts once, however many spellings it has. Some servers give each counter with and without `_total`.

@@ -41,7 +41,7 @@ class MetricsMapping:
     times_requests: bool = False  # If this is true, scrapes around a request can account for it.
     prompts_counted_on_arrival: bool = False  # Each Snapshot gets this as its field of the same name.
     shows_sleep: bool = False  # The scrape may say whether the server is asleep.
-    path: str = USUAL_PATH  # The endpoint is here under the server's root. Detection looks here on unknown servers too.
+    path: str = USUAL_PATH  # This is under the server's root. Detection tries it on unknown servers too.
     address: Callable[[Address, Route], Address | None] | None = None  # This replaces `path`, as for another port.
     main_figures: tuple[str, ...] = tuple(_MAIN_FIGURES)  # A user is told if the scrape lacks one of these.
     complete_from_start: bool = False  # Otherwise a family may appear only when a request has finished.

@@ -102,7 +102,7 @@ def kind_of_exposition(text: str) -> str | None:
 
 
 def read_snapshot(text: str, server: ServerInfo) -> Snapshot:
-    """Read a metrics endpoint. For a kind without metrics of its own, the scrape says what stands behind it."""
+    """Parse a scrape. For a kind without metrics of its own, such as a gateway, the series' prefix tells the kind."""
     mapping = profile_of(server.kind).metrics or profile_of(kind_of_exposition(text) or GENERIC_KIND).metrics
     if mapping:
         return structs.replace(mapping.read(text, server.model), booking=booking(server))

@@ -1,4 +1,8 @@
-"""The source that sends one probe, round after round. A round is one request in each mode."""
+"""The source that sends one probe, round after round. A round is one request in each mode, one at a time.
+
+After an `overloaded` reply the wait doubles, or follows `Retry-After` if that is longer.
+Unless the user gave the interval, rounds also wait for the `ProbeBudget`.
+"""
 
 import asyncio
 from collections.abc import Callable

@@ -43,7 +43,7 @@ class ServerMetricsSource:
             await asyncio.sleep(max(start + interval - perf_counter(), 0))
 
     async def _knock(self, emit: Sink) -> None:
-        """A server without a metrics endpoint could be down unseen, unless it is probed."""
+        """With neither metrics nor probes, nothing else would show that the server is down."""
         target = self.context.target
         if not target.running_probes and (scrape := await target.knock()):
             if not scrape.answered:
@@ -53,8 +53,7 @@ class ServerMetricsSource:
     async def _second_opinion(self, silence: Scrape) -> Scrape:
         """An endpoint on another port or host can be out of reach while the server is well."""
         target = self.context.target
-        exposition = target.metrics_address
-        if exposition is None or target.upstream.is_at(exposition):
+        if target.metrics_address is None or target.upstream.is_at(target.metrics_address):
             return silence
         knock = await target.knock()
         if knock is None:
@@ -67,7 +66,7 @@ class ServerMetricsSource:
             emit(ScrapeFinished(self.context.target.name, scrape))
 
     def _vetted(self, scrape: Scrape) -> Scrape:
-        """Sinks get only those of the server's metrics that can be trusted, as the metrics endpoint does."""
+        """Pass on only the figures that can be trusted, which are those that our own /metrics shows."""
         target = self.context.target
         if scrape.snapshot is None:
             return scrape

@@ -140,9 +140,9 @@ class Tap:
         self._tell_relay()
 
     def _tell_relay(self) -> None:
-        """A server checks `Host` against web pages that rebind their name to loopback, and only while it listens there.
+        """A server on loopback may refuse a foreign `Host`, as a guard against DNS rebinding.
 
-        So that check stays behind a tap on loopback. Behind any other, users call it by whatever name leads to the tap.
+        A tap on loopback keeps that guard. Any other tap rewrites `Host`, because users call it by its own name.
         """
         checks_host = self._checks_host_at == self._address and _is_loopback(self._address.host)
         host_header = f"localhost:{self._address.port}" if checks_host and self._is_exposed else None
