@@ -15,7 +15,6 @@ from collector.base.lookups import Lookups
 T = TypeVar("T")
 
 
-
 class _Loop(uvloop.Loop):
     def __init__(self) -> None:
         super().__init__()

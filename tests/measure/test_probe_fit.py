@@ -190,12 +190,12 @@ def test_a_load_test_passes_over_the_tool_of_a_shared_file(tmp_path):
     assert probe.tool.parameters == CITY and load.tool is None
 
 
-def test_misfits_scrape_and_a_recording_gives_the_same(tmp_path):
+def test_misfits_page_and_a_recording_gives_the_same(tmp_path):
     settings = request_settings(json_schema=SCHEMA)
     sound = [GOOD] * 70 + [json.dumps({"city": "0" * 200})] * 20 + [json.dumps({"city": "Ouagadougou"})] * 20
     assert probed(sound, settings=settings).severities == []
     live = probed(sound + ['{"city": 1}'] * 20, settings=settings)
-    assert live.severities == ["exposition"] and "had JSON that does not fit the schema" in live.condition.summary
+    assert live.severities == ["page"] and "had JSON that does not fit the schema" in live.condition.summary
     path = tmp_path / "recording.jsonl"
     path.write_bytes(b"".join(encode_line(event, event.at, False) for event in live.events))
     assert watch(entry.observation for entry in read_recording([path], [])).changes == live.changes
@@ -212,5 +212,5 @@ def test_the_commands_tell_a_cut_reply_from_a_wrong_one(tmp_path):
             wait_for(lambda: len(server.posts) > 30 and "raise --output-tokens" in watching.log)
             assert "wrong_output" not in watching.log
             server.post = chat_answer(text="It is sunny.")
-            wait_for(lambda: watching.metrics()("alert", alert="RepliesWrong", severity="exposition"))
+            wait_for(lambda: watching.metrics()("alert", alert="RepliesWrong", severity="page"))
             assert "had no tool call" in watching.status()["conditions"]["wrong_output"]["summary"]

@@ -268,7 +268,7 @@ def test_a_routers_requests_count_only_if_they_are_this_models(model, more, runn
     assert "router" in snapshot.caveat
 
 
-def test_probe_and_the_log_say_once_what_a_routers_scrape_lacks(tmp_path):
+def test_probe_and_the_log_say_once_what_a_routers_metrics_lack(tmp_path):
     with case_server("vllm-router-page") as server:
         shown = tokenpulse("probe", server.url, "--model", "small", "--mode", "plain").stdout
         server.requests.clear()
@@ -276,7 +276,7 @@ def test_probe_and_the_log_say_once_what_a_routers_scrape_lacks(tmp_path):
             wait_for(lambda: sum(request.path == "/metrics" for request in server.requests) > 3 and "router" in run.log)
             assert run.metrics()("server_requests_running") == 2
     for text in (shown, run.log):
-        assert text.count("router's scrape") == text.count("lacks the queue and the output token counter") == 1
+        assert text.count("router's metrics") == text.count("lacks the queue and the output token counter") == 1
 
 
 @pytest.mark.parametrize(
