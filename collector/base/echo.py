@@ -22,7 +22,7 @@ _WHOLE = 4
 _SHORTEST_WORD = 3
 _PART_OF_A_WORD = 5  # A word this long is also looked for inside the texts' words, because it may have been cut.
 _TWO_WIDE_LETTERS = 6  # Chinese, Japanese and Thai have no spaces, and a name may be two letters of three bytes.
-_BETWEEN_PARTS = 8  # So little between two quoted parts is a part of the quotation that was spelled differently.
+_BETWEEN_PARTS = 8  # Two quoted parts this close together are masked as one.
 _KEPT_END_CHARS = 1024
 
 _ESCAPE = (
@@ -142,8 +142,7 @@ def _shared_word_length(message: _Message, start: int, texts: _Texts) -> int:
         return 0
     end = next(index for index in range(start + 1, len(letters) + 1) if message.starts_word(index))
     word = letters[start:end]
-    is_status = word.isdigit() and message.text.endswith("HTTP ", 0, message.places[start][0])
-    if len(word) < _SHORTEST_WORD or word in ERROR_WORDS or is_status:
+    if len(word) < _SHORTEST_WORD or word in ERROR_WORDS:
         return 0
     is_shared = word in texts.whole if len(word) >= _PART_OF_A_WORD else b" %b " % word in texts.words
     return len(word) if is_shared else 0
@@ -163,7 +162,7 @@ def _quotations(message: _Message, texts: _Texts, room: int) -> Iterator[tuple[i
 
 
 def without_middle(message: str) -> str:
-    """A server's own words stand before and after a long quotation, which is too slow to search on the event loop."""
+    """Keep only the ends of a long message, where the server's own words are. Searching it all would stall the loop."""
     is_long = len(message) > 2 * _KEPT_END_CHARS
     return f"{message[:_KEPT_END_CHARS]}...{message[-_KEPT_END_CHARS:]}" if is_long else message
 

@@ -1,4 +1,9 @@
-"""The formulas that turn the arrival times of a stream's tokens into its metrics. docs/formulas.md states them."""
+"""Turn the arrival times of a stream's tokens into its metrics.
+
+TPOT is (last token's time - first token's time) / (output tokens - 1).
+It holds only if the tokens that were counted are those that were timed, give or take `_spare_tokens`.
+Otherwise it is None, and `no_tpot_reason` says why.
+"""
 
 import re
 from itertools import pairwise
@@ -36,11 +41,8 @@ def _opens_with_a_burst(times: list[float]) -> bool:
     return times[last_of_burst] - times[0] < _BURST_SECONDS
 
 
-def _time_per_token(times: list[float], output_tokens: int | None) -> float | None:
-    """`times` has the arrival of each chunk with tokens, of which there is at least one."""
-    if output_tokens is None or output_tokens < 2 or _opens_with_a_burst(times):
-        return None
-    return (times[-1] - times[0]) / (output_tokens - 1)
+def _time_per_token(times: list[float], tokens: int) -> float | None:
+    return (times[-1] - times[0]) / (tokens - 1) if tokens > 1 else None
 
 
 def _spare_tokens(tokens: int) -> float:
