@@ -208,14 +208,6 @@ def cost_of_a_million(hourly_cost: float | None, tokens_per_second: float | None
     return hourly_cost / 3600 / tokens_per_second * 1e6 if hourly_cost and tokens_per_second else None
 
 
-def throughputs(steps: list[StepSummary]) -> tuple[list[float], bool]:
-    """Return each step's throughput, and whether it is in output tokens. It is in requests if a count is missing."""
-    in_tokens = all(step.output_tokens_per_second for step in steps)
-    if in_tokens:
-        return [step.output_tokens_per_second or 0 for step in steps], True
-    return [step.requests_per_second or 0 for step in steps], False
-
-
 def by_level(steps: Iterable[StepSummary]) -> list[StepSummary]:
     return sorted(steps, key=lambda step: step.level or 0)
 

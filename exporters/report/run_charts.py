@@ -6,7 +6,7 @@ from functools import partial
 from collector.data.objective import Objective
 from collector.data.record import PHASES
 from collector.results.stored_run import StoredRun
-from collector.results.summary import StepSummary, by_level, throughputs
+from collector.results.summary import StepSummary, by_level
 from exporters.formatting import PHASE_COLOURS, in_unit, number, percent, seconds
 from exporters.report import charts
 from exporters.report.charts import BLUE, GREEN, GREY, ORANGE, RED, Chart, Line
@@ -81,7 +81,7 @@ def _objective_chart(runs: Runs, objective: Objective, load: str) -> Chart | Non
 
 def _latency_chart(runs: Runs, load: str) -> Chart | None:
     steps = {name: [step for step in _telling(run) if step.requests.ok] for name, run in runs.items()}
-    _, in_tokens = throughputs([step for own in steps.values() for step in own])
+    in_tokens = all(step.output_tokens_per_second for own in steps.values() for step in own)
 
     def points(own: list[StepSummary], statistic: str) -> list[tuple[float, float | None]]:
         speeds = [(step.output_tokens_per_second if in_tokens else step.requests_per_second) or 0 for step in own]
@@ -100,13 +100,14 @@ def _latency_chart(runs: Runs, load: str) -> Chart | None:
 
 
 def _phases_chart(runs: Runs, load: str) -> Chart | None:
-    bars = [(step, name) for name, run in runs.items() for step in _telling(run) if step.requests.ok]
+    suffixes = zip(runs.values(), (", 1st", ", 2nd") if len(runs) > 1 else ("",), strict=True)
+    bars = [(step, suffix) for run, suffix in suffixes for step in _telling(run) if step.requests.ok]
     stacks = [
         (
-            level_label(step) + (f", {name.split()[0]}" if len(runs) > 1 else ""),
+            level_label(step) + suffix,
             {phase: step.phases[phase].mean for phase in PHASES if step.phases and phase in step.phases},
         )
-        for step, name in sorted(bars, key=lambda bar: bar[0].level or 0)
+        for step, suffix in sorted(bars, key=lambda bar: bar[0].level or 0)
     ]
     return charts.stacked_chart("Where the time went, mean", load, stacks, PHASE_COLOURS, seconds)
 

@@ -1,13 +1,15 @@
 """Lay out the tables and notes of a run. The terminal, Markdown and HTML all show these."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 from collector.base.redact import printable
 from collector.data.record import PHASES
 from collector.data.replies import FINISH_LABELS
 from collector.results.stored_run import StoredRun
-from collector.results.summary import ObjectiveResult, Plan, Stat, StepSummary, Summary, enough_samples
+from collector.results.summary import Plan, Stat, StepSummary, Summary, enough_samples
 from exporters.formatting import UNKNOWN, in_unit, money, number, percent, seconds
 
 _FEW_SAMPLES_MARK = "*"
@@ -18,22 +20,6 @@ _CHECKS = {
     "bad_tool_call": "broken tool call",
     "bad_json": "not JSON",
     "bad_vector": "unusable vector",
-}
-
-_OF_GENERATION = ("output", "tok/s each", "TTFT", "cache hits", "joules")  # An encoder has no columns that start so.
-_TERMS = {
-    "Throughput": "Latency is the time to a whole answer. Half of the successful requests were within a P50, and 99 in "
-    "100 within a P99. A token is about three quarters of a word.",
-    "Streaming": "TTFT is the wait for an answer's first token, and TPOT the time for each further one. A gap is a "
-    "pause in a stream.",
-    "From the due time": "These count from when a request should have been sent, as a user's wait would.",
-    "Tokens in a request": "Cache hits are the share of the prompts that the server had read before.",
-    "Replies": "These are the successful replies, by why they ended and by what was wrong with them.",
-    "Where the time went": "Queue is the wait for a place in the model, inference is the model's own work, and outside "
-    "is the network and any proxy.",
-    "GPU use and energy": "Use is the share of the time in which a GPU was working.",
-    "Objectives": "A rule such as ttft.p90<500ms means that 9 in 10 first tokens must come within 500 ms. Goodput "
-    "counts the requests that were within every limit. A step is inconclusive if it was too short or too close.",
 }
 
 
@@ -51,13 +37,13 @@ class Table(NamedTuple):
     names: int = 0  # So many of the first columns hold names, and not numbers.
     terms: str = ""  # This explains the headers to a reader of a report.
 
-    def without(self, *headers: str) -> "Table":
-        kept = [index for index, each in enumerate(self.headers) if each not in headers]
-        return self._replace(
-            headers=[self.headers[index] for index in kept],
-            rows=[[row[index] for index in kept] for row in self.rows],
-            names=sum(index < self.names for index in kept),
-        )
+
+def pruned(
+    title: str, headers: Sequence[str | None], rows: list[list[Cell]], names: int = 0, prose: bool = False
+) -> Table:
+    """Make a table without the columns whose header is None."""
+    rows = [list(compress(row, headers)) for row in rows]
+    return Table(title, list(filter(None, headers)), rows, prose, sum(map(bool, headers[:names])))
 
 
 class Remark(NamedTuple):
@@ -105,107 +91,121 @@ def _load_header(summary: Summary) -> str:
     return "concurrency" if any(step.concurrency for step in summary.steps) else "asked req/s"
 
 
-def _encodes(summary: Summary) -> bool:
-    return any(step.task for step in summary.steps)
+def _only_if(condition: object, columns: Columns) -> Columns:
+    return columns if condition else {}
 
 
-def _by_step(summary: Summary, title: str, columns: Columns) -> Table:
-    if _encodes(summary):
-        columns = {header: cell for header, cell in columns.items() if not header.startswith(_OF_GENERATION)}
+def _by_step(summary: Summary, title: str, terms: str, columns: Columns) -> Table:
     rows = [[Cell(level_label(step)), *(cell(step) for cell in columns.values())] for step in summary.steps]
-    return Table(title, [_load_header(summary), *columns], rows, terms=_TERMS[title.partition(",")[0]])
+    return Table(title, [_load_header(summary), *columns], rows, terms=terms)
 
 
 def _per_request(total: int | None, step: StepSummary) -> Cell:
     return _number(None if total is None else round(total / step.requests.ok, 1))
 
 
-def _throughput(summary: Summary) -> Columns:
+def _throughput(summary: Summary, generates: bool) -> Table:
+    def each(step: StepSummary) -> Cell:
+        return _number(step.request_tokens_per_second.mean if step.request_tokens_per_second else None)
+
     cancelled: Columns = {"cancelled": lambda step: _number(step.requests.cancelled)}
     columns: Columns = {
         "ok": lambda step: _number(step.requests.ok),
         "failed": lambda step: _number(step.requests.failed),
-        **(cancelled if any(step.requests.cancelled for step in summary.steps) else {}),
+        **_only_if(any(step.requests.cancelled for step in summary.steps), cancelled),
         **_time_columns("latency", "request_duration_seconds", "p50", "p99"),
         "req/s": lambda step: _number(step.requests_per_second),
-        "output tok/s": lambda step: _number(step.output_tokens_per_second),
+        **_only_if(generates, {"output tok/s": lambda step: _number(step.output_tokens_per_second)}),
         "input tok/s": lambda step: _number(step.input_tokens_per_second),
-        "tok/s each": lambda step: _number(
-            step.request_tokens_per_second.mean if step.request_tokens_per_second else None
-        ),
+        **({"tok/s each": each} if generates else {"inputs/s": lambda step: _number(step.inputs_per_second)}),
     }
-    if _encodes(summary):
-        columns["inputs/s"] = lambda step: _number(step.inputs_per_second)
     if any(step.unsent for step in summary.steps):
         columns["never sent"] = lambda step: _number(step.unsent)
-    if summary.config.get("hourly_cost") and _encodes(summary):
-        columns["cost of 1M in"] = lambda step: Cell(money(step.cost_per_million_input_tokens))
-    elif summary.config.get("hourly_cost"):
+    if summary.config.get("hourly_cost") and generates:
         columns["cost of 1M out"] = lambda step: Cell(money(step.cost_per_million_output_tokens))
-    threshold = summary.config.get("threshold_tps")
-    if threshold is not None:
+    elif summary.config.get("hourly_cost"):
+        columns["cost of 1M in"] = lambda step: Cell(money(step.cost_per_million_input_tokens))
+    if (threshold := summary.config.get("threshold_tps")) is not None:
         columns[f"below {threshold:g}"] = lambda step: _number(step.below_threshold)
-    return columns
+    terms = (
+        "Latency is the time to a whole answer. Half of the successful requests were within a P50, and 99 in 100 "
+        "within a P99. A token is about three quarters of a word."
+    )
+    return _by_step(summary, "Throughput", terms, columns)
 
 
-_STREAMING = {
-    **_time_columns("TTFT", "ttft_seconds", "p50", "p99"),
-    **_time_columns("TPOT", "tpot_seconds", "p50", "p99"),
-    **_time_columns("gap", "chunk_gap_seconds", "p50", "p99", "max"),
-}
-_FROM_DUE = {
-    **_time_columns("wait", "schedule_lag_seconds", "mean", "max"),
-    **_time_columns("latency", "duration_from_due_seconds", "mean", "p50", "p99"),
-    **_time_columns("TTFT", "ttft_from_due_seconds", "p50", "p99"),
-}
-_TOKENS: Columns = {
-    "input asked": lambda step: _per_request(step.asked_input_tokens, step),
-    "input counted": lambda step: _per_request(step.input_tokens, step),
-    "output asked": lambda step: _per_request(step.asked_output_tokens, step),
-    "output received": lambda step: _per_request(step.output_tokens, step),
-    "cache hits": lambda step: Cell(percent(step.cache_hit_ratio)),
-}
+def _streaming(summary: Summary) -> Table:
+    columns = _time_columns("TTFT", "ttft_seconds", "p50", "p99") | _time_columns("TPOT", "tpot_seconds", "p50", "p99")
+    columns |= _time_columns("gap", "chunk_gap_seconds", "p50", "p99", "max")
+    terms = "TTFT is the wait for an answer's first token, and TPOT the time for each further one. "
+    return _by_step(summary, "Streaming", terms + "A gap is a pause in a stream.", columns)
 
 
-_GPUS: Columns = {
-    "GPUs": lambda step: _number(step.gpus),
-    "use": lambda step: Cell(percent(step.gpu_utilization_ratio)),
-    "total watts": lambda step: _number(step.gpu_watts),
-    "joules a token": lambda step: _number(step.gpu_joules_per_output_token),
-    "lowest MHz": lambda step: _number(step.gpu_lowest_clock_mhz),
-    "highest °C": lambda step: _number(step.gpu_highest_celsius),
-}
+def _from_due(summary: Summary, generates: bool) -> Table:
+    columns = _time_columns("wait", "schedule_lag_seconds", "mean", "max")
+    columns |= _time_columns("latency", "duration_from_due_seconds", "mean", "p50", "p99")
+    columns |= _only_if(generates, _time_columns("TTFT", "ttft_from_due_seconds", "p50", "p99"))
+    terms = "These count from when a request should have been sent, as a user's wait would."
+    return _by_step(summary, "From the due time", terms, columns)
 
 
-def _phases() -> Columns:
-    def column(name: str) -> Callable[[StepSummary], Cell]:
-        return lambda step: _time((step.phases or {}).get(name), "mean")
-
-    return {
-        **{name: column(name) for name in PHASES},
-        "total": lambda step: _time(step.lined_up_duration_seconds, "mean"),
+def _tokens(summary: Summary, generates: bool) -> Table:
+    columns: Columns = {
+        "input asked": lambda step: _per_request(step.asked_input_tokens, step),
+        "input counted": lambda step: _per_request(step.input_tokens, step),
     }
+    if generates:
+        columns["output asked"] = lambda step: _per_request(step.asked_output_tokens, step)
+        columns["output received"] = lambda step: _per_request(step.output_tokens, step)
+        columns["cache hits"] = lambda step: Cell(percent(step.cache_hit_ratio))
+    terms = "Cache hits are the share of the prompts that the server had read before."
+    return _by_step(summary, "Tokens in a request, mean", terms, columns)
 
 
-def _replies(steps: list[StepSummary]) -> Columns:
-    def reason(label: str) -> Callable[[StepSummary], Cell]:
-        return lambda step: _number(step.finish_reasons.get(label, 0))
-
-    def check(name: str) -> Callable[[StepSummary], Cell]:
-        def cell(step: StepSummary) -> Cell:
-            count = step.reply_checks.get(name)
-            return Cell(f"{count.found:,} of {count.checked:,}", bad=count.found > 0) if count else Cell(UNKNOWN)
-
-        return cell
-
-    labels = [label for label in FINISH_LABELS if any(label in step.finish_reasons for step in steps)]
-    return {
-        **{f"finish: {label}": reason(label) for label in labels},
-        **{title: check(name) for name, title in _CHECKS.items() if any(name in step.reply_checks for step in steps)},
+def _gpus(summary: Summary, generates: bool) -> Table:
+    columns: Columns = {
+        "GPUs": lambda step: _number(step.gpus),
+        "use": lambda step: Cell(percent(step.gpu_utilization_ratio)),
+        "total watts": lambda step: _number(step.gpu_watts),
+        **_only_if(generates, {"joules a token": lambda step: _number(step.gpu_joules_per_output_token)}),
+        "lowest MHz": lambda step: _number(step.gpu_lowest_clock_mhz),
+        "highest °C": lambda step: _number(step.gpu_highest_celsius),
     }
+    return _by_step(summary, "GPU use and energy", "Use is the share of the time in which a GPU was working.", columns)
 
 
-def _objective_cell(result: ObjectiveResult, partial: bool) -> Cell:
+def _phases(summary: Summary) -> Table:
+    def phase(name: str, step: StepSummary) -> Cell:
+        return _time((step.phases or {}).get(name), "mean")
+
+    columns: Columns = {name: partial(phase, name) for name in PHASES}
+    columns["total"] = lambda step: _time(step.lined_up_duration_seconds, "mean")
+    sources = " or ".join(sorted({step.phase_source for step in summary.steps if step.phase_source}))
+    terms = (
+        "Queue is the wait for a place in the model, inference is the model's own work, and outside is the network "
+        "and any proxy."
+    )
+    return _by_step(summary, f"Where the time went, mean (source: {sources})", terms, columns)
+
+
+def _replies(summary: Summary) -> Table:
+    def reason(label: str, step: StepSummary) -> Cell:
+        return _number(step.finish_reasons.get(label, 0))
+
+    def check(name: str, step: StepSummary) -> Cell:
+        count = step.reply_checks.get(name)
+        return Cell(f"{count.found:,} of {count.checked:,}", bad=count.found > 0) if count else Cell(UNKNOWN)
+
+    labels = {label for step in summary.steps for label in step.finish_reasons}
+    checked = {name for step in summary.steps for name in step.reply_checks}
+    columns: Columns = {f"finish: {label}": partial(reason, label) for label in FINISH_LABELS if label in labels}
+    columns |= {title: partial(check, name) for name, title in _CHECKS.items() if name in checked}
+    terms = "These are the successful replies, by why they ended and by what was wrong with them."
+    return _by_step(summary, "Replies", terms, columns)
+
+
+def _objective_cell(index: int, step: StepSummary) -> Cell:
+    result = step.slos[index]
     value = in_unit(result.value, result.unit)
     if result.few_samples:
         value += _FEW_SAMPLES_MARK
@@ -214,7 +214,7 @@ def _objective_cell(result: ObjectiveResult, partial: bool) -> Cell:
     if not result.judged:
         return Cell(f"{value} not judged", result.few_samples)
     if result.met:
-        return Cell(f"{value} met so far" if partial else f"{value} met", result.few_samples)
+        return Cell(f"{value} met so far" if step.partial else f"{value} met", result.few_samples)
     return Cell(f"{value} MISSED", result.few_samples, bad=True)
 
 
@@ -224,22 +224,19 @@ def _verdict_cell(step: StepSummary) -> Cell:
     return Cell(f"inconclusive: {step.doubt}".replace("_", " ") if step.verdict == "inconclusive" else "met")
 
 
-def _objectives(summary: Summary) -> Columns:
-    def column(index: int) -> Callable[[StepSummary], Cell]:
-        return lambda step: _objective_cell(step.slos[index], step.partial)
-
-    rules = {result.rule: column(index) for index, result in enumerate(summary.steps[0].slos)}
-
+def _objectives(summary: Summary) -> Table:
     def purpose(step: StepSummary) -> Cell:
         is_overruled = any(later.level == step.level and not later.partial for later in summary.steps[step.step + 1 :])
         return Cell(("long" if step.confirming else "short") + (", run again" if is_overruled else ""))
 
-    return {
-        **({"step": purpose} if summary.config.get("search") else {}),
-        **rules,
-        "goodput req/s": lambda step: _number(step.goodput_per_second),
-        "verdict": _verdict_cell,
-    }
+    columns = _only_if(summary.config.get("search"), {"step": purpose})
+    columns |= {result.rule: partial(_objective_cell, index) for index, result in enumerate(summary.steps[0].slos)}
+    columns |= {"goodput req/s": lambda step: _number(step.goodput_per_second), "verdict": _verdict_cell}
+    terms = (
+        "A rule such as ttft.p90<500ms means that 9 in 10 first tokens must come within 500 ms. Goodput counts the "
+        "requests that were within every limit. A step is inconclusive if it was too short or too close."
+    )
+    return _by_step(summary, "Objectives", terms, columns)
 
 
 def _turns(summary: Summary) -> Table:
@@ -289,30 +286,30 @@ def plan_table(plan: Plan) -> Table:
         "A replica is one copy of the server. Fewer than the range clearly missed the objectives, and its upper end "
         "clearly met them. Costs are in the currency of --hourly-cost."
     )
-    table = Table("Plan", ["traffic", "replicas", "range", "with a spare", "cost an hour"], rows, terms=terms)
-    return table if plan.replicas[0].hourly_cost else table.without("cost an hour")
+    headers = ["traffic", "replicas", "range", "with a spare", "cost an hour" if plan.replicas[0].hourly_cost else None]
+    return pruned("Plan", headers, rows)._replace(terms=terms)
 
 
 def tables(summary: Summary) -> Iterator[Table]:
     """A table with nothing known in it is left out; the notes say why."""
     steps = summary.steps
+    generates = not any(step.task for step in steps)  # Only embeddings and reranking have a task.
     if steps:
-        yield _by_step(summary, "Throughput", _throughput(summary))
+        yield _throughput(summary, generates)
     if any(step.ttft_seconds for step in steps):
-        yield _by_step(summary, "Streaming", _STREAMING)
+        yield _streaming(summary)
     if any(step.requests.ok and not step.concurrency for step in steps):
-        yield _by_step(summary, "From the due time", _FROM_DUE)
+        yield _from_due(summary, generates)
     if any(step.requests.ok for step in steps):
-        yield _by_step(summary, "Tokens in a request, mean", _TOKENS)
+        yield _tokens(summary, generates)
     if any(step.reply_checks for step in steps):
-        yield _by_step(summary, "Replies", _replies(steps))
+        yield _replies(summary)
     if any(step.phases for step in steps):
-        sources = " or ".join(sorted({step.phase_source for step in steps if step.phase_source}))
-        yield _by_step(summary, f"Where the time went, mean (source: {sources})", _phases())
+        yield _phases(summary)
     if any(step.gpu_utilization_ratio is not None or step.gpu_watts for step in steps):
-        yield _by_step(summary, "GPU use and energy", _GPUS)
+        yield _gpus(summary, generates)
     if any(step.slos for step in steps):
-        yield _by_step(summary, "Objectives", _objectives(summary))
+        yield _objectives(summary)
     yield from (table for table in (_turns(summary), _errors(summary)) if table.rows)
 
 

@@ -2,7 +2,7 @@
 
 import base64
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from collector.base.redact import printable
@@ -135,15 +135,12 @@ def notes(past: Past, found: Findings) -> Iterator[str]:
 def as_html(past: Past, found: Findings, last_run: float) -> str:
     period, left_out = found.period, list[str]()
 
-    def shown(table: Table, services: Sized = found.services) -> Table:
+    several, generates = len(found.services) > 1, any(each.task == "generation" for each in stored_targets(past))
+
+    def shown(table: Table) -> Table:
         if len(table.rows) > _MOST_ROWS:
             left_out.append(f"{table.title}: only the first {_MOST_ROWS} of {len(table.rows):,} rows are shown.")
-        table = table._replace(rows=table.rows[:_MOST_ROWS])
-        return table.without("service") if len(services) == 1 else table
-
-    def of_usage(table: Table) -> Table:
-        encodes = all(each.task != "generation" for each in stored_targets(past))
-        return table.without("first token", "cached", "tokens out", "a million tokens out") if encodes else table
+        return table._replace(rows=table.rows[:_MOST_ROWS])
 
     leads = defaultdict(list)
     for lead in map(lead_of, found.incidents):
@@ -165,11 +162,11 @@ def as_html(past: Past, found: Findings, last_run: float) -> str:
         answer=list(answer(found)),
         is_alarming=any(lead_of(group).severity == "page" for group in found.incidents),
         incidents=shown(tables.incidents_table(found.incidents)),
-        objectives=shown(tables.objectives_table(found.objectives), found.objectives),
-        usage=of_usage(shown(tables.usage_table(found.usage))),
+        objectives=shown(tables.objectives_table(found.objectives)),
+        usage=shown(tables.usage_table(found.usage, several, generates)),
         csv=base64.b64encode(tables.usage_csv(found.usage).encode("utf-8-sig")).decode(),
-        costs=of_usage(shown(tables.costs_table(found.bills, found.usage))),
-        rollouts=shown(tables.rollouts_table(found.rollouts)),
+        costs=shown(tables.costs_table(found.bills, found.usage, several, generates)),
+        rollouts=shown(tables.rollouts_table(found.rollouts, several)),
         events=shown(tables.events_table(alike(find_events(past, period, None))[::-1])),
         services=charts,
         stories=[story_of(past, group, last_run) for group in told],

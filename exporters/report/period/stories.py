@@ -30,12 +30,12 @@ def story_of(past: Past, group: list[Incident], now: float) -> Story:
     """Of several replicas, the charts and the requests are those of the one that stands for them."""
     lead, targets = lead_of(group), [each.target for each in group]
     aftermath = aftermath_of(past, lead, now)
-    hurt = tables.hurt_table(aftermath.tenants[:_MOST_TENANTS])
+    hurt_title, hurt = "Who was hurt", aftermath.tenants
     if len(group) > 1 and is_thinned(past, lead):
-        hurt = hurt._replace(title=f"Who was hurt on {lead.target}")
+        hurt_title += f" on {lead.target}"
     elif len(group) > 1:
         starts, ends = zip(*(felt_period(each, past.steps[0], now) for each in group), strict=True)
-        hurt = tables.hurt_table(most_hurt_first(usage(past, Period(min(starts), max(ends)), targets))[:_MOST_TENANTS])
+        hurt = most_hurt_first(usage(past, Period(min(starts), max(ends)), targets))
     series = series_of(past, [lead.target], surroundings(lead, past.steps[0], now), _POINTS)
     slowest = sorted(aftermath.examples("slowest"), key=lambda request: -request.record.duration_seconds)
     others = [target for target in targets if target != lead.target]
@@ -54,14 +54,9 @@ def story_of(past: Past, group: list[Incident], now: float) -> Story:
         "Incident": lead.id,
     }
     shown = [
-        hurt,
-        tables.requests_table("Its slowest requests", slowest),
-        tables.requests_table("Its last requests that did not succeed", aftermath.examples("failed")),
+        tables.hurt_table(hurt_title, hurt[:_MOST_TENANTS], series.generates),
+        tables.requests_table("Its slowest requests", slowest, series.generates),
+        tables.requests_table("Its last requests that did not succeed", aftermath.examples("failed"), series.generates),
     ]
-    return Story(
-        lead.id,
-        f"{lead.headline}: {tables.whose(lead.service, targets)}",
-        facts,
-        charts_of(series, [lead]),
-        shown if series.generates else [table.without("first token") for table in shown],
-    )
+    title = f"{lead.headline}: {tables.whose(lead.service, targets)}"
+    return Story(lead.id, title, facts, charts_of(series, [lead]), shown)

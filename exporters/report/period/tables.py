@@ -1,4 +1,7 @@
-"""The tables of a period's report, and its usage as CSV."""
+"""Lay out the tables of a period's report, and its usage as CSV.
+
+Without `several`, a table has no column for the service. Without `generates`, it has none that only generation fills.
+"""
 
 import csv
 import io
@@ -16,7 +19,7 @@ from collector.history.incidents import Incident, lead_of
 from collector.history.rollouts import Rollout
 from collector.history.usage import Attainment, Usage
 from exporters.formatting import UNKNOWN, counted, moment, money, number, percent, seconds, span
-from exporters.report.tables import Cell, Table
+from exporters.report.tables import Cell, Table, pruned
 from exporters.report.text import csv_value
 
 _SOURCES = {"users": "all users", "server": "all, by the server's count", "probes": "all, by probes"}
@@ -67,7 +70,8 @@ def objectives_table(by_service: Mapping[str, list[Attainment]]) -> Table:
         for service, attainments in by_service.items()
         for row in attainments
     ]
-    return Table("Objectives", ["objective", "service", "whose", "result", "good", "needed", "missed"], rows, names=3)
+    headers = ["objective", "service" if len(by_service) > 1 else None, "whose", "result", "good", "needed", "missed"]
+    return pruned("Objectives", headers, rows, names=3)
 
 
 def _outcomes(row: Usage) -> list[Cell]:
@@ -78,10 +82,11 @@ def _outcomes(row: Usage) -> list[Cell]:
     ]
 
 
-_OUTCOME_HEADERS = ["requests", "server failed", "refused", "hung up", "first token", "latency"]
+def _outcome_headers(generates: bool) -> list[str | None]:
+    return ["requests", "server failed", "refused", "hung up", "first token" if generates else None, "latency"]
 
 
-def usage_table(rows: Iterable[tuple[str, Usage]]) -> Table:
+def usage_table(rows: Iterable[tuple[str, Usage]], several: bool, generates: bool) -> Table:
     def tokens(total: int | None, row: Usage) -> str:
         return number(total) + ("+" if total is not None and row.uncounted else "")
 
@@ -93,12 +98,11 @@ def usage_table(rows: Iterable[tuple[str, Usage]]) -> Table:
         ]
         for service, row in rows
     ]
-    return Table(
-        "Usage", ["tenant", "model", "service", *_OUTCOME_HEADERS, "tokens in", "cached", "tokens out"], cells, names=3
-    )
+    headers = ["tenant", "model", "service" if several else None, *_outcome_headers(generates), "tokens in"]
+    return pruned("Usage", [*headers, *(("cached", "tokens out") if generates else (None, None))], cells, names=3)
 
 
-def costs_table(bills: Mapping[str, Bill], usage: Iterable[tuple[str, Usage]]) -> Table:
+def costs_table(bills: Mapping[str, Bill], usage: Iterable[tuple[str, Usage]], several: bool, generates: bool) -> Table:
     tenants: defaultdict[tuple[str, str], list[Usage]] = defaultdict(list)
     for service, row in usage:
         if row.cost is not None:
@@ -113,7 +117,8 @@ def costs_table(bills: Mapping[str, Bill], usage: Iterable[tuple[str, Usage]]) -
         _cells("(idle time)", service, money(bill.idle), percent(bill.idle / bill.total), None)
         for service, bill in bills.items()
     ]
-    return Table("Cost", ["tenant", "service", "cost", "share", "a million tokens out"], idle + rows, names=2)
+    headers = ["tenant", "service" if several else None, "cost", "share", "a million tokens out" if generates else None]
+    return pruned("Cost", headers, idle + rows, names=2)
 
 
 def usage_csv(rows: Iterable[tuple[str, Usage]]) -> str:
@@ -129,12 +134,12 @@ def usage_csv(rows: Iterable[tuple[str, Usage]]) -> str:
     return output.getvalue()
 
 
-def hurt_table(rows: Iterable[Usage]) -> Table:
+def hurt_table(title: str, rows: Iterable[Usage], generates: bool) -> Table:
     cells = [[*_cells(row.tenant), *_outcomes(row), *_cells(seconds(row.longest_seconds))] for row in rows]
-    return Table("Who was hurt", ["tenant", *_OUTCOME_HEADERS, "longest"], cells, names=1)
+    return pruned(title, ["tenant", *_outcome_headers(generates), "longest"], cells, names=1)
 
 
-def requests_table(title: str, requests: Iterable[Request]) -> Table:
+def requests_table(title: str, requests: Iterable[Request], generates: bool) -> Table:
     rows = []
     for request in requests:
         record = request.record
@@ -146,7 +151,8 @@ def requests_table(title: str, requests: Iterable[Request]) -> Table:
         )
         outcome = Cell(record.outcome.replace("_", " "), bad=record.outcome != "ok")
         rows.append([*_cells(sender, record.trace_id, _time(record.started_at)), outcome, *_cells(*times)])
-    return Table(title, ["from", "trace id", "began, UTC", "outcome", "first token", "queue", "latency"], rows, names=2)
+    headers = ["from", "trace id", "began, UTC", "outcome", "first token" if generates else None, "queue", "latency"]
+    return pruned(title, headers, rows, names=2)
 
 
 def _rollout_result(rollout: Rollout) -> list[Cell]:
@@ -162,14 +168,13 @@ def _rollout_result(rollout: Rollout) -> list[Cell]:
     return [*_cells(number(found.before), number(found.after)), Cell(result, bad=found.is_clear and found.change < 0)]
 
 
-def rollouts_table(rollouts: Iterable[Rollout]) -> Table:
+def rollouts_table(rollouts: Iterable[Rollout], several: bool) -> Table:
     rows = [
         [*_cells(each.service, ". ".join(each.changes), _time(each.period.start)), *_rollout_result(each)]
         for each in rollouts
     ]
-    return Table(
-        "Rollouts", ["service", "what changed", "began, UTC", "before", "after", "result"], rows, prose=True, names=2
-    )
+    headers = ["service" if several else None, "what changed", "began, UTC", "before", "after", "result"]
+    return pruned("Rollouts", headers, rows, prose=True, names=2)
 
 
 def events_table(groups: Iterable[list[Event]]) -> Table:
