@@ -93,20 +93,28 @@ def _start_workers(load: LoadSettings) -> AbstractContextManager[list[WorkerHand
     return local_workers(load.workers or default("workers"))
 
 
-def _set_up(workers: list[WorkerHandle], test: LoadTest, server: ServerInfo, reachable: bool) -> WorkerInfo:
-    """Set all workers up at once, and return what the first of them found."""
-    pending = [worker.call("set_up", test, server, reachable) for worker in workers]
+def _set_up(
+    workers: list[WorkerHandle], test: LoadTest, server: ServerInfo, reachable: bool, replay: Replay | None
+) -> WorkerInfo:
+    """Set all workers up at once, and return what the first of them found, with any notes on the trace."""
+    for_workers = replace(test, workload=replay.workload) if replay else test
+    pending = [worker.call("set_up", for_workers, server, reachable, test.workload.dataset) for worker in workers]
     first, *others = (wait_for_answer() for wait_for_answer in pending)
     if any(other.fingerprint != first.fingerprint for other in others):
         problem = "the workers read different datasets; give every node the same file"
         raise test.workload.origins.error("dataset", problem)
     info: WorkerInfo = first
+    if replay:
+        return structs.replace(info, notes=(*replay.notes, *info.notes), traffic=replay.traffic)
+    if info.traffic and info.traffic.peak_seconds < info.traffic.seconds:
+        part = f"busiest {info.traffic.peak_seconds:,.0f} s of {info.traffic.seconds:,.0f} s"
+        return structs.replace(info, notes=(f"A step replays the trace's {part}; --duration sets that.", *info.notes))
     return info
 
 
-def _fitted_to_the_trace(load: LoadSettings, info: WorkerInfo, traffic: Traffic | None) -> LoadSettings:
+def _fitted_to_the_trace(load: LoadSettings, info: WorkerInfo) -> LoadSettings:
     """Check the settings that need a trace. A step with a scale lasts as long as the peak."""
-    origins = load.origins
+    origins, traffic = load.origins, info.traffic
     if (load.speed or load.scale) and not info.timed_trace:
         problem = "it needs a --dataset that is a trace, with the time of each request"
         raise origins.error("speed" if load.speed else "scale", problem)
@@ -122,16 +130,6 @@ def _fitted_to_the_trace(load: LoadSettings, info: WorkerInfo, traffic: Traffic 
     return load
 
 
-def _about_the_trace(test: LoadTest, info: WorkerInfo, replay: Replay | None) -> WorkerInfo:
-    if replay:
-        own = [note.replace(str(replay.workload.dataset), str(test.workload.dataset)) for note in info.notes]
-        return structs.replace(info, notes=(*replay.notes, *own), traffic=replay.traffic)
-    if info.traffic and info.traffic.peak_seconds < info.traffic.seconds:
-        part = f"busiest {info.traffic.peak_seconds:,.0f} s of {info.traffic.seconds:,.0f} s"
-        return structs.replace(info, notes=(f"A step replays the trace's {part}; --duration sets that.", *info.notes))
-    return info
-
-
 @contextmanager
 def launched(test: LoadTest, folder: Path, replay: Replay | None = None) -> Iterator[Coordinator]:
     """Yield a coordinator that is ready to run. The folder is made last, so a bad setting leaves nothing behind."""
@@ -145,9 +143,8 @@ def launched(test: LoadTest, folder: Path, replay: Replay | None = None) -> Iter
         if problem is None and (cause := run_loop(wrong_model(Upstream(test.target), server))):
             raise ConfigError(cause)
     with _start_workers(test.load) as workers:
-        for_workers = replace(test, workload=replay.workload) if replay else test
-        worker_info = _about_the_trace(test, _set_up(workers, for_workers, server, reachable=problem is None), replay)
-        test = replace(test, load=_fitted_to_the_trace(test.load, worker_info, worker_info.traffic))
+        worker_info = _set_up(workers, test, server, problem is None, replay)
+        test = replace(test, load=_fitted_to_the_trace(test.load, worker_info))
         _require_descriptors(test.load, worker_info.descriptor_limit, len(workers))
         models = worker_info.models
         server = structs.replace(server, model=models[0] if len(models) == 1 else None)
@@ -166,6 +163,7 @@ def launched(test: LoadTest, folder: Path, replay: Replay | None = None) -> Iter
             config=stored_config(test) | resolved,
             server=identity(structs.replace(server, model=", ".join(models))),
             expected_cache_hit_ratio=worker_info.expected_cache_hit_ratio,
+            same_prompt=worker_info.same_prompt,
             plausible_share=plausible_share(server),
             traffic=worker_info.traffic,
             notes=[printable(note) for note in _notes(test, server, worker_info, problem)],

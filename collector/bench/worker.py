@@ -45,6 +45,7 @@ class WorkerInfo(Struct, frozen=True):
     trace_seconds: float | None
     traffic: Traffic | None  # This is worked out only for --scale.
     fingerprint: str | None
+    same_prompt: bool
     expected_cache_hit_ratio: float | None
     notes: tuple[str, ...]
     descriptor_limit: int
@@ -79,11 +80,12 @@ class Worker:
     def _submit(self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    def set_up(self, test: LoadTest, server: ServerInfo, reachable: bool) -> WorkerInfo:
+    def set_up(self, test: LoadTest, server: ServerInfo, reachable: bool, dataset_name: str | None) -> WorkerInfo:
         upstream = Upstream(test.target)
         upstream.has_answered = reachable
         count = token_counter(upstream, server) if reachable else None
-        workload = build_workload(test.workload, (lambda text: self._submit(count(text)).result()) if count else None)
+        server_count = (lambda text: self._submit(count(text)).result()) if count else None
+        workload = build_workload(test.workload, server_count, dataset_name)
         whole_bodies = bool(workload.models)
         endpoint = Endpoint(
             upstream.address,
@@ -137,6 +139,7 @@ class Worker:
             trace_seconds=workload.due_seconds[-1] if workload.due_seconds else None,
             traffic=workload.traffic(stretch_seconds(test.load)) if workload.traffic and test.load.scale else None,
             fingerprint=workload.fingerprint,
+            same_prompt=workload.same_prompt,
             expected_cache_hit_ratio=workload.expected_cache_hit_ratio,
             notes=(*workload.notes, *_notes_on_models(workload.models, models)),
             descriptor_limit=raise_descriptor_limit(),

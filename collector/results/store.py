@@ -58,6 +58,7 @@ class Manifest(Struct, kw_only=True):
     config: dict[str, Any]
     server: Identity
     expected_cache_hit_ratio: float | None = None
+    same_prompt: bool | None = None  # Every conversation sent the same text. `read_manifest` never leaves it None.
     plausible_share: float = 0.0
     notes: list[str] = []
     steps: list[StepLog] = []
@@ -147,7 +148,10 @@ def read_manifest(folder: Path) -> Manifest:
             raise ConfigError(
                 f"{path}: has format {document.get('format')}, not {FORMAT}; upgrade tokenpulse to read it"
             )
-        return msgspec.convert(document, Manifest)
+        manifest = msgspec.convert(document, Manifest)
+        if manifest.same_prompt is None:  # A run from before this field says so only in a note.
+            manifest.same_prompt = any(note.startswith("Every request has the same prompt") for note in manifest.notes)
+        return manifest
     except OSError as error:
         raise ConfigError(
             f"{folder}: is not a stored run ({MANIFEST}: {error.strerror}); give a bench's --out"

@@ -131,7 +131,7 @@ def prompt_workload(spec: WorkloadSpec, prompt: str) -> Workload:
 
     note = _SAME_START_NOTE if has_placeholder else _SAME_PROMPT_NOTE
     notes = () if prompt.lstrip().startswith(UNIQUE) else (note,)
-    return Workload(conversation, turns=spec.turns, needs_chat=as_chat, notes=notes)
+    return Workload(conversation, turns=spec.turns, needs_chat=as_chat, same_prompt=not has_placeholder, notes=notes)
 
 
 def scripted_workload(
@@ -161,5 +161,6 @@ def scripted_workload(
         rows=len(scripts),
         models=tuple(survey.models),
         fingerprint=survey.digest.hexdigest()[:16],
+        same_prompt=len(scripts) == 1,
         notes=tuple(notes),
     )

@@ -31,5 +31,6 @@ class Workload:
     traffic: Callable[[float], Traffic] | None = None
     modes: tuple[str, ...] = ()  # The prompts ask for these.
     fingerprint: str | None = None  # This is a digest of a dataset's content.
+    same_prompt: bool = False  # Every conversation sends the same text, whatever the seed.
     expected_cache_hit_ratio: float | None = None
     notes: tuple[str, ...] = ()  # These tell the user of such things as approximate lengths and dropped rows.

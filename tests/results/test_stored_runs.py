@@ -145,6 +145,17 @@ def test_a_run_of_format_1_opens_whole(tmp_path):
     assert [step["verdict"] for step in compared["steps"]] == ["pass", "inconclusive"], "the second has two rounds"
 
 
+def test_a_fixed_prompt_is_stored_as_a_flag_and_an_older_run_gets_it_from_its_note(tmp_path):
+    with Mock(chat) as server:
+        run = bench(tmp_path, server.url, "--model", "m", "--requests", 2, "--prompt", "hello")
+    path = run.folder / "run.json"
+    stored = json.loads(path.read_text())
+    assert stored.pop("same_prompt") is True
+    for changes, expected in (({}, True), ({"notes": []}, False), ({"notes": [], "same_prompt": True}, True)):
+        path.write_text(json.dumps(stored | changes))
+        assert read_manifest(run.folder).same_prompt is expected
+
+
 def test_a_field_that_is_no_longer_written_is_no_changed_figure(tmp_path):
     folder = shutil.copytree(ROOT / "tests/results/format-1", tmp_path / "run")
     assert "passed" not in note_on_changes(folder, open_run(folder).summary)

@@ -5,6 +5,8 @@ import gzip
 
 import pytest
 
+from collector.config.workload import WorkloadSpec
+from collector.workload.build import build_workload
 from tests.support.bench import bench
 from tests.support.cases import CASES
 from tests.support.mock import Mock
@@ -156,3 +158,10 @@ def test_a_replay_arrives_with_the_traces_lengths_at_its_times(save, tmp_path):
     sent = [(len(post.json["messages"][0]["content"].split()), post.json["max_tokens"]) for post in server.posts]
     assert sent == [(300, 7), (100_000, 2), (40, 9)]
     assert [post.at - server.posts[0].at for post in server.posts] == pytest.approx([0, 0.6, 1.5], abs=0.4)
+
+
+def test_notes_call_a_temporary_trace_by_the_name_that_the_user_gave(tmp_path):
+    path = tmp_path / "temporary.csv"
+    path.write_text("offset_ms,input_tokens,output_tokens\n0,5,5\n0,5,5\n")
+    notes = build_workload(WorkloadSpec(dataset=str(path)), dataset_name="state").notes
+    assert notes[0] == "state: all 2 requests have the same time, so they are due at once."

@@ -1,36 +1,25 @@
 """Find whether a prefix cache favoured one of two steps."""
 
 from collector.results.compare.sides import Side
-from collector.results.summary import Summary
+from collector.results.stored_run import StoredRun
 
 # A cache has helped if the uncached share of the prompts or, without hit ratios, the wait falls to this share.
 _NOTABLE_GAIN = 0.95
 _NOISE_HITS = 0.02
 _NOISE_SECONDS = 0.005
-_SAME_PROMPT = "Every request has the same prompt"  # A stored note starts so if --prompt had no placeholder.
 
 
-def repeated_prompts(first: Summary, second: Summary) -> str | None:
+def repeated_prompts(first: StoredRun, second: StoredRun) -> str | None:
     """Name the setting that made both runs send the same prompts."""
-
-    def same(key: str) -> bool:
-        return first.config.get(key) == second.config.get(key)
-
-    if not same("dataset_digest") or not same("prompt"):
+    config, other = first.summary.config, second.summary.config
+    if any(config.get(key) != other.get(key) for key in ("dataset_digest", "prompt")):
         return None
-    if first.config.get("dataset_digest") and not _varies_with_seed(first):
-        return "--dataset"
-    if first.config.get("prompt") and not _varies_with_seed(first):
-        return "--prompt"
-    return "--seed" if same("seed") and first.config.get("seed") is not None else None
-
-
-def _varies_with_seed(run: Summary) -> bool:
-    """A given prompt may be stored as a digest, so only the run's own note tells that it had no placeholder."""
-    if run.config.get("prompt"):
-        return not any(note.startswith(_SAME_PROMPT) for note in run.notes)
     # A trace gives only the lengths of its prompts, and their words come from the seed.
-    return any(step.asked_input_tokens for step in run.steps)
+    if config.get("dataset_digest") and not any(step.asked_input_tokens for step in first.summary.steps):
+        return "--dataset"
+    if config.get("prompt") and first.manifest.same_prompt:
+        return "--prompt"
+    return "--seed" if config.get("seed") is not None and config["seed"] == other.get("seed") else None
 
 
 def _saves_more(hits: float, other_hits: float) -> bool:
@@ -47,8 +36,8 @@ def hits_warning(first: Side, second: Side) -> str | None:
 
 def may_reuse(side: Side, other: Side) -> bool:
     """Tell whether `side` sent the prompts that `other` had sent before it."""
-    ours, theirs = side.run.summary, other.run.summary
-    return ours.started_at > theirs.started_at and repeated_prompts(ours, theirs) is not None
+    is_later = side.run.summary.started_at > other.run.summary.started_at
+    return is_later and repeated_prompts(side.run, other.run) is not None
 
 
 def advantage(side: Side, other: Side) -> str | None:

@@ -13,8 +13,8 @@ _TITLES = {
     "bad_tool_call": "replies with a broken tool call",
     "bad_json": "replies that are not the JSON asked for",
     "bad_vector": "replies with an unusable vector or score",
+    "cut": "replies cut at the length limit",
 }
-_CUT = "replies cut at the length limit"
 _SETS_THE_LIMIT = ("output_tokens", "forces_length", "dataset_digest", "extra_body", "body", "api")
 
 Share = tuple[int, int]  # This is a count and its total.
@@ -34,9 +34,9 @@ def _chance_of_rise(first: Share, second: Share) -> float:
 
 def _shares(side: Side, with_cuts: bool) -> dict[str, Share]:
     checks, reasons = side.step.reply_checks, side.step.finish_reasons
-    shares = {title: (checks[name].found, checks[name].checked) for name, title in _TITLES.items() if name in checks}
+    shares = {name: (checks[name].found, checks[name].checked) for name in _TITLES if name in checks}
     if with_cuts and (with_reason := sum(reasons.values()) - reasons.get("none", 0)):
-        shares[_CUT] = (reasons.get("length", 0), with_reason)
+        shares["cut"] = (reasons.get("length", 0), with_reason)
     return shares
 
 
@@ -45,22 +45,22 @@ def judge_replies(first: Side, second: Side, tolerance: float) -> Iterator[Diffe
     configs = first.run.summary.config, second.run.summary.config
     has_same_limit = all(configs[0].get(key) == configs[1].get(key) for key in _SETS_THE_LIMIT)
     firsts, seconds = _shares(first, has_same_limit), _shares(second, has_same_limit)
-    for title in [title for title in firsts if title in seconds]:
-        before, after = firsts[title], seconds[title]
+    for name in [name for name in firsts if name in seconds]:
+        before, after = firsts[name], seconds[name]
         a, b = before[0] / before[1], after[0] / after[1]
-        if a == b == 0 or (a == b == 1 and title == _CUT):
+        if a == b == 0 or (a == b == 1 and name == "cut"):
             continue
         verdict: MetricVerdict = "same" if abs(b - a) <= tolerance * a else "unclear"
         if verdict == "unclear" and min(_chance_of_rise(before, after), _chance_of_rise(after, before)) <= _CHANCE:
             verdict = "worse" if b > a else "better"
         low, high = intervals.of_shares(before, after) or (None, None)
-        yield Difference(title, "ratio", a, b, b - a, low, high, verdict)
+        yield Difference(_TITLES[name], "ratio", a, b, b - a, low, high, verdict)
 
 
 def unmatched_faults(first: Side, second: Side) -> Iterator[str]:
     """The first run may be from a version that made no checks."""
     firsts = _shares(first, with_cuts=False)
-    for title, (found, checked) in _shares(second, with_cuts=False).items():
-        if found and title not in firsts:
-            count = f"{found} {title} among {checked}"
+    for name, (found, checked) in _shares(second, with_cuts=False).items():
+        if found and name not in firsts:
+            count = f"{found} {_TITLES[name]} among {checked}"
             yield f"At {first.step.load} the second run has {count}, and the first has no such figure to compare."

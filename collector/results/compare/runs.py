@@ -10,33 +10,23 @@ from collector.results.compare.outcome import Comparison, Verdict
 from collector.results.compare.sides import Side, read_sides
 from collector.results.compare.steps import compare_steps, step_warnings
 from collector.results.stored_run import StoredRun
-from collector.results.summary import Summary
 
 _WORKLOAD_KEYS = (
     *(field.name for field in fields(WorkloadSpec) if field.name not in ("seed", "dataset", "origins")),
-    *(
-        "dataset_digest",
-        "api",
-        "inputs",
-        "mode",
-        "temperature",
-        "top_p",
-        "extra_body",
-        "body",
-        "forces_length",
-        "think_time",
-    ),
-    *("arrival", "burstiness", "max_concurrency", "requests", "requests_per_client", "duration", "warmup"),
+    *("dataset_digest", "api", "inputs", "mode", "temperature", "top_p", "extra_body", "body", "forces_length"),
+    *("think_time", "arrival", "burstiness", "max_concurrency"),
+    *("requests", "requests_per_client", "duration", "warmup"),
 )
 
 
-def _warnings(a: Summary, b: Summary) -> Iterator[str]:
+def _warnings(first: StoredRun, second: StoredRun) -> Iterator[str]:
+    a, b = first.summary, second.summary
     for key in _WORKLOAD_KEYS:
         if a.config.get(key) != b.config.get(key):
             yield f"The workloads differ in {key}: {a.config.get(key)} against {b.config.get(key)}."
     if a.server.model != b.server.model:
         yield f"The models differ: {a.server.model} against {b.server.model}."
-    if a.started_at != b.started_at and (setting := repeated_prompts(a, b)):
+    if a.started_at != b.started_at and (setting := repeated_prompts(first, second)):
         yield f"The later run repeats the earlier one's prompts (the same {setting}), which a prefix cache rewards."
     for name, summary, other in (("first", a, b), ("second", b, a)):
         if summary.partial:
@@ -62,7 +52,7 @@ def compare_runs(first: StoredRun, second: StoredRun, tolerance: float) -> Compa
     if not pairs:
         raise ConfigError("the runs have no load in common; repeat one with the other's --concurrency or --rate")
     steps = [compare_steps(*pair, tolerance) for pair in pairs]
-    warnings = list(_warnings(first.summary, second.summary))
+    warnings = list(_warnings(first, second))
     warnings += [warning for pair in pairs for warning in step_warnings(*pair)]
     reasons = [reason for step in steps for reason in step.reasons]
     regressed = any(step.verdict == "regression" for step in steps)

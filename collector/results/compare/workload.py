@@ -20,6 +20,7 @@ class Gap(NamedTuple):
     unit: str
     first: float
     second: float
+    lengths: tuple[Values, Values] | None = None  # A measure of length keeps each request's value, for both steps.
 
     @property
     def growth(self) -> float:
@@ -39,14 +40,14 @@ class Gap(NamedTuple):
 def gaps(first: Side, second: Side, statistic: str = "mean") -> Iterator[Gap]:
     """Yield each measure that is known in both steps. Lengths are given by their "mean" or their "p99"."""
     lengths = (
-        ("reply length", first.output_tokens, second.output_tokens),
-        ("prompt length", first.input_tokens, second.input_tokens),
+        ("reply length", (first.output_tokens, second.output_tokens)),
+        ("prompt length", (first.input_tokens, second.input_tokens)),
     )
-    for name, *tokens in lengths:
+    for name, tokens in lengths:
         if all(map(len, tokens)):
             a, b = (float(np.mean(each) if statistic == "mean" else np.quantile(each, 0.99)) for each in tokens)
             if a > 0 and b > 0:
-                yield Gap(name, "tokens", a, b)
+                yield Gap(name, "tokens", a, b, tokens)
     if first.sent_per_second and second.sent_per_second:
         yield Gap("delivered rate", "requests/s", first.sent_per_second, second.sent_per_second)
 
@@ -63,15 +64,6 @@ def extra_load(first: Side, second: Side) -> float:
     return max(second.sent_per_second / first.sent_per_second, 1)
 
 
-def _lengths(first: Side, second: Side) -> dict[str, tuple[Values, Values]]:
-    """Return the lengths that every request of both steps has."""
-    lengths = {
-        "reply length": (first.output_tokens, second.output_tokens),
-        "prompt length": (first.input_tokens, second.input_tokens),
-    }
-    return {name: pair for name, pair in lengths.items() if all(len(x) and not np.isnan(x).any() for x in pair)}
-
-
 def _differ_by_chance(first: Values, second: Values) -> bool:
     interval = intervals.of_means(first.tolist(), second.tolist())
     return interval is not None and abs(interval.middle) <= _CHANCE_MARGINS * interval.margin
@@ -79,12 +71,11 @@ def _differ_by_chance(first: Values, second: Values) -> bool:
 
 def lighter_work(first: Side, second: Side, tolerance: float) -> Gap | None:
     """Return a measure by which the second step had so much less work that a slower server could look unchanged."""
-    lengths = _lengths(first, second)
     for gap in gaps(first, second):
-        if gap.name not in lengths:
+        if gap.lengths is None:
             if gap.notable and gap.growth < 1:
                 return gap
-        elif gap.growth * (1 + tolerance) < 1 and not _differ_by_chance(*lengths[gap.name]):
+        elif gap.growth * (1 + tolerance) < 1 and not _differ_by_chance(*gap.lengths):
             return gap
     return None
 
@@ -96,7 +87,8 @@ def at_equal_lengths(first: Side, second: Side, metric: str) -> tuple[Values, Va
     """
     known = [~np.isnan(side.values(metric)) for side in (first, second)]
     a, b = first.values(metric)[known[0]], second.values(metric)[known[1]]
-    drawn = [pair for pair in _lengths(first, second).values() if np.ptp(pair[0]) and _differ_by_chance(*pair)]
+    lengths = [gap.lengths for gap in gaps(first, second) if gap.lengths]
+    drawn = [pair for pair in lengths if np.ptp(pair[0]) and _differ_by_chance(*pair)]
     if not drawn or min(len(a), len(b)) < _FEWEST_TO_FIT:
         return a, b
     # Times grow in step with a length, but speeds level off, so the fit has each length's logarithm too.

@@ -9,7 +9,7 @@ from collector.results.summary import StepSummary
 from collector.results.tally import Tally
 from collector.results.verdicts import noise
 from collector.results.verdicts.outage import failures_of_outage, outage_in_words
-from collector.results.verdicts.step import failures_in_words
+from collector.results.verdicts.step import missed_for_failures
 
 _GROWTH = 1.1  # Throughput has stopped growing if no higher load multiplies it by this much.
 _HIGHER_LOAD = 1.25  # A load counts as higher if it is at least this many times the other.
@@ -110,7 +110,7 @@ def _cause(lower: StepSummary, higher: StepSummary) -> str:
     """Say what changes at the higher step. Each sentence starts with a space."""
     moved = moved_most(lower, higher)
     sentences = f" At {higher.load} what grows is {moved}." if moved else ""
-    if _fails(higher) and higher.reason != failures_in_words(higher):  # Otherwise the conclusion starts with that.
+    if _fails(higher) and not missed_for_failures(higher):  # Otherwise the conclusion starts with that.
         sentences += f" At {higher.load}, {higher.requests.failed} requests fail."
     return sentences
 

@@ -51,7 +51,7 @@ def _by_its_figures(step: StepSummary, log: StepLog, tally: Tally, config: Mappi
     if ours and step.requests.cancelled:
         return _inconclusive(step, ours)
     if not step.requests.ok:
-        return _missed(step, failures_in_words(step))
+        return _missed(step, _failures_in_words(step))
     allows_failures = any(
         rule.metric == "errors" and each.met for rule, each in zip(tally.objectives, step.slos, strict=True)
     )
@@ -72,7 +72,13 @@ def _by_its_figures(step: StepSummary, log: StepLog, tally: Tally, config: Mappi
     return step if step.doubt in _SPOILERS or (step.doubt and step.unsent) else _met(step)
 
 
-def failures_in_words(step: StepSummary) -> str:
+def missed_for_failures(step: StepSummary) -> bool:
+    """Tell whether failed requests, and not an objective, made the step a miss."""
+    has_errors_objective = any(result.unit == "ratio" for result in step.slos)
+    return step.verdict == "missed" and step.requests.failed > 0 and not (step.requests.ok and has_errors_objective)
+
+
+def _failures_in_words(step: StepSummary) -> str:
     ok, failed = step.requests.ok, step.requests.failed
     return f"{failed} of {failed + ok} requests fail" if ok else f"All {failed} requests fail"
 
@@ -92,7 +98,7 @@ def _inconclusive(step: StepSummary, doubt: Doubt) -> StepSummary:
 def _with_failures(step: StepSummary) -> StepSummary:
     """No failure is allowed. But a few that are not refusals say nothing about the load."""
     counts = step.requests
-    reason = failures_in_words(step)
+    reason = _failures_in_words(step)
     if counts.failed > _STRAY_SHARE * counts.ok or any(outcome in step.errors for outcome in _CAUSED_BY_LOAD):
         return _missed(step, reason)
     advice = "allow some with an objective such as 'errors<1%'"

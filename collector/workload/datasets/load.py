@@ -93,8 +93,9 @@ def _scripts(rows: Iterable[Row], name: str, spec: WorkloadSpec, report: Report)
     return prompt_scripts(rows, spec.dataset_field, report)
 
 
-def _read(path: Path, spec: WorkloadSpec, tokenizer: Tokenizer | None, make_writer: Callable[[], Writer]) -> Workload:
-    report = Report(path)
+def _read(
+    path: Path, spec: WorkloadSpec, report: Report, tokenizer: Tokenizer | None, make_writer: Callable[[], Writer]
+) -> Workload:
     if path.is_dir():
         name = "bodies" if spec.dataset_format == "auto" else spec.dataset_format
         rows = folder_rows(path, report)
@@ -113,13 +114,13 @@ def _read(path: Path, spec: WorkloadSpec, tokenizer: Tokenizer | None, make_writ
 
 
 def dataset_workload(
-    path: Path, spec: WorkloadSpec, tokenizer: Tokenizer | None, make_writer: Callable[[], Writer]
+    path: Path, spec: WorkloadSpec, report: Report, tokenizer: Tokenizer | None, make_writer: Callable[[], Writer]
 ) -> Workload:
     """Check every row of a file or folder, and keep it on disk. `make_writer` is called only for a trace."""
     _check_path(path, spec)
     _return_large_blocks()
     try:
-        return _read(path, spec, tokenizer, make_writer)
+        return _read(path, spec, report, tokenizer, make_writer)
     except MemoryError:
         raise ConfigError(f"{path}: a row needs more memory than this process may have") from None
     except (OSError, sqlite3.OperationalError) as error:
