@@ -130,10 +130,10 @@ def _had_idle_clients(step: StepSummary) -> bool:
     return not step.partial and step.requests.ok + step.requests.failed < (step.concurrency or 0)
 
 
-def _repeats_rows(steps: list[StepSummary], rows: int, turns: int) -> bool:
+def _repeats_rows(steps: list[StepSummary], rows: int, per_request: float) -> bool:
     """Tell whether a step ran on to the row at which another began, or round to its own."""
     used = sorted(
-        (first_row(batch, rows), step.requests.ok / turns) for batch, step in enumerate(steps) if step.requests.ok
+        (first_row(batch, rows), step.requests.ok * per_request) for batch, step in enumerate(steps) if step.requests.ok
     )
     ends = [start for start, _ in used[1:]] + [start + rows for start, _ in used[:1]]
     return any(start + count > end for (start, count), end in zip(used, ends, strict=True))
@@ -142,7 +142,8 @@ def _repeats_rows(steps: list[StepSummary], rows: int, turns: int) -> bool:
 def _about_the_workload(manifest: Manifest, steps: list[StepSummary]) -> Iterator[str]:
     rows = manifest.config.get("dataset_rows")
     is_trace = any(step.asked_input_tokens for step in steps)  # A trace's rows get new text each time.
-    if rows and not is_trace and _repeats_rows(steps, rows, manifest.config.get("turns", 1)):
+    rows_per_request = (manifest.config.get("inputs") or 1) / manifest.config.get("turns", 1)
+    if rows and not is_trace and _repeats_rows(steps, rows, rows_per_request):
         yield "The dataset's rows were used more than once, which a prefix cache rewards."
     if any(_had_idle_clients(step) for step in steps):
         yield "A step had fewer requests than clients, so it never reached its concurrency; raise --requests."

@@ -17,6 +17,7 @@ _ALWAYS = (
     "unanswered",
     "waited_out",
     "tokens",
+    "throughput_tokens",
     "latency",
     "latency_from_due",
     "ttft_from_due",
@@ -46,6 +47,7 @@ class Course:
             "unanswered": record.outcome in _UNANSWERED,
             "waited_out": record.outcome == "timeout" or record.cancelled_by == "interruption",
             "tokens": record.output_tokens if succeeded else None,
+            "throughput_tokens": (record.input_tokens if record.task else record.output_tokens) if succeeded else None,
         }
         for name, column in self._columns.items():
             value = row.get(name)

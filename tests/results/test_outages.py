@@ -1,6 +1,7 @@
 """What a load test makes of hangs, lost requests, cut streams and a saturated trace, from written records."""
 
 import pytest
+from msgspec import structs
 from pytest import approx
 
 from collector.config.objectives import parse_objective
@@ -24,9 +25,9 @@ def healthy(clients, seconds):
     return [request(turn / 10, 0.1) for turn in range(10 * seconds) for _ in range(clients)]
 
 
-def judge(*steps, slo=()):
+def judge(*steps, slo=(), **config):
     """Each step is its entry in the manifest and its records. Return the summaries, the conclusion and the notes."""
-    manifest = Manifest(started_at=0, versions={}, host={}, config={}, server=Identity("tgi", "TGI", "m", None))
+    manifest = Manifest(started_at=0, versions={}, host={}, config=config, server=Identity("tgi", "TGI", "m", None))
     objectives, tallies = list(map(parse_objective, slo)), []
     for fields, records in steps:
         log = {"concurrency": None, "rate": None, "duration": None, "finished": True} | fields
@@ -101,3 +102,20 @@ def test_a_saturated_trace_is_not_told_to_add_load():
     steps, conclusion, _ = judge(replay(64), replay(160), slo=["errors<1%"])
     assert [step.backlog_grows for step in steps] == [False, True]
     assert "higher load" not in conclusion.text
+
+
+@pytest.mark.parametrize(("limit", "doubt"), [(100, None), (540, "noise")])
+def test_an_encoders_throughput_is_weighed_in_input_tokens(limit, doubt):
+    """It reads 1,000 and 100 tokens a second by turns, and has no output tokens."""
+    records = [
+        structs.replace(request(turn / 10, 0.1), task="embedding", output_tokens=None, input_tokens=tokens)
+        for turn, tokens in enumerate(([100] * 10 + [10] * 10) * 5)
+    ]
+    [step], _, _ = judge(({"concurrency": 1, "duration": 10}, records), slo=[f"throughput>{limit}"])
+    assert (step.slos[0].value, step.doubt) == (approx(550), doubt)
+
+
+@pytest.mark.parametrize(("inputs", "repeats"), [(1, False), (5, True)])
+def test_every_input_of_a_request_uses_up_a_row(inputs, repeats):
+    _, _, notes = judge(({"concurrency": 1, "duration": 1}, healthy(1, 1)), dataset_rows=20, inputs=inputs)
+    assert ("more than once" in notes) == repeats

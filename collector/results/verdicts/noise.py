@@ -46,9 +46,9 @@ def bounds_of_share(hits: Column, in_clusters: bool) -> Bounds:
 
 
 def margin_of_throughput(course: Course) -> float:
-    """Return the margin in output tokens a second. Each request's tokens are spread evenly over its duration."""
-    counted = ~np.isnan(course.column("tokens"))
-    tokens, end, latency = (course.column(name)[counted] for name in ("tokens", "end", "latency"))
+    """Return the margin in tokens a second. Each request's tokens are spread evenly over its duration."""
+    counted = ~np.isnan(course.column("throughput_tokens"))
+    tokens, end, latency = (course.column(name)[counted] for name in ("throughput_tokens", "end", "latency"))
     edges = np.linspace(0, end.max(), _BLOCKS + 1)
     generated = [(tokens * np.clip(1 - (end - edge) / latency, 0, 1)).sum() for edge in edges]
     return margin_of_mean(np.diff(generated) / edges[1])
