@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import replace
 from importlib import metadata
+from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,12 +50,8 @@ class Replay(NamedTuple):
 def default_folder() -> Path:
     """Return a new folder's path, named after the present time."""
     stem = Path("tokenpulse-runs") / time.strftime("%Y%m%d-%H%M%S")
-    folder = stem
-    number = 1
-    while folder.exists():
-        number += 1
-        folder = Path(f"{stem}-{number}")
-    return folder
+    numbered = (Path(f"{stem}-{number}") for number in count(2))
+    return next(folder for folder in chain([stem], numbered) if not folder.exists())
 
 
 def _versions() -> dict[str, str]:

@@ -7,6 +7,7 @@ Steps are shortened to fit the time that is left.
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from collector.bench.plan import make_step
@@ -112,13 +113,8 @@ class Search:
         return self._explore(found) or self._confirm(found)
 
     def _tries_in_a_row(self) -> int:
-        last = self._trials[-1]
-        others = [
-            index
-            for index, trial in enumerate(self._trials)
-            if (trial.level, trial.confirming) != (last.level, last.confirming)
-        ]
-        return len(self._trials) - 1 - max(others, default=-1)
+        _, latest = next(groupby(reversed(self._trials), lambda trial: (trial.level, trial.confirming)))
+        return len(list(latest))
 
     def _repeat(self) -> Trial | None:
         """Run the last step again, and longer, if that can settle it."""
@@ -157,9 +153,8 @@ class Search:
         precision = _CONFIRMING_PRECISION if overruled else _CLIENT_PRECISION if self._whole else _RATE_PRECISION
         if low and high:
             level = (low + high) / 2 if high - low > precision * low else low
-            if (
-                overruled and level > low and not found.carried[-1].confirming
-            ):  # The answer is probably just below, and further with each failure.
+            if overruled and level > low and not found.carried[-1].confirming:
+                # The answer is probably just below `high`. Each long step that fails moves the guess further down.
                 level = max(level, high / (1 + _RATE_PRECISION * sum(step.confirming for step in found.too_much)))
         elif low:
             level = 2 * low

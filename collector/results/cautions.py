@@ -39,7 +39,6 @@ def cautions(
     texts = [
         *_overruns(manifest, usable),
         *_about_the_load(manifest, steps),
-        *_resends(steps),
         *_about_goodput(steps, tallies),
         *_about_objectives(manifest, usable, objectives),
         *_about_phases(manifest, steps),
@@ -72,18 +71,14 @@ def _about_the_load(manifest: Manifest, steps: list[StepSummary]) -> Iterator[st
     replayed = [sum(structs.astuple(step.requests)) + step.unsent for step in steps if step.speed and not step.partial]
     if rows and min(replayed, default=rows) < rows:
         yield f"A step replayed only the first {min(replayed)} of the trace's {rows} requests; the rest may be busier."
+    if resent := sum(step.reconnects for step in steps):
+        yield f"{resent} requests were sent again, because the server had closed a kept-alive connection."
 
 
 def _about_goodput(steps: list[StepSummary], tallies: list[Tally]) -> Iterator[str]:
     unjudged = sum(tallies[step.step].unjudged for step in steps if step.goodput_per_second is not None)
     if unjudged:
         yield f"{unjudged} successful requests lack a figure that has an objective, so they do not count as goodput."
-
-
-def _resends(steps: list[StepSummary]) -> Iterator[str]:
-    resent = sum(step.reconnects for step in steps)
-    if resent:
-        yield f"{resent} requests were sent again, because the server had closed a kept-alive connection."
 
 
 def _about_objectives(manifest: Manifest, usable: list[StepSummary], objectives: list[Objective]) -> Iterator[str]:
@@ -104,9 +99,7 @@ def _about_phases(manifest: Manifest, steps: list[StepSummary]) -> Iterator[str]
         if profile.metrics and profile.metrics.times_requests:
             advice += "; scrapes stand in only if nothing else uses the server during a step"
         yield f"Phases are unknown: {advice}."
-    inconsistencies: Counter[str] = Counter()
-    for step in steps:
-        inconsistencies += Counter(step.inconsistencies)
+    inconsistencies = sum((Counter(step.inconsistencies) for step in steps), Counter())
     for kind, count in inconsistencies.items():
         yield f"The server's timings of {count} requests are in doubt: {INCONSISTENCIES.get(kind, kind)}"
 
@@ -130,10 +123,12 @@ def _had_idle_clients(step: StepSummary) -> bool:
     return not step.partial and step.requests.ok + step.requests.failed < (step.concurrency or 0)
 
 
-def _repeats_rows(steps: list[StepSummary], rows: int, per_request: float) -> bool:
+def _repeats_rows(steps: list[StepSummary], rows: int, turns: int, inputs: int) -> bool:
     """Tell whether a step ran on to the row at which another began, or round to its own."""
     used = sorted(
-        (first_row(batch, rows), step.requests.ok * per_request) for batch, step in enumerate(steps) if step.requests.ok
+        (first_row(batch, rows), step.requests.ok * inputs / turns)
+        for batch, step in enumerate(steps)
+        if step.requests.ok
     )
     ends = [start for start, _ in used[1:]] + [start + rows for start, _ in used[:1]]
     return any(start + count > end for (start, count), end in zip(used, ends, strict=True))
@@ -142,8 +137,8 @@ def _repeats_rows(steps: list[StepSummary], rows: int, per_request: float) -> bo
 def _about_the_workload(manifest: Manifest, steps: list[StepSummary]) -> Iterator[str]:
     rows = manifest.config.get("dataset_rows")
     is_trace = any(step.asked_input_tokens for step in steps)  # A trace's rows get new text each time.
-    rows_per_request = (manifest.config.get("inputs") or 1) / manifest.config.get("turns", 1)
-    if rows and not is_trace and _repeats_rows(steps, rows, rows_per_request):
+    turns, inputs = manifest.config.get("turns", 1), manifest.config.get("inputs") or 1
+    if rows and not is_trace and _repeats_rows(steps, rows, turns, inputs):
         yield "The dataset's rows were used more than once, which a prefix cache rewards."
     if any(_had_idle_clients(step) for step in steps):
         yield "A step had fewer requests than clients, so it never reached its concurrency; raise --requests."

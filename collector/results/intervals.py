@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 _BLOCKS = 10
 _FEWEST_SAMPLES = 4
@@ -39,9 +39,17 @@ def _critical_t(freedom: float) -> float:
     return _T_95[row - 1]
 
 
-def _variance_of_mean(values: Sequence[float]) -> tuple[float, int]:
+def block_rates(work: ArrayLike, starts: ArrayLike, durations: ArrayLike, seconds: float) -> NDArray[np.float64]:
+    """Return the throughput in equal spans of a step. Each request's work is spread evenly over its duration."""
+    edges = np.linspace(0, seconds, _BLOCKS + 1)
+    done = [np.sum(work * np.clip((edge - starts) / durations, 0, 1)) for edge in edges]
+    return np.diff(done) / float(edges[1])
+
+
+def variance_of_mean(values: ArrayLike) -> tuple[float, int]:
     """Return the variance and its degrees of freedom."""
-    blocks = [block.mean() for block in np.array_split(np.asarray(values), min(_BLOCKS, len(values)))]
+    data = np.asarray(values)
+    blocks = [block.mean() for block in np.array_split(data, min(_BLOCKS, len(data)))]
     return float(np.var(blocks, ddof=1)) / len(blocks), len(blocks) - 1
 
 
@@ -49,8 +57,8 @@ def of_means(first: Sequence[float], second: Sequence[float]) -> Interval | None
     """Return Welch's t interval."""
     if min(len(first), len(second)) < _FEWEST_SAMPLES:
         return None
-    a, freedom_a = _variance_of_mean(first)
-    b, freedom_b = _variance_of_mean(second)
+    a, freedom_a = variance_of_mean(first)
+    b, freedom_b = variance_of_mean(second)
     spread = a * a / freedom_a + b * b / freedom_b
     freedom = (a + b) ** 2 / spread if spread else 1
     margin = _critical_t(freedom) * math.sqrt(a + b)
@@ -87,7 +95,7 @@ def _quantile_bounds(values: Sequence[float], quantile: float) -> tuple[float, f
     slow = data >= np.quantile(data, quantile)
     if sum(block.any() for block in np.array_split(slow, _BLOCKS)) < _FEWEST_CLUSTERS:
         return None
-    variance, freedom = _variance_of_mean(slow.astype(float).tolist())
+    variance, freedom = variance_of_mean(slow)
     margin = max(_critical_t(freedom) * math.sqrt(variance), _Z_95 * math.sqrt(quantile * (1 - quantile) / len(data)))
     low, high = np.quantile(data, [max(quantile - margin, 0), min(quantile + margin, 1)])
     return float(low), float(high)
@@ -98,19 +106,18 @@ def of_quantiles(first: Sequence[float], second: Sequence[float], quantile: floa
     return Interval(b[0] - a[1], b[1] - a[0]) if a and b else None
 
 
-def _wilson(hits: int, total: int) -> tuple[float, float, float]:
-    """Return the lower bound, the share and the upper bound of Wilson's interval."""
-    share = hits / total
-    z2 = _Z_95 * _Z_95
-    centre = (share + z2 / (2 * total)) / (1 + z2 / total)
-    margin = _Z_95 * math.sqrt(share * (1 - share) / total + z2 / (4 * total * total)) / (1 + z2 / total)
-    return centre - margin, share, centre + margin
+def wilson(share: float, samples: float, z: float = _Z_95) -> tuple[float, float]:
+    """Return the lower and the upper bound of Wilson's interval."""
+    spread = z * z / samples
+    centre = (share + spread / 2) / (1 + spread)
+    margin = math.sqrt(spread * share * (1 - share) + spread * spread / 4) / (1 + spread)
+    return centre - margin, centre + margin
 
 
 def of_shares(first: tuple[int, int], second: tuple[int, int]) -> Interval | None:
     """Return Newcombe's interval. Each argument is a count and its total."""
     if min(first[1], second[1]) < _FEWEST_SAMPLES:
         return None
-    low_a, a, high_a = _wilson(*first)
-    low_b, b, high_b = _wilson(*second)
+    a, b = first[0] / first[1], second[0] / second[1]
+    (low_a, high_a), (low_b, high_b) = wilson(a, first[1]), wilson(b, second[1])
     return Interval(b - a - math.hypot(b - low_b, high_a - a), b - a + math.hypot(high_b - b, a - low_a))

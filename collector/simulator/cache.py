@@ -1,6 +1,7 @@
 """The prefix cache decides how much of a prompt needs no prefill."""
 
 from collections import OrderedDict
+from itertools import takewhile
 
 BLOCK_TOKENS = 16
 
@@ -15,11 +16,7 @@ class PrefixCache:
     def use(self, words: list[str]) -> int:
         """Remember a prompt, and return how many of its tokens were cached. The last one always needs a prefill."""
         keys = _block_keys(words)
-        cached_blocks = 0
-        for key in keys:
-            if key not in self._blocks:
-                break
-            cached_blocks += 1
+        cached_blocks = len(list(takewhile(self._blocks.__contains__, keys)))
         # Blocks are refreshed backwards, so that a prompt's end is evicted first. It is of no use without the start.
         for key in reversed(keys):
             self._blocks[key] = None

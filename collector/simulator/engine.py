@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from itertools import islice, takewhile
 
 from collector.simulator import failures, tokens, validation
 from collector.simulator.cache import PrefixCache
@@ -288,11 +289,7 @@ def _first_arrival(waiting: dict[Generation, float]) -> float:
 def _take(waiting: dict[Generation, float], delay: float, limit: int) -> list[Generation]:
     """Remove and return up to `limit` of the oldest generations that have waited for `delay` seconds."""
     cutoff = now() - delay
-    taken: list[Generation] = []
-    for generation, arrived in waiting.items():
-        if len(taken) >= limit or arrived > cutoff:
-            break
-        taken.append(generation)
+    taken = list(takewhile(lambda generation: waiting[generation] <= cutoff, islice(waiting, max(limit, 0))))
     for generation in taken:
         del waiting[generation]
     return taken

@@ -7,6 +7,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import accumulate
+from operator import mul
 
 from collector.simulator.dialect import TgiDialect
 from collector.simulator.settings import SimulatorSettings
@@ -41,19 +42,10 @@ class _MetricFamily:
         self.le_labels = [*map(_number, self.bounds), "+Inf"]
 
 
-def _duration_bounds() -> tuple[float, ...]:
-    bounds = []
-    bound = 0.0001
-    for _ in range(35):
-        bound *= 1.5
-        bounds.append(bound)
-    return tuple(bounds)
-
-
 def _families(settings: SimulatorSettings, dialect: TgiDialect) -> dict[str, _MetricFamily]:
     """Return the families that this server can export, in TGI's order."""
     # The bounds are computed in TGI's order of operations, so that they have its rounding errors.
-    seconds = _duration_bounds()
+    seconds = tuple(accumulate([1.5] * 35, mul, initial=0.0001))[1:]
     inputs = tuple(settings.max_input_tokens / 100 * step for step in range(1, 101))
     outputs = tuple(settings.max_total_tokens / 100 * step for step in range(1, 101))
     router = {
@@ -101,7 +93,7 @@ def _samples(name: str, family: _MetricFamily, label: str, series: _MetricSeries
     if family.kind in ("counter", "gauge"):
         return f"{name}{labels} {_number(series.value)}\n"
     if family.kind == "summary":
-        # There is no speculation, so every observation of the only summary is 0.
+        # The quantiles are always 0. With `accepted_drafts`, only the sum and the count are true.
         lines = [f'{name}{{quantile="{quantile}"}} 0\n' for quantile in _QUANTILES]
     else:
         before_le = f"{pair}," if pair else ""

@@ -7,7 +7,7 @@ import zlib
 
 import msgspec
 
-_TOKEN_PATTERN = re.compile(r"\w+|[^\w\s]")
+_TOKEN_PATTERN = re.compile(r"\w+|[^\w\s]|\A\s+\Z")
 _VOCABULARY_SIZE = 32_000
 _REPLY_TEXT = (
     "These words come from a simulator , not from a model . Each request waits in line , joins a batch , "
@@ -41,19 +41,11 @@ def token_id(word: str) -> int:
 
 def split(text: str) -> list[str]:
     """Split text into tokens. Text that is all white space is one token, so every valid prompt has at least one."""
-    if not text:
-        return []
-    return _TOKEN_PATTERN.findall(text) or [text]
+    return _TOKEN_PATTERN.findall(text)
 
 
 def prompt_tokens(text: str) -> list[PromptToken]:
-    found = []
-    stop = 0
-    for word in split(text):
-        start = text.index(word, stop)
-        stop = start + len(word)
-        found.append(PromptToken(token_id(word), word, start, stop))
-    return found
+    return [PromptToken(token_id(word[0]), word[0], *word.span()) for word in _TOKEN_PATTERN.finditer(text)]
 
 
 EOS = GeneratedToken(2, "</s>", special=True)

@@ -39,7 +39,8 @@ def probe_prompts(request: RequestSettings, tokenizer: str | None) -> Callable[[
             tokenizer=tokenizer,
             origins=request.origins,
         )
-        return _generated_prompts(spec)
+        workload, indexes = build_workload(spec), itertools.count()
+        return lambda: next(workload.conversation(0, next(indexes)))
 
     rng = random.Random(seed)
 
@@ -57,14 +58,3 @@ def encoder_prompts(make_prompt: Callable[[], Prompt], inputs: int) -> Callable[
     """The first of several inputs is the anchor."""
     anchor = [Prompt(ANCHOR)] if inputs > 1 else []
     return lambda: together([*anchor, *(make_prompt() for _ in range(inputs - len(anchor)))])
-
-
-def _generated_prompts(spec: WorkloadSpec) -> Callable[[], Prompt]:
-    workload = build_workload(spec)
-    indexes = itertools.count()
-
-    def next_prompt() -> Prompt:
-        conversation = workload.conversation(0, next(indexes))
-        return next(conversation)
-
-    return next_prompt

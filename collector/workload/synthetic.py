@@ -19,10 +19,7 @@ def _measure_template(spec: WorkloadSpec, tokenizer: Tokenizer) -> tuple[int, Co
 
     template_tokens = count_chat("the") - tokenizer.count("the")
 
-    def count_inside_template(text: str) -> int:
-        return count_chat(text) - template_tokens
-
-    return template_tokens, count_inside_template
+    return template_tokens, lambda text: count_chat(text) - template_tokens
 
 
 def _what_takes_room(shared_tokens: int, template_tokens: int, origins: Origins) -> str:

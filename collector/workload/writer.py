@@ -3,6 +3,7 @@
 import bisect
 import hashlib
 from collections.abc import Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -29,6 +30,11 @@ class Passage(Struct, frozen=True):
     index: int = 0
 
 
+@lru_cache(maxsize=1024)
+def _first_serial(seed: int, series: str) -> int:
+    return int.from_bytes(hashlib.shake_128(f"{seed} {series}".encode()).digest(8))
+
+
 def _digit_words(vocabulary: Vocabulary) -> list[Sequence[str]]:
     """Return, for each digit of a serial number, the words that can stand for it. The first digit opens the text."""
     digit_words = [vocabulary.openers]
@@ -48,7 +54,6 @@ class Writer:
         self._seed = seed
         self._word_of_byte = [vocabulary.words[byte % len(vocabulary.words)] for byte in range(256)]
         self._digit_words = _digit_words(vocabulary)
-        self._first_serials: dict[str, int] = {}
 
     def is_slow(self, tokens: float) -> bool:
         """Tell whether texts of this length must be written ahead, on another thread."""
@@ -86,7 +91,7 @@ class Writer:
         if tokens <= 0:
             return []
         word_count = max(1, round(tokens / self.vocabulary.tokens_per_word))
-        serial = self._first_serial(passage.series) + passage.batch * _BATCH_STRIDE + passage.index
+        serial = _first_serial(self._seed, passage.series) + passage.batch * _BATCH_STRIDE + passage.index
         random_word_count = max(0, word_count - len(self._digit_words))
         random_bytes = hashlib.shake_128(b"%d" % serial).digest(random_word_count)
         words = []
@@ -95,12 +100,6 @@ class Writer:
             words.append(choices[digit])
         word_of_byte = self._word_of_byte
         return words + [word_of_byte[byte] for byte in random_bytes]
-
-    def _first_serial(self, series: str) -> int:
-        if series not in self._first_serials:
-            digest = hashlib.shake_128(f"{self._seed} {series}".encode()).digest(8)
-            self._first_serials[series] = int.from_bytes(digest)
-        return self._first_serials[series]
 
     def _fit(self, body: str, ending: str, wanted_tokens: int, excess: int, count: CountTokens) -> str:
         """Lengthen the body with spare words, then cut it at the character where the count is right."""
@@ -117,8 +116,5 @@ class Writer:
 def _cut(body: str, ending: str, wanted_tokens: int, count: CountTokens) -> str:
     """Return the shortest start of the body that, with the ending, has at least the wanted tokens."""
 
-    def tokens_up_to(end: int) -> int:
-        return count(body[:end] + ending)
-
-    cut_at = bisect.bisect_left(range(len(body)), wanted_tokens, lo=1, key=tokens_up_to)
+    cut_at = bisect.bisect_left(range(len(body)), wanted_tokens, lo=1, key=lambda end: count(body[:end] + ending))
     return body[:cut_at] + ending

@@ -108,7 +108,7 @@ def test_a_saturated_trace_is_not_told_to_add_load():
 def test_an_encoders_throughput_is_weighed_in_input_tokens(limit, doubt):
     """It reads 1,000 and 100 tokens a second by turns, and has no output tokens."""
     records = [
-        structs.replace(request(turn / 10, 0.1), task="embedding", output_tokens=None, input_tokens=tokens)
+        structs.replace(request(turn / 10, 0.1), task="embeddings", output_tokens=None, input_tokens=tokens)
         for turn, tokens in enumerate(([100] * 10 + [10] * 10) * 5)
     ]
     [step], _, _ = judge(({"concurrency": 1, "duration": 10}, records), slo=[f"throughput>{limit}"])

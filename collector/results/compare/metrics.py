@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
 from msgspec import structs
 
 from collector.results import intervals
@@ -19,7 +18,6 @@ from collector.results.compare.sides import Side
 
 _NOISE_SECONDS = 0.005  # A latency change below this is scheduling noise, whatever its share.
 _FEWEST_REQUESTS = 4
-_SPANS = 10
 # A P99 rests on one request in a hundred, so no run of a practical length pins it down as it does a mean.
 # A pass rules out this many times the tolerance, or this many seconds if that is more.
 _TAIL_TOLERANCES, _TAIL_SECONDS = 10, 0.25
@@ -168,11 +166,8 @@ def _median_ttft(first: Side, second: Side, tolerance: float) -> Difference:
 
 
 def _rates(side: Side, in_tokens: bool) -> list[float]:
-    """Return the throughput in equal spans of the step. Each request's work is spread over its duration."""
-    edges = np.linspace(0, side.step.elapsed_seconds, _SPANS + 1)
     work = side.output_tokens if in_tokens else 1
-    done = [np.sum(work * np.clip((edge - side.starts) / side.metrics["latency"], 0, 1)) for edge in edges]
-    return [float(rate) for rate in np.diff(done) / edges[1]]
+    return list(intervals.block_rates(work, side.starts, side.metrics["latency"], side.step.elapsed_seconds))
 
 
 def _throughput(first: Side, second: Side, tolerance: float) -> Iterator[Difference]:

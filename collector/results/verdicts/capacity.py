@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from collector.results.summary import StepSummary
+from collector.results.summary import StepSummary, by_level
 
 WIDEST_GAP = 1.2  # A capacity is stated only if a load at most this many times as high was clearly too much.
 # No other load would cure these.
@@ -60,7 +60,7 @@ def bracket(steps: Sequence[StepSummary], load_cures: frozenset[str]) -> Bracket
         else:
             too_much = [*(other for other in too_much if _level(other) != level), step]
             carried = [other for other in carried if _level(other) < level]
-    return Bracket(sorted(carried, key=_level), sorted(too_much, key=_level))
+    return Bracket(by_level(carried), by_level(too_much))
 
 
 def is_close(lower: StepSummary, higher: StepSummary) -> bool:

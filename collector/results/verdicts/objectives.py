@@ -10,7 +10,6 @@ from collector.results.stats import percent_of
 from collector.results.summary import ObjectiveResult, StepSummary
 from collector.results.tally import Tally
 from collector.results.verdicts import noise
-from collector.results.verdicts.noise import Bounds
 
 # An objective is "cold" if it was missed, but would have been met without the step's first requests.
 Finding = Literal["met", "missed", "noise", "cold"]
@@ -19,15 +18,15 @@ _START_SHARE = 0.2
 _FEWEST_AFTER_START = 2
 
 
-def _finding(objective: Objective, bounds: Bounds) -> Finding:
+def _finding(objective: Objective, bounds: tuple[float, float]) -> Finding:
     holds = {objective.holds(bound) for bound in bounds}
     if len(holds) > 1:
         return "noise"
     return "met" if holds.pop() else "missed"
 
 
-def _around(value: float, margin: float) -> Bounds:
-    return Bounds(value - margin, value + margin)
+def _around(value: float, margin: float) -> tuple[float, float]:
+    return value - margin, value + margin
 
 
 def misses(objective: Objective, values: Column) -> Column:
@@ -46,10 +45,10 @@ def _of_percentile(objective: Objective, result: ObjectiveResult, values: Column
         return "noise" if result.few_samples and not objective.holds(2 * worst - np.median(values)) else "met"
     percentile = percent_of(objective.statistic or "") / 100
     allowed = 1 - percentile if from_above else percentile
-    share = noise.bounds_of_share(missed, in_clusters)
+    low, high = noise.bounds_of_share(missed, in_clusters)
     if result.met:
-        return "met" if share.high <= allowed else "noise"
-    return "missed" if share.low > allowed else "noise"
+        return "met" if high <= allowed else "noise"
+    return "missed" if low > allowed else "noise"
 
 
 def _holds_after_the_start(objective: Objective, values: Column, clients: int) -> bool:

@@ -18,19 +18,10 @@ _USER_TURN_FIELDS = ("turns", "prompt", "prompts", "questions")
 
 # Each speaker's name in a dataset maps to its role in the OpenAI API.
 _ROLES = {
-    **{role: role for role in SYSTEM_ROLES},
-    "user": "user",
-    "human": "user",
-    "assistant": "assistant",
-    "gpt": "assistant",
-    "chatgpt": "assistant",
-    "bing": "assistant",
-    "bard": "assistant",
-    "model": "assistant",
-    "function_call": "assistant",
-    "function": "function",
-    "tool": "tool",
-    "observation": "tool",
+    **{role: role for role in (*SYSTEM_ROLES, "function")},
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "chatgpt", "bing", "bard", "model", "function_call"), "assistant"),
+    **dict.fromkeys(("tool", "observation"), "tool"),
 }
 _MESSAGE_EXTRAS = ("name", "tool_calls", "tool_call_id", "function_call", "reasoning_content")
 
