@@ -68,7 +68,7 @@ class Coordinator:
 
     @property
     def seconds_left(self) -> float:
-        """Only a search has a limit."""
+        """This is infinite unless the test is a search with a time limit."""
         return self._start + (self._test.load.search_for or math.inf) - time.perf_counter()
 
     def statuses(self) -> list[TargetStatus]:
@@ -139,7 +139,7 @@ class Coordinator:
         return log.finished
 
     def _check_server(self, log: StepLog) -> None:
-        """Further steps would say nothing about the server that the run began with, if it has gone or changed."""
+        """Stop the run if the server has gone or changed, because further steps would measure something else."""
         if self._vigil.is_gone:
             self.stop("the server stopped answering")
         elif other := self._vigil.other_server():

@@ -1,8 +1,11 @@
 """Choose the steps of a search for the highest load that meets the objectives.
 
-A search explores with short steps: it doubles the load until that looks like too much, and then halves the gap.
-It then confirms with long steps that one load is clearly carried, and that a slightly higher one clearly is not.
-Steps are shortened to fit the time that is left.
+1. It explores with short steps: it doubles the load until that looks like too much, and then halves the gap.
+   A step that is too short or cold is repeated, longer. One that misses only `throughput>X` asks for more load.
+2. It confirms the best load in a long step, which is doubled while promising but unclear. Random arrivals pass twice.
+3. It shows that a slightly higher load is clearly too much: twice, or once in a long step.
+
+A confirming step has a length that it needs and a greater one that is wanted. Steps are shortened to fit the time left.
 """
 
 import math
@@ -19,20 +22,21 @@ from collector.results.verdicts import capacity
 from collector.results.verdicts.capacity import Bracket
 
 MOST_STEPS = 48
-_RATE_PRECISION, _CLIENT_PRECISION = 0.05, 0.02
+_RATE_PRECISION, _CLIENT_PRECISION = 0.05, 0.02  # Exploring ends when the gap is this share of the load.
 _CONFIRMING_PRECISION = 0.07
 _STEP_UP = 1.19  # This is just within capacity.WIDEST_GAP.
 # A search halves the starting rate at most this often, because each halving makes a counted step twice as long.
 _MOST_HALVINGS = 3
 # These say how long a step should be: in multiples of a request's latency, and in requests.
 _EXPLORING_LATENCIES, _CONFIRMING_LATENCIES = 4, 10
-# Requests that are in flight together share a fate, so a percentile's tail has to be seen over time too.
+# A percentile needs this many samples beyond it. Concurrent requests are correlated, so the share of the step that
+# lies beyond it should also span this many latencies: 30 in all for a P90, and 300 for a P99.
 _SAMPLES_IN_A_TAIL, _LATENCIES_IN_A_TAIL = 5, 3
-_WANTED_AT_LEAST = 200  # With fewer requests, the luck of their lengths moves even a median.
-# A queue that is fed at random takes many requests to build up, the more the nearer it is to its limit.
+_WANTED_AT_LEAST = 200  # With fewer requests, their random lengths move even a median.
+# With random arrivals, a confirming step has this many requests, because a queue near its limit builds up slowly.
 _NEEDED_AT_RANDOM, _WANTED_AT_RANDOM = 600, 1000
 _BURSTS_IN_A_TAIL = 5  # Its slow requests come in bursts, so a tail needs this many times the samples.
-_WANTED_STRETCH, _NEEDED_STRETCH = 32, 256  # A step is stretched this far for what is wanted, or what is needed.
+_WANTED_STRETCH, _NEEDED_STRETCH = 32, 256  # These cap the wanted and the needed length, as multiples of the user's.
 _MOST_GROWTH = 16  # A step is at most this many times as long as the one that it repeats.
 _MOST_TRIES = 4
 _TOO_SHORT = ("short", "conversations", "few_requests")
@@ -89,7 +93,7 @@ class Search:
         return None if self.is_out_of_time else trial._replace(stretch=stretch)
 
     def _unhurried(self, seconds_left: float) -> Trial | None:
-        """If the answer rests on a hurried step, the time that is left goes to one of the length that it needs."""
+        """If time cut the best step below its needed length, run it again in full, provided that it fits."""
         best = capacity.bracket(self._steps, self._load_cures).best
         if best is None or self._steps[-1].doubt in capacity.ENDS_A_SEARCH or capacity.contradiction(self._steps):
             return None
@@ -167,7 +171,7 @@ class Search:
         return self._long_trial(level, found.carried[-1]) if overruled else Trial(level, self._steady_stretch())
 
     def _steady_stretch(self) -> float:
-        """A length that a step needed to become steady is kept. What a cold start needed is not."""
+        """Return the stretch that exploring steps needed to become steady. A cold start's does not count."""
         needed = (
             repeat.stretch
             for step, repeat in zip(self._steps, self._trials[1:], strict=False)

@@ -1,6 +1,6 @@
 """Choose the steps of a search for how much of a trace's peak one replica carries.
 
-Short steps, on the busiest part of the peak, find the size of the answer. Only steps over the whole peak give it.
+Short steps on the busiest part of the peak find a rough answer. Steps over the whole peak then confirm it.
 """
 
 import math
@@ -59,12 +59,12 @@ class SizingSearch:
         return float(f"{min(max(level, self._lowest), self._highest):.3g}")
 
     def _explore(self) -> Trial:
-        """A short step that is unclear for being short goes by its figures."""
+        """Choose the next scale. A short step that is inconclusive is judged by its figures as measured."""
         fine = [step.verdict != "missed" and all(each.met for each in step.slos) for step in self._steps]
         levels = [trial.level for trial in self._trials]
         high = min((level for level, is_fine in zip(levels, fine, strict=True) if not is_fine), default=math.inf)
         low = max((level for level, is_fine in zip(levels, fine, strict=True) if is_fine and level < high), default=0)
-        if not low:  # How long the server took to work the step off shows how far too much it was.
+        if not low:  # The time that the server took to clear the step shows how much too high the load was.
             level = high * min(0.5, _SHORT_SHARE * self._seconds / max(self._steps[-1].elapsed_seconds, 1e-3))
         else:
             level = 2 * low if high == math.inf else math.sqrt(low * high)

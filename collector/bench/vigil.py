@@ -31,7 +31,7 @@ class Vigil:
 
     @property
     def is_hopeless(self) -> bool:
-        """The run has had many requests, and all failed for their settings."""
+        """Tell whether many requests have ended, and all failed in a way that load cannot explain."""
         return not self._settings_can_work and self._settings_failures >= _GIVE_UP_AFTER
 
     @property
@@ -39,7 +39,7 @@ class Vigil:
         return self._settings_can_work and self._unreachable_in_a_row >= _GONE_AFTER
 
     def other_server(self) -> str | None:
-        """Ask the server what it is, and describe it if that has changed. What it does not say is no change."""
+        """Detect the server again, and describe it if its model or version changed. An unknown one is no change."""
         found, recognised, *_ = run_loop(detect(self._upstream, self._server.kind))
         pairs = ((self._server.model, found.model), (self._server.version, found.version))
         changed = recognised and any(before and after and before != after for before, after in pairs)

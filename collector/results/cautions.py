@@ -124,7 +124,7 @@ def _had_idle_clients(step: StepSummary) -> bool:
 
 
 def _repeats_rows(steps: list[StepSummary], rows: int, turns: int, inputs: int) -> bool:
-    """Tell whether a step ran on to the row at which another began, or round to its own."""
+    """Tell whether any row was sent twice, because a step reached the next step's first row or its own."""
     used = sorted(
         (first_row(batch, rows), step.requests.ok * inputs / turns)
         for batch, step in enumerate(steps)

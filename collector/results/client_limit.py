@@ -1,4 +1,8 @@
-"""Tell whether tokenpulse's own lag distorted a step. docs/load-tests.md states the rules."""
+"""Tell whether tokenpulse's own lag distorted a step, which would show our delay as the server's.
+
+Stalls at P99 and the mean lateness of timestamps are held against the median TTFT, or the latency without streams.
+The mean delay in sending is held against the median latency. A busy loop or a lack of file descriptors also counts.
+"""
 
 from collector.results.tally import Tally
 

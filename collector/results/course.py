@@ -64,7 +64,7 @@ class Course:
         return values[~np.isnan(values)]
 
     def after_the_last(self, chosen: NDArray[np.bool_]) -> slice:
-        """Return the requests that were due after the last one of `chosen`, which has a flag for every request."""
+        """Return the slice of the requests that were due after the last one whose flag in `chosen` is set."""
         [indices] = chosen.nonzero()
         return slice(int(indices[-1]) + 1 if len(indices) else 0, len(self))
 

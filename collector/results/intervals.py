@@ -1,7 +1,7 @@
-"""95% confidence intervals for the difference between two runs.
+"""Work out 95% confidence intervals for the difference between two runs.
 
-Requests that run together are not independent: they share batches and queues. So each run is cut into consecutive
-blocks, and the blocks' means are the samples.
+Requests that run together share batches and queues, so they are not independent.
+Each run is therefore cut into consecutive blocks, and the blocks' means are the samples.
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 _BLOCKS = 10
-_FEWEST_SAMPLES = 4
+_FEWEST_SAMPLES = 4  # A quantile needs this many beyond it, so a P99 needs 400 requests.
 _FEWEST_CLUSTERS = 3
 _Z_95 = 1.96
 # These are Student's two-sided 95% critical values, for 1 to 18 degrees of freedom.

@@ -1,4 +1,4 @@
-"""Statistics over one metric of many requests."""
+"""Work out statistics over one metric of many requests."""
 
 import math
 from array import array

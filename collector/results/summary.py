@@ -1,4 +1,4 @@
-"""These records are `summary.json`. docs/load-tests.md describes the fields, in which None means unknown."""
+"""These records are `summary.json`. In every field, None means unknown."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -153,7 +153,7 @@ class StepSummary(Struct, frozen=True, kw_only=True):
 
 
 class Replicas(Struct, frozen=True, kw_only=True):
-    """What a multiple of today's traffic needs."""
+    """These are the replicas that a multiple of today's traffic needs."""
 
     growth: float
     count: int

@@ -1,4 +1,8 @@
-"""The engine admits requests, queues them and generates their tokens with continuous batching."""
+"""The engine admits requests, queues them and generates their tokens with continuous batching.
+
+Newcomers join between two steps and share one prefill, which costs a base time plus a time for each uncached token.
+A decode step gives every running request a token, and costs a base time plus a time for each request.
+"""
 
 import asyncio
 from collections.abc import Callable

@@ -14,7 +14,7 @@ _USE_SECONDS = 1.0  # The driver's figure for use covers about so long.
 
 
 class Gpus:
-    """They outlive the engine's restarts."""
+    """The GPUs outlive the engine's restarts. Their use and power follow its steps."""
 
     def __init__(self) -> None:
         self._ids = [uuid.uuid4() for _ in range(_COUNT)]

@@ -151,7 +151,7 @@ class SimulatedServer:
             await self._listen(sock.dup())
 
     async def _restart(self, request: web.Request) -> web.Response:
-        """Restart with a new engine. The port has been closed by the time that the reply goes out."""
+        """Restart with a new engine, and keep the faults and true timings. The port closes before the reply."""
         restart = await _read(request, RestartRequest)
         self._go_down(spare=request.transport)
         old = self._engine

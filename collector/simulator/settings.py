@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class SimulatorSettings:
-    """The prefill and decode costs and `keep_alive` are in seconds. docs/simulator.md describes the flags."""
+    """The prefill and decode costs and `keep_alive` are in seconds."""
 
     model: str = "tokenpulse/simulated"
     tgi_version: str = "3.3.6"

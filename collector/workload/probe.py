@@ -55,6 +55,6 @@ def probe_prompts(request: RequestSettings, tokenizer: str | None) -> Callable[[
 
 
 def encoder_prompts(make_prompt: Callable[[], Prompt], inputs: int) -> Callable[[], Prompt]:
-    """The first of several inputs is the anchor."""
+    """Return a function that makes an encoder's next request. The first of several inputs is always `ANCHOR`."""
     anchor = [Prompt(ANCHOR)] if inputs > 1 else []
     return lambda: together([*anchor, *(make_prompt() for _ in range(inputs - len(anchor)))])

@@ -19,7 +19,7 @@ _STRUCTURED_OUTPUT = parse_lengths("512")
 
 
 def _own_prompt(request: RequestSettings) -> str:
-    """Not every server can force a call, and most do not show the schema to the model."""
+    """Ask for the call or the JSON in words too, because many servers neither force a call nor show the schema."""
     if request.tool:
         return f"{UNIQUE} Call the tool {request.tool.name} once, now. Make up short values for its arguments."
     schema = msgspec.json.encode(request.json_schema).decode()

@@ -4,6 +4,8 @@ With n turns, s system tokens of which a share f is common to all conversations,
 
     mean input = s + u (n + 1) / 2 + a (n - 1) / 2
     mean uncached input = (1 - f) s / n + u
+
+This assumes a warm cache that evicts nothing and keeps generated tokens, and replies of the length asked for.
 """
 
 import math

@@ -26,7 +26,7 @@ class Workload:
     rows: int | None = None  # This is a dataset's size. Indexes past it start over.
     models: tuple[str | None, ...] = ()  # Whole bodies name these models. None stands for those that name none.
     due_seconds: Sequence[float] | None = None  # A timed trace says when each index is due, ascending from 0.
-    # A trace gives the workload of a step with that scale, batch and duration, and describes its peak of a duration.
+    # Only a trace has these two. `scaled` takes a step's scale, batch and duration, and `traffic` the peak's length.
     scaled: "Callable[[float, int, float], Workload] | None" = None
     traffic: Callable[[float], Traffic] | None = None
     modes: tuple[str, ...] = ()  # The prompts ask for these.

@@ -43,7 +43,7 @@ def _as_xml(suite_name: str, cases: Iterable[_Case]) -> str:
 
 
 def _cases_of_run(summary: Summary) -> Iterator[_Case]:
-    """A search misses on purpose, and a run without objectives gates nothing, so only the whole is a test there."""
+    """Yield a case for the run and each step with objectives. A search misses on purpose, so its steps get none."""
     for step in summary.steps if not summary.config.get("search") else ():
         if step.slos:
             figures = "; ".join(f"{each.rule} is {in_unit(each.value, each.unit)}" for each in step.slos)

@@ -26,7 +26,7 @@ def _load_title(steps: list[StepSummary]) -> str:
 
 
 def _telling(run: StoredRun) -> list[StepSummary]:
-    """A search tries a level several times, and the last try counts. A plan rests only on steps over the whole peak."""
+    """Return the steps to chart: a search's last try at each level, and for a plan only steps over the whole peak."""
     steps = run.summary.steps
     if not run.summary.config.get("search"):
         return by_level(steps)

@@ -54,7 +54,7 @@ def objective_in_words(objective: Objective, value: float | None = None) -> str:
 
 
 def _load(step: StepSummary, duration: float | None) -> str:
-    """An open loop that kept up served what arrived. Its own rate is lower, because it waits for the last answers."""
+    """Describe the load. An open loop that kept up is given its arrival rate, which the last answers do not dilute."""
     counts, served = step.requests, step.requests_per_second or 0
     if step.verdict == "met" and not step.doubt and (step.rate or step.scale):
         served = counts.ok / duration if duration else (step.rate or 0) * counts.ok / (counts.ok + counts.failed)

@@ -3,10 +3,10 @@
 from collector.results.compare.sides import Side
 from collector.results.stored_run import StoredRun
 
-# A cache has helped if the uncached share of the prompts or, without hit ratios, the wait falls to this share.
+# A cache has helped if the misses fall to this share of the other run's, and the hit ratio rises by more than noise.
+# Without hit ratios, it has helped if prompts were repeated and the median TTFT falls to this share, beyond noise.
 _NOTABLE_GAIN = 0.95
-_NOISE_HITS = 0.02
-_NOISE_SECONDS = 0.005
+_NOISE_HITS, _NOISE_SECONDS = 0.02, 0.005
 
 
 def repeated_prompts(first: StoredRun, second: StoredRun) -> str | None:

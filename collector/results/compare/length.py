@@ -6,7 +6,7 @@ from typing import NamedTuple
 from collector.results.compare.outcome import Difference
 from collector.results.compare.sides import Side
 
-# Requests that are in flight together share their luck, so fewer rounds than this show too little of the noise.
+# Requests in flight together are correlated, so a step with fewer rounds of requests than this cannot pass.
 _FEWEST_ROUNDS = 4
 _AIMED_ROUNDS, _AIMED_REQUESTS = 20, 100
 _AIMED_MARGIN = 0.25  # This is a share of the limit. The rest is left for the drift between two runs.

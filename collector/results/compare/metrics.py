@@ -1,8 +1,9 @@
 """Judge each metric of a pair of steps.
 
-A loss is shown when its whole interval lies beyond the tolerance, and ruled out when none of it does. But a freeze
-widens the very interval that should show it. So a large loss is also held against the noise of the first run alone,
-which an unchanged server would repeat.
+A loss is shown when its whole 95% interval lies beyond the tolerance, and ruled out when none of it does.
+A freeze widens the interval that should show it, so a large loss also counts if it exceeds the first run's own noise.
+A P99 with no interval is taken as measured.
+At a rate, a pass needs the median TTFT within the tolerance and the mean within a tail's limit. Its P99 can only fail.
 """
 
 import math
@@ -21,7 +22,7 @@ _FEWEST_REQUESTS = 4
 # A P99 rests on one request in a hundred, so no run of a practical length pins it down as it does a mean.
 # A pass rules out this many times the tolerance, or this many seconds if that is more.
 _TAIL_TOLERANCES, _TAIL_SECONDS = 10, 0.25
-_FAILED_SHARE = 0.01  # A pass rules out that the share of failed requests rose by this much.
+_FAILED_SHARE = 0.01  # A pass rules out this rise in the failed share, or the tolerance if that is more.
 # Each row has a metric, its statistic, and the title that users see.
 _METRICS = (
     ("latency", "mean", "latency, mean"),
@@ -34,13 +35,13 @@ _METRICS = (
 
 
 class _Size(NamedTuple):
-    """A loss has this size if it is this many times worse than allowed, and costs this many seconds."""
+    """A loss is large if it is at least `factor` times worse than allowed, and costs at least `seconds`."""
 
     factor: float
     seconds: float  # This is more than a busy machine's hiccup costs.
 
 
-_LARGE = {"mean": _Size(1.5, 0.1), "p99": _Size(3, 1.0)}
+_LARGE = {"mean": _Size(1.5, 0.1), "p99": _Size(3, 1.0)}  # Throughput goes by the size for a mean.
 
 
 class _Loss(NamedTuple):
@@ -210,7 +211,7 @@ def _failures(first: Side, second: Side, tolerance: float) -> Iterator[Differenc
     if b:
         yield _gating(difference, allowed)
     elif interval:
-        # No run does better than no failure. One that is too short to rule out `allowed` states what it does rule out.
+        # A second run with no failure passes. If it is too short to rule out `allowed`, its limit is the interval's.
         yield _gating(difference if a else structs.replace(difference, verdict="same"), max(allowed, interval.high))
     elif a:
         yield difference

@@ -7,7 +7,9 @@ from collector.results import intervals
 from collector.results.compare.outcome import Difference, MetricVerdict
 from collector.results.compare.sides import Side
 
-_CHANCE = 0.005  # A sweep makes many of these tests, and an unchanged server should still pass them all.
+# A share is worse if it rose by more than the tolerance, and chance would give that no more often than this.
+# The bar is high because a sweep makes many such tests. A pass does not rule out a smaller rise.
+_CHANCE = 0.005
 _TITLES = {
     "degenerate": "degenerate replies",
     "bad_tool_call": "replies with a broken tool call",
@@ -15,6 +17,7 @@ _TITLES = {
     "bad_vector": "replies with an unusable vector or score",
     "cut": "replies cut at the length limit",
 }
+# Cut replies are compared only if both runs agree in these settings.
 _SETS_THE_LIMIT = ("output_tokens", "forces_length", "dataset_digest", "extra_body", "body", "api")
 
 Share = tuple[int, int]  # This is a count and its total.
@@ -41,7 +44,7 @@ def _shares(side: Side, with_cuts: bool) -> dict[str, Share]:
 
 
 def judge_replies(first: Side, second: Side, tolerance: float) -> Iterator[Difference]:
-    """A share has a row if both runs have it, unless it is 0 in both, or is a length that both forced."""
+    """Judge each share that both runs have. It is left out if both are 0, or if both cut every reply."""
     configs = first.run.summary.config, second.run.summary.config
     has_same_limit = all(configs[0].get(key) == configs[1].get(key) for key in _SETS_THE_LIMIT)
     firsts, seconds = _shares(first, has_same_limit), _shares(second, has_same_limit)
@@ -58,7 +61,7 @@ def judge_replies(first: Side, second: Side, tolerance: float) -> Iterator[Diffe
 
 
 def unmatched_faults(first: Side, second: Side) -> Iterator[str]:
-    """The first run may be from a version that made no checks."""
+    """Warn of faults that only the second run checked for. The first may be from a version with no checks."""
     firsts = _shares(first, with_cuts=False)
     for name, (found, checked) in _shares(second, with_cuts=False).items():
         if found and name not in firsts:

@@ -9,7 +9,7 @@ from collector.results import intervals
 from collector.results.compare.sides import Side, Values
 
 _NOTABLE = 1.1  # Work differs if one step had this many times the other's.
-_CHANCE_MARGINS = 1.6  # The luck of the draw moves a mean length this many 95% margins about once in 300 times.
+_CHANCE_MARGINS = 1.6  # Chance moves a mean length by this many 95% margins about once in 300 runs.
 _FEWEST_TO_FIT = 30
 
 
@@ -70,7 +70,7 @@ def _differ_by_chance(first: Values, second: Values) -> bool:
 
 
 def lighter_work(first: Side, second: Side, tolerance: float) -> Gap | None:
-    """Return a measure by which the second step had so much less work that a slower server could look unchanged."""
+    """Return a measure that could hide a regression: lengths shorter beyond the tolerance, or a notably lower rate."""
     for gap in gaps(first, second):
         if gap.lengths is None:
             if gap.notable and gap.growth < 1:
@@ -81,9 +81,9 @@ def lighter_work(first: Side, second: Side, tolerance: float) -> Gap | None:
 
 
 def at_equal_lengths(first: Side, second: Side, metric: str) -> tuple[Values, Values]:
-    """Return each step's known values of a metric, without the luck of which lengths it happened to draw.
+    """Return each step's known values of a metric, adjusted by regression to the same mean lengths.
 
-    That luck is most of the noise in a mixed workload. Lengths that differ by more than luck are left to show.
+    The lengths that a run drew are most of a mixed workload's noise. Those that differ beyond chance stay as they are.
     """
     known = [~np.isnan(side.values(metric)) for side in (first, second)]
     a, b = first.values(metric)[known[0]], second.values(metric)[known[1]]

@@ -1,1 +1,1 @@
-"""Decide what a load test has shown. docs/verdicts.md states the rules."""
+"""Decide what a load test has shown. `step` judges one step, and `conclusion` judges the run."""

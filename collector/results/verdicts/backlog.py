@@ -1,4 +1,8 @@
-"""Tell whether an open loop reached a steady state, from the number of requests that were due and had not ended."""
+"""Tell whether an open loop reached a steady state. Its backlog is the requests that were due and had not ended.
+
+At a rate, the backlog grows if requests got slower and it rose by more than chance, with time to level off.
+On a trace, it grows if even the quick ones among the last requests are far behind. A step then misses.
+"""
 
 import math
 from typing import Literal
@@ -19,8 +23,8 @@ _BETWEEN_QUARTERS = 0.75  # The middles of the first and the last quarter are th
 _FEWEST_IN_A_QUARTER = 3
 _NOISE_SECONDS, _NOISE_SHARE = 0.05, 0.1  # A slowdown counts only beyond both this time and this share of the latency.
 _FALLING_BEHIND_SHARE = 0.005  # Requests wait this many seconds longer with each second.
-_SIGMAS = 2
-# These are shares of the requests that arrived meanwhile.
+_SIGMAS = 2  # A rise is beyond chance if it is this many times the square root of the count.
+# A backlog must rise by these shares of the arrivals, from the step's second quarter to its end.
 _RISING_SHARE, _GROWING_SHARE = 0.03, 0.05
 _LAST_SHARE_OF_TRACE = 0.05
 
@@ -30,14 +34,14 @@ def unloaded_latency(course: Course) -> float:
 
 
 def _delays(course: Course) -> Column:
-    """Return what each request took, without what the length of its reply explains."""
+    """Return each request's latency, less the time that its reply would take at the step's best pace."""
     latency, tokens = course.column("latency_from_due"), course.column("tokens")
     pace = course.column("latency") / np.maximum(tokens, 1)
     return latency if np.isnan(pace).all() else latency - tokens * np.nanmin(pace)
 
 
 def _clear_increase(values: Column, due: Column, start: float, end: float) -> float:
-    """Return by how much at least the values grew, from the first quarter of that time to the last."""
+    """Return a lower bound on how much the values grew, from the first quarter of that time to the last."""
     quarter, known = (end - start) / 4, ~np.isnan(values)
     first, last = (values[known & (due >= since) & (due < since + quarter)] for since in (start, end - quarter))
     if min(len(first), len(last)) < _FEWEST_IN_A_QUARTER:

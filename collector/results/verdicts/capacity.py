@@ -6,9 +6,9 @@ from typing import NamedTuple
 from collector.results.summary import StepSummary, by_level
 
 WIDEST_GAP = 1.2  # A capacity is stated only if a load at most this many times as high was clearly too much.
-# No other load would cure these.
+# A search ends at a step with one of these doubts, because no other load would cure it.
 ENDS_A_SEARCH = ("changed", "unreachable", "outage", "empty", "unknown", "stray_failures")
-_CHANGED_GAP = 1.5
+_CHANGED_GAP = 1.5  # A server has changed if it misses after it was confirmed at this many times that load.
 _LOOK_LIKE_TOO_MUCH = ("cap", "unsent", "client_limited", "rising", "unreachable", "outage", "partial", "changed")
 
 
@@ -64,7 +64,7 @@ def bracket(steps: Sequence[StepSummary], load_cures: frozenset[str]) -> Bracket
 
 
 def is_close(lower: StepSummary, higher: StepSummary) -> bool:
-    """With few clients, one level between the two may be too near the limit to tell."""
+    """Tell whether two levels are near enough to state a capacity. Clients may always be two apart."""
     next_but_one = _level(lower) + 2 if lower.concurrency else 0
     return _level(higher) <= max(WIDEST_GAP * _level(lower), next_but_one)
 

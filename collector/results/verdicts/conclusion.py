@@ -15,7 +15,7 @@ from collector.results.verdicts.saturation import saturation
 
 # In a sweep without objectives, these doubts mean that the load which was asked for never reached the server.
 _UNDELIVERED = ("cap", "conversations")
-_NEAR = 2 / 3  # A longer step says more than a short one at a higher load, unless its own is below this share of that.
+_NEAR = 2 / 3  # When time runs out, a confirmed load is the capacity only if it is this share of the best one or more.
 
 
 class Conclusion(NamedTuple):
@@ -61,7 +61,7 @@ def _no_load_passed(found: Bracket) -> Conclusion:
 
 
 def was_cut_for_time(manifest: Manifest, step: StepSummary) -> bool:
-    """Such a step does not count, and does not make the run partial. One in which the server had hung does both."""
+    """Tell whether a search's time limit cut the step. It is then left out, unless the server had hung in it."""
     is_unfinished = manifest.out_of_time and not manifest.steps[step.step].finished
     return is_unfinished and step.doubt == "partial" and not step.silent_seconds
 

@@ -10,11 +10,12 @@ from collector.results.tally import Tally
 from collector.results.verdicts import backlog
 from collector.results.verdicts.backlog import Trend
 
-_EMPTY_SHARE = 0.05
-_UNSENT_SHARE = 0.02
-_DELIVERED_SHARE = 0.9
+_EMPTY_SHARE = 0.05  # A step is "empty" if more of its replies than this had no token.
+_UNSENT_SHARE = 0.02  # With more requests unsent, the doubt is "cap" under --max-concurrency, and otherwise "unsent".
+_DELIVERED_SHARE = 0.9  # Conversations must reach this share of the rate, give or take one conversation.
+# The doubt is also "cap" if the mean wait for a slot is over both this time and this share of the median latency.
 _CAP_WAIT_SECONDS, _CAP_WAIT_SHARE = 0.005, 0.05
-_LEAST_ROUNDS = 2
+_LEAST_ROUNDS = 2  # A closed loop is "short" if it sent fewer requests than this for each client.
 
 
 class Doubt(NamedTuple):
@@ -36,7 +37,7 @@ def about_the_server(step: StepSummary, log: StepLog) -> Doubt | None:
 
 
 def _span(log: StepLog, course: Course) -> float:
-    """Return for how long requests arrived. At a rate, it does not count that the last one came early by chance."""
+    """Return for how long requests arrived. At a rate this is the planned time, even if the last one came early."""
     last_due = float(course.column("due")[-1])
     return (log.duration or max(last_due, len(course) / log.rate)) if log.rate else last_due
 

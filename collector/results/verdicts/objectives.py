@@ -1,4 +1,8 @@
-"""Tell whether an objective was met or missed by more than the step's noise."""
+"""Tell whether an objective was met or missed by more than the step's noise.
+
+A mean gets a t interval, and a percentile is judged by Wilson's bounds on the share of requests beyond the limit.
+`min`, `max`, gaps and means from scrapes are taken as measured.
+"""
 
 from typing import Literal
 
@@ -13,8 +17,8 @@ from collector.results.verdicts import noise
 
 # An objective is "cold" if it was missed, but would have been met without the step's first requests.
 Finding = Literal["met", "missed", "noise", "cold"]
-_DRIFT = 0.02  # A server drifts by about this share from one step to the next, which no single step can show.
-_START_SHARE = 0.2
+_DRIFT = 0.02  # A mean or percentile within this share of its limit is noise, because servers drift between steps.
+_START_SHARE = 0.2  # The first requests are this share of the step, or the clients' first round if that is more.
 _FEWEST_AFTER_START = 2
 
 

@@ -1,11 +1,17 @@
-"""Tell whether a server stopped working, when a gateway or a hang hides that it cannot be reached."""
+"""Tell whether a server stopped working, even where a gateway or a hang hides that.
+
+In a hang, the last requests timed out or were interrupted, and nothing succeeded for far longer than a request takes.
+In an outage, the step ends in an unbroken run of unanswered requests that chance does not explain.
+Refusals, a backlog that grows, and timeouts from the step's start are put down to the load.
+"""
 
 from collector.results.course import Course
 from collector.results.summary import StepSummary
 
 _FEWEST_FAILURES = 3
-_CHANCE = 0.001
-# A server that is merely overloaded lets its successes creep up to the timeout. One that hangs does not.
+_CHANCE = 0.001  # A run of failures is an outage if the earlier share of failures makes it less likely than this.
+# A hang lasts over this many times the slowest recent success, and over this many seconds.
+# An overloaded server does not reach that, because its successes creep up to the timeout.
 _SILENT_LATENCIES, _SILENT_SECONDS = 3, 1.0
 _RECENT_SUCCESSES = 20
 
@@ -47,6 +53,6 @@ def failures_of_outage(step: StepSummary, course: Course) -> int:
 
 
 def outage_in_words(step: StepSummary, count: int) -> str:
-    """This follows "At concurrency 4"."""
+    """Return a clause that follows "At concurrency 4"."""
     failed = f"the last {count} requests all failed" if count > 1 else "the last request failed"
     return f"nothing succeeded for {step.silent_seconds:.0f} s and {failed}" if step.silent_seconds else failed

@@ -12,7 +12,7 @@ SPARE = 1
 
 
 class Limits(NamedTuple):
-    """These are steps over the whole peak. The outer two differ from the objectives by more than their noise."""
+    """These are steps over the whole peak. A step is clearly carried or too much if noise cannot change that."""
 
     clearly_carried: StepSummary | None
     carried: StepSummary | None

@@ -1,4 +1,8 @@
-"""Say where a sweep's throughput stops growing. The server is blamed only if its latency or its errors moved."""
+"""Say where a sweep's throughput stops growing. The server is blamed only if its latency or its errors moved.
+
+A step is past the limit if many of its requests fail, its backlog grows, or its requests wait long.
+No limit is named at or above a hang or an outage, and more load is never advised above a step that was too much.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
@@ -13,8 +17,9 @@ from collector.results.verdicts.step import missed_for_failures
 
 _GROWTH = 1.1  # Throughput has stopped growing if no higher load multiplies it by this much.
 _HIGHER_LOAD = 1.25  # A load counts as higher if it is at least this many times the other.
-_LONG_WAIT_SHARE = 1 / 3
-_LONG_WAIT_GROWTH = 3
+_LONG_WAIT_SHARE, _LONG_WAIT_GROWTH = 1 / 3, 3  # A long wait is this share of the latency, and has grown this much.
+# The highest step is also past the limit if throughput grew by under half as much as the load,
+# while latency grew by more than this factor and by more than throughput.
 _POOR_LATENCY_GROWTH = 2
 _MANY_FAILURES = 0.05  # This is a share of the successful requests.
 _NOISE_SECONDS = 0.005
@@ -72,7 +77,7 @@ def _waits(step: StepSummary) -> dict[str, float]:
 
 
 def _poor_return(lower: _Point, higher: _Point) -> str | None:
-    """Say what the higher load bought, if that was latency far more than throughput."""
+    """Say what the higher load gave, if that was far more latency than throughput."""
     old, new = lower.step.request_duration_seconds, higher.step.request_duration_seconds
     if not (old and new and lower.steady and _latency_grew(lower, higher)):
         return None
@@ -151,7 +156,7 @@ def _outage(working: list[_Point], step: StepSummary, steps: list[StepSummary], 
 
 
 def saturation(steps: list[StepSummary], tallies: Sequence[Tally], think_time: float) -> Saturation:
-    """The steps are in order of their level, and one at least has a success. `think_time` is a request's share."""
+    """The steps are in order of level, and at least one has a success. `think_time` is the mean for a request."""
     in_tokens = all(step.output_tokens_per_second for step in steps if step.requests.ok)
     every = [_point(step, tallies[step.step], in_tokens, think_time) for step in steps]
     # Our own lag makes no request fail, and a doubt about one step hides no outage in a later one.

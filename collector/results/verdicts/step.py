@@ -19,10 +19,10 @@ from collector.results.verdicts.doubts import Doubt
 from collector.results.verdicts.objectives import Finding, misses, weigh
 from collector.results.verdicts.outage import failures_of_outage, outage_in_words
 
-# With these, the run did not do what was asked, so even a step that has no objectives does not pass.
+# A step with no objectives is met despite its doubts, unless one of these shows that it did not do what was asked.
 _SPOILERS = ("changed", "empty", "unsent")
 _CAUSED_BY_LOAD = ("overloaded", "timeout")
-_STRAY_SHARE = 0.02
+_STRAY_SHARE = 0.02  # Up to this share may fail without blame on the load, unless one was refused or timed out.
 
 
 def judged(step: StepSummary, log: StepLog, tally: Tally, config: Mapping[str, Any]) -> StepSummary:
@@ -96,7 +96,7 @@ def _inconclusive(step: StepSummary, doubt: Doubt) -> StepSummary:
 
 
 def _with_failures(step: StepSummary) -> StepSummary:
-    """No failure is allowed. But a few that are not refusals say nothing about the load."""
+    """Judge a step that has failures and no `errors` objective. It misses, unless too few failed to blame load."""
     counts = step.requests
     reason = _failures_in_words(step)
     if counts.failed > _STRAY_SHARE * counts.ok or any(outcome in step.errors for outcome in _CAUSED_BY_LOAD):

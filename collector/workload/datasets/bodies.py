@@ -10,6 +10,7 @@ from collector.workload.datasets.json_rows import json_rows
 from collector.workload.datasets.rows import Report, Row, fields_of, listed, shown
 from collector.workload.scripted import Script
 
+# A row is a whole request body if it has one of these inputs and one of these settings.
 _INPUTS = {"messages", "prompt", "inputs", "text_input", "text"}
 _SETTINGS = {
     "model",
@@ -48,7 +49,7 @@ def _unwrapped(value: object) -> tuple[object, str | None]:
 
 
 def _is_for_responses(body: dict[str, object], endpoint: str | None) -> bool:
-    """Many datasets of prompts have an `input` too, beside fields that no request has."""
+    """Tell a Responses body from a dataset's row with an `input`, which has fields that no request has."""
     if "input" not in body:
         return False
     if endpoint is not None:
@@ -57,7 +58,7 @@ def _is_for_responses(body: dict[str, object], endpoint: str | None) -> bool:
 
 
 def _is_for_messages(body: dict[str, object], endpoint: str | None) -> bool:
-    """A body for the Messages API can look just like one for chat."""
+    """Tell a Messages body from a chat body: by its batch line, or by fields that only that API has."""
     if endpoint is not None:
         return endpoint == "messages"
     return {"messages", "max_tokens"} <= body.keys() and bool(_ONLY_IN_MESSAGES_API.intersection(body))

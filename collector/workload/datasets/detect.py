@@ -1,4 +1,9 @@
-"""Tell how a dataset's file is written, and what its rows hold."""
+"""Tell how a dataset's file is written, and what its rows hold.
+
+A file with no telling suffix is JSON if it starts like JSON, a table if a header names a known column, and else text.
+A header that could also be a prompt stops the run if it lies under a title, or in a .txt file without tabs.
+Rows are a trace, llama-recipes' table, whole bodies, chats or prompts: the first of these that their fields fit.
+"""
 
 import re
 from collections.abc import Iterable

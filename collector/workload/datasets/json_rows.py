@@ -17,7 +17,7 @@ from collector.workload.datasets.source import text_lines
 # The parser starts an unfinished string again with each piece, so the pieces of a long string are larger.
 _PIECE_CHARS, _PIECE_CHARS_IN_STRING = 1 << 16, 1 << 21
 # Text that was cut inside an emoji has half of a surrogate pair, which the parser would turn into other characters.
-# It is given two noncharacters instead, by which the row is known.
+# We put two noncharacters in its place, and drop any row that holds them.
 _ESCAPE = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w))")
 _CHARS_OF_ESCAPES = "\\u0123456789abcdefABCDEF"
 _HALF_A_PAIR = "\ufdd0\ufdef"

@@ -9,6 +9,7 @@ from collector.workload.datasets.rows import PROMPT_FIELDS, Report, Row, fields_
 from collector.workload.messages import message, system_messages
 from collector.workload.scripted import Script, Turn
 
+# A row's own output length is the first of these that it fills in.
 _LENGTH_FIELDS = ("output_tokens", "output_length", "output_tokens_count", "max_tokens", "max_new_tokens")
 _CONTEXT_FIELDS = ("context", "passage")
 _CHOICE_FIELDS = ("choices", "options")

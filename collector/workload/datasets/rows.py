@@ -1,4 +1,7 @@
-"""The dataset readers share rows that know their place, and a report of what was left out."""
+"""The dataset readers share rows that know their line, and a report of what was left out.
+
+Nothing is repaired: a malformed row stops the run. A well-formed row that cannot be sent is dropped and counted.
+"""
 
 import functools
 import re
@@ -14,6 +17,7 @@ from collector.base import limits
 from collector.base.errors import ConfigError
 from collector.config.lengths import MAX_TOKENS
 
+# Without --dataset-field, the prompt is the first of these that the first row has.
 PROMPT_FIELDS = ("prompt", "text_input", "inputs", "question", "instruction", "query", "text", "input", "content")
 # The lookahead refuses a form such as 1.000, which could mean one or a thousand.
 _NUMBER = re.compile(r"(?![1-9]\d{0,2}\.\d{3}$)\d+(\.\d+)?([eE][+-]?\d+)?")

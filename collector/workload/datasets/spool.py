@@ -44,7 +44,7 @@ class Spool(Sequence[T]):
         self._offsets.flush()
 
     def _read(self, first: int, count: int) -> list[T]:
-        """Return the items from `first` on, which are `count` if they are small, and else one."""
+        """Return up to `count` items from `first` on, or only one if together they are large."""
         self._flush()
         offsets = memoryview(os.pread(self._offsets.fileno(), _OFFSET.size * (count + 1), _OFFSET.size * first))
         start, *ends = offsets.cast("Q")

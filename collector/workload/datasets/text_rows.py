@@ -11,7 +11,7 @@ from collector.workload.datasets.rows import PROMPT_FIELDS, Report, Row, check_s
 from collector.workload.datasets.source import text_lines
 from collector.workload.datasets.trace_columns import INPUT_FIELDS
 
-_HEADER_LINES, _HEADER_CHARS = 20, 100_000
+_HEADER_LINES, _HEADER_CHARS = 20, 100_000  # A header of several columns may be anywhere in this many first lines.
 _DELIMITERS = ",;\t|"
 # No text holds this delimiter, so the cells of a table with one column may have unquoted commas.
 _ONE_COLUMN = "\x1f"

@@ -15,11 +15,11 @@ from collector.workload.datasets.rows import Report, line_error
 from collector.workload.datasets.spool import Spool
 from collector.workload.datasets.trace import TracedRequest
 
-# A part is a number that stands for a text, and how many tokens of that text's start the prompt holds.
+# A part is a text's id, and how many of that text's first tokens the prompt holds.
 Part = tuple[int, int]
 PartsOfRequest = Callable[[int, TracedRequest], list[Part]]
 
-_MOONCAKE_BLOCK_TOKENS = 512
+_MOONCAKE_BLOCK_TOKENS = 512  # This is the default, unless it does not fit and exactly one other power of two does.
 _USUAL_BLOCK_TOKENS = [1 << power for power in range(14)]
 
 
@@ -28,7 +28,7 @@ def _named(trace: Sequence[TracedRequest]) -> Iterator[TracedRequest]:
 
 
 def _fits(trace: Sequence[TracedRequest], block_tokens: int) -> bool:
-    """A trace has an id for every block, or for every full one."""
+    """Tell whether every row has one id for each block of this size, or one for each full block."""
     return any(
         all(len(request.hash_ids) == rounded(request.input_tokens / block_tokens) for request in _named(trace))
         for rounded in (math.ceil, math.floor)

@@ -1,7 +1,8 @@
-"""Make more or less of a trace's traffic, over the same time and with the same bursts.
+"""Scale a trace's traffic down or up, over the same time and with the same bursts.
 
-Less is what a balancer in round robin gives one replica. More is further users, who come at random at the rate that
-the trace had at each moment. A faster replay would be neither: it shortens each burst, until a queue can absorb it.
+Scaling down keeps the requests that a round-robin balancer would give one replica.
+Scaling up adds users, who arrive at random at the rate that the trace had at each moment.
+A faster replay would not do: it shortens each burst until a queue can absorb it.
 """
 
 import math
@@ -22,7 +23,7 @@ _SHORTEST_SECONDS = 1.0
 
 
 def _length(due: Sequence[float]) -> float:
-    """The last request gets a gap like the others."""
+    """Return the trace's length in seconds, with a mean gap added after the last request."""
     return max(due[-1] * len(due) / max(len(due) - 1, 1), _SHORTEST_SECONDS)
 
 

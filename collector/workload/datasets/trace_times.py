@@ -1,4 +1,8 @@
-"""Work out the unit of a trace's times, and from it when each request is due."""
+"""Work out the unit of a trace's times, and from it when each request is due.
+
+The flag or the time field's name states the unit. Failing that, Unix times are known by their size, and published
+traces by their fields. Mooncake's form is in milliseconds. Any other trace is refused.
+"""
 
 from collections.abc import Sequence
 
@@ -14,10 +18,8 @@ _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns":
 # Each of these fields belongs to one published trace, whose times are seconds.
 _TRACES_IN_SECONDS = {"request_tokens": "BurstGPT", "parent_chat_id": "Bailian", "num_prefill_tokens": "Vidur"}
 _UNIX_SECONDS = (1.5e9, 2.5e9)  # These are the years 2017 and 2049.
-# These three are requests a second over the whole trace.
-_LEAST_USUAL_RATE = 1 / 600
-_MOST_USUAL_RATE = 100
-_ABSURD_RATE = 500
+_LEAST_USUAL_RATE, _MOST_USUAL_RATE = 1 / 600, 100  # A mean rate outside these requests a second gets a note.
+_ABSURD_RATE = 500  # Mooncake's form is in seconds if its times have fractions and milliseconds give a higher rate.
 
 
 def _mean_rate(trace: Sequence[TracedRequest], unit: str) -> float | None:

@@ -27,7 +27,7 @@ def _total(values: Values) -> float:
 
 
 def _phases(series: Series, times: list[float]) -> Chart | None:
-    """A group with phases is best, and then one of users."""
+    """Chart the phases of one group of requests. Known phases come first, then users over probes, then the busiest."""
 
     def merit(group: Group) -> tuple[bool, bool, float]:
         columns = group.columns

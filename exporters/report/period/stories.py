@@ -27,7 +27,7 @@ class Story(NamedTuple):
 
 
 def story_of(past: Past, group: list[Incident], now: float) -> Story:
-    """Of several replicas, the charts and the requests are those of the one that stands for them."""
+    """If the incident hit several replicas, the charts and the example requests are the leading replica's."""
     lead, targets = lead_of(group), [each.target for each in group]
     aftermath = aftermath_of(past, lead, now)
     hurt_title, hurt = "Who was hurt", aftermath.tenants
