@@ -1,4 +1,4 @@
-"""These records are `summary.json`. docs/load-tests.md describes the fields, in which None means unknown."""
+"""These records are `summary.json`. In every field, None means unknown."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -153,7 +153,7 @@ class StepSummary(Struct, frozen=True, kw_only=True):
 
 
 class Replicas(Struct, frozen=True, kw_only=True):
-    """What a multiple of today's traffic needs."""
+    """These are the replicas that a multiple of today's traffic needs."""
 
     growth: float
     count: int
@@ -206,14 +206,6 @@ def describe_load(concurrency: int | None, rate: float | None, speed: float | No
 
 def cost_of_a_million(hourly_cost: float | None, tokens_per_second: float | None) -> float | None:
     return hourly_cost / 3600 / tokens_per_second * 1e6 if hourly_cost and tokens_per_second else None
-
-
-def throughputs(steps: list[StepSummary]) -> tuple[list[float], bool]:
-    """Return each step's throughput, and whether it is in output tokens. It is in requests if a count is missing."""
-    in_tokens = all(step.output_tokens_per_second for step in steps)
-    if in_tokens:
-        return [step.output_tokens_per_second or 0 for step in steps], True
-    return [step.requests_per_second or 0 for step in steps], False
 
 
 def by_level(steps: Iterable[StepSummary]) -> list[StepSummary]:

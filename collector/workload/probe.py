@@ -39,7 +39,8 @@ def probe_prompts(request: RequestSettings, tokenizer: str | None) -> Callable[[
             tokenizer=tokenizer,
             origins=request.origins,
         )
-        return _generated_prompts(spec)
+        workload, indexes = build_workload(spec), itertools.count()
+        return lambda: next(workload.conversation(0, next(indexes)))
 
     rng = random.Random(seed)
 
@@ -54,17 +55,6 @@ def probe_prompts(request: RequestSettings, tokenizer: str | None) -> Callable[[
 
 
 def encoder_prompts(make_prompt: Callable[[], Prompt], inputs: int) -> Callable[[], Prompt]:
-    """The first of several inputs is the anchor."""
+    """Return a function that makes an encoder's next request. The first of several inputs is always `ANCHOR`."""
     anchor = [Prompt(ANCHOR)] if inputs > 1 else []
     return lambda: together([*anchor, *(make_prompt() for _ in range(inputs - len(anchor)))])
-
-
-def _generated_prompts(spec: WorkloadSpec) -> Callable[[], Prompt]:
-    workload = build_workload(spec)
-    indexes = itertools.count()
-
-    def next_prompt() -> Prompt:
-        conversation = workload.conversation(0, next(indexes))
-        return next(conversation)
-
-    return next_prompt

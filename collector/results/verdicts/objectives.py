@@ -1,4 +1,8 @@
-"""Tell whether an objective was met or missed by more than the step's noise."""
+"""Tell whether an objective was met or missed by more than the step's noise.
+
+A mean gets a t interval, and a percentile is judged by Wilson's bounds on the share of requests beyond the limit.
+`min`, `max`, gaps and means from scrapes are taken as measured.
+"""
 
 from typing import Literal
 
@@ -10,24 +14,23 @@ from collector.results.stats import percent_of
 from collector.results.summary import ObjectiveResult, StepSummary
 from collector.results.tally import Tally
 from collector.results.verdicts import noise
-from collector.results.verdicts.noise import Bounds
 
 # An objective is "cold" if it was missed, but would have been met without the step's first requests.
 Finding = Literal["met", "missed", "noise", "cold"]
-_DRIFT = 0.02  # A server drifts by about this share from one step to the next, which no single step can show.
-_START_SHARE = 0.2
+_DRIFT = 0.02  # A mean or percentile within this share of its limit is noise, because servers drift between steps.
+_START_SHARE = 0.2  # The first requests are this share of the step, or the clients' first round if that is more.
 _FEWEST_AFTER_START = 2
 
 
-def _finding(objective: Objective, bounds: Bounds) -> Finding:
+def _finding(objective: Objective, bounds: tuple[float, float]) -> Finding:
     holds = {objective.holds(bound) for bound in bounds}
     if len(holds) > 1:
         return "noise"
     return "met" if holds.pop() else "missed"
 
 
-def _around(value: float, margin: float) -> Bounds:
-    return Bounds(value - margin, value + margin)
+def _around(value: float, margin: float) -> tuple[float, float]:
+    return value - margin, value + margin
 
 
 def misses(objective: Objective, values: Column) -> Column:
@@ -46,10 +49,10 @@ def _of_percentile(objective: Objective, result: ObjectiveResult, values: Column
         return "noise" if result.few_samples and not objective.holds(2 * worst - np.median(values)) else "met"
     percentile = percent_of(objective.statistic or "") / 100
     allowed = 1 - percentile if from_above else percentile
-    share = noise.bounds_of_share(missed, in_clusters)
+    low, high = noise.bounds_of_share(missed, in_clusters)
     if result.met:
-        return "met" if share.high <= allowed else "noise"
-    return "missed" if share.low > allowed else "noise"
+        return "met" if high <= allowed else "noise"
+    return "missed" if low > allowed else "noise"
 
 
 def _holds_after_the_start(objective: Objective, values: Column, clients: int) -> bool:

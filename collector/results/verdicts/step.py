@@ -19,10 +19,10 @@ from collector.results.verdicts.doubts import Doubt
 from collector.results.verdicts.objectives import Finding, misses, weigh
 from collector.results.verdicts.outage import failures_of_outage, outage_in_words
 
-# With these, the run did not do what was asked, so even a step that has no objectives does not pass.
+# A step with no objectives is met despite its doubts, unless one of these shows that it did not do what was asked.
 _SPOILERS = ("changed", "empty", "unsent")
 _CAUSED_BY_LOAD = ("overloaded", "timeout")
-_STRAY_SHARE = 0.02
+_STRAY_SHARE = 0.02  # Up to this share may fail without blame on the load, unless one was refused or timed out.
 
 
 def judged(step: StepSummary, log: StepLog, tally: Tally, config: Mapping[str, Any]) -> StepSummary:
@@ -51,7 +51,7 @@ def _by_its_figures(step: StepSummary, log: StepLog, tally: Tally, config: Mappi
     if ours and step.requests.cancelled:
         return _inconclusive(step, ours)
     if not step.requests.ok:
-        return _missed(step, failures_in_words(step))
+        return _missed(step, _failures_in_words(step))
     allows_failures = any(
         rule.metric == "errors" and each.met for rule, each in zip(tally.objectives, step.slos, strict=True)
     )
@@ -72,7 +72,13 @@ def _by_its_figures(step: StepSummary, log: StepLog, tally: Tally, config: Mappi
     return step if step.doubt in _SPOILERS or (step.doubt and step.unsent) else _met(step)
 
 
-def failures_in_words(step: StepSummary) -> str:
+def missed_for_failures(step: StepSummary) -> bool:
+    """Tell whether failed requests, and not an objective, made the step a miss."""
+    has_errors_objective = any(result.unit == "ratio" for result in step.slos)
+    return step.verdict == "missed" and step.requests.failed > 0 and not (step.requests.ok and has_errors_objective)
+
+
+def _failures_in_words(step: StepSummary) -> str:
     ok, failed = step.requests.ok, step.requests.failed
     return f"{failed} of {failed + ok} requests fail" if ok else f"All {failed} requests fail"
 
@@ -90,9 +96,9 @@ def _inconclusive(step: StepSummary, doubt: Doubt) -> StepSummary:
 
 
 def _with_failures(step: StepSummary) -> StepSummary:
-    """No failure is allowed. But a few that are not refusals say nothing about the load."""
+    """Judge a step that has failures and no `errors` objective. It misses, unless too few failed to blame load."""
     counts = step.requests
-    reason = failures_in_words(step)
+    reason = _failures_in_words(step)
     if counts.failed > _STRAY_SHARE * counts.ok or any(outcome in step.errors for outcome in _CAUSED_BY_LOAD):
         return _missed(step, reason)
     advice = "allow some with an objective such as 'errors<1%'"
