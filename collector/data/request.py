@@ -11,6 +11,7 @@ RequestSource = Literal["probe", "tap", "spans"]
 # These outcomes are the server's doing. The other failures are the caller's, or of unknown cause.
 SERVER_FAILURES: tuple[Outcome, ...] = ("server_error", "truncated", "unreachable", "timeout", "overloaded")
 UNKNOWN_ROUTE = "unknown"
+ENCODER_ROUTES = ("/v1/embeddings", "/embed", "/api/embed", "/v1/rerank")  # Requests to these generate nothing.
 NO_TENANT = "none"
 OTHER_TENANTS = "other"
 

@@ -9,10 +9,13 @@ Seconds = Annotated[float, Meta(ge=0, le=10**12)]
 
 
 class Holder(Struct, frozen=True):
-    """The tenant that holds most of the work in progress. docs/users.md says how work is weighed."""
+    """The tenant that holds most of the work in progress. A request weighs 1, plus 1 per 1,000 tokens of context."""
 
     tenant: str
     share: Annotated[float, Meta(ge=0, le=1)]
+
+    def describe(self) -> str:
+        return f"The tenant {self.tenant} holds {self.share:.0%} of the work in progress"
 
 
 class RequestKind(Struct, frozen=True, omit_defaults=True):

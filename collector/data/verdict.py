@@ -65,6 +65,8 @@ class Verdict(Struct, frozen=True, kw_only=True):
     conditions: dict[str, Condition]  # Those that page come first, then those that warn, and then the rest.
     readings: Readings
     starting: bool  # The server has never answered this sidecar, and fails only as one that loads its model does.
+    lead: str | None = None  # The headline is this condition's. It is None if no condition that holds gives it.
+    symptom_evidence: dict[str, str] = {}  # For each condition that holds, this is its summary without the cause.
     serving: Serving = Serving()
     task: Task = "generation"  # The speeds of an encoder are in input tokens a second.
 

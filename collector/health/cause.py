@@ -23,6 +23,7 @@ class Clue(NamedTuple):
 
     state: Literal["moved", "ruled out", "unseen", "unclear"]
     sentence: str = ""  # This has the figures before and after. Beside `unclear`, it is told if no cause is named.
+    tenant: str | None = None  # The sentence names this tenant as the holder of the work.
 
 
 RULED_OUT, UNSEEN, UNCLEAR = Clue("ruled out"), Clue("unseen"), Clue("unclear")

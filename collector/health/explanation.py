@@ -1,7 +1,5 @@
 """Look for an incident's cause while it is young, and then keep what was found."""
 
-from collections.abc import Sequence
-
 from msgspec import Struct, structs
 
 from collector.health.cause import Onset
@@ -11,6 +9,7 @@ from collector.health.seen.target import Seen
 _LOOKS_IN_A_MINUTE = 4
 _LATER_LOOKS = 3  # Each new sentence is a new series in Prometheus, so the pause grows to this part of the age.
 _MINUTES_OF_LOOKING = 5  # What moves later did not begin the incident.
+_HEADINGS = {"ruled out": "Ruled out", "unseen": "Could not be seen"}
 
 
 class Explanation(Struct, frozen=True):
@@ -21,6 +20,7 @@ class Explanation(Struct, frozen=True):
     looked_at: float | None = None
     cause: str | None = None
     evidence: str = ""
+    tenant: str | None = None  # The evidence names this tenant as the holder of the work.
 
 
 def explain(known: Explanation, condition: str, share: float | None, seen: Seen, now: float) -> Explanation:
@@ -36,15 +36,11 @@ def explain(known: Explanation, condition: str, share: float | None, seen: Seen,
     for cause in CAUSES.values():
         clue = cause.look(seen, onset) if condition in cause.explains else None
         if clue and clue.state == "moved":
-            return structs.replace(known, cause=cause.name, evidence=clue.sentence)
+            return structs.replace(known, cause=cause.name, evidence=clue.sentence, tenant=clue.tenant)
         if cause.name == known.cause:
             return known
         if clue:
             titles[clue.state].append(cause.title)
             notes.append(clue.sentence)
-    notes += [_listed("Ruled out", titles["ruled out"]), _listed("Could not be seen", titles["unseen"])]
-    return structs.replace(known, cause=None, evidence=" ".join(filter(None, notes)))
-
-
-def _listed(heading: str, titles: Sequence[str]) -> str:
-    return f"{heading}: {', '.join(titles)}." if titles else ""
+    notes += [f"{heading}: {', '.join(titles[state])}." for state, heading in _HEADINGS.items() if titles[state]]
+    return structs.replace(known, cause=None, evidence=" ".join(filter(None, notes)), tenant=None)

@@ -92,7 +92,7 @@ class Incidents:
             if name == "overloaded" and known.looked_at is None:
                 known = structs.replace(known, since=self._start_of_the_trouble(incident.since))
             if finding.cause:
-                incident.explanation = structs.replace(known, cause=finding.cause, evidence="")
+                incident.explanation = structs.replace(known, cause=finding.cause, evidence="", tenant=None)
             else:
                 incident.explanation = explain(known, name, incident.share, seen, now)
 

@@ -7,7 +7,6 @@ from collector.data.verdict import LEVELS, Condition, Readings, Verdict
 from collector.health.causes.table import CAUSES
 from collector.health.incidents import Incident
 from collector.health.seen.target import Seen
-from collector.health.seen.tenants import describe_holder
 from collector.health.symptom import Finding, Symptom, unknown
 from collector.health.words import duration
 
@@ -29,25 +28,25 @@ class Concern(NamedTuple):
     level: str
     evidence: str
     headline: str = _UNCONFIRMED
+    condition: str | None = None  # This is set if it comes from one of the detector's own conditions.
 
 
-def summary_of(judged: Judged, seen: Seen, now: float) -> str:
+def _symptom_evidence(judged: Judged, seen: Seen, now: float) -> str:
     symptom, finding, incident = judged
     sentences = [finding.describe()]
     if incident and now - incident.since > _LONG_AGO:
         sentences.append(f"It has lasted for {duration(now - incident.since)}.")
     if incident and incident.tolerated_share and incident.severity == "warning":
         sentences.append("It no longer pages, unless it gets worse.")
-    evidence = incident.explanation.evidence if incident and incident.explanation else ""
-    if (
-        incident
-        and symptom.depends_on_load
-        and (holder := seen.holder(now))
-        and f" {holder.tenant} holds" not in evidence
-    ):
-        sentences.append(describe_holder(holder))
-    sentences.append(evidence)
-    return " ".join(sentence for sentence in sentences if sentence)
+    named_by_cause = incident.explanation.tenant if incident and incident.explanation else None
+    if incident and symptom.depends_on_load and (holder := seen.holder(now)) and holder.tenant != named_by_cause:
+        sentences.append(f"{holder.describe()}.")
+    return " ".join(filter(None, sentences))
+
+
+def summary_of(judged: Judged, seen: Seen, now: float) -> str:
+    explanation = judged.incident.explanation if judged.incident else None
+    return " ".join(filter(None, [_symptom_evidence(judged, seen, now), explanation.evidence if explanation else ""]))
 
 
 def _recovering_since(incident: Incident, seen: Seen, now: float) -> float | None:
@@ -87,23 +86,24 @@ def verdict_of(
     all_judged: Sequence[Judged], seen: Seen, readings: Readings, concerns: Sequence[Concern], now: float
 ) -> Verdict:
     """`all_judged` is in the order of the symptoms' ranks."""
-    conditions = {judged.symptom.name: _condition_of(judged, seen, now) for judged in all_judged}
+    judged = {each.symptom.name: each for each in all_judged}
+    conditions = {name: _condition_of(each, seen, now) for name, each in judged.items()}
     order = sorted(conditions, key=lambda name: min(LEVELS.index(conditions[name].level), LEVELS.index("suspect")))
     conditions = {name: conditions[name] for name in order}
     holding = [name for name in order if conditions[name].holds]
-    outages = [judged.symptom.name for judged in all_judged if judged.symptom.is_outage]
+    suspect = [name for name in order if conditions[name].level == "suspect"]
+    outages = [name for name, each in judged.items() if each.symptom.is_outage]
 
-    found = [Concern(each.level, each.summary, each.headline) for each in map(conditions.__getitem__, holding)]
-    found += [Concern("suspect", each.summary) for each in conditions.values() if each.level == "suspect"]
+    found = [Concern(each.level, each.summary, each.headline, name) for name, each in conditions.items() if each.holds]
+    found += [Concern("suspect", conditions[name].summary, condition=name) for name in suspect]
     found = sorted([*found, *concerns, *_blind_spots(conditions, seen, now)], key=lambda each: LEVELS.index(each.level))
     level = found[0].level
     # A server that is down is called down at once, whatever it was before.
     if seen.answers.is_silent and not (holding and holding[0] in outages):
-        signs = [conditions[name].summary for name in outages if conditions[name].level in ("warning", "suspect")]
+        signs = [name for name in outages if conditions[name].level in ("warning", "suspect")]
         level = min(level, "suspect", key=LEVELS.index)
-        found = [Concern(level, sign, _SILENT) for sign in signs] + [
-            each for each in found if each.evidence not in signs
-        ]
+        others = [each for each in found if each.condition not in signs]
+        found = [Concern(level, conditions[name].summary, _SILENT) for name in signs] + others
     return Verdict(
         level=level,
         status=holding[0] if holding else "ok" if seen.answers.is_observed(now) else "unknown",
@@ -112,6 +112,8 @@ def verdict_of(
         conditions=conditions,
         readings=readings,
         starting=seen.answers.may_be_loading,
+        lead=found[0].condition if found[0].condition in holding else None,
+        symptom_evidence={name: _symptom_evidence(judged[name], seen, now) for name in holding},
     )
 
 

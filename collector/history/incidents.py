@@ -108,7 +108,7 @@ def _at_its_worst(incident: Incident, condition: Condition, severity: str, verdi
     has_risen = not incident.turns or (incident.severity, severity) == ("warning", "page")
     if not has_risen and not (severity == incident.severity and is_as_bad and condition.recovering_since is None):
         return incident
-    summary = condition.summary.removesuffix(condition.cause_evidence or "").strip()
+    summary = verdict.symptom_evidence.get(incident.condition, condition.summary)
     alert = condition.alert or incident.alert
     return structs.replace(incident, severity=severity, alert=alert, headline=condition.headline, summary=summary)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from collector.base.errors import ConfigError
+from collector.data.request import ENCODER_ROUTES
 from collector.data.traffic import MOST_REQUESTS, Traffic, busiest_start
 from collector.data.work import BYTES_PER_TOKEN, PROMPT_TOKENS_LIKE_A_REPLY_TOKEN
 from collector.history import tables
@@ -25,7 +26,7 @@ _OUTPUT = "iif(outcome IN ('ok', 'cancelled'), nullif(coalesce(output_tokens, ch
 # A request that was not valid, as one that is too long, would only be refused again. So its size is not used.
 _BYTES = "iif(outcome = 'invalid', NULL, prompt_bytes)"
 _INPUT = f"coalesce(input_tokens, {_BYTES} / {BYTES_PER_TOKEN})"
-_GENERATES = "coalesce(route, '') NOT LIKE '%embed%' AND coalesce(route, '') NOT LIKE '%rerank'"
+_GENERATES = f"coalesce(route, '') NOT IN {ENCODER_ROUTES}"
 _IF_OK = "iif(outcome = 'ok', {}, NULL)"
 _WORK = f"{_OUTPUT} + max({_INPUT} - coalesce(cached_tokens, 0), 0) / {PROMPT_TOKENS_LIKE_A_REPLY_TOKEN:f}"
 

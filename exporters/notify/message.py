@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+import msgspec
 from msgspec import Struct, structs
 
 from collector.base.redact import excerpt, printable
@@ -45,16 +46,24 @@ class Message(Struct, frozen=True, kw_only=True):
     targets: tuple[str, ...] = ()
     incidents: tuple[str, ...] = ()
     tenants: tuple[Usage, ...] = ()
+    lines: tuple[str, ...] = ()  # These stand between the title and the link in `text`. A plain URL does not get them.
+
+    def as_json(self) -> bytes:
+        return msgspec.json.encode({name: value for name, value in structs.asdict(self).items() if name != "lines"})
 
     def body(self, most_chars: int) -> str:
         """Return the text without the title. If it is too long, the longest lines are cut, and never the link."""
-        lines = self.text.split("\n")[1:]
-        link = [lines.pop()] if self.link else []
+        lines = list(self.lines or [self.text])  # A message that an earlier version saved has only its text.
+        link = _link_line(self.link, is_test=self.state == "test")
         length = max(map(len, lines))
         while length > _SHORTEST_LINE and len("\n".join([*lines, *link])) > most_chars:
             length -= 10
             lines = [excerpt(line, length) for line in lines]
         return "\n".join([*lines, *link])
+
+
+def _link_line(link: str | None, is_test: bool = False) -> list[str]:
+    return [f"{'Web UI' if is_test else 'Incident'}: {link}"] if link else []
 
 
 def inert(text: str) -> str:
@@ -140,16 +149,13 @@ def message_of(news: News, tenants: list[Usage], hurt: str, ui_url: str | None, 
     ]
     link = f"{ui_url}/#incident={lead.id}" if ui_url else None
     address = f" at {printable(lead.url).translate(_LOOKALIKES)}" if lead.url else ""
-    lines = [
-        title,
-        f"Server: {inert(lead.target)}{address}",
-        *(f"{name}: {inert(text)}" for name, text in facts if text),
-    ]
+    lines = (f"Server: {inert(lead.target)}{address}", *(f"{name}: {inert(text)}" for name, text in facts if text))
     return Message(
         state="resolved" if has_ended else "firing",
         id=news.fault_id,
         title=title,
-        text="\n".join([*lines, f"Incident: {link}"] if link else lines),
+        text="\n".join([title, *lines, *_link_line(link)]),
+        lines=lines,
         severity=severity,
         start=start,
         end=end,
@@ -163,7 +169,9 @@ def message_of(news: News, tenants: list[Usage], hurt: str, ui_url: str | None, 
 
 
 def trial_message(targets: Sequence[str], ui_url: str | None, now: float) -> Message:
-    title = "Test: tokenpulse can reach you"
-    lines = [title, inert(f"Incidents of {_some_of(targets) or 'its targets'} will be told here. Nothing is wrong.")]
-    message = Message(state="test", id=f"test-{now:.0f}", title=title, text="\n".join(lines), targets=tuple(targets))
-    return structs.replace(message, text=f"{message.text}\nWeb UI: {ui_url}/", link=f"{ui_url}/") if ui_url else message
+    title, link = "Test: tokenpulse can reach you", f"{ui_url}/" if ui_url else None
+    line = inert(f"Incidents of {_some_of(targets) or 'its targets'} will be told here. Nothing is wrong.")
+    text = "\n".join([title, line, *_link_line(link, is_test=True)])
+    return Message(
+        state="test", id=f"test-{now:.0f}", title=title, text=text, lines=(line,), link=link, targets=tuple(targets)
+    )

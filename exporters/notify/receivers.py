@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 import httpx
-import msgspec
 import requests
 
 from collector import __version__
@@ -92,7 +91,7 @@ class Receiver:
 
     def _post(self, message: Message) -> str | None:
         headers = {"Content-Type": "application/json", "User-Agent": f"tokenpulse/{__version__}"}
-        body = msgspec.json.encode(message)
+        body = message.as_json()
         login = requests.utils.get_auth_from_url(self.url)
         auth = login if any(login) else _without_netrc
         with requests.post(

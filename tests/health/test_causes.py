@@ -43,7 +43,7 @@ def test_a_cause_is_named_with_its_figures_and_its_advice(name, condition, figur
     found = seen.verdict.conditions[condition]
     assert named(seen) == {found.cause} == set(INCIDENTS[name].causes), seen.story
     assert figures in found.cause_evidence
-    assert found.summary.endswith(found.cause_evidence)
+    assert found.summary == f"{seen.verdict.symptom_evidence[condition]} {found.cause_evidence}"
     assert found.advice == CAUSES[found.cause].advice
 
 
@@ -102,7 +102,7 @@ def test_the_cause_outlives_its_evidence():
     assert seen.verdict.conditions["slow"].cause == "rollout"
 
 
-def test_a_restart_and_its_settings_are_noticed_but_a_damaged_page_is_not():
+def test_a_restart_and_its_settings_are_noticed_but_a_damaged_scrape_is_not():
     releases = Releases()
     for at, (counts, blocks) in enumerate([((9, 9), "1000"), ((9, 0), "1000"), ((9, 9), "1010"), ((1, 1), "500")]):
         counters = dict(zip(("output_tokens", "input_tokens"), counts, strict=True))

@@ -1,13 +1,20 @@
 """Recorded traffic becomes a trace, which says what it had to estimate."""
 
 import csv
+import re
+from types import SimpleNamespace
 
 import pytest
 
 from collector.base.errors import ConfigError
 from collector.cli.recorded import read_traffic
+from collector.config.settings import RequestSettings
+from collector.data.request import ENCODER_ROUTES
 from collector.history import thinning
 from collector.history.traffic import Choice
+from collector.servers import kinds
+from collector.servers.api_choice import API_OF_ENDPOINT
+from collector.servers.user_routes import ENCODER_PATHS, UserRoutes
 from exporters.trace import as_trace
 from tests.support.programs import tokenpulse
 from tests.ui.stage import START, Stage
@@ -68,6 +75,14 @@ def test_requests_without_lengths_still_arrive(tmp_path):
     ):
         assert words in notes
     assert "2 requests had no known length" in notes and "1 request had a key that the server refused" in notes
+
+
+@pytest.mark.parametrize("kind", kinds.NAMES)
+def test_the_routes_that_are_not_replayed_are_those_that_the_tap_gives_encoders(kind):
+    routes, server = UserRoutes(SimpleNamespace(path=""), RequestSettings()), SimpleNamespace(kind=kind)
+    for endpoint in (*API_OF_ENDPOINT, "embedding", "reranking", "api/embeddings", "api/generate"):
+        for path in (f"/{endpoint}", f"/v1/{endpoint}"):
+            assert (routes.route_of(path, server) in ENCODER_ROUTES) == bool(re.fullmatch(ENCODER_PATHS, path)), path
 
 
 def test_a_long_recording_gives_its_busiest_stretch_and_a_part_can_be_chosen(tmp_path):

@@ -17,12 +17,14 @@ from tests.support.receiver import receiver
 from tests.support.web import WEB
 
 SECRET = "XXXXsecretXXXX"
+WHAT = f"What: {'very ' * 400}slow."
 FIRING = Message(
     state="firing",
     id="abc",
     severity="page",
     title="Fault: t: Slow",
-    text=f"Fault: t: Slow\nWhat: {'very ' * 400}slow.\nIncident: http://page/#incident=abc",
+    text=f"Fault: t: Slow\n{WHAT}\nIncident: http://page/#incident=abc",
+    lines=(WHAT,),
     link="http://page/#incident=abc",
 )
 
@@ -47,6 +49,17 @@ def test_pagerduty_closes_the_alert_that_it_opened_and_gets_the_link_within_its_
     assert events == [("trigger", "tokenpulse-abc"), ("resolve", "tokenpulse-abc")]
     payload = server.bodies[0]["payload"]
     assert payload["severity"] == "critical" and payload["summary"].endswith(FIRING.link)
+
+
+def test_a_plain_url_gets_the_text_and_not_its_lines():
+    with receiver() as server:
+        Receiver(server.url, 1).send(FIRING)
+    assert server.bodies[0]["text"] == FIRING.text and "lines" not in server.bodies[0]
+
+
+def test_a_message_that_was_saved_without_lines_is_still_sent_within_the_limit():
+    body = structs.replace(FIRING, lines=()).body(400)
+    assert len(body) <= 400 and "What: very" in body and body.endswith(FIRING.link)
 
 
 @pytest.mark.parametrize("scheme", ["http", "json"])

@@ -124,7 +124,7 @@ def test_a_backend_without_the_live_counter(tmp_path):
     assert (exposition("server_requests_running"), exposition("server_running_seconds_total")) == (None, None)
 
 
-def test_an_empty_page_is_not_zero_and_later_series_are_picked_up(server, tmp_path):
+def test_an_empty_scrape_is_not_zero_and_later_series_are_picked_up(server, tmp_path):
     with sidecar(tmp_path, server.url, "--interval", "0", "--scrape-interval", "100ms") as watching:
         assert (
             watching.until(lambda exposition: exposition("server_scrape_success"))("server_output_tokens_total") is None

@@ -65,6 +65,7 @@ class Stage:
             conditions=given | {name: FINE for name in CONDITIONS if name not in given},
             readings=readings or Readings(),
             starting=False,
+            lead=next(iter(given)) if first.holds else None,
         )
         self.show(verdict, target, model, labels, releases)
 

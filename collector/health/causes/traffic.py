@@ -6,7 +6,6 @@ from collections.abc import Callable
 from collector.health.cause import RULED_OUT, UNCLEAR, UNSEEN, Clue, Onset, moved
 from collector.health.seen.figures import hits_collapsed, more_to_compute, rise
 from collector.health.seen.target import Seen
-from collector.health.seen.tenants import describe_holder
 from collector.health.seen.trends import Shift
 from collector.health.words import clock
 
@@ -73,5 +72,6 @@ def look_at(figure: str, describe: Callable[[Shift], str], seen: Seen, onset: On
     can_explain = has_evicted or onset.condition == "overloaded"
     if not can_explain or rise(shift) < _to_outweigh(seen, onset, has_evicted) or _may_be_retries(figure, seen, onset):
         return Clue("unclear", describe(shift))
-    holder = describe_holder(seen.holder(onset.now))  # This is kept for as long as the incident lasts.
-    return moved(f"{describe(shift)} {holder[:-1]} at {clock(onset.now)}." if holder else describe(shift))
+    if holder := seen.holder(onset.now):  # The sentence is kept for as long as the incident lasts, so it is dated.
+        return Clue("moved", f"{describe(shift)} {holder.describe()} at {clock(onset.now)}.", holder.tenant)
+    return moved(describe(shift))

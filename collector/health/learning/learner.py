@@ -40,6 +40,7 @@ class Signal(NamedTuple):
     noise_persists: bool = True  # If not, a sample's own noise averages out, and only weakens its vote.
     highest_vote: float = 3.0  # A signal that is now and then far off by chance gets 1, so that it takes three samples.
     words: str = "Without the queue, first tokens take {actual} where {usual} is usual"
+    is_a_wait: bool = True  # Of the signals that tell of first tokens, only such ones give `first_token_seconds`.
 
 
 class Measure(NamedTuple):

@@ -9,14 +9,9 @@ from collector.health.learning.learner import Measure, Signal
 from collector.health.learning.regression import Prior, Sample
 from collector.health.seen.target import Event, Measured, Seen
 
-SIGNAL = Signal(
-    "interruptions",
-    "first token",
-    80,
-    Prior(means=(1.0,), deviations=(1.0,)),
-    tolerance=0.02,
-    words="Prompts take longer than usual for their size, and make streams {ratio:.2f} times as slow",
-)
+_PRIOR = Prior(means=(1.0,), deviations=(1.0,))
+_WORDS = "Prompts take longer than usual for their size, and make streams {ratio:.2f} times as slow"
+SIGNAL = Signal("interruptions", "first token", 80, _PRIOR, tolerance=0.02, words=_WORDS, is_a_wait=False)
 
 _LEAST_PREFILL_PART = 0.05  # A window with fewer prompts than this says nothing about prefill.
 _TOLERATED_PREFILL = 0.3

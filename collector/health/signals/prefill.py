@@ -10,7 +10,9 @@ from collector.health.seen.target import Event, Seen
 from collector.health.seen.windows import MOST_PROMPT_NOISE, Window
 
 _WORDS = "Prompts take about {ratio:.1f} times as long as usual for their size"
-SIGNAL = Signal("prefill", "first token", 70, PREFILL_PRIOR, tolerance=0.25, highest_vote=1, words=_WORDS)
+SIGNAL = Signal(
+    "prefill", "first token", 70, PREFILL_PRIOR, tolerance=0.25, highest_vote=1, words=_WORDS, is_a_wait=False
+)
 
 
 def measure(window: Event, seen: Seen) -> Measure | None:

@@ -168,17 +168,21 @@ class Errors(Symptom):
         if server and now - server.latest > _WINDOW_MINUTES * self._pace.minute:
             server = None
         judged = [*self._by_route.values(), server] if server else self._by_route.values()
-        failures = {outcomes.where: failing for outcomes in judged if (failing := outcomes.recent_failures(now))}
-        lasting = {where: failing for where, failing in failures.items() if self._lasting(failing)}
+        failures = {outcomes: failing for outcomes in judged if (failing := outcomes.recent_failures(now))}
+        lasting = {outcomes: failing for outcomes, failing in failures.items() if self._lasting(failing)}
         self._failing = max((lasting or failures).values(), key=lambda failing: failing.ratio, default=None)
         if not lasting:
             self._since = None
             return self._without_failures(now, server)
-        where, worst = max(lasting.items(), key=lambda item: item[1].ratio)
+        source, worst = max(lasting.items(), key=lambda item: item[1].ratio)
         since = self._since = worst.first if self._since is None else self._since
         last_failure = max(failing.last for failing in lasting.values())
-        has_served_since = all(each.latest_request > last_failure for each in judged if each.where in lasting)
-        return Finding(True, lambda: _describe(worst, where, since), since, last_failure if has_served_since else None)
+        has_served_since = all(each.latest_request > last_failure for each in lasting)
+        summary = (
+            f"{worst.failed} of the last {worst.total} users' requests ({worst.ratio:.0%}) failed as "
+            f"{worst.outcome}, {source.where}, since {clock(since)}."
+        )
+        return Finding(True, lambda: summary, since, last_failure if has_served_since else None)
 
     def _without_failures(self, now: float, server: _Outcomes | None) -> Finding:
         """Spans show few of a server's failures, so they cannot say that all is well."""
@@ -198,10 +202,3 @@ class Errors(Symptom):
     def readings(self, now: float) -> dict[str, Any]:
         failing = self._failing
         return {"user_failure_ratio": failing.ratio, "user_failure_outcome": failing.outcome} if failing else {}
-
-
-def _describe(failing: _Failing, where: str, since: float) -> str:
-    return (
-        f"{failing.failed} of the last {failing.total} users' requests ({failing.ratio:.0%}) failed as "
-        f"{failing.outcome}, {where}, since {clock(since)}."
-    )

@@ -45,7 +45,7 @@ class FirstTokenSlow(Symptom):
         return "Without the queue and the path, first tokens come as soon as usual."
 
     def readings(self, now: float) -> dict[str, Any]:
-        learners = [each for each in self.seen.learners.telling("first token") if "{actual}" in each.signal.words]
+        learners = [each for each in self.seen.learners.telling("first token") if each.signal.is_a_wait]
         for learner in sorted(learners, key=lambda each: not each.evidence.is_open):
             if learner.is_judging(now) and learner.recent(now):
                 actual, usual = _actual_and_usual(learner, now)

@@ -26,8 +26,8 @@ def shown_verdict(target: TargetStatus) -> ShownVerdict:
     """A server that has fallen silent must not get the age and the advice of the slowdown that it had before."""
     verdict = target.verdict or NOT_JUDGED
     shown = ShownVerdict(level=verdict.level, headline=verdict.headline, evidence=list(verdict.evidence))
-    for name, condition in verdict.conditions.items():
-        if condition.holds and condition.headline == verdict.headline:
-            facts = {each: getattr(condition, each) for each in _OF_THE_CONDITION}
-            return structs.replace(shown, condition=name, advice=condition.advice or condition.first_step, **facts)
-    return shown
+    if verdict.lead is None:
+        return shown
+    condition = verdict.conditions[verdict.lead]
+    facts = {each: getattr(condition, each) for each in _OF_THE_CONDITION}
+    return structs.replace(shown, condition=verdict.lead, advice=condition.advice or condition.first_step, **facts)

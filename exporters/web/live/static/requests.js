@@ -46,7 +46,7 @@ function columns(now, names) {
 // Return what the viewer has chosen, or else what suits the period.
 function choices(past) {
   const { who, set, tenant, route } = chosen();
-  const hasFailures = past.tenants.some((row) => row.failed || row.refused) || /failing|stalled/.test(past.incident?.condition);
+  const hasFailures = past.tenants.some((row) => row.failed || row.refused) || ["probes_failing", "stalled"].includes(past.incident?.condition);
   const ofProbes = (who ?? (past.tenants.length ? "users" : "probes")) === "probes";
   const usualSet = past.incident ? (hasFailures ? "failed" : "slowest") : "latest";
   return { ofProbes, set: set in EMPTY ? set : usualSet, tenant: ofProbes ? ALL : (tenant ?? ALL), route: ofProbes ? ALL : (route ?? ALL) };
