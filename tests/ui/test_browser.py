@@ -209,6 +209,8 @@ def test_it_says_when_it_has_lost_the_sidecar_and_recovers(page):
         expect(page.locator("#headline")).to_contain_text("OK")
     expect(page.locator("#lost")).to_contain_text("What you see is from 08:01:00 UTC")
     expect(page).to_have_title(re.compile("No contact"))
+    expect(page.locator("#verdict")).to_have_css("border-top-style", "dashed")
+    expect(page.locator("#verdict")).to_have_css("display", "block")
     with served(stage, port):
         expect(page.locator("#lost")).to_be_hidden()
 
