@@ -1,9 +1,8 @@
 """Which targets have been watched, and what happened to them other than incidents."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Literal, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct, structs
@@ -20,6 +19,7 @@ _TOGETHER_SECONDS = 120.0  # Events of a fleet that follow one another this clos
 
 # `started` and `stopped` are the sidecar's own, and have no target.
 Kind = Literal["started", "stopped", "joined", "left", "release"]
+T = TypeVar("T")
 
 
 class Event(NamedTuple):
@@ -138,17 +138,23 @@ def find_events(past: Past, period: Period, targets: Sequence[str] | None, most:
     return [Event(*row) for row in past.connection.execute(query, where.values)]
 
 
-def alike(events: Iterable[Event]) -> list[list[Event]]:
-    """Put together the same event of several replicas. Both the events and the result have the newest first."""
-    groups: list[list[Event]] = []
-    latest: defaultdict[tuple[str, str], list[Event]] = defaultdict(list)
-    for event in events:
-        group = latest[event.service, event.text]
-        if not group or group[-1].at - event.at > _TOGETHER_SECONDS or event.target == group[0].target:
-            group = latest[event.service, event.text] = []
+def across_replicas(items: Iterable[T], facts: Callable[[T], tuple[Hashable, str, float]], gap: float) -> list[list[T]]:
+    """Group items of one kind, newest first, with each target once. `facts` gives an item's kind, target and time."""
+    groups: list[list[T]] = []
+    latest: dict[Hashable, tuple[list[T], set[str]]] = {}
+    for item in items:
+        kind, target, at = facts(item)
+        group, targets = latest.get(kind, ([], set()))
+        if not group or facts(group[-1])[2] - at > gap or target in targets:
+            group, targets = latest[kind] = ([], set())
             groups.append(group)
-        group.append(event)
+        group.append(item)
+        targets.add(target)
     return groups
+
+
+def alike(events: Iterable[Event]) -> list[list[Event]]:
+    return across_replicas(events, lambda each: ((each.service, each.text), each.target, each.at), _TOGETHER_SECONDS)
 
 
 def _gaps(past: Past) -> list[Period]:

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from collector.data.verdict import Condition, Verdict
 from collector.history.batch import Pending
-from collector.history.events import Watched
+from collector.history.events import Watched, across_replicas
 from collector.history.past import Past, Period, of_targets
 from collector.history.tables import INCIDENTS
 
@@ -17,7 +17,7 @@ _MOST_TURNS = 20
 _SAVE_EVERY_MINUTES = 0.1
 _AWAITED_MINUTES = 3  # After a restart, or while a replica is away, evidence gets this long to add up again.
 _LONGEST_BREAK_MINUTES = 15  # What holds after a longer break in watching is a new incident.
-_TOGETHER_SECONDS = 180.0  # Incidents of a service's replicas that start this close to one another are shown as one.
+_TOGETHER = 180.0  # Incidents of a service's replicas that start within this many seconds are shown as one.
 
 Ending = Literal["recovered", "unjudged", "left", "unwatched"]
 ENDINGS: dict[Ending, str] = {
@@ -269,15 +269,4 @@ def lead_of(group: Iterable[Incident]) -> Incident:
 
 
 def together(incidents: Iterable[Incident]) -> list[list[Incident]]:
-    """Put together one fault of several replicas. Both the incidents and the result have the newest first."""
-    groups: list[list[Incident]] = []
-    latest: dict[tuple[str, str], tuple[list[Incident], set[str]]] = {}
-    for incident in incidents:
-        key = (incident.service, incident.condition)
-        group, targets = latest.get(key, ([], set()))
-        if not group or group[-1].start - incident.start > _TOGETHER_SECONDS or incident.target in targets:
-            group, targets = latest[key] = ([], set())
-            groups.append(group)
-        group.append(incident)
-        targets.add(incident.target)
-    return groups
+    return across_replicas(incidents, lambda each: ((each.service, each.condition), each.target, each.start), _TOGETHER)

@@ -7,6 +7,7 @@ from pytest import approx
 from collector.data.observation import time_of
 from collector.data.verdict import Readings, Release
 from collector.health.detector import Detector
+from collector.history.events import Event, alike
 from tests.health import faults
 from tests.health.runs import FAULT_AT, run
 from tests.support.recordings import PACE
@@ -122,6 +123,11 @@ def test_a_restart_of_the_sidecar_tells_only_of_replicas_that_really_came_or_wen
         ("stays", "joined"),
         ("stays", "release"),
     ]
+
+
+def test_a_replica_that_restarts_twice_is_not_counted_as_two():
+    events = [Event(START - age, name, "chat", "release", "The server restarted") for age, name in enumerate("abb")]
+    assert [[each.target for each in group] for group in alike(events)] == [["a", "b"], ["b"]]
 
 
 def test_another_label_loses_nothing():
