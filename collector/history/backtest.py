@@ -11,7 +11,7 @@ from collector.data.verdict import Condition
 from collector.health.detector import Detector
 from collector.health.pace import Pace
 from collector.health.seen.peers import Peers
-from collector.history.recording import Entry, read_recording
+from collector.history.recording import read_recording
 from collector.history.rolling import recording_files
 
 _LOOKS_IN_A_MINUTE = 4  # The whole verdict is read as often as Prometheus would scrape it.
@@ -29,8 +29,8 @@ class Incident(Struct, kw_only=True):
     since: float | None  # This is when the fault began.
     alert: str  # This is the most severe alert that the incident came to.
     severity: str
-    paged_at: float | None
-    cause: str | None
+    paged_at: float | None = None
+    cause: str | None = None
     cause_evidence: str | None = None  # This is the last that was found, which may be later than the summary.
     advice: str | None = None
     lowest_speed_ratio: float | None = None
@@ -109,8 +109,6 @@ class _Replay:
                 since=condition.since,
                 alert=alert,
                 severity=severity,
-                paged_at=None,
-                cause=None,
             )
             self.result.incidents.append(self._open[name])
         incident = self._open[name]
@@ -129,15 +127,6 @@ def _files_of(path: Path) -> list[Path]:
     return files
 
 
-def _play(entry: Entry, replay: _Replay) -> None:
-    try:
-        if entry.follows_clock_step:
-            replay.resume_at(time_of(entry.observation))
-        replay.observe(entry.observation)
-    except (ArithmeticError, ValueError) as error:
-        raise entry.error(f"the detector cannot work with the values up to this line: {error}") from None
-
-
 def run_backtest(file: str, pace: Pace) -> Backtest:
     """`file` is a recording or a state folder. Each of its targets gets a detector that has learned nothing."""
     notes: list[str] = []
@@ -147,7 +136,12 @@ def run_backtest(file: str, pace: Pace) -> Backtest:
         name = entry.observation.target
         if name not in replays:
             replays[name] = _Replay(file, name, time_of(entry.observation), pace, peers)
-        _play(entry, replays[name])
+        try:
+            if entry.follows_clock_step:
+                replays[name].resume_at(time_of(entry.observation))
+            replays[name].observe(entry.observation)
+        except (ArithmeticError, ValueError) as error:
+            raise entry.error(f"the detector cannot work with the values up to this line: {error}") from None
     if not replays:
         raise ConfigError(f"{file}: has no whole line of a recording. {' '.join(notes[:1])}".rstrip(". "))
     for replay in replays.values():

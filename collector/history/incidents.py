@@ -1,7 +1,7 @@
 """Incidents: each time that a condition held, from the true start of its fault to the true end."""
 
 import hashlib
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -173,10 +173,8 @@ class Incidents:
                     self._unseen.discard(key)
                 known = self._open.get(key) or self._new(target, name, condition, now)
                 incident = self._open[key] = _followed(known, condition, verdict, now)
-                if (
-                    incident.turns != known.turns
-                    or now - self._saved_at.get(key, 0) >= _SAVE_EVERY_MINUTES * self._minute
-                ):
+                is_due = now - self._saved_at.get(key, 0) >= _SAVE_EVERY_MINUTES * self._minute
+                if is_due or incident.turns != known.turns:
                     self._save(incident)
                     self._saved_at[key] = now
             elif key in self._open and key not in self._awaited:
@@ -224,10 +222,9 @@ class Incidents:
                 del self._awaited[key]
                 self._end(key, ending if key[0] in present else "left", now)
         oldest = now - 10 * _AWAITED_MINUTES * self._minute
-        for key in [
-            key for key in self._last.keys() - self._open if key[0] not in present and self._saved_at[key] < oldest
-        ]:
-            del self._last[key], self._saved_at[key]
+        for key in self._last.keys() - self._open:
+            if key[0] not in present and self._saved_at[key] < oldest:
+                del self._last[key], self._saved_at[key]
 
     def save_again(self) -> None:
         for incident in self.current():
@@ -238,28 +235,25 @@ class Incidents:
         self._pending.put(INCIDENTS, incident.id, row)
 
 
-def _read(past: Past, rest_of_query: str, values: Sequence[object]) -> list[Incident]:
+def _read(past: Past, rest_of_query: str, values: Sequence[object]) -> Iterator[Incident]:
     rows = past.connection.execute(f"SELECT document FROM incidents {rest_of_query}", values)
-    return [msgspec.json.decode(document, type=Incident) for (document,) in rows]
+    return (msgspec.json.decode(document, type=Incident) for (document,) in rows)
 
 
 def find_incidents(past: Past, period: Period, targets: Sequence[str] | None, most: int = -1) -> list[Incident]:
     """Return those that held at some time in the period, the newest first."""
     where = of_targets(targets).also("(ended IS NULL OR ended >= ?) AND began <= ?", *period)
-    return _read(past, f"WHERE {where.sql} ORDER BY began DESC LIMIT {most}", where.values)
+    return list(_read(past, f"WHERE {where.sql} ORDER BY began DESC LIMIT {most}", where.values))
 
 
 def find_incident(past: Past, incident_id: str) -> Incident | None:
-    return next(iter(_read(past, "WHERE id = ?", [incident_id])), None)
+    return next(_read(past, "WHERE id = ?", [incident_id]), None)
 
 
 def to_carry_on_with(past: Past) -> list[Incident]:
     """Return what is open, and the last that has ended for each condition of each target that has not left."""
-    rows = past.connection.execute(
-        "SELECT document FROM incidents WHERE ended IS NULL OR target NOT IN "
-        "(SELECT name FROM targets WHERE left_at IS NOT NULL) ORDER BY began"
-    )
-    incidents = (msgspec.json.decode(document, type=Incident) for (document,) in rows)
+    gone = "SELECT name FROM targets WHERE left_at IS NOT NULL"
+    incidents = _read(past, f"WHERE ended IS NULL OR target NOT IN ({gone}) ORDER BY began", ())
     return list({(each.target, each.condition, each.end is None): each for each in incidents}.values())
 
 

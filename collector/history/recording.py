@@ -110,7 +110,7 @@ def encode_line(observation: Recorded, at: float, starts_file: bool) -> bytes:
         line.server = _Server(identity.server, identity.model, identity.version, identity.batch_limit, identity.group)
     elif isinstance(observation, ScrapeFinished):
         snapshot = observation.scrape.snapshot
-        line.snapshot = _without_buckets(snapshot) if snapshot else None
+        line.snapshot = without_buckets(snapshot) if snapshot else None
         line.answered = None if snapshot else observation.scrape.answered
     elif isinstance(observation, UsersCounted):
         line.users = _Users(observation.source, observation.outcomes, observation.empty_replies)
@@ -126,7 +126,7 @@ def encode_line(observation: Recorded, at: float, starts_file: bool) -> bytes:
     return msgspec.json.encode(line) + b"\n"
 
 
-def _without_buckets(snapshot: Snapshot) -> _Snapshot:
+def without_buckets(snapshot: Snapshot) -> _Snapshot:
     fields = structs.asdict(snapshot)
     fields["histograms"] = {name: _Histogram(each.count, each.sum) for name, each in snapshot.histograms.items()}
     fields["prompts_counted_on_arrival"] = snapshot.prompts_counted_on_arrival or None

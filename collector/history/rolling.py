@@ -17,12 +17,7 @@ _MOST_FILES = 1000  # Each start of the sidecar begins a file, however little it
 
 def _files_by_number(folder: Path) -> dict[int, Path]:
     """A process that was killed just after compressing a file leaves it in both forms, and the gzipped one counts."""
-    found = {}
-    for path in sorted(folder.iterdir()):
-        match = OWN_FILE_NAME.fullmatch(path.name)
-        if match:
-            found[int(match[1])] = path
-    return found
+    return {int(match[1]): path for path in sorted(folder.iterdir()) if (match := OWN_FILE_NAME.fullmatch(path.name))}
 
 
 def recording_files(folder: Path) -> list[Path]:

@@ -131,12 +131,9 @@ def _with_comparison(past: Past, rollout: Rollout, earliest: float, latest: floa
             has_speeds |= bool(before[source] and after[source])
             if comparison := _compared(source, before[source], after[source]):
                 return rollout._replace(comparison=comparison)
-    lacking = (
-        "too little was measured at a like load"
-        if has_speeds
-        else "the history lacks the speed or the load on one side"
-    )
-    return rollout._replace(why_not=lacking)
+    if has_speeds:
+        return rollout._replace(why_not="too little was measured at a like load")
+    return rollout._replace(why_not="the history lacks the speed or the load on one side")
 
 
 def find_rollouts(past: Past, period: Period) -> list[Rollout]:

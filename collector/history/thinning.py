@@ -19,11 +19,9 @@ class Limits(NamedTuple):
 
 
 def used_bytes(connection: sqlite3.Connection) -> int:
-    """Pages that have been freed are used again, so they do not count."""
-    pages, free, size = (
-        connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
-    )
-    return int((pages - free) * size)
+    """SQLite reuses the space on its freelist, so that does not count."""
+    pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+    return int(connection.execute(f"SELECT (page_count - freelist_count) * page_size FROM {pragmas}").fetchone()[0])
 
 
 def note_thinned(connection: sqlite3.Connection, part: str, before: float) -> None:

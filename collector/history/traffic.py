@@ -166,10 +166,8 @@ def recorded(pasts: Sequence[Past], choice: Choice) -> Recorded:
         replicas, unseen = replicas + len(targets), unseen + _unseen(past, choice, within, targets)
     if len(arrivals) > MOST_REQUESTS:
         raise ConfigError(f"that part has more than {MOST_REQUESTS:,} requests; choose a shorter one")
-    usual_input, usual_output = (
-        (inputs / with_input if with_input else None),
-        (outputs / with_output if with_output else None),
-    )
+    usual_input = inputs / with_input if with_input else None
+    usual_output = outputs / with_output if with_output else None
     thinned = max(past.thinned.get(tables.REQUESTS.name, -math.inf) for past in pasts)
     return Recorded(
         arrivals=sorted(arrivals, key=lambda each: each.at),

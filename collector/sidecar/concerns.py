@@ -14,9 +14,8 @@ def about_overdue_probe(open_seconds: float | None) -> list[Concern]:
     """The detector hears of a probe only when it ends, which for one that hangs is at its deadline."""
     if open_seconds is None:
         return []
-    return [
-        Concern("suspect", f"A probe has been open for {duration(open_seconds)}, far longer than the last one took.")
-    ]
+    evidence = f"A probe has been open for {duration(open_seconds)}, far longer than the last one took."
+    return [Concern("suspect", evidence)]
 
 
 def about_objectives(target: str, objectives: Iterable[ObjectiveStatus]) -> list[Concern]:

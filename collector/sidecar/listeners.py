@@ -46,17 +46,14 @@ class _Listener:
 
     def __init__(self, place: _Place, bound: socket.socket, watcher: Watcher) -> None:
         self._place = place
-        self._watcher = watcher
+        self.watcher = watcher
         self._has_run = False
         self._is_stopped = False
         self.source = _SOURCES[place.setting](bound)
 
     def follow(self, watcher: Watcher) -> None:
-        self._watcher = watcher
+        self.watcher = watcher
         self.source.follow(watcher.target, watcher.config)
-
-    def is_following(self, watcher: Watcher) -> bool:
-        return self._watcher is watcher
 
     def stop(self, seconds: float) -> None:
         self._is_stopped = True
@@ -67,8 +64,8 @@ class _Listener:
             if self._is_stopped:
                 return
             setting, address, _ = self._place
-            self.source = _SOURCES[setting](listen_on(address, self._watcher.config.target.origins[setting]))
-            self.follow(self._watcher)
+            self.source = _SOURCES[setting](listen_on(address, self.watcher.config.target.origins[setting]))
+            self.follow(self.watcher)
         self._has_run = True
         await self.source.run(emit)
 
@@ -101,7 +98,7 @@ class Listeners:
             for place in _places(watcher):
                 known = self._running.get(place)
                 listener = running[place] = known or self._start(place, watcher)
-                if not (known and known.is_following(watcher)):
+                if not (known and known.watcher is watcher):
                     with self._failures.contained(f"the source '{place.setting}'", watcher.name):
                         listener.follow(watcher)
         for place in self._running.keys() - running.keys():
@@ -118,7 +115,7 @@ class Listeners:
 
     def follow_detection(self, watcher: Watcher) -> None:
         for listener in self._running.values():
-            if listener.is_following(watcher) and isinstance(listener.source, Tap):
+            if listener.watcher is watcher and isinstance(listener.source, Tap):
                 listener.source.follow_detection()
 
     def status_of(self, watcher: Watcher) -> TargetStatus:

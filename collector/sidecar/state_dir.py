@@ -15,12 +15,12 @@ from msgspec import structs
 from collector.base.logs import log
 from collector.config.origins import Origin
 from collector.data.observation import Observation, Recorded, ScrapeFinished, ServerDetected
-from collector.data.snapshot import Histogram
 from collector.data.status import Identity
 from collector.health.detector import DetectorState
 from collector.health.pace import Pace
 from collector.history import learned
 from collector.history.files import PRIVATE_FOLDER, private, set_aside
+from collector.history.recording import without_buckets
 from collector.history.rolling import RollingRecording
 from collector.sidecar.disk_queue import DiskQueue, Job
 from collector.sidecar.target_health import in_unix_time
@@ -39,15 +39,6 @@ def require_usable(folder: Path, origin: Origin, must_be_writable: bool) -> None
         raise origin.error(f"{nearest} is not a folder")
     if must_be_writable and not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
         raise origin.error(f"{nearest} is not readable and writable by this user")
-
-
-def _without_buckets(observation: Recorded) -> Recorded:
-    """A recording has no buckets, and they would be most of the memory of what waits for a slow disk."""
-    if not isinstance(observation, ScrapeFinished) or (snapshot := observation.scrape.snapshot) is None:
-        return observation
-    histograms = {name: Histogram(each.count, each.sum) for name, each in snapshot.histograms.items()}
-    scrape = structs.replace(observation.scrape, snapshot=structs.replace(snapshot, histograms=histograms))
-    return structs.replace(observation, scrape=scrape)
 
 
 class InUse(OSError):
@@ -167,8 +158,12 @@ class StateDir:
     def record(self, observation: Observation) -> None:
         if not isinstance(observation, Recorded):
             return
-        observation = _without_buckets(in_unix_time(observation))
-        if isinstance(observation, ServerDetected):
+        observation = in_unix_time(observation)
+        if isinstance(observation, ScrapeFinished) and (snapshot := observation.scrape.snapshot):
+            # Buckets are not recorded, and would be most of the memory of what waits for a slow disk.
+            scrape = structs.replace(observation.scrape, snapshot=without_buckets(snapshot))
+            observation = structs.replace(observation, scrape=scrape)
+        elif isinstance(observation, ServerDetected):
             self._identities[observation.target] = observation.identity
         identity = self._identities.get(observation.target)
         self._submit("recording", partial(self._recording.append, observation, identity))

@@ -124,11 +124,8 @@ class TargetRequests:
         if now - self._counted_at >= self._count_every:
             self._emit_counts(now)
             self.objectives.judge(now)
-            self._log_advice()
-
-    def _log_advice(self) -> None:
-        for topic, text in self.advice().items():
-            self._faults.report(topic, "blind", text)
+            for topic, text in self.advice().items():
+                self._faults.report(topic, "blind", text)
 
     def flush(self) -> None:
         """Wait for nothing any more."""

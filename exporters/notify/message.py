@@ -106,9 +106,8 @@ def who_is_hurt(tenants: list[Usage] | None, sees_users: bool, open_requests: in
         return f"{_some_of([_tenant(row) for row in tenants])}.{waiting}"
     if not sees_users:
         return "All its users may be. With --tap, the sidecar could name them."
-    return (
-        "The history could not be read." if tenants is None else "No user's request has ended in this time."
-    ) + waiting
+    why = "The history could not be read." if tenants is None else "No user's request has ended in this time."
+    return why + waiting
 
 
 def _story(news: News, start: float, end: float | None, now: float) -> list[tuple[str, str | None]]:

@@ -114,7 +114,6 @@ class Errors(Symptom):
 
     def __init__(self, seen: Seen) -> None:
         super().__init__(seen)
-        self._pace = seen.pace
         self._by_the_server: _Outcomes | None = None
         self._by_route: dict[tuple[str, str], _Outcomes] = {}
         self._probes: deque[tuple[float, bool]] = deque(maxlen=1024)  # Each has its end, and whether it failed.
@@ -143,7 +142,7 @@ class Errors(Symptom):
             return
         failed = interval.added_requests("server_error")
         total = failed + interval.added_requests("ok")
-        self._by_the_server = self._by_the_server or _Outcomes(self._pace, "by the server's own count")
+        self._by_the_server = self._by_the_server or _Outcomes(self.seen.pace, "by the server's own count")
         self._by_the_server.add(interval.end, {"server_error": failed - sum(probes)}, total - len(probes))
 
     def _add_users(self, users: UsersCounted) -> None:
@@ -154,18 +153,18 @@ class Errors(Symptom):
                 continue
             key = (users.source, route)
             if key not in self._by_route:
-                self._by_route[key] = _Outcomes(self._pace, f"on {route}, as seen by the {users.source}")
+                self._by_route[key] = _Outcomes(self.seen.pace, f"on {route}, as seen by the {users.source}")
             self._by_route[key].add(users.at, failed, total)
 
     def _lasting(self, failing: _Failing) -> bool:
         if self._since is not None:
             return failing.ratio >= _FAILING_USERS / 2
         # One failed batch takes many requests with it at once. Only failures that go on are a condition.
-        return failing.ratio >= _FAILING_USERS and failing.last - failing.first >= self._pace.minute
+        return failing.ratio >= _FAILING_USERS and failing.last - failing.first >= self.minute
 
     def judge(self, now: float) -> Finding:
         server = self._by_the_server
-        if server and now - server.latest > _WINDOW_MINUTES * self._pace.minute:
+        if server and now - server.latest > _WINDOW_MINUTES * self.minute:
             server = None
         judged = [*self._by_route.values(), server] if server else self._by_route.values()
         failures = {outcomes: failing for outcomes in judged if (failing := outcomes.recent_failures(now))}

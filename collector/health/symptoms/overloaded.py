@@ -176,11 +176,8 @@ class Overloaded(Symptom):
         return f"The queue never empties, and holds {counted(window[-1].load_after.waiting, 'request')}"
 
     def _crowded(self, now: float) -> str | None:
-        if (
-            self._crowding < _CROWDED * self._leniency
-            or now - self._crowding_at > self.minute
-            or not self.seen.is_busy(now)
-        ):
+        is_stale = now - self._crowding_at > self.minute
+        if self._crowding < _CROWDED * self._leniency or is_stale or not self.seen.is_busy(now):
             return None
         return f"Prompts hold streams up so much that they get {1 / self._crowding:.0%} of their usual speed or less"
 

@@ -56,11 +56,8 @@ class Slow(Symptom):
         if crawls and not (finding and (finding.share or 1) < _PAGES_BELOW):
             return self._crawl(crawls[0].since)._replace(good_since=crawls[0].good_since)
         if finding:
-            return (
-                finding
-                if seen.task == "generation"
-                else finding._replace(headline="Inputs are read more slowly than usual")
-            )
+            is_encoder = seen.task != "generation"
+            return finding._replace(headline="Inputs are read more slowly than usual") if is_encoder else finding
         deciding = self._deciding(now)
         if (speed := self._stream_speed(now, deciding)) and speed < _CRAWL:
             return suspected(f"Streams get {amount(speed)} tokens/s.")._replace(holds=None)

@@ -30,10 +30,6 @@ function bestGroup() {
   return best.toSorted((a, b) => total(b.finished) - total(a.finished))[0];
 }
 
-function whyNoRequests() {
-  return target.advice.probes ?? "No request has succeeded in this period.";
-}
-
 function phasesChart(group) {
   const lacksPhases = group && total(group.unsplit) > 0;
   return {
@@ -44,7 +40,7 @@ function phasesChart(group) {
     format: seconds,
     least: 0.01,
     height: innerWidth > 1120 ? LARGE : 220,
-    reason: whyNoRequests(),
+    reason: target.advice.probes ?? "No request has succeeded in this period.",
     remark: lacksPhases ? target.advice[`phases_${group.mode}`] : null,
   };
 }
@@ -134,15 +130,7 @@ function draw() {
   if (!target) return;
   const group = target.groups.find((each) => each.title === chosenGroup) ?? bestGroup();
   offer(byId("group"), target.groups.map((each) => [each.title, each.title]), group?.title ?? "None yet");
-  const axis = {
-    start: target.start,
-    step: target.step,
-    points: target.points,
-    incidents: target.incidents,
-    events: target.events,
-    endsNow: target.endsNow,
-    cursor: cursorPoint(),
-  };
+  const axis = { ...target, cursor: cursorPoint() };
   const probes = target.groups.filter((each) => each.source === "probe");
   const users = target.groups.filter((each) => each.source !== "probe");
   drawChart(byId("chart-phases"), axis, phasesChart(group));
