@@ -67,7 +67,7 @@ class RequestTraced(Struct, frozen=True):
 
 
 class RequestSettled(Struct, frozen=True):
-    """Every probe and every user's request comes to this exactly once, when nothing more will be known of it."""
+    """This is emitted exactly once for every probe and user's request, when its record is final."""
 
     target: str
     request: Request
@@ -78,7 +78,7 @@ class UsersCounted(Struct, frozen=True):
 
     target: str
     at: float
-    source: str
+    source: str  # This is "tap" or "spans".
     outcomes: dict[str, dict[str, int]]  # This counts them by route, and then by outcome.
     empty_replies: int | None = None  # So many of those that are `ok` had no content. Only the tap can tell.
 

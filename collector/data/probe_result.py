@@ -21,5 +21,5 @@ class ProbeResult(Struct, frozen=True):
 
     @property
     def found_a_server(self) -> bool:
-        """What a server says it is, and its queue, help the most when all our requests to it have failed."""
+        """A server that identified itself counts as found, even if all our requests to it failed."""
         return self.status.identity is not None or any(request.record.outcome == "ok" for request in self.requests)

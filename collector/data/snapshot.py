@@ -29,7 +29,7 @@ class Histogram(Struct, frozen=True):
 
 
 class Booking(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Where a server books its time under other phases than ours."""
+    """How a server's own timings differ from our phases."""
 
     queue_holds_prefill: bool = False
     requeues_after: int | None = None  # A longer answer waits in the queue again, which is booked as inference.

@@ -9,7 +9,7 @@ Seconds = Annotated[float, Meta(ge=0, le=10**12)]
 
 
 class Holder(Struct, frozen=True):
-    """The tenant that holds most of the work in progress. A request weighs 1, plus 1 per 1,000 tokens of context."""
+    """The tenant that holds most of the work in progress. `measure/held_work.py` says how work is weighed."""
 
     tenant: str
     share: Annotated[float, Meta(ge=0, le=1)]
@@ -19,6 +19,8 @@ class Holder(Struct, frozen=True):
 
 
 class RequestKind(Struct, frozen=True, omit_defaults=True):
+    """Requests are of one kind if they agree in all of these fields."""
+
     route: str
     model: str | None = None
     stream: bool = False
@@ -41,4 +43,4 @@ class KindWaits(Struct, frozen=True, omit_defaults=True):
     kind: RequestKind
     served_ago: Seconds | None = None  # A request of this kind last got a token so long ago.
     longest_wait: Seconds = 0.0  # This is among its recent requests that did get a token.
-    unanswered: tuple[Unanswered, ...] = ()  # These are a few that came after all of those, the oldest first.
+    unanswered: tuple[Unanswered, ...] = ()  # These few came after its last served request, the oldest first.

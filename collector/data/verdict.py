@@ -1,10 +1,13 @@
-"""The verdict on one target, which every output shows as it is. docs/detector.md explains how it is reached."""
+"""The verdict on one target, which every output shows as it is. `collector.health` reaches it."""
 
 from msgspec import Struct
 
 from collector.data.task import Task
 
-LEVELS = ("fault", "warning", "suspect", "unknown", "partial", "ok")  # The worst comes first.
+# The worst comes first. `fault`: a condition pages. `warning`: one warns, or an objective is being missed.
+# `suspect`: something looks wrong, but is not confirmed. `unknown`: nothing has been observed recently.
+# `partial`: the server answers, but its speed cannot be judged or its metrics cannot be read. `ok`: none of these.
+LEVELS = ("fault", "warning", "suspect", "unknown", "partial", "ok")
 LEVEL_NUMBERS = {level: number for number, level in enumerate(reversed(LEVELS))}  # The metrics have these values.
 
 

@@ -1,4 +1,4 @@
-"""The detector: it turns one target's observations into its verdict. docs/detector.md has its method.
+"""The detector: it turns one target's observations into its verdict. Each module states its own rules.
 
 `seen` keeps the facts. `signals` measure times from them, which `learning` compares with what is usual at that load.
 `symptoms` each judge one thing that users feel, `incidents` says which of those page, and `verdict` puts them in order.

@@ -126,6 +126,7 @@ class Detector:
             self._headroom.learn()
 
     def _may_learn(self, now: float) -> bool:
+        """Nothing is learned in the first minute, during a slowdown or a stall, or while any signal is suspicious."""
         in_incident = any(symptom.stops_learning and symptom.name in self._told for symptom in self._symptoms)
         return not (in_incident or self._seen.answers.warm_in(now) or self._seen.learners.any_suspicious(now))
 
@@ -133,7 +134,7 @@ class Detector:
         """Another model starts over. Another version does not, because a slower release is an incident."""
         seen = self._seen
         before = seen.identity or identity
-        # A server that is restarting may not say what it is. That does not make it the same as whatever comes next.
+        # A restarting server may not give its model or version. The last known ones stay, so that a change shows.
         model, version = identity.model or before.model, identity.version or before.version
         seen.identity = structs.replace(identity, model=model, version=version)
         if before.model and identity.model and before.model != identity.model:
@@ -156,7 +157,7 @@ class Detector:
             self._forget(now)
 
     def _forget(self, now: float) -> None:
-        """Start to learn afresh. What was slower than the speed that is forgotten no longer is."""
+        """Start to learn afresh, and drop the incidents that were measured against the old baselines."""
         seen = self._seen
         for symptom in self._symptoms:
             if symptom.pages_below and symptom.stops_learning:
@@ -219,7 +220,7 @@ class Detector:
 
 
 def _delay_of(judged: Judged, now: float) -> Delay | None:
-    """Only an incident that pages takes the probes' timeouts on itself. Anything less makes them wait a little."""
+    """An incident that pages explains probes' timeouts. A warning or a suspicion only postpones `probes_failing`."""
     incident = judged.incident
     if incident and incident.severity == "page":
         return Delay(incident.since, is_confirmed=True)

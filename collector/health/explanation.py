@@ -1,4 +1,7 @@
-"""Look for an incident's cause while it is young, and then keep what was found."""
+"""Look for an incident's cause in its first five minutes, and then keep what was found.
+
+The first cause in the table whose evidence moved is named. Without one, the evidence lists what was ruled out.
+"""
 
 from msgspec import Struct, structs
 

@@ -1,4 +1,8 @@
-"""The present load as a share of what the learned model says that the server can carry."""
+"""The present load as a share of what the learned model says that the server can carry.
+
+It is the decode steps at a full batch, plus the prefill, over the time that has passed.
+Only work that was done counts, so it stays near 1 however long the queue gets.
+"""
 
 from collector.health.seen.features import prompt_sample, step_features
 from collector.health.seen.load import Interval, total, total_timings

@@ -1,4 +1,8 @@
-"""The conditions that hold, and whether each pages or warns."""
+"""The conditions that hold, and whether each pages or warns.
+
+A loss of speed pages below its symptom's `pages_below`, after any wait that `Finding.minutes_of_doubt` asks for.
+After it has paged for `accept_after`, it only warns, until the speed falls to `pages_below` of what was then left.
+"""
 
 from collections import deque
 
@@ -13,10 +17,10 @@ from collector.health.words import clock
 _MINUTES_TO_CONFIRM = 2.5  # A gap in the evidence, or a restart of the sidecar, must not resolve a page.
 _MINUTES_FOR_RARE_PROBES = 45
 _OLDEST_MINUTES = 15  # After a longer absence, what was open says too little about the present.
-# A loss pages at once if it is sudden or deep. A mild one that crept up may be the load, so it has to last.
-_SUDDEN_MINUTES = 3
-_FURTHER_LOSS = 0.8
-_LASTING_MINUTES = 15
+# A loss pages at once if it is sudden or deep. A mild, gradual one may be due to the load, so it has to last.
+_SUDDEN_MINUTES = 3  # A loss is sudden if the speed fell to `_FURTHER_LOSS` of its best within this time.
+_FURTHER_LOSS = 0.8  # A loss is deep if the speed is below this share of the limit for paging.
+_LASTING_MINUTES = 15  # Any other loss pages after this long.
 _RECOVERED = 1.13  # A page ends this far above its limit, so that noise does not end it and raise it again.
 _LEAD_TO_A_QUEUE = ("slow", "first_token_slow", "stalled")
 
@@ -111,7 +115,7 @@ class Incidents:
                 self._close(name, is_over=False)
 
     def _close(self, name: str, is_over: bool) -> None:
-        """A loss of speed that was not seen to end is remembered, so that an idle night does not make it new."""
+        """A loss of speed that was not seen to end stays dormant, so that it resumes after an idle night."""
         self._unconfirmed.pop(name, None)
         incident = self.open.pop(name, None)
         if is_over:

@@ -1,4 +1,8 @@
-"""Count good and bad events for the objectives of a sidecar, from the best source that has any."""
+"""Count good and bad events for the objectives of a sidecar, from the best source that has any.
+
+Users' requests are the best source, then the server's own counts and histograms, and then the probes.
+For `errors`, the bad outcomes are SERVER_FAILURES. Any other failure is no event.
+"""
 
 import bisect
 import math

@@ -12,5 +12,5 @@ class Pace(Struct, frozen=True):
 
     @property
     def minute(self) -> float:
-        """Other times are given in these. A learning time of under five minutes, as in a demo, shortens them all."""
+        """This is the unit of every `_MINUTES` constant. A `learn_for` under five minutes shortens it, for demos."""
         return min(self.learn_for / _MINUTES_OF_LEARNING, 60.0)

@@ -1,4 +1,7 @@
-"""Tell whether an objective is being missed of late. Burn rates over hours and days are Prometheus's."""
+"""Tell whether an objective is being missed of late. Burn rates over hours and days are left to Prometheus.
+
+It is `ok` within its budget, and `warning` once the misses are too many for chance. Otherwise it is `unknown`.
+"""
 
 import math
 from collections import deque
@@ -10,7 +13,7 @@ _SLOT_MINUTES = 0.25
 _WINDOW_MINUTES = 5
 _LONGEST_WINDOW_MINUTES = 60  # The window grows to this while it has too few events.
 _ENOUGH_EVENTS = 20
-_FEWEST_MISSES = 5
+_FEWEST_MISSES = 5  # A warning takes this many misses, in `_FEWEST_BAD_SLOTS` slots.
 _FEWEST_BAD_SLOTS = 3  # One failed batch, or one stream's gaps, are many misses with a single cause.
 _CHANCE = 1e-3  # A server that just meets its objective has so many misses at most this often.
 _PAUSED_GAPS = 3

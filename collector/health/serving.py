@@ -22,7 +22,7 @@ class Restarts:
         self._minute = pace.minute
         self.count = count  # So many restarts have been asked for, with no lasting cure since.
         self.serving = Serving()
-        # This process of the server has not been seen free of these. What is wrong from the start would be so again.
+        # The server's process has had these faults since it started, so a restart would not cure them.
         self._from_the_start = {_WRONG}
         self._counted: Snapshot | None = None  # This is the last snapshot that had counted tokens.
         self._latest: Snapshot | None = None

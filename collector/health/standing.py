@@ -40,7 +40,7 @@ class SharedStanding:
         self._judged_at = -math.inf
 
     def judge(self, now: float) -> None:
-        """Every replica asks, and a fleet may have a thousand."""
+        """Judge at most once a second, because each of up to a thousand replicas calls this."""
         if now - self._judged_at < self.whole.recent.minute / _JUDGEMENTS_IN_A_MINUTE:
             return
         self._judged_at = now

@@ -30,7 +30,7 @@ class Aftermath(Struct):
 
 
 def felt_period(incident: Incident, step: int, now: float) -> Period:
-    """A request counts when it ends, and one that was held up ends just after the fault does."""
+    """Return the incident's period plus one bucket, because a request that it held up ends just after it."""
     return Period(incident.start, now if incident.end is None else incident.end + step)
 
 

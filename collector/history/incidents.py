@@ -97,7 +97,7 @@ def _with_cause(incident: Incident, condition: Condition) -> Incident:
 
 
 def _at_its_worst(incident: Incident, condition: Condition, severity: str, verdict: Verdict) -> Incident:
-    """Without a reading to go by, the latest evidence before any recovery is the worst."""
+    """Keep the worst reading and its words. Without a reading, keep the latest words before any recovery."""
     measure = _MEASURES.get(incident.condition)
     figure = getattr(verdict.readings, measure.reading) if measure else None
     is_as_bad = incident.worst is None
@@ -140,7 +140,7 @@ class Incidents:
         self._pending = pending
         self._minute = minute
         self._open: dict[tuple[str, str], Incident] = {}
-        self._awaited: dict[tuple[str, str], tuple[float, Ending]] = {}  # Each ends so, unless it holds by that time.
+        self._awaited: dict[tuple[str, str], tuple[float, Ending]] = {}  # Each has a deadline, and its ending then.
         self._last: dict[tuple[str, str], Incident] = {}  # These have ended.
         self._saved_at: dict[tuple[str, str], float] = {}
         for incident in sorted(stored, key=lambda each: each.start):
@@ -181,7 +181,7 @@ class Incidents:
                 self._end(key, "unjudged" if condition.holds is None else "recovered", now)
 
     def _new(self, target: Watched, name: str, condition: Condition, now: float) -> Incident:
-        """A condition that comes and goes keeps its first start, but did not hold in between."""
+        """A condition that comes back keeps its first `since`, so the start is moved up to the last incident's end."""
         earlier = self._last.get((target.name, name))
         start = max(min(condition.since or now, now), (earlier and earlier.end) or 0)
         digest = hashlib.sha256(f"{target.name} {name} {now}".encode()).hexdigest()[:12]

@@ -117,7 +117,7 @@ class History:
             self._fill_the_new_file(now)
 
     def _fill_the_new_file(self, now: float) -> None:
-        """Some things are written only when they change."""
+        """Write the targets, incidents and notes again, since they are otherwise written only when they change."""
         self.roll.add(now, None, "started", "The history began anew, because its file was damaged or deleted")
         self.roll.save_again()
         self.incidents.save_again()

@@ -1,7 +1,8 @@
-"""A recording: a sidecar's observations as JSON lines, in time order. docs/backtest.md describes the format.
+"""A recording: a sidecar's observations as UTF-8 JSON lines in time order, gzipped if the name ends in `.gz`.
 
-A later version must open every recording of an earlier one. Add fields with defaults; anything else needs a new
-format number.
+`_Line` and the types of its fields define every key. Defaults are left out, and unknown keys are ignored.
+A later version must open every recording of an earlier one.
+Add fields with defaults. Anything else needs a new format number.
 """
 
 import gzip
@@ -41,7 +42,7 @@ _LATEST_TIME = 1e11  # No clock in seconds has come this far, but Unix time in m
 
 
 class _Server(Struct, omit_defaults=True):
-    kind: str
+    kind: str  # This is Identity's `server`. Identity explains the other keys.
     model: str | None = None
     version: str | None = None
     batch_limit: Annotated[int, msgspec.Meta(ge=1)] | None = None
@@ -74,24 +75,24 @@ class _Open(Struct, omit_defaults=True):
 
 
 class _Gpus(Struct, omit_defaults=True):
-    each: tuple[Gpu, ...]
-    are_own: bool = True
+    each: tuple[Gpu, ...]  # This is empty if the exporter failed.
+    are_own: bool = True  # This is false if they may serve something else.
 
 
 class _Line(Struct, omit_defaults=True):
-    """A line has a server, a snapshot, a record, users who have been served, users' open requests, or GPUs."""
+    """A line has exactly one of `server`, `snapshot`, `record`, `users`, `open` and `gpus`."""
 
-    at: float
+    at: float  # This is in seconds on any one clock. The sidecar writes Unix time.
     target: str
-    format: int | None = None
-    server: _Server | None = None
-    snapshot: _Snapshot | UnsetType | None = UNSET
-    answered: bool | None = None  # A failed scrape has this from format 3 on.
-    probe: str | None = None
+    format: int | None = None  # A file's first line has this.
+    server: _Server | None = None  # This says what the target is from here on. Each of a sidecar's files repeats it.
+    snapshot: _Snapshot | UnsetType | None = UNSET  # This is null if the scrape failed or reached several processes.
+    answered: bool | None = None  # From format 3 on, this says beside a null snapshot whether any HTTP reply came.
+    probe: str | None = None  # This names the probe of `record`, which ended at `at`.
     record: _Record | None = None
-    reply: ReplyCheck | None = None
-    users: _Users | None = None
-    open: _Open | None = None
+    reply: ReplyCheck | None = None  # This has the checks of that record's text.
+    users: _Users | None = None  # These requests ended in the last few seconds. UsersCounted explains the keys.
+    open: _Open | None = None  # These requests are open at the tap. UsersOpen explains the keys.
     gpus: _Gpus | None = None
 
 
@@ -162,7 +163,7 @@ def read_recording(paths: Iterable[Path], notes: list[str]) -> Iterator[Entry]:
             if isinstance(line.snapshot, _Snapshot):
                 scraped.add(line.target)
             elif line.snapshot is None and line.answered is None:
-                # An endpoint that has never been read is more likely turned off than its server is down.
+                # Without `answered`, a metrics endpoint that was never read is taken to be turned off, not down.
                 line.answered = line.target not in scraped
             previous = latest.get(line.target, line.at)
             has_stepped = line.at < previous - _TOLERATED_DISORDER

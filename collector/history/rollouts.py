@@ -1,4 +1,10 @@
-"""Find the rollouts of a period, and compare the speed before and after each at a like load."""
+"""Find the rollouts of a period, and compare the speed before and after each at a like load.
+
+A rollout is a restart, a new version, model or setting, or replicas that replace others.
+Buckets are sorted by running requests, and each load that both sides have gives a median speed.
+The speed is that of the probes, or else of users' streams, or else of the server's counters.
+A change is clear if it is over 5% and over twice its standard error. Longer contexts are not allowed for.
+"""
 
 import math
 from collections import defaultdict
@@ -11,11 +17,11 @@ from collector.history.past import Buckets, Past, Period, ceiling, floor, mean, 
 from collector.history.tables import SERVER, TRAFFIC
 
 _TOGETHER_SECONDS = 900.0  # Changes to one service that follow one another this closely are one rollout.
-_WARM_UP_SECONDS = 60.0
+_WARM_UP_SECONDS = 60.0  # The speed in this time after a rollout is left out.
 _BUCKETS_ON_A_SIDE = 720  # This is a day of the middle length, so that a load of every hour can be matched.
 _LIKE_LOAD = 1.25  # Loads are alike if they fall into the same one of ranges that grow by this factor.
 _FEWEST_AT_A_LOAD = 2
-_FEWEST_PAIRS = 5
+_FEWEST_PAIRS = 5  # With fewer pairs of buckets, no comparison is given.
 _NOTICEABLE = 0.05
 _ERROR_OF_A_MEDIAN = 1.86  # This turns a median absolute deviation into the standard error of one sample's median.
 

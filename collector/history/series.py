@@ -47,7 +47,7 @@ def of_request(request: Request) -> Values:
 
 
 def of_verdict(verdict: Verdict) -> Values:
-    """The detector's speed is that of the last minutes, which must not be drawn on while nothing may be generated."""
+    """Give no speed during a possible stall or outage, because the detector's is from the minutes before."""
     conditions, readings = verdict.conditions, verdict.readings
     if any(conditions[name].level not in ("ok", "unknown") for name in _WITHOUT_SPEED):
         return {}
@@ -85,7 +85,7 @@ class TargetSeries:
         return request.source, "", record.mode, tenant, request.route or UNKNOWN_ROUTE, model, record.outcome
 
     def also_priced(self, name: str, amount: float) -> Values:
-        """A price may be given from some time on, and must not be split by the work before that."""
+        """Also count the amount as priced while there is a price, so that earlier work gets no share of the cost."""
         return {name: amount, f"priced_{name}": amount} if self.hourly_cost else {name: amount}
 
     def of_time(self, now: float) -> Values:

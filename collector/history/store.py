@@ -83,7 +83,7 @@ def _carry_over(path: Path, destination: sqlite3.Connection) -> None:
 
 
 def _move(memory: sqlite3.Connection, disk: sqlite3.Connection) -> None:
-    """Where memory has lost detail, sums must not rest on detail. Where it has lost all, the history has a gap."""
+    """Copy all rows to the file, and mark what memory had thinned. Lost sums are recorded as a gap in the history."""
     lost, last_write = Past(memory).thinned, Past(disk).last_run()
     for table in tables.ALL_TABLES:
         if table is not tables.THINNED:
@@ -176,7 +176,7 @@ class Store:
         return True
 
     def close(self) -> None:
-        """A file without a log can be copied alone, and read from a read-only disk."""
+        """Remove the write-ahead log, so that the file can be copied alone, and read from a read-only disk."""
         with suppress(sqlite3.Error):
             self.connection.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
         self.connection.close()

@@ -1,4 +1,4 @@
-"""The tables of the history. docs/history.md describes them.
+"""The tables of the history.
 
 A later version must open every file of an earlier one. So any change here needs a new format number, a migration and
 a fixture. The columns are spelled out, so that no change elsewhere can alter them.
@@ -14,7 +14,7 @@ LAST_RUN = "last run"  # This note has the time of the last write.
 STEPS = (10, 120, 1800)  # Sums are kept over buckets of each of these lengths, in seconds. Each divides the next.
 # A request's id is the millisecond in which it ended, followed by this many bits that tell it from others.
 SERIAL_BITS = 20
-TRACE_SLOT_BITS = 36  # Trace ids are indexed within each minute or so, which keeps new entries on a few pages.
+TRACE_SLOT_BITS = 36  # Trace ids are indexed within each minute or so, which keeps new entries close together.
 
 
 @dataclass(frozen=True, eq=False)

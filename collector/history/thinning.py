@@ -1,4 +1,8 @@
-"""Keep the history within its age and its size. Old detail goes first, and incidents last."""
+"""Keep the history within its age and its size.
+
+Over the size, the oldest twentieth of the part with the most rows for its weight is deleted, again and again.
+Incidents and events go only when nothing else is left.
+"""
 
 import sqlite3
 from typing import NamedTuple
@@ -7,8 +11,7 @@ from collector.history import tables
 from collector.history.tables import ALL_SUMS, PROBES, REQUESTS, Rows
 
 _SHARE_OF_A_CUT = 0.05
-# A part with the most rows for its weight is cut first. Users' requests and the longest buckets get the most room.
-_WEIGHT_OF_REQUESTS = 4
+_WEIGHT_OF_REQUESTS = 4  # Probes and the shorter buckets have a weight of 1.
 _WEIGHT_OF_LONGEST_BUCKETS = 16
 _MOST_PAGES_AT_ONCE = 2000
 

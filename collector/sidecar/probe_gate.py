@@ -111,7 +111,7 @@ class GatedProbe:
                     await gate.next_detection()
 
     async def _fail_until_served(self, emit: Sink) -> None:
-        """A server that is down from the start must still page, so detection's free questions stand in for a round."""
+        """Report a failed detection as a failed round, so that a server that is down from the start still pages."""
         target = self.context.target
         started_at, start = time.time(), time.perf_counter()
         has_answered = await detect_and_report(self.context, emit)
@@ -131,7 +131,7 @@ class GatedProbe:
             emit(ProbeFinished(target.name, now, self.probe.name, record))
 
     async def _run_until_shut(self, emit: Sink) -> None:
-        """The name may come to lead to a provider."""
+        """Stop the probes if the gate shuts, as when the host name begins to resolve to a paid provider."""
 
         async def until_shut() -> None:
             while self.gate.is_open:

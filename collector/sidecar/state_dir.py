@@ -46,7 +46,7 @@ class InUse(OSError):
 
 
 def first_free(folder: Path) -> "StateDir":
-    """Sidecars on port 0 may be alike in all that names their folder. They take one each in turn."""
+    """Sidecars on port 0 can have the same default folder, so each takes the first numbered one that is free."""
     for number in itertools.count(1):
         with suppress(InUse):
             return StateDir(folder if number == 1 else folder.with_name(f"{folder.name}-{number}"))
@@ -169,7 +169,7 @@ class StateDir:
         self._submit("recording", partial(self._recording.append, observation, identity))
 
     def close(self) -> None:
-        """There is no time to wait for the disk once for each of a fleet's files, so the kernel writes them later."""
+        """Write what waits without fsync, because a fleet has too many files to wait for each."""
         self._is_closing = True
         if self._lock is None:
             return

@@ -210,7 +210,7 @@ class Supervisor:
                 self._departed.keep(watcher.name, watcher.health.detector.state(), perf_counter())
 
     async def _resume_from_memory(self, added: list[Watcher]) -> None:
-        """This is never older than what the state folder has."""
+        """Call this after `_resume_from_disk`, because the state in memory is never the older one."""
         async for watcher in in_slices(added):
             if state := self._departed.take(watcher.name):
                 with self._failures.contained("taking over", watcher.name):

@@ -128,7 +128,7 @@ class TargetRequests:
                 self._faults.report(topic, "blind", text)
 
     def flush(self) -> None:
-        """Wait for nothing any more."""
+        """Settle the requests that wait for their spans, and emit the counts."""
         if self.join:
             self.join.advance(math.inf)
         self._emit_counts(perf_counter())

@@ -1,4 +1,10 @@
-"""Put incidents together into faults, and say when a fault is worth a message. This does no I/O and reads no clock."""
+"""Put incidents together into faults, and say when a fault is worth a message. This does no I/O and reads no clock.
+
+An incident joins a fault if one of the fault's incidents is:
+- on the same target, and began within 10 minutes of it, or pages, or ended in the last 10 minutes;
+- in the same fleet or group, and began within 10 minutes of it;
+- of the same condition on any target, and began within 10 minutes of it, while no message has gone yet.
+"""
 
 import hashlib
 from collections import Counter
@@ -9,12 +15,12 @@ from msgspec import Struct
 
 from collector.history.incidents import Incident
 
-_GATHERING_MINUTES = 1 / 6  # A message waits until no incident has joined for this long,
-_LONGEST_GATHERING_MINUTES = 0.75  # but for no longer than this.
+_GATHERING_MINUTES = 1 / 6  # A message waits until no incident has joined for this long.
+_LONGEST_GATHERING_MINUTES = 0.75  # It never waits for longer than this.
 _NEAR_MINUTES = 10  # Incidents of one service that start within this time are taken for one fault.
 _QUIET_MINUTES = 1  # A fault that comes back within this time has not ended.
 _MOST_INCIDENTS = 4096
-_PATH = "-path"  # A target of such a name is the way to another, and fails when that does.
+_PATH = "-path"  # The target `NAME-path` probes the path to `NAME`, and counts as the same target.
 
 # A fault has got worse when it gains one of these: it pages, users get no answer, or half of a service pages.
 Mark = Literal["page", "outage", "spread"]
@@ -87,7 +93,7 @@ class Faults:
         self._known[incident.id] = incident
 
     def _belongs(self, incident: Incident, fault: Fault, now: float) -> bool:
-        """A fault that has lasted must not hide a new one, so only a page holds back what comes much later."""
+        """A long-lasting warning must not hide a new fault, so only a page takes in what begins much later."""
         near = _NEAR_MINUTES * self._minute
         for other in map(self._known.__getitem__, fault.incidents):
             is_near = abs(other.start - incident.start) <= near

@@ -1,4 +1,10 @@
-"""A busy GPU's clock fell, and not because more work took it to its usual power cap."""
+"""A busy GPU's clock fell, and not because more work took it to its usual power cap.
+
+The clock must be a fifth below its median while busy before the incident, with one of these signs:
+- The driver blames heat or the hardware, or the power limit was lowered.
+- The GPU is as busy as before, and draws less power in three fresh readings, or about half in one.
+- The driver gives no reasons, and the GPU has lost nearly half of its clock at 87 °C or more.
+"""
 
 from collections.abc import Iterable
 from itertools import takewhile
@@ -79,7 +85,7 @@ def _middle_of(samples: list[Sample]) -> Sample:
 
 
 def _why_held_back(course: Course, usual: Sample) -> str | None:
-    """With no reason from the driver, the power tells. None means that the GPU may be at its usual cap, or at ease."""
+    """Infer throttling from power and heat. Return None if the GPU may be at its usual cap, or less busy."""
     gpu, now = course.gpu, course.recent[-1]
     if now.limit_watts and usual.limit_watts and now.limit_watts < _AT_LIMIT * usual.limit_watts:
         return f", as its power limit went from {usual.limit_watts:,.0f} to {now.limit_watts:,.0f} W"
@@ -100,7 +106,7 @@ def _why_held_back(course: Course, usual: Sample) -> str | None:
 
 
 def _fell_with(onset: Onset, course: Course, usual: Sample, minute: float) -> bool:
-    """In a slow decline the clock gets this low after the speed began to fall. A queue's load can itself heat a GPU."""
+    """Tell whether the clock fell in time to be the cause. A later fall counts only for a loss of speed."""
     low = takewhile(lambda sample: sample.clock_mhz <= _FALL * usual.clock_mhz, reversed(course.earlier))
     fell_at = min((sample.at for sample in low), default=onset.now)
     latest = onset.since + _MINUTES_AFTER * minute + REFRESH_SECONDS if onset.share is None else onset.now

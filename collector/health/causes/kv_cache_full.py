@@ -1,4 +1,8 @@
-"""The KV cache has filled, so requests wait for room, or are preempted and computed again."""
+"""The KV cache has filled, so requests wait for room, or are preempted and computed again.
+
+It is named if the cache is now mostly full and seldom was, it filled before the server slowed, and traffic is level.
+Full means 95% in use, or 80% with a queue, or preempting.
+"""
 
 from collector.health.cause import RULED_OUT, SLOWNESS, UNCLEAR, UNSEEN, Cause, Clue, Onset, moved
 from collector.health.causes.traffic import LEVEL, has_grown, is_old_queue, lateness

@@ -1,4 +1,4 @@
-"""KV caches fail to move from the workers that prefill to those that decode."""
+"""KV caches fail to move from the workers that prefill to those that decode, and the server is no slower."""
 
 from collector.health.cause import RULED_OUT, UNCLEAR, Cause, Clue, Onset, moved
 from collector.health.causes.traffic import LEVEL
@@ -7,7 +7,7 @@ from collector.health.words import amount
 
 _FEWEST = 3
 _SHARE_OF_REQUESTS = 0.02  # Fewer failures than this could not have opened a condition.
-_RISEN = 5.0
+_RISEN = 5.0  # Failures must have become this many times as frequent.
 
 
 def look(seen: Seen, onset: Onset) -> Clue:

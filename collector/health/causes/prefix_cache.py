@@ -1,4 +1,4 @@
-"""Prompts are no longer found in the prefix cache, and have to be computed."""
+"""Prefix-cache hits fell so far that twice the share of each prompt is computed, while traffic and speed are level."""
 
 from collector.health.cause import RULED_OUT, UNCLEAR, UNSEEN, Cause, Clue, Onset, moved
 from collector.health.causes.traffic import LEVEL, has_grown, is_old_queue

@@ -5,10 +5,10 @@ from collector.health.causes.traffic import has_grown
 from collector.health.seen.target import Seen
 from collector.health.words import clock
 
-_MINUTES_BEFORE = 3  # A server that has served well for longer has shown that it can.
+_MINUTES_BEFORE = 3  # A change is blamed only if it came at most this long before the incident.
 _MINUTES_AFTER = 0.5  # A change is noticed a little late. One that came later still may be an attempt at a cure.
 _MINUTES_FOR_GPUS = 1.25  # An exporter refreshes twice in this time.
-_MINUTES_WORTH_TELLING = 30
+_MINUTES_WORTH_TELLING = 30  # An older change is only mentioned, up to this age.
 
 
 def look(seen: Seen, onset: Onset) -> Clue:
@@ -24,7 +24,7 @@ def look(seen: Seen, onset: Onset) -> Clue:
 
 
 def _has_a_rival(seen: Seen, onset: Onset) -> bool:
-    """A rollout is blamed only for coming first, so it waits for the GPUs' figures and yields to a rise of traffic."""
+    """Only its timing points to a rollout, so it waits for the GPUs' figures and yields to a rise of traffic."""
     awaits_gpus = bool(seen.gpus.courses) and onset.now - onset.since < _MINUTES_FOR_GPUS * seen.pace.minute
     return awaits_gpus or (onset.condition == "overloaded" and has_grown(seen, onset))
 

@@ -1,4 +1,8 @@
-"""What the two causes from traffic share: a figure that has risen beyond chance, and by more than any other."""
+"""What the two causes from traffic share.
+
+A figure must have risen 1.8 times, beyond chance, beyond every earlier span, and by more than any other figure.
+It is named only for `overloaded`, or for late first tokens if it has evicted prefixes.
+"""
 
 import math
 from collections.abc import Callable

@@ -18,7 +18,7 @@ _MOST_SAMPLES = 240  # This bounds the memory and the time of a fit.
 _LONGEST_WAIT = 3600.0  # A sample waits this long before it is learned, so that the start of an incident is not.
 _LONGEST_SPACING = 2 * 3600.0  # A full cell takes a new sample this often, so that it remembers about a day.
 _LONGEST_BETWEEN_FITS = 900.0
-_NEW_LOAD_DOUBT = 0.3  # With this much doubt a load is new to us, and waiting to learn it would only keep us blind.
+_NEW_LOAD_DOUBT = 0.3  # With this much doubt a load is new, and its samples wait only three minutes to be learned.
 _MINUTES_TO_ANCHOR = 60  # By then the fit has settled, and a slow decline has cost little.
 _SETTLED_SPACING_MINUTES = 0.4
 _FEATURES_FROM = 4  # In a sample's row, the features start at this index.
@@ -113,7 +113,7 @@ class Baseline:
             self._refit()
 
     def _is_one_of_many(self, sample: Sample) -> bool:
-        """Once the fit has settled, a known load's cell takes a sample only now and then, so few need to wait."""
+        """Tell whether to skip a sample that closely follows another. After the anchor is set, few are needed."""
         last = next(self._waiting.newest_first(), None) if self.memory.anchor else None
         return last is not None and 0 <= sample.at - last[0] < _SETTLED_SPACING_MINUTES * self._pace.minute
 

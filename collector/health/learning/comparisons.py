@@ -31,7 +31,7 @@ def _unpacked(row: Sequence[float]) -> Comparison:
 
 
 class Comparisons:
-    """Those of the last `seconds` are read all the time. The rest are packed, without noise. None keeps its load."""
+    """Comparisons older than `seconds` are packed and lose their noise. No comparison keeps its features."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds

@@ -15,6 +15,7 @@ class Evidence(Struct):
     A vote counts for half a minute at most, and frequent votes share that weight.
     So a fault that is plain to see opens in a minute and a half, or after three samples if they are rare.
     A severe one opens in half a minute, but never on one sample.
+    The sum stays between 0 and 3. The evidence opens at 3, and closes at 0.
     """
 
     score: float = 0.0

@@ -1,4 +1,9 @@
-"""The learner of one signal: it compares each sample with what is usual at that load."""
+"""The learner of one signal: it compares each sample with what is usual at that load, and votes on it.
+
+The signal's tolerance is widened by a margin, for noise and for doubt.
+Noise is the scatter of this server's samples, and the uncertainty of the load during this one.
+Doubt is how little the fit knows of this load. So a surge is no fault, but a tenfold slowdown still is.
+"""
 
 import math
 from itertools import islice
@@ -116,7 +121,7 @@ class Learner:
     def _judge(self, measure: Measure, expected: Expectation) -> Comparison:
         self._first = []
         sample, evidence = measure.sample, self.evidence
-        # A slower server fills up, which takes it to loads that are less well known. An unchanged ratio says it all.
+        # A slower server fills up and reaches unknown loads. A sample with an earlier one's ratio takes its doubt.
         agreeing = self.agreeing(sample.at, sample.seconds / expected.seconds)
         doubt = min([expected.doubt, *(each.expected.doubt for each in agreeing if each.vote > _CLEAR_VOTE)])
         margin = margin_for(self.signal, measure, structs.replace(expected, doubt=doubt))
@@ -132,7 +137,7 @@ class Learner:
         return comparison
 
     def _margin_proven_needless(self, now: float) -> float:
-        """Noise and doubt are cautious guesses. A server whose times were foretold closely has shown how cautious."""
+        """Return how far the margin exceeded the worst error of the last 20 predictions. It shrinks by that much."""
         earlier = (each for each in reversed(self.comparisons) if each.sample.at < now - self._pace.minute)
         record = list(islice(earlier, _TRACK_RECORD))
         if len(record) < _LEAST_TRACK_RECORD:
@@ -173,7 +178,7 @@ class Learner:
         return len(latest) == times and all(comparison.vote > _CLEAR_VOTE for comparison in latest)
 
     def recent(self, now: float) -> list[Comparison]:
-        """Return the telling comparisons of the last two minutes, newest first. An incident cuts them at its start."""
+        """Return the informative comparisons of the last two minutes, newest first, and none before an incident."""
         start = now - max(_RECENT_MINUTES * self._pace.minute, 2.5 * self.evidence.interval)
         if self.evidence.is_open:
             start = max(start, self.evidence.since)
@@ -197,7 +202,7 @@ class Learner:
         return self.baseline.ready and math.log(ratio) < 2 * doubt
 
     def has_strayed_before(self, ratio: float) -> bool:
-        """Tell whether samples from before the evidence have twice been half as far off, with nothing wrong."""
+        """Tell whether two samples from before the evidence were too long by the square root of this ratio."""
         since = self.evidence.since - self._pace.minute
         return sum(each.sample.at < since and each.vote > 0 and each.ratio**2 > ratio for each in self.comparisons) > 1
 

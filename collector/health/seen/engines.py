@@ -37,7 +37,7 @@ class Silence:
     since: float
     until: float
     first_requests: float
-    # An idle engine's gauges can stay at their last values until its next request. So it matters whether one has come.
+    # An idle engine's gauges stay stale until its next request. This says that a request must have reached it.
     is_proven: bool = False
     is_alone: bool = False  # Another engine has worked well into this silence.
     is_stuck: bool = False

@@ -1,6 +1,9 @@
-"""Find a kind of request that never gets a token while the rest are served: a kind of users', or one probe.
+"""Find a kind of request that never gets a token while the rest are served: a kind of users' request, or one probe.
 
 A queue serves requests in turn, so the proof is that requests which came much later were answered first.
+Much later is 15 s, plus three times the larger of the request's work and its kind's longest recent wait for a token.
+The work is the prefill and, without a stream, the limit of output tokens at the present speed.
+A kind hangs after 90 s and three such requests, and a probe after 90 s and three timeouts in a row.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""All that has been seen of one target, and the events that its observations come to."""
+"""All that has been seen of one target, and the events that are made from its observations."""
 
 import math
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ from collector.health.seen.trends import Trends
 from collector.health.seen.windows import Window, Windows
 
 BURST_MINUTES = 5  # Real servers with a full cache slowed for up to three minutes while they computed prompts again.
-_SURGE_MINUTES = 15
+_SURGE_MINUTES = 15  # Without metrics, a loss only warns for this long if probes have met other requests.
 _FULL_CACHE_ALLOWANCE = 0.3
 
 
@@ -117,7 +117,7 @@ class Seen:
             yield probe
 
     def timeout_for(self, signal: Signal, event: Event) -> Measure | None:
-        """A server that has slowed soon fills up, and probes no longer get through. The last ones that did stand."""
+        """Let a probe's timeout confirm two slow samples before it, because a slowed server soon lets none through."""
         if not isinstance(event, ProbeFinished) or event.record.outcome != "timeout":
             return None
         timeout = Measure(Sample(event.at, (), event.record.duration_seconds), event.probe, use="confirm")
@@ -134,7 +134,7 @@ class Seen:
 
     @property
     def task(self) -> Task:
-        """What the probes get done decides, and before that what the server has said."""
+        """The task of the probes that succeeded decides. Until one has, the server's own word does."""
         tasks = set(self.probes.tasks.values()) or {self.identity.task if self.identity else "generation"}
         return "generation" if "generation" in tasks else min(tasks)
 

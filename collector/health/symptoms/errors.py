@@ -17,7 +17,7 @@ from collector.health.words import clock
 
 _FEWEST_FAILURES = 3
 _WINDOW_MINUTES = 2
-_FAILING_USERS = 0.05
+_FAILING_USERS = 0.05  # It opens when this share fails over at least a minute, and closes below half of it.
 _LONGEST_WINDOW_MINUTES = 15
 _FEWEST_REQUESTS = 10
 _COUNTS_IN_A_MINUTE = 60  # Each judgement reads the whole window, so counts that come faster than this are added up.

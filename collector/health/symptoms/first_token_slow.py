@@ -8,7 +8,7 @@ from collector.health.seen.load import total_timings
 from collector.health.symptom import Finding, Symptom, suspected, too_long, unknown
 from collector.health.words import duration
 
-_PAGES_BELOW = 0.6
+_PAGES_BELOW = 0.6  # It pages from 1.7 times the usual time.
 _NOTABLE_QUEUE = 0.1
 
 

@@ -12,13 +12,13 @@ from collector.health.seen.target import Event, Measured, Seen
 from collector.health.symptom import Finding, Symptom, fine, suspected, unknown
 from collector.health.words import clock, counted, duration
 
-_LONG_WAIT = 2.0
+_LONG_WAIT = 2.0  # A wait of this many seconds is too long, if the queue moves.
 _NOTICEABLE_WAIT = 0.5  # A wait from this long is too long if it is also half of the time that generation takes.
-_REFUSED_SHARE = 0.05
+_REFUSED_SHARE = 0.05  # It also opens at this share of refusals, by the server's count or the tap's.
 _CROWDED = 2.2  # Streams are crowded out when prompts make them this many times slower than usual.
 _CROWDING_PREFILL_PART = 0.4
 _USUAL_MEMORY = 3600.0
-_EASIER_WHILE_OPEN = 0.7
+_EASIER_WHILE_OPEN = 0.7  # While it is open, each limit is this share of itself.
 
 
 class _Admissions(NamedTuple):

@@ -12,7 +12,7 @@ from collector.health.symptom import Finding, Symptom, fine, suspected, unknown,
 from collector.health.words import clock
 
 _FEWEST_FAILURES = 3
-_FAILING_SHARE = 0.25
+_FAILING_SHARE = 0.25  # It opens when this share of a probe's attempts fails over at least a minute.
 _FEWEST_ATTEMPTS, _WINDOW_MINUTES = 8, 2  # Probes that hang come rarely, so the window is the longer of these.
 _KEPT_ATTEMPTS = 32
 _CHANCE = 1e-4  # An incident ends at a run of successes that its share of failures would make this unlikely.

@@ -11,7 +11,7 @@ from collector.health.symptom import Finding, Symptom, fine, suspected, unknown
 from collector.health.words import clock, counted, duration
 
 _SUSPECT_MINUTES = 0.25
-_SILENT_MINUTES = 1.5
+_SILENT_MINUTES = 1.5  # It opens when requests are open and nothing has been generated for this long.
 _LONGEST_EXCUSED_MINUTES = 4  # A batch of very long prompts also generates nothing while it is prefilled.
 _PREFILL_MARGIN = 2
 _TIMEOUTS = 2
@@ -134,6 +134,7 @@ class Stalled(Symptom):
         return unknown("without the server's counters, a hang looks just like a long queue")
 
     def _stuck_engines(self) -> Finding | None:
+        """An idle engine's gauges can be stale. So it pages only after a timeout, or once any engine outgrows it."""
         engines = self.seen.engines
         if not (silent := engines.silent):
             return None
