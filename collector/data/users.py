@@ -9,13 +9,18 @@ Seconds = Annotated[float, Meta(ge=0, le=10**12)]
 
 
 class Holder(Struct, frozen=True):
-    """The tenant that holds most of the work in progress. docs/users.md says how work is weighed."""
+    """The tenant that holds most of the work in progress. `measure/held_work.py` says how work is weighed."""
 
     tenant: str
     share: Annotated[float, Meta(ge=0, le=1)]
 
+    def describe(self) -> str:
+        return f"The tenant {self.tenant} holds {self.share:.0%} of the work in progress"
+
 
 class RequestKind(Struct, frozen=True, omit_defaults=True):
+    """Requests are of one kind if they agree in all of these fields."""
+
     route: str
     model: str | None = None
     stream: bool = False
@@ -38,4 +43,4 @@ class KindWaits(Struct, frozen=True, omit_defaults=True):
     kind: RequestKind
     served_ago: Seconds | None = None  # A request of this kind last got a token so long ago.
     longest_wait: Seconds = 0.0  # This is among its recent requests that did get a token.
-    unanswered: tuple[Unanswered, ...] = ()  # These are a few that came after all of those, the oldest first.
+    unanswered: tuple[Unanswered, ...] = ()  # These few came after its last served request, the oldest first.

@@ -1,7 +1,7 @@
 """Incidents: each time that a condition held, from the true start of its fault to the true end."""
 
 import hashlib
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from collector.data.verdict import Condition, Verdict
 from collector.history.batch import Pending
-from collector.history.events import Watched
+from collector.history.events import Watched, across_replicas
 from collector.history.past import Past, Period, of_targets
 from collector.history.tables import INCIDENTS
 
@@ -17,7 +17,7 @@ _MOST_TURNS = 20
 _SAVE_EVERY_MINUTES = 0.1
 _AWAITED_MINUTES = 3  # After a restart, or while a replica is away, evidence gets this long to add up again.
 _LONGEST_BREAK_MINUTES = 15  # What holds after a longer break in watching is a new incident.
-_TOGETHER_SECONDS = 180.0  # Incidents of a service's replicas that start this close to one another are shown as one.
+_TOGETHER = 180.0  # Incidents of a service's replicas that start within this many seconds are shown as one.
 
 Ending = Literal["recovered", "unjudged", "left", "unwatched"]
 ENDINGS: dict[Ending, str] = {
@@ -97,7 +97,7 @@ def _with_cause(incident: Incident, condition: Condition) -> Incident:
 
 
 def _at_its_worst(incident: Incident, condition: Condition, severity: str, verdict: Verdict) -> Incident:
-    """Without a reading to go by, the latest evidence before any recovery is the worst."""
+    """Keep the worst reading and its words. Without a reading, keep the latest words before any recovery."""
     measure = _MEASURES.get(incident.condition)
     figure = getattr(verdict.readings, measure.reading) if measure else None
     is_as_bad = incident.worst is None
@@ -108,7 +108,7 @@ def _at_its_worst(incident: Incident, condition: Condition, severity: str, verdi
     has_risen = not incident.turns or (incident.severity, severity) == ("warning", "page")
     if not has_risen and not (severity == incident.severity and is_as_bad and condition.recovering_since is None):
         return incident
-    summary = condition.summary.removesuffix(condition.cause_evidence or "").strip()
+    summary = verdict.symptom_evidence.get(incident.condition, condition.summary)
     alert = condition.alert or incident.alert
     return structs.replace(incident, severity=severity, alert=alert, headline=condition.headline, summary=summary)
 
@@ -140,7 +140,7 @@ class Incidents:
         self._pending = pending
         self._minute = minute
         self._open: dict[tuple[str, str], Incident] = {}
-        self._awaited: dict[tuple[str, str], tuple[float, Ending]] = {}  # Each ends so, unless it holds by that time.
+        self._awaited: dict[tuple[str, str], tuple[float, Ending]] = {}  # Each has a deadline, and its ending then.
         self._last: dict[tuple[str, str], Incident] = {}  # These have ended.
         self._saved_at: dict[tuple[str, str], float] = {}
         for incident in sorted(stored, key=lambda each: each.start):
@@ -173,17 +173,15 @@ class Incidents:
                     self._unseen.discard(key)
                 known = self._open.get(key) or self._new(target, name, condition, now)
                 incident = self._open[key] = _followed(known, condition, verdict, now)
-                if (
-                    incident.turns != known.turns
-                    or now - self._saved_at.get(key, 0) >= _SAVE_EVERY_MINUTES * self._minute
-                ):
+                is_due = now - self._saved_at.get(key, 0) >= _SAVE_EVERY_MINUTES * self._minute
+                if is_due or incident.turns != known.turns:
                     self._save(incident)
                     self._saved_at[key] = now
             elif key in self._open and key not in self._awaited:
                 self._end(key, "unjudged" if condition.holds is None else "recovered", now)
 
     def _new(self, target: Watched, name: str, condition: Condition, now: float) -> Incident:
-        """A condition that comes and goes keeps its first start, but did not hold in between."""
+        """A condition that comes back keeps its first `since`, so the start is moved up to the last incident's end."""
         earlier = self._last.get((target.name, name))
         start = max(min(condition.since or now, now), (earlier and earlier.end) or 0)
         digest = hashlib.sha256(f"{target.name} {name} {now}".encode()).hexdigest()[:12]
@@ -224,10 +222,9 @@ class Incidents:
                 del self._awaited[key]
                 self._end(key, ending if key[0] in present else "left", now)
         oldest = now - 10 * _AWAITED_MINUTES * self._minute
-        for key in [
-            key for key in self._last.keys() - self._open if key[0] not in present and self._saved_at[key] < oldest
-        ]:
-            del self._last[key], self._saved_at[key]
+        for key in self._last.keys() - self._open:
+            if key[0] not in present and self._saved_at[key] < oldest:
+                del self._last[key], self._saved_at[key]
 
     def save_again(self) -> None:
         for incident in self.current():
@@ -238,28 +235,25 @@ class Incidents:
         self._pending.put(INCIDENTS, incident.id, row)
 
 
-def _read(past: Past, rest_of_query: str, values: Sequence[object]) -> list[Incident]:
+def _read(past: Past, rest_of_query: str, values: Sequence[object]) -> Iterator[Incident]:
     rows = past.connection.execute(f"SELECT document FROM incidents {rest_of_query}", values)
-    return [msgspec.json.decode(document, type=Incident) for (document,) in rows]
+    return (msgspec.json.decode(document, type=Incident) for (document,) in rows)
 
 
 def find_incidents(past: Past, period: Period, targets: Sequence[str] | None, most: int = -1) -> list[Incident]:
     """Return those that held at some time in the period, the newest first."""
     where = of_targets(targets).also("(ended IS NULL OR ended >= ?) AND began <= ?", *period)
-    return _read(past, f"WHERE {where.sql} ORDER BY began DESC LIMIT {most}", where.values)
+    return list(_read(past, f"WHERE {where.sql} ORDER BY began DESC LIMIT {most}", where.values))
 
 
 def find_incident(past: Past, incident_id: str) -> Incident | None:
-    return next(iter(_read(past, "WHERE id = ?", [incident_id])), None)
+    return next(_read(past, "WHERE id = ?", [incident_id]), None)
 
 
 def to_carry_on_with(past: Past) -> list[Incident]:
     """Return what is open, and the last that has ended for each condition of each target that has not left."""
-    rows = past.connection.execute(
-        "SELECT document FROM incidents WHERE ended IS NULL OR target NOT IN "
-        "(SELECT name FROM targets WHERE left_at IS NOT NULL) ORDER BY began"
-    )
-    incidents = (msgspec.json.decode(document, type=Incident) for (document,) in rows)
+    gone = "SELECT name FROM targets WHERE left_at IS NOT NULL"
+    incidents = _read(past, f"WHERE ended IS NULL OR target NOT IN ({gone}) ORDER BY began", ())
     return list({(each.target, each.condition, each.end is None): each for each in incidents}.values())
 
 
@@ -269,15 +263,4 @@ def lead_of(group: Iterable[Incident]) -> Incident:
 
 
 def together(incidents: Iterable[Incident]) -> list[list[Incident]]:
-    """Put together one fault of several replicas. Both the incidents and the result have the newest first."""
-    groups: list[list[Incident]] = []
-    latest: dict[tuple[str, str], tuple[list[Incident], set[str]]] = {}
-    for incident in incidents:
-        key = (incident.service, incident.condition)
-        group, targets = latest.get(key, ([], set()))
-        if not group or group[-1].start - incident.start > _TOGETHER_SECONDS or incident.target in targets:
-            group, targets = latest[key] = ([], set())
-            groups.append(group)
-        group.append(incident)
-        targets.add(incident.target)
-    return groups
+    return across_replicas(incidents, lambda each: ((each.service, each.condition), each.target, each.start), _TOGETHER)

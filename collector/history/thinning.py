@@ -1,4 +1,8 @@
-"""Keep the history within its age and its size. Old detail goes first, and incidents last."""
+"""Keep the history within its age and its size.
+
+Over the size, the oldest twentieth of the part with the most rows for its weight is deleted, again and again.
+Incidents and events go only when nothing else is left.
+"""
 
 import sqlite3
 from typing import NamedTuple
@@ -7,8 +11,7 @@ from collector.history import tables
 from collector.history.tables import ALL_SUMS, PROBES, REQUESTS, Rows
 
 _SHARE_OF_A_CUT = 0.05
-# A part with the most rows for its weight is cut first. Users' requests and the longest buckets get the most room.
-_WEIGHT_OF_REQUESTS = 4
+_WEIGHT_OF_REQUESTS = 4  # Probes and the shorter buckets have a weight of 1.
 _WEIGHT_OF_LONGEST_BUCKETS = 16
 _MOST_PAGES_AT_ONCE = 2000
 
@@ -19,11 +22,9 @@ class Limits(NamedTuple):
 
 
 def used_bytes(connection: sqlite3.Connection) -> int:
-    """Pages that have been freed are used again, so they do not count."""
-    pages, free, size = (
-        connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
-    )
-    return int((pages - free) * size)
+    """SQLite reuses the space on its freelist, so that does not count."""
+    pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+    return int(connection.execute(f"SELECT (page_count - freelist_count) * page_size FROM {pragmas}").fetchone()[0])
 
 
 def note_thinned(connection: sqlite3.Connection, part: str, before: float) -> None:

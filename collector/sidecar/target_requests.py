@@ -124,14 +124,11 @@ class TargetRequests:
         if now - self._counted_at >= self._count_every:
             self._emit_counts(now)
             self.objectives.judge(now)
-            self._log_advice()
-
-    def _log_advice(self) -> None:
-        for topic, text in self.advice().items():
-            self._faults.report(topic, "blind", text)
+            for topic, text in self.advice().items():
+                self._faults.report(topic, "blind", text)
 
     def flush(self) -> None:
-        """Wait for nothing any more."""
+        """Settle the requests that wait for their spans, and emit the counts."""
         if self.join:
             self.join.advance(math.inf)
         self._emit_counts(perf_counter())

@@ -17,7 +17,7 @@ from collector.health.words import clock
 
 _FEWEST_FAILURES = 3
 _WINDOW_MINUTES = 2
-_FAILING_USERS = 0.05
+_FAILING_USERS = 0.05  # It opens when this share fails over at least a minute, and closes below half of it.
 _LONGEST_WINDOW_MINUTES = 15
 _FEWEST_REQUESTS = 10
 _COUNTS_IN_A_MINUTE = 60  # Each judgement reads the whole window, so counts that come faster than this are added up.
@@ -114,7 +114,6 @@ class Errors(Symptom):
 
     def __init__(self, seen: Seen) -> None:
         super().__init__(seen)
-        self._pace = seen.pace
         self._by_the_server: _Outcomes | None = None
         self._by_route: dict[tuple[str, str], _Outcomes] = {}
         self._probes: deque[tuple[float, bool]] = deque(maxlen=1024)  # Each has its end, and whether it failed.
@@ -143,7 +142,7 @@ class Errors(Symptom):
             return
         failed = interval.added_requests("server_error")
         total = failed + interval.added_requests("ok")
-        self._by_the_server = self._by_the_server or _Outcomes(self._pace, "by the server's own count")
+        self._by_the_server = self._by_the_server or _Outcomes(self.seen.pace, "by the server's own count")
         self._by_the_server.add(interval.end, {"server_error": failed - sum(probes)}, total - len(probes))
 
     def _add_users(self, users: UsersCounted) -> None:
@@ -154,31 +153,35 @@ class Errors(Symptom):
                 continue
             key = (users.source, route)
             if key not in self._by_route:
-                self._by_route[key] = _Outcomes(self._pace, f"on {route}, as seen by the {users.source}")
+                self._by_route[key] = _Outcomes(self.seen.pace, f"on {route}, as seen by the {users.source}")
             self._by_route[key].add(users.at, failed, total)
 
     def _lasting(self, failing: _Failing) -> bool:
         if self._since is not None:
             return failing.ratio >= _FAILING_USERS / 2
         # One failed batch takes many requests with it at once. Only failures that go on are a condition.
-        return failing.ratio >= _FAILING_USERS and failing.last - failing.first >= self._pace.minute
+        return failing.ratio >= _FAILING_USERS and failing.last - failing.first >= self.minute
 
     def judge(self, now: float) -> Finding:
         server = self._by_the_server
-        if server and now - server.latest > _WINDOW_MINUTES * self._pace.minute:
+        if server and now - server.latest > _WINDOW_MINUTES * self.minute:
             server = None
         judged = [*self._by_route.values(), server] if server else self._by_route.values()
-        failures = {outcomes.where: failing for outcomes in judged if (failing := outcomes.recent_failures(now))}
-        lasting = {where: failing for where, failing in failures.items() if self._lasting(failing)}
+        failures = {outcomes: failing for outcomes in judged if (failing := outcomes.recent_failures(now))}
+        lasting = {outcomes: failing for outcomes, failing in failures.items() if self._lasting(failing)}
         self._failing = max((lasting or failures).values(), key=lambda failing: failing.ratio, default=None)
         if not lasting:
             self._since = None
             return self._without_failures(now, server)
-        where, worst = max(lasting.items(), key=lambda item: item[1].ratio)
+        source, worst = max(lasting.items(), key=lambda item: item[1].ratio)
         since = self._since = worst.first if self._since is None else self._since
         last_failure = max(failing.last for failing in lasting.values())
-        has_served_since = all(each.latest_request > last_failure for each in judged if each.where in lasting)
-        return Finding(True, lambda: _describe(worst, where, since), since, last_failure if has_served_since else None)
+        has_served_since = all(each.latest_request > last_failure for each in lasting)
+        summary = (
+            f"{worst.failed} of the last {worst.total} users' requests ({worst.ratio:.0%}) failed as "
+            f"{worst.outcome}, {source.where}, since {clock(since)}."
+        )
+        return Finding(True, lambda: summary, since, last_failure if has_served_since else None)
 
     def _without_failures(self, now: float, server: _Outcomes | None) -> Finding:
         """Spans show few of a server's failures, so they cannot say that all is well."""
@@ -198,10 +201,3 @@ class Errors(Symptom):
     def readings(self, now: float) -> dict[str, Any]:
         failing = self._failing
         return {"user_failure_ratio": failing.ratio, "user_failure_outcome": failing.outcome} if failing else {}
-
-
-def _describe(failing: _Failing, where: str, since: float) -> str:
-    return (
-        f"{failing.failed} of the last {failing.total} users' requests ({failing.ratio:.0%}) failed as "
-        f"{failing.outcome}, {where}, since {clock(since)}."
-    )

@@ -8,7 +8,7 @@ from collector.health.seen.load import total_timings
 from collector.health.symptom import Finding, Symptom, suspected, too_long, unknown
 from collector.health.words import duration
 
-_PAGES_BELOW = 0.6
+_PAGES_BELOW = 0.6  # It pages from 1.7 times the usual time.
 _NOTABLE_QUEUE = 0.1
 
 
@@ -45,7 +45,7 @@ class FirstTokenSlow(Symptom):
         return "Without the queue and the path, first tokens come as soon as usual."
 
     def readings(self, now: float) -> dict[str, Any]:
-        learners = [each for each in self.seen.learners.telling("first token") if "{actual}" in each.signal.words]
+        learners = [each for each in self.seen.learners.telling("first token") if each.signal.is_a_wait]
         for learner in sorted(learners, key=lambda each: not each.evidence.is_open):
             if learner.is_judging(now) and learner.recent(now):
                 actual, usual = _actual_and_usual(learner, now)
