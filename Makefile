@@ -2,14 +2,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PINNED := --quiet --constraint .ci/constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint format dashboards benchmark
+.PHONY: demo test test-integration lint format dashboards docs benchmark
 
 demo: .venv/installed
 	$(BIN)/tokenpulse demo $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m 'not integration' $(ARGS)
+
+test-integration: .venv/installed-dev
+	$(PYTEST) -m integration $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -24,6 +28,9 @@ format: .venv/installed-dev
 dashboards: .venv/installed-dev
 	$(BIN)/python -m grafana.generate
 	$(BIN)/python -m deploy.generate
+
+docs: .venv/installed-dev
+	$(BIN)/python -m tests.project.reference
 
 NAME ?= driver
 benchmark: .venv/installed-dev

@@ -28,15 +28,19 @@ def _no_state_from_other_tests(monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", f"{os.environ['XDG_STATE_HOME']}/{uuid.uuid4().hex}")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A process cannot take back the priority that it gives up below, so the tests that need it come first."""
-    items.sort(key=lambda item: not item.get_closest_marker("real_time"))
+    """Nearly all the tests of the deployment files need Prometheus, Helm or the like."""
+    for item in items:
+        if item.path.parent.name in ("alerts", "dashboards", "deploy"):
+            item.add_marker("integration")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
-    """All other tests, and the processes that they start, leave the cores to those that must keep up with a clock."""
-    if not item.get_closest_marker("real_time"):
-        os.nice(max(0, 15 - os.nice(0)))
+    from tests.support import programs  # Its asserts are rewritten only if it is imported after the lines above.
+
+    programs.are_allowed = bool(item.get_closest_marker("integration"))
 
 
 @pytest.fixture

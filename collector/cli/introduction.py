@@ -12,7 +12,7 @@ _POLL_SECONDS = 0.25
 
 
 def _about_learning(supervisor: Supervisor) -> str | None:
-    verdicts = [verdict for verdict in supervisor.verdicts().values() if verdict]
+    verdicts = [status.verdict for status in supervisor.statuses() if status.identity and status.verdict]
     if seconds := max((each.readings.learning_seconds_left or 0 for each in verdicts), default=0):
         wait = f"{seconds / 60:.0f} minutes" if seconds >= 90 else f"{seconds:.0f} seconds"
         return f"learning the usual speed at each load, for about {wait}; failures and stalls are reported from now on"

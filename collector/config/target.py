@@ -60,6 +60,8 @@ def make_probe(name: Setting | None, layer: Layer, command: str) -> ProbeConfig:
     layer.origins.require_at_most_one("prompt", "prompt_file", "input_tokens")
     layer.origins.require_at_most_one("tool", "json_schema", hint="give each a probe of its own")
     request = layer.fill(RequestSettings, command, body=layer.convert("body", read_template), **_images(layer))
+    if command == "bench":  # A file may be shared with the sidecar, and these are only for probes.
+        request = replace(request, tool=None, json_schema=None)
     if "prompt_file" in layer:
         origins = Origins({**layer.origins.given, "prompt": layer.origins["prompt_file"]})
         request = replace(request, prompt=layer.convert("prompt_file", _read_prompt), origins=origins)

@@ -42,7 +42,7 @@ def stall_spoils(stall_seconds: float, measured_seconds: float) -> bool:
 
 
 class Record(Struct, frozen=True, kw_only=True, gc=False):
-    """One finished request. docs/formulas.md defines the fields, in which None means unknown.
+    """One finished request. docs/reference/json.md has the fields, in which None means unknown.
 
     The Recorder makes it, and afterwards it can only gain what the server says of it later: phases and counts.
     A new field needs a default, so that old stored runs still open.

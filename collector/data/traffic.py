@@ -1,8 +1,11 @@
 """Recorded traffic as a plan needs to know it, and how to find its peak."""
 
-import numpy as np
+from typing import TYPE_CHECKING
+
 from msgspec import Struct
-from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 MOST_REQUESTS = 2_000_000  # A stretch of traffic is held in memory, so it may have this many.
 
@@ -18,8 +21,10 @@ class Traffic(Struct, frozen=True, kw_only=True):
     of_one_tenant: bool = False
 
 
-def busiest_start(times: ArrayLike, work: ArrayLike, seconds: float) -> float:
+def busiest_start(times: "ArrayLike", work: "ArrayLike", seconds: float) -> float:
     """Return the one of `times` at which the stretch of that length with the most work begins. They ascend."""
+    import numpy as np  # The sidecar imports this module, and must not pay for numpy.
+
     times = np.asarray(times, dtype=float)
     done = np.append(0, np.cumsum(work))
     within = done[np.searchsorted(times, times + seconds)] - done[:-1]

@@ -11,7 +11,7 @@ DOUBTS: dict[Doubt, str] = {
     "restart": "the counters have started over, as after a restart; they are withheld for one scrape",
     "several": (
         "several processes answer at the metrics URL, as behind a load balancer, so its figures are withheld; "
-        "watch each replica (see docs/fleets.md), or give --metrics-url none"
+        "watch each replica (see docs/guides/fleets.md), or give --metrics-url none"
     ),
 }
 

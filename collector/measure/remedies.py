@@ -21,7 +21,7 @@ _NO_CHAT = re.compile(
 )
 _TEMPLATED_FIELDS = (b'"messages"', b'"input"')
 _OUTPUT_LIMIT = re.compile(r"output limit was reached")
-_ONLY_ENCODES = re.compile(r"The model does not support (Chat )?Completions API")  # Older vLLM has every route.
+_ONLY_ENCODES = re.compile(r"The model does not support (Chat )?Completions API")
 
 
 class Remedy(NamedTuple):

@@ -23,7 +23,7 @@ INPUT_FIELDS = ("input", "inputs", "documents", "texts")
 _NUMBER = rb'"\s*:\s*"?(-?[0-9][-+.0-9eE]{0,40}|null|NaN|-?Infinity)'
 # The last two alternatives pass over what is no vector: another field's empty list, and any text that is sent back.
 _VECTOR = re.compile(
-    rb'\[([^][{}":]*+)\]|"embedding"\s*:\s*"([^"]*+)"|"(?!embedding|data")\w+"\s*:\s*\[\s*\]|"(?:[^"\\]|\\.)*+"'
+    rb'\[([^][{}":]*+)\]|"embedding"\s*:\s*"([^"]*+)"|"(?!embedding)\w+"\s*:\s*\[\s*\]|"(?:[^"\\]|\\.)*+"'
 )
 _BY_TYPE = re.compile(rb'"embeddings"\s*:\s*\{')  # Cohere gives the vectors in several types, of several lengths.
 _SCORE = re.compile(rb'"(?:relevance_)?score' + _NUMBER)

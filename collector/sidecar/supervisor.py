@@ -137,6 +137,7 @@ class Supervisor:
             async for watcher in in_slices(self._watchers.values()):
                 with self._failures.contained("stopping", watcher.name):
                     watcher.requests.flush()
+                    watcher.announce(self.stream.emit)  # An incident that has just opened belongs in the history.
             await self._stop(list(self._tasks))
 
     async def _beat(self) -> None:

@@ -125,6 +125,9 @@ class Watcher:
     def tick(self, emit: Sink) -> None:
         self.requests.tick()
         self.judge()
+        self.announce(emit)
+
+    def announce(self, emit: Sink) -> None:
         verdict = self.health.latest
         if verdict and verdict is not self._announced:
             self._announced = verdict

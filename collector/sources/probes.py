@@ -17,6 +17,7 @@ from collector.data.record import Outcome, Record
 from collector.data.status import ProbeStatus
 from collector.measure.client import Exchange
 from collector.measure.probe_budget import OUTAGE_OUTCOMES, ProbeBudget
+from collector.measure.probe_fit import advice_on_fit
 from collector.measure.prober import Prober
 from collector.measure.request_advice import PAUSED, about_speed
 from collector.measure.tokenizing import NotTokenized
@@ -156,6 +157,8 @@ class ProbeSource:
             return False
         emit(self.rated(ProbeFinished(context.target.name, perf_counter(), self.probe.name, record, reply)))
         self._log(f"{self.name} ({mode})", record)
+        if reply and (unjudged := advice_on_fit(self.probe.name, reply)):
+            context.faults.report(f"{self.name}'s replies", "unjudged", unjudged)
         if record.error:
             context.server_may_have_changed.set()
         return True

@@ -1,4 +1,4 @@
-# Recording rules for tokenpulse. alerts.yml reads them, and docs/runbook.md explains them.
+# Recording rules for tokenpulse. alerts.yml reads them, and docs/guides/grafana.md explains them.
 #
 # The sidecar judges. These rules add only what it cannot know: your thresholds, what held before it restarted, the
 # replicas of other sidecars, and burn rates. No rule depends on its own result, so they work in any order. Keep a group

@@ -53,7 +53,7 @@ class Message(Struct, frozen=True, kw_only=True):
 
     def body(self, most_chars: int) -> str:
         """Return the text without the title. If it is too long, the longest lines are cut, and never the link."""
-        lines = list(self.lines or [self.text])  # A message that an earlier version saved has only its text.
+        lines = list(self.lines or [self.text])
         link = _link_line(self.link, is_test=self.state == "test")
         length = max(map(len, lines))
         while length > _SHORTEST_LINE and len("\n".join([*lines, *link])) > most_chars:

@@ -1,1 +1,1 @@
-"""This package exports records and snapshots as Prometheus metrics. docs/metrics.md lists them."""
+"""This package exports records and snapshots as Prometheus metrics. Their help texts are the manual's table."""

@@ -18,7 +18,7 @@ _READINGS = (
     (
         "unloaded_speed",
         "unloaded_speed_tokens_per_second",
-        "One stream's present speed, with the load's effect taken out.",
+        "One stream's present speed with the load's effect taken out, to compare replicas.",
     ),
     ("peer_speed_ratio", "peer_speed_ratio", "The speed over that of this sidecar's other replicas at a like load."),
     ("learning_seconds_left", "learning_seconds_left", "About how long it takes until the usual speed is learned."),
@@ -34,7 +34,12 @@ _LEVELS = ", ".join(f"{number} {level}" for level, number in LEVEL_NUMBERS.items
 
 def health_series(verdict: Verdict, target: dict[str, str]) -> Iterator[Series]:
     yield gauge("level", f"The level of the verdict: {_LEVELS}.", LEVEL_NUMBERS[verdict.level], target)
-    yield gauge("ok", "1 if the target is being observed and no condition holds.", verdict.status == "ok", target)
+    yield gauge(
+        "ok",
+        "1 if it is observed and no condition holds. Speed may be unjudged, so prefer level.",
+        verdict.status == "ok",
+        target,
+    )
     yield gauge("server_starting", "1 while the server may still be loading its model.", verdict.starting, target)
     yield from _condition_series(verdict, target)
     yield from _reading_series(verdict.readings, target)

@@ -43,7 +43,9 @@ class RequestInstruments:
             f"{prefix}request_phase_seconds", "histogram", f"Parts of {whose} requests' duration; they add up to it."
         )
         self._lined_up = Family(
-            f"{prefix}lined_up_duration_seconds", "summary", "Duration of the requests that have phases."
+            f"{prefix}lined_up_duration_seconds",
+            "summary",
+            "Duration of the requests that have phases. Use its count to stack them.",
         )
 
     def count(self, tally: Tally, record: Record) -> None:

@@ -18,7 +18,9 @@ def span_series(spans: SpansStatus, target: dict[str, str]) -> Iterator[Series]:
         help_text = "Requests by what came of joining them to the server's spans."
         yield counter("traced_requests", help_text, count, {**target, "result": result})
     if spans.coverage is not None:
-        yield gauge("span_coverage_ratio", "Share of the server's requests that were seen.", spans.coverage, target)
+        yield gauge(
+            "span_coverage_ratio", "Share of users' successes that the tap or spans saw.", spans.coverage, target
+        )
     for reason, count in spans.refusals.items():
         help_text = "Exports of spans that were refused."
         yield counter("span_batches_refused", help_text, count, {**target, "reason": reason})
@@ -30,7 +32,9 @@ def objective_series(objective: ObjectiveStatus, target: dict[str, str]) -> Iter
     for source in OBJECTIVE_SOURCES:
         labels = {**target, "objective": objective.rule, "source": source}
         yield counter("objective_good", "Events that met the objective.", objective.good[source], labels)
-        yield counter("objective_events", "Events that were judged.", objective.events[source], labels)
+        yield counter(
+            "objective_events", "Events that were judged. Add the sources up.", objective.events[source], labels
+        )
         if source == objective.source:
             share = objective.target_ratio
             yield gauge("objective_target_ratio", "The share of events that must be good.", share, labels)

@@ -3,8 +3,6 @@
 from contextlib import ExitStack, contextmanager
 from urllib.parse import parse_qs, urlsplit
 
-import pytest
-
 from tests.alerts.alertmanager import alertmanager
 from tests.alerts.shorten import shortened
 from tests.support.programs import wait_for
@@ -13,7 +11,6 @@ from tests.support.sidecar import sidecar
 from tests.support.simulator import simulator
 from tests.support.web import WEB
 
-pytestmark = pytest.mark.real_time
 FACTOR = 15  # This is how much faster a detector runs that learns for 20 seconds.
 PACE = ("--learn-for", "20s", "--interval", "500ms", "--scrape-interval", "500ms", "--output-tokens", "8")
 

@@ -12,7 +12,7 @@ from tests.alerts.rules import ALERTS, RECORDS, groups
 from tests.support.programs import ROOT
 
 RECORDED_NAME = re.compile(r"\w+:tokenpulse_\w+:\w+")
-RUNBOOK = (ROOT / "docs/runbook.md").read_text()
+GUIDE = (ROOT / "docs/guides/grafana.md").read_text()
 
 
 def test_no_rule_depends_on_its_own_result():
@@ -27,14 +27,14 @@ def test_groups_fit_the_default_limit_of_mimir():
 
 def test_every_series_that_is_read_is_recorded_or_exported():
     text = " ".join([rule["expr"] for rule in RECORDS + ALERTS] + [str(rule["annotations"]) for rule in ALERTS])
-    assert set(RECORDED_NAME.findall(text + RUNBOOK)) == {rule["record"] for rule in RECORDS}
-    exported = set(re.findall(r"`(\w+)[`{]", (ROOT / "docs/metrics.md").read_text()))
+    assert set(RECORDED_NAME.findall(text + GUIDE)) == {rule["record"] for rule in RECORDS}
+    exported = set(re.findall(r"`(\w+)[`{]", (ROOT / "docs/reference/metrics.md").read_text()))
     assert set(re.findall(r"(?<![:\w])tokenpulse_(\w+?)(?:_sum|_count)?\b", text)) <= exported
 
 
-def test_runbook_gives_every_threshold_and_its_default():
+def test_the_manual_gives_every_threshold_and_its_default():
     thresholds = {rule["record"]: rule["expr"] for rule in RECORDS if rule["record"].startswith("threshold:")}
-    listed = re.findall(r"^\| `(threshold:\S+)` \| ([\d.]+) \|", RUNBOOK, re.MULTILINE)
+    listed = re.findall(r"^\| `(threshold:\S+)` \| ([\d.]+) \|", GUIDE, re.MULTILINE)
     assert {name: f"vector({value})" for name, value in listed} == thresholds
 
 

@@ -101,7 +101,7 @@ TEXTS = [
     (
         "RepliesWrong",
         [Pod({0: holding("wrong_output")})],
-        "Replies of llm (a) succeed, but are empty, garbled or not what is expected. "
+        "Replies of llm (a) succeed, but are empty, garbled or not what is expected, or their vectors are unusable. "
         "The sidecar's web UI says which, and how many." + SERVER,
     ),
     (

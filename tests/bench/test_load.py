@@ -18,6 +18,8 @@ from tests.support.sidecar import sidecar
 from tests.support.simulator import simulator
 from tests.support.tls import certificates
 
+pytestmark = pytest.mark.integration
+
 
 def prompts(server):
     return [request.json["messages"][-1]["content"] for request in server.posts]

@@ -16,6 +16,8 @@ from tests.support.bench import bench
 from tests.support.programs import ROOT, TOKENPULSE, tokenpulse
 from tests.support.simulator import FAST, simulator
 
+pytestmark = pytest.mark.integration
+
 
 def outcomes(path):
     cases = ElementTree.parse(path).iter("testcase")
@@ -106,7 +108,7 @@ def test_settings_that_cannot_work_are_refused_before_any_load(tmp_path, flags, 
 @pytest.mark.parametrize(("slowdown", "code", "outcome"), [(0.5, 0, "system-out"), (3, 1, "failure")])
 def test_the_manuals_rollout_gate(tmp_path, slowdown, code, outcome):
     """The good candidate is clearly faster, so that no hiccup of the machine leaves the verdict open."""
-    section = (ROOT / "docs/planning.md").read_text().partition("## Gate a rollout")[2]
+    section = (ROOT / "docs/guides/rollouts.md").read_text()
     commands = re.search(r"(?s)```sh\n(.*?)```", section)[1].replace("tokenpulse ", f"{shlex.join(TOKENPULSE)} ")
     recording(tmp_path / "state", [(row / 15, "a", {"input_tokens": 20, "output_tokens": 8}) for row in range(120)])
 

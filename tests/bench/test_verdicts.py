@@ -15,6 +15,7 @@ from tests.support.programs import wait_for
 from tests.support.simulator import simulator
 from tests.support.synthetic_runs import compare_folders
 
+pytestmark = pytest.mark.integration
 FOUR_SLOTS = ("--max-batch-size", "4", "--prefill-base", "1ms", "--prefill-per-token", "0", "--decode-base", "10ms")
 
 

@@ -53,6 +53,7 @@ def test_a_lost_process_never_leaves_lighter_load_running(tmp_path, victim):
         assert "was lost" in run.summary["stopped_by"]
 
 
+@pytest.mark.integration
 def test_a_two_node_ray_cluster(tmp_path):
     """Ray listens on every interface, so it runs where there is only loopback. Its processes end with the namespace."""
     isolate = [program("unshare"), "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]

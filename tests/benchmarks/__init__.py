@@ -1,4 +1,4 @@
-"""Benchmarks, each run with `make benchmark NAME=...`. They need Linux. docs/performance.md has the results."""
+"""Benchmarks, each run with `make benchmark NAME=...`. They need Linux. docs/how-it-works/ has the results."""
 
 import atexit
 import os

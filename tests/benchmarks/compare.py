@@ -23,7 +23,7 @@ SHORT = {
     "8 clients, 8 s, mixed lengths, no streams": replace(BUSY, length_spread=0.6, streams=False),
     "10 requests/s, 8 s, mixed lengths": replace(BUSY, concurrency=None, rate=10, length_spread=0.6),
 }
-# These have the lengths that docs/load-tests.md recommends.
+# These have the lengths that docs/guides/rollouts.md recommends.
 RECOMMENDED = {
     "8 clients, 3 min": replace(BUSY, duration=180),
     "4 clients, 3 min": replace(BUSY, concurrency=4, slots=4, duration=180),

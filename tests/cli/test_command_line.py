@@ -130,6 +130,7 @@ def test_the_sidecar_and_help_stay_light():
     assert imported("--help") & {"click", "httpx", "rich", "asyncio", *heavy} == {"click"}
 
 
+@pytest.mark.integration
 def test_the_demo_from_a_wheel_outside_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT], check=True)
     install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path / "site"]

@@ -14,6 +14,7 @@ from exporters.web.live.verdict import ShownVerdict
 from tests.support.programs import TOKENPULSE, running, wait_for
 from tests.support.sidecar import get
 
+pytestmark = pytest.mark.integration
 OK = ShownVerdict(level="ok", headline="No fault found", evidence=[])
 SUSPECT = ShownVerdict(level="suspect", headline="Something looks wrong", evidence=[])
 SLOW = ShownVerdict(level="fault", headline="Generation is slower than usual", evidence=[], condition="slow")

@@ -82,6 +82,7 @@ def test_a_grafana_with_a_source_of_its_own_gets_no_other(tmp_path):
     assert "GF_PATHS_PROVISIONING" not in result.stdout
 
 
+@pytest.mark.integration
 def test_odd_characters_in_a_link_break_neither_yaml_nor_a_template(tmp_path):
     tokenpulse("init", tmp_path, *ELSEWHERE, '--runbook-url=https://wiki.example/{{"a\\1/$b:', check=True)
     subprocess.run([program("promtool"), "check", "config", tmp_path / "prometheus/prometheus.yml"], check=True)

@@ -14,7 +14,6 @@ from tests.support.prometheus import prometheus
 from tests.support.sidecar import sidecar
 from tests.support.simulator import simulator
 
-pytestmark = pytest.mark.real_time
 STATUS, ALERTS = find("overview", "Status", "stat"), find("overview", "Alerts")
 RULES = [ROOT / "deploy/prometheus" / name for name in ("rules.yml", "alerts.yml")]
 # A prefill this long keeps a busy machine's noise small beside the time to a first token.

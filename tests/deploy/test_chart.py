@@ -49,7 +49,7 @@ def test_the_memory_limit_suits_all_the_targets_that_a_pod_admits():
 def test_no_example_scrapes_through_a_service():
     commented = re.search(r"targets: \[\]\n((?:#.*\n)+)", (CHART / "values.yaml").read_text())[1]
     targets = yaml.safe_load(re.sub("(?m)^#", "", commented))
-    for block in re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text()):
+    for block in re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/guides/kubernetes.md").read_text()):
         targets += yaml.safe_load(block).get("targets", [])
     scraped = [target for target in targets if "url" in target and target.get("metrics_url") != "none"]
     to_one_pod = re.compile(r"http://[\w-]+-\d+\.[\w-]+\.[\w-]+\.svc\.")  # A StatefulSet's pod has a name of its own.

@@ -50,7 +50,7 @@ def remote_write_receiver(folder, url):
 
 
 def add_the_manuals_remote_write(config, receiver):
-    block = re.search(r"```yaml\n(remote_write:.*?)```", (ROOT / "docs/prometheus.md").read_text(), re.DOTALL)[1]
+    block = re.search(r"```yaml\n(remote_write:.*?)```", (ROOT / "docs/guides/grafana.md").read_text(), re.DOTALL)[1]
     documented_url = yaml.safe_load(block)["remote_write"][0]["url"]
     config.write_text(config.read_text() + block.replace(documented_url, f"{receiver}/api/v1/write"))
 

@@ -82,7 +82,6 @@ def test_the_503_of_a_proxy_passes(probe):
         assert passes(probe, proxy.url)
 
 
-@pytest.mark.real_time
 def test_it_fails_for_a_hang_and_not_while_the_server_restarts_or_the_sidecar_is_away(probe, tmp_path):
     with simulator(*FAST) as server, sidecar(tmp_path, server.url, "--name", "tgi", *HASTY) as watching:
         watching.more("ok", 3)

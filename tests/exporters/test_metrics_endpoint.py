@@ -109,6 +109,7 @@ def test_the_page_is_what_prometheus_client_would_write(fleet, accept):
     assert fleet.text(accept).partition("# HELP process_")[0] == theirs.removesuffix("# EOF\n")
 
 
+@pytest.mark.integration
 def test_promtool_accepts_the_page(fleet):
     subprocess.run([program("promtool"), "check", "metrics"], input=fleet.text().encode(), check=True)
 

@@ -69,9 +69,11 @@ def test_every_field_but_the_text_comes_back():
     fields = {
         field.name: usual[(getattr(field.type, "__args__", None) or [field.type])[0]]
         for field in structs.fields(Record)
-        if field.name not in ("outcome", "phases", "chunk_gaps_us", "cancelled_by")
+        if field.name not in ("outcome", "phases", "chunk_gaps_us", "cancelled_by", "task")
     }
-    record = Record(**fields, outcome="ok", phases={"queue": 1.0}, chunk_gaps_us=[1], cancelled_by="stall")
+    record = Record(
+        **fields, outcome="ok", phases={"queue": 1.0}, chunk_gaps_us=[1], cancelled_by="stall", task="rerank"
+    )
     request = Request(
         "tap", structs.replace(record, prompt="private", reply="private"), route="/", tenant="a", model="m"
     )

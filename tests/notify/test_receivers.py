@@ -97,6 +97,7 @@ def initialised(folder, *urls):
     return folder / "alertmanager/alertmanager.yml"
 
 
+@pytest.mark.integration
 def test_init_gives_alertmanager_each_kind_that_it_has_in_a_private_file(tmp_path):
     urls = [
         f"slack://T0/B0/{SECRET}/#ops",
@@ -118,6 +119,7 @@ def test_init_gives_alertmanager_each_kind_that_it_has_in_a_private_file(tmp_pat
     assert "has no such receiver" in tokenpulse("init", tmp_path / "other", "--notify", "gotify://host/token").stderr
 
 
+@pytest.mark.integration
 def test_alertmanager_tells_slack_the_same_facts_once_for_a_whole_fleet(tmp_path):
     annotations = {
         "summary": "Generation has stalled",

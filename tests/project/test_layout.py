@@ -4,21 +4,21 @@ import re
 
 from tests.support.programs import ROOT
 
-PAGE = (ROOT / "docs/architecture.md").read_text()
+TEXT = (ROOT / "docs/architecture.md").read_text()
 
 
 def test_nothing_lies_loose_at_the_top_of_collector():
     assert {path.name for path in (ROOT / "collector").glob("*.py")} == {"__init__.py", "__main__.py"}
 
 
-def test_the_page_names_every_package():
+def test_the_manual_names_every_package():
     packages = {
         path.parent.name for top in ("collector", "exporters") for path in (ROOT / top).glob("*/**/__init__.py")
     }
-    assert {name for name in packages if f"`{name}/`" not in PAGE} == set()
+    assert {name for name in packages if f"`{name}/`" not in TEXT} == set()
 
 
-def test_every_file_that_the_page_names_exists():
-    named = re.findall(r"`([\w/]+/\w+\.py)`", PAGE)
+def test_every_file_that_the_manual_names_exists():
+    named = re.findall(r"`([\w/]+/\w+\.py)`", TEXT)
     assert len(named) > 10
     assert [name for name in named if not ((ROOT / "collector" / name).exists() or (ROOT / name).exists())] == []

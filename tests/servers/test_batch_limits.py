@@ -25,4 +25,4 @@ RANK = {"effective_max_running_requests_per_dp": 48}
 )
 def test_the_limit_covers_all_engines(kind, path, document, limit):
     pages = {"/v1/models": {"data": [{"id": "m", "owned_by": kind}]}, path: document}
-    assert PROFILES[kind].identify(pages.get, None).batch_limit == limit
+    assert PROFILES[kind].identify(lambda path, body=None: pages.get(path), None).batch_limit == limit

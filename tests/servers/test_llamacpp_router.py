@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from collector.base.errors import TokenpulseError
+from collector.base.event_loop import run_loop
 from collector.measure.detection import token_counter
 from tests.support.cases import case_server
 from tests.support.detected import observe
@@ -94,6 +95,7 @@ def test_probes_pause_while_no_model_is_loaded_and_follow_the_one_that_is(tmp_pa
     assert {post.json["model"] for post in server.posts[sent:]} == {"b"}
 
 
+@pytest.mark.integration
 def test_a_real_router_loads_only_what_a_request_is_sent_to(tmp_path):
     with llama_router(tmp_path, "a", "b") as url:
 
@@ -104,7 +106,7 @@ def test_a_real_router_loads_only_what_a_request_is_sent_to(tmp_path):
         unloaded = observe(url, model="a")
         assert "HTTP 400" in unloaded.view().last.error
         with pytest.raises(TokenpulseError, match="HTTP 400"):
-            token_counter(unloaded.upstream, unloaded.server)("Hello world")
+            run_loop(token_counter(unloaded.upstream, unloaded.server)("Hello world"))
 
         user = {"model": "b", "prompt": "Hello", "max_tokens": 1}
         httpx.post(f"{url}/v1/completions", json=user, timeout=120, trust_env=False).raise_for_status()
@@ -112,4 +114,4 @@ def test_a_real_router_loads_only_what_a_request_is_sent_to(tmp_path):
         target = observe(url)
         assert (target.server.model, record["output_tokens"], loaded()) == ("b", 2, ("b",))
         assert target.view().snapshot.counters["output_tokens"] == 3
-        assert token_counter(target.upstream, target.server)("Hello world") == 2
+        assert run_loop(token_counter(target.upstream, target.server)("Hello world")) == 2

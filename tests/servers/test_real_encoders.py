@@ -8,6 +8,8 @@ from tests.support.programs import tokenpulse, wait_for
 from tests.support.real import ENCODERS, installed, llama_encoder, llama_server
 from tests.support.sidecar import probe, sidecar
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.mark.parametrize("task", ENCODERS)
 def test_the_task_is_detected_and_probed_and_loaded(task, tmp_path):

@@ -16,6 +16,8 @@ from tests.support.prometheus import prometheus
 from tests.support.real import MODEL, llama_server
 from tests.support.sidecar import get, probe, sidecar
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):

@@ -12,6 +12,7 @@ from tests.support.programs import tokenpulse, wait_for
 from tests.support.real import ollama
 from tests.support.sidecar import OPENER, get, probe, sidecar
 
+pytestmark = pytest.mark.integration
 CONTEXT = 512  # This is not Ollama's default, so a request that leaves it out reloads the model.
 OPTIONS = {"num_ctx": CONTEXT, "num_predict": 4, "temperature": 0}
 STORY = "Tell a long story."

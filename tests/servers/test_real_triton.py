@@ -8,6 +8,7 @@ from tests.support.programs import tokenpulse
 from tests.support.real import MODEL, triton
 from tests.support.sidecar import QUICK, probe, sidecar
 
+pytestmark = pytest.mark.integration
 OUTER = '$.outputs[?(@.name=="generated_text")].data[0]'
 BODY = '{"inputs": [{"name": "text_input", "shape": [1], "datatype": "BYTES", "data": ["{{prompt}}"]}]}'
 

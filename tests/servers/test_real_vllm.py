@@ -16,7 +16,11 @@ from tests.support.sidecar import probe, sidecar
 from tests.support.simulator import events
 
 EXECUTABLE = os.environ.get("TEST_VLLM")
-pytestmark = [pytest.mark.skipif(not EXECUTABLE, reason="opt in with TEST_VLLM"), pytest.mark.timeout(1800)]
+pytestmark = [
+    pytest.mark.skipif(not EXECUTABLE, reason="opt in with TEST_VLLM"),
+    pytest.mark.timeout(1800),
+    pytest.mark.integration,
+]
 
 
 @pytest.fixture(scope="module")

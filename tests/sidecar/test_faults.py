@@ -36,6 +36,7 @@ from tests.support.replay import captured
 from tests.support.sidecar import QUICK, Metrics, get, sidecar
 from tests.support.tls import certificates
 
+pytestmark = pytest.mark.integration
 TOKEN = chunk(event(delta("a")))
 METRICS = "tgi_request_generated_tokens_sum 7\n"
 
@@ -108,7 +109,7 @@ def test_endless_replies_and_pages_are_refused_under_a_memory_cap(tmp_path):
     ):
         metrics = watching.more("bad_reply", 6)
     assert metrics("server_scrape_success") == 0
-    assert "page is over the limit of 16 MiB" in watching.log
+    assert "download is over the limit of 16 MiB" in watching.log
     assert "reply is over the limit of 16 MiB" in watching.log
 
 

@@ -24,7 +24,7 @@ def status_when(watching, condition):
     return wait_for(lambda: target if condition(target := status(watching)) else None, interval=0.2)
 
 
-@pytest.mark.real_time
+@pytest.mark.integration
 def test_a_slowdown_is_told_everywhere_and_outlives_a_restart(tmp_path):
     state = tmp_path / "state"
     with simulator("--decode-base", "20ms", "--decode-per-request", "0") as server:
@@ -58,7 +58,7 @@ def test_a_slowdown_is_told_everywhere_and_outlives_a_restart(tmp_path):
     assert [incident["summary"]] == logged
 
 
-@pytest.mark.real_time
+@pytest.mark.integration
 def test_a_cause_is_told_everywhere(tmp_path):
     state = tmp_path / "state"
     with simulator("--decode-base", "20ms", "--decode-per-request", "0") as server:

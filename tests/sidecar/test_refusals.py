@@ -11,6 +11,7 @@ from tests.support.mock import CLOSE, END, Mock, chat, chunk, delta, event, repl
 from tests.support.programs import tokenpulse
 from tests.support.sidecar import QUICK, probe, sidecar
 
+pytestmark = pytest.mark.integration
 CAUSES = {
     "stream-options-refused": (lambda request: "stream_options" in request.json, '{"stream_options": null}'),
     "ignore-eos-breaks-gpt-oss": (lambda request: request.json.get("ignore_eos"), "--natural-stop"),

@@ -18,6 +18,7 @@ from tests.support.recordings import STORED
 from tests.support.sidecar import QUICK, get, sidecar
 from tests.support.simulator import FAST, simulator
 
+pytestmark = pytest.mark.integration
 SECRET = "XXXXsecretXXXX"
 
 
@@ -73,7 +74,7 @@ def test_one_command_tells_of_a_fault_once_across_a_kill_and_reports_on_it_while
     ]
     assert (firing["target"], firing["url"], firing["severity"], firing["end"]) == ("chat", server.url, "page", None)
     assert {each["id"] for each in before} <= {each["id"] for each in after if each["end"]}
-    assert "paged" in report.stdout and firing["id"] in (tmp_path / "report.html").read_text()
+    assert "paged" in report.stdout and firing["incidents"][0] in (tmp_path / "report.html").read_text()
     files = list(folder_of(second).iterdir())
     assert {path.stat().st_mode & 0o077 for path in [folder_of(second), *files]} == {0}
     assert SECRET not in first.log + second.log + metrics.text

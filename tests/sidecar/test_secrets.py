@@ -14,6 +14,7 @@ from tests.support.mock import Mock, chat, completion, reply, tgi_routes
 from tests.support.programs import tokenpulse, wait_for
 from tests.support.sidecar import OPENER, QUICK, get, probe, sidecar
 
+pytestmark = pytest.mark.integration
 KEY, HEADER, PASSWORD, QUERY, HUB = 'key/"MARK1', "header MARK2", "p@ss-MARK3", "sig+MARK4", "hf_MARK5"
 BASIC = base64.b64encode(f"user:{PASSWORD}".encode()).decode()
 ENVIRONMENT = {"TOKENPULSE_API_KEY": KEY, "HF_TOKEN": HUB}

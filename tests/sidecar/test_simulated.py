@@ -12,6 +12,8 @@ from tests.support.programs import free_port, program, tokenpulse, wait_for
 from tests.support.sidecar import QUICK, get, probe, sidecar
 from tests.support.simulator import simulator
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture(scope="module")
 def shared_server():

@@ -84,13 +84,13 @@ def test_scrapes_fail_while_threads_are_refused_and_then_recover(monkeypatch):
 
 
 def test_a_tokenizer_that_hangs_skips_probes_until_it_answers(monkeypatch, caplog):
-    real_prompts, answers = prober.probe_prompts, threading.Event()
+    real_prompts, answers = prober.full_probe_prompts, threading.Event()
 
     def hanging_prompts(*arguments):
         make_prompt = real_prompts(*arguments)
         return lambda: answers.wait() and make_prompt()
 
-    monkeypatch.setattr(prober, "probe_prompts", hanging_prompts)
+    monkeypatch.setattr(prober, "full_probe_prompts", hanging_prompts)
     with Mock(pages=PAGES) as server:
         watch(
             [config(f"{server.url}/v1", "t", input_tokens="20", timeout="200ms")],

@@ -14,6 +14,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = Path.home() / ".cache" / "tokenpulse-ci"  # where .ci/install puts things
 TOKENPULSE = [sys.executable, "-m", "collector"]
+are_allowed = True  # conftest.py clears this for each test that `make test` runs.
 
 
 def missing(reason):
@@ -25,6 +26,7 @@ def missing(reason):
 
 def program(*names):
     """The path of the first of these programs that is installed."""
+    assert are_allowed, f"a test that needs {names[0]} must have the marker `integration`"
     ours = (str(TOOLS / name / "bin") for name in ("llamacpp", "kube"))
     search = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", *ours])
     for name in names:

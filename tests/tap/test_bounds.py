@@ -13,7 +13,7 @@ def request(tenant=None, at=0.0, source="tap", **fields):
 
 
 def tenants(metrics):
-    return {series.labels["tenant"] for series in metrics.series({})}
+    return {series.labels["tenant"] for series in metrics.series({}) if series.labels}
 
 
 def test_an_idle_tenant_gives_up_its_place_and_its_series():

@@ -168,8 +168,8 @@ def test_one_connection_carries_many_kinds_of_request(rig, tenant):
         ):
             connection.sendall(request)
             assert read(connection, len(expected)) == expected
-    wait_for(lambda: len(rig.requests(f"tenant={tenant}")) == 4)
-    assert [record["outcome"] for record in rig.requests(f"tenant={tenant}")] == ["ok"] * 4
+    wait_for(lambda: len(rig.requests(f"tenant={tenant}")) == 5)
+    assert [record["outcome"] for record in rig.requests(f"tenant={tenant}")] == ["ok"] * 5
 
 
 def test_a_client_that_hangs_up_after_the_last_event_has_succeeded(rig, tenant):

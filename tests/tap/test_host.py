@@ -6,6 +6,8 @@ from tests.support.real import ollama
 from tests.support.sidecar import sidecar
 from tests.support.web import WEB
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):

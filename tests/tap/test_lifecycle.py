@@ -17,6 +17,7 @@ from tests.support.programs import free_port, tokenpulse, wait_for
 from tests.support.sidecar import get, probe, sidecar
 from tests.tap.wire import CHAT, bytes_of, connect, exchange, post, read, tapped
 
+pytestmark = pytest.mark.integration
 STREAM = sse(delta("a"), delta("b", "length"), usage(2), "[DONE]")
 WHOLE = reply(completion())
 
@@ -223,7 +224,7 @@ def test_an_https_server_is_verified(tmp_path, context):
             exchange(running.tap, post(), STREAM)
         with tapped(tmp_path, server.url) as running, connect(running.tap, post()) as connection:
             assert read(connection).startswith(b"HTTP/1.1 502 ")
-            assert "certificate" in wait_for(running.requests)[0]["error"]
+            assert "certificate" in wait_for(lambda: running.requests("outcome=unreachable"))[0]["error"]
 
 
 def test_a_custom_endpoint_is_read_with_the_targets_paths(tmp_path):

@@ -1,6 +1,10 @@
 """A short run of the soak benchmark's traffic. Each wave checks every byte, and the counters of every scenario."""
 
+import pytest
+
 from tests.benchmarks.rough.waves import WAVE_REQUESTS, traffic
+
+pytestmark = pytest.mark.integration
 
 
 def test_rough_traffic_passes_unchanged_and_each_request_gets_its_one_outcome(tmp_path):

@@ -23,6 +23,7 @@ from tests.support.sidecar import QUICK, get, sidecar
 from tests.support.simulator import FAST, simulator
 from tests.ui.stage import DAY, HEALTHY, START, Stage, fault
 
+pytestmark = pytest.mark.integration
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 SLOW = fault("Generation is slower than usual", "Streams get 20 tokens/s where 60 is usual.", START + 125)
 DROP = {"slow": SLOW, "readings": Readings(speed=20, expected_speed=60)}

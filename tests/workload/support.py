@@ -40,7 +40,9 @@ def encode_chat(name, messages):
 def build(server_count=None, **settings):
     if settings.get("tokenizer") in (GPT2, SMOLLM, T5):
         reference(settings["tokenizer"])
-    return build_workload(layer(**settings).fill(WorkloadSpec, "bench"), server_count)
+    dataset = settings.get("dataset") and str(settings["dataset"])
+    given = layer(**settings | {"dataset": dataset and (dataset,)})
+    return build_workload(given.fill(WorkloadSpec, "bench", dataset=dataset), server_count)
 
 
 def refusal(**settings):

@@ -26,10 +26,10 @@ CASES = [
     ("user_tokens", "2", {"tokenizer": SMOLLM, "count_template": True}),
     ("system_tokens", "1", {"tokenizer": SMOLLM, "count_template": True}),
     ("dataset", "absent.txt", {}),
-    ("turns", "2", {"dataset": "prompts.txt"}),
-    ("dataset_format", "csv", {"dataset": "."}),
-    ("dataset_field", "question", {"dataset": "prompts.txt", "dataset_format": "text"}),
-    ("system_prompt", "Hi", {"dataset": "prompts.txt", "dataset_format": "bodies"}),
+    ("turns", "2", {"dataset": ("prompts.txt",)}),
+    ("dataset_format", "csv", {"dataset": (".",)}),
+    ("dataset_field", "question", {"dataset": ("prompts.txt",), "dataset_format": "text"}),
+    ("system_prompt", "Hi", {"dataset": ("prompts.txt",), "dataset_format": "bodies"}),
 ]
 
 
