@@ -16,6 +16,8 @@ from tests.support.bench import bench, bench_in_background
 from tests.support.mock import Mock, chat
 from tests.support.programs import ROOT, missing, program, wait_for
 
+pytestmark = pytest.mark.integration
+
 
 def test_workers_divide_the_load_and_repeat_no_prompt(tmp_path):
     five = threading.Barrier(5, timeout=60)
@@ -53,7 +55,6 @@ def test_a_lost_process_never_leaves_lighter_load_running(tmp_path, victim):
         assert "was lost" in run.summary["stopped_by"]
 
 
-@pytest.mark.integration
 def test_a_two_node_ray_cluster(tmp_path):
     """Ray listens on every interface, so it runs where there is only loopback. Its processes end with the namespace."""
     isolate = [program("unshare"), "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]

@@ -13,6 +13,7 @@ from tests.health.watch import saved, watch
 from tests.modelled import views
 from tests.support.recordings import PACE, observations
 
+pytestmark = pytest.mark.integration
 HOUR, DAY = 3600, 86400
 
 

@@ -5,6 +5,7 @@ import pytest
 from tests.health.watch import watch
 from tests.modelled import gpu
 
+pytestmark = pytest.mark.integration
 LABELS = gpu.labels()
 STEADY = [run for run in LABELS if run.startswith("llama70b-tp1") and run.split("_")[1] in ("bs16", "bs32", "bs128")]
 LOSS_BEGINS = {"llama70b-tp4_bs256_offloadon": 120, "restart-into-slow": 17 * 60}

@@ -6,6 +6,7 @@ from collector.history.recording import read_recording
 from tests.health.watch import watch
 from tests.support.programs import shared
 
+pytestmark = pytest.mark.integration
 SPEED_CONDITIONS = {"slow", "stalled", "first_token_slow"}
 RECORDINGS = {
     "tgi-chat-medium-surge": None,

@@ -27,6 +27,7 @@ def least_replicas(times):
 
 
 @pytest.mark.parametrize("rate", [0.5, 20, 60])
+@pytest.mark.integration
 def test_the_plan_is_within_one_replica_or_15_percent_of_the_least(rate):
     run = sized(rate)
     assert run.conclusion.verdict == "passed" and run.seconds <= 1800

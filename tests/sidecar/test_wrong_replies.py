@@ -14,6 +14,8 @@ from tests.support.programs import tokenpulse, wait_for
 from tests.support.sidecar import sidecar
 from tests.support.simulator import simulator
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture(scope="module")
 def sim():

@@ -17,6 +17,7 @@ from tests.spans.exporting import EXPORT, PROTOCOLS, as_json, export, receiving,
 from tests.spans.test_gathering import TIMINGS
 from tests.support.programs import ROOT, wait_for
 
+pytestmark = pytest.mark.integration
 HEAD = b"POST /v1/traces HTTP/1.1\r\nHost: x\r\nContent-Type: application/x-protobuf\r\nContent-Length: %d\r\n\r\n"
 HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 HTTP2_SETTINGS = b"\0\0\0\x04\0\0\0\0\0"

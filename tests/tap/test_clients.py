@@ -21,7 +21,8 @@ from tests.support.real import llama_server
 from tests.support.sidecar import get
 from tests.support.simulator import FAST, simulator
 
-pytestmark = [pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")  # openai says so of completions., pytest.mark.integration]
+# openai calls its completions deprecated.
+pytestmark = [pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning"), pytest.mark.integration]
 
 PROMPT = "Count from one to twenty: one, two,"
 MESSAGES = [{"role": "user", "content": PROMPT}]

@@ -17,6 +17,7 @@ from tests.support.mock import CLOSE, END, RESET, Mock, chunk, completion, delta
 from tests.support.programs import free_port, wait_for
 from tests.tap.wire import CHAT, bytes_of, connect, exchange, post, read, tapped
 
+pytestmark = pytest.mark.integration
 GOOD = [delta("a "), delta("b "), delta(finish="length"), usage(2), "[DONE]"]
 MARKER = "SECRETWORDS"
 

@@ -136,6 +136,7 @@ def test_long_prompts_are_made_ahead(save):
 
 
 @pytest.mark.parametrize("name", ["chat", "code", "long"])
+@pytest.mark.integration
 def test_production_traces_keep_their_times_and_lengths(name):
     path = shared(f"traces/{name}.csv.gz")
     with gzip.open(path, "rt") as file:

@@ -10,7 +10,6 @@ import msgspec
 
 from collector.config.workload import WorkloadSpec
 from collector.data.prompt import Prompt
-from collector.workload.datasets import trace_scaling
 from collector.workload.datasets.rows import Report, Row
 from collector.workload.datasets.trace import TracedRequest, requests_by_time
 from collector.workload.datasets.trace_columns import columns_of
@@ -78,6 +77,8 @@ def trace_workload(
     if "numimages" in columns.names:
         report.note("the trace's images are not sent")
     writer = make_writer()
+    from collector.workload.datasets import trace_scaling  # It needs numpy, which the sidecar must not pay for.
+
     stretch_of = cache(partial(trace_scaling.busiest_stretch, trace, due))
 
     def scaled(scale: float, batch: int, seconds: float) -> Workload:
