@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -39,18 +40,17 @@ def test_the_quickstart_delivers_its_alert(tmp_path):
             if exported := re.fullmatch(r"export (\w+)=(.*)", line):
                 variables[exported[1]] = exported[2]
             elif line.endswith("&"):
-                jobs.append(stack.enter_context(running(line.split()[:-1], tmp_path / "log", env=variables)))
+                jobs.append(stack.enter_context(running(shlex.split(line)[:-1], tmp_path / "log", env=variables)))
                 wait_for(lambda: get(f"http://{server}/info"))
             else:
                 subprocess.run(["sh", "-c", line], cwd=tmp_path, env=variables, check=True, timeout=150)
             if "gpu_clock_share" in line:
-                wait_for(alerts, 100)
+                wait_for(lambda: alerts() and "gpu_throttled" in get(f"http://{sidecar}/api/incidents"), 100)
         for job in jobs:
             job.send_signal(signal.SIGTERM)
         assert [job.wait(30) for job in jobs] == [0, 0]
 
     assert phone.bodies[0]["state"] == "test"
-    assert alerts()[0]["cause"] == "gpu_throttled"
     facts = set(re.findall(r"(?m)^([\w ]+): ", QUICKSTART.partition("The alert arrives")[2].split("```")[1]))
     assert facts and facts <= set(re.findall(r"(?m)^([\w ]+): ", alerts()[0]["text"]))
     assert alerts()[0]["incidents"][0] in (tmp_path / "incident.html").read_text()

@@ -248,7 +248,7 @@ def test_it_works_under_a_path_prefix_behind_nginx(page, stage, tmp_path):
         page.goto(url)
         expect(page.locator("#chart-phases .plot")).to_be_visible()
         page.get_by_role("link", name="Runbook", exact=True).click()
-        expect(page.locator("h1")).to_have_text("Alerts and runbook")
+        expect(page.locator("h1")).to_have_text("Runbook")
 
 
 def test_a_cause_has_its_advice_and_links_to_the_runbook(page, stage):
