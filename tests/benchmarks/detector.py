@@ -4,6 +4,7 @@ The detector is tuned on the small and the large servers. The default ones are h
 """
 
 import itertools
+import math
 import zlib
 from collections import Counter
 from multiprocessing import Pool
@@ -31,6 +32,9 @@ READ_EVERY = 60
 
 LEAST_HEALTHY_HOURS = 100
 MOST_FALSE_PAGES_A_DAY = 0.1
+# The counts are small, so a detector that just meets an aim would miss it on about half of all seeds.
+# A count therefore fails only if such a detector would do as badly less often than this.
+BY_CHANCE = 0.05
 
 
 class Target(NamedTuple):
@@ -59,9 +63,10 @@ class Run(NamedTuple):
     trace: str
     load: str
     situation: str
+    seed: int
 
     def __str__(self):
-        return ", ".join(self)
+        return f"{self.seed}, {self.server}, {self.trace}, {self.load}, {self.situation}"
 
     @property
     def healthy_seconds(self):
@@ -95,12 +100,22 @@ def replay(run, view, observations):
     return Replay(run, view, false_alarms, catches, load_ratios)
 
 
-def simulate(run, view_names, paths, seed):
+def simulate(run, view_names, paths):
     """Simulate a run once, and replay it through each view. Its seed does not depend on which other runs are chosen."""
     traces = {name: traffic.read_trace(path) for name, path in paths.items()}
-    run_seed = zlib.crc32(f"{seed}, {run}".encode())
+    run_seed = zlib.crc32(str(run).encode())
     observations = list(scenarios.run(run.server, run.trace, traces, run.load, SITUATIONS[run.situation], run_seed))
     return [replay(run, view, observations) for view in view_names]
+
+
+def chance_of_as_many(count, expected):
+    """This is the upper tail of a Poisson distribution."""
+    return 1 - sum(math.exp(-expected) * expected**each / math.factorial(each) for each in range(count))
+
+
+def chance_of_as_few(count, tries, share):
+    """This is the lower tail of a binomial distribution."""
+    return sum(math.comb(tries, each) * share**each * (1 - share) ** (tries - each) for each in range(count + 1))
 
 
 def false_page_checks(view, replays):
@@ -108,10 +123,10 @@ def false_page_checks(view, replays):
     counts = Counter(alarm.severity for each in replays for alarm in each.false_alarms)
     pages, warnings = (f"{24 * counts[name] / hours:.2f} ({counts[name]} in all)" for name in ("page", "warning"))
     print(f"False warnings a day ({view}): {warnings}")
-    is_met = 24 * counts["page"] / hours <= MOST_FALSE_PAGES_A_DAY
+    is_met = chance_of_as_many(counts["page"], MOST_FALSE_PAGES_A_DAY * hours / 24) >= BY_CHANCE
     return [
         (f"{view}: healthy hours", f"{hours:.1f}", f">= {LEAST_HEALTHY_HOURS}", hours >= LEAST_HEALTHY_HOURS),
-        (f"{view}: false pages a day", pages, f"<= {MOST_FALSE_PAGES_A_DAY}", is_met),
+        (f"{view}: false pages a day", pages, f"<= {MOST_FALSE_PAGES_A_DAY}, within chance", is_met),
     ]
 
 
@@ -134,7 +149,8 @@ def report_faults(view, replays):
         named = sum(any(change.condition == target.name for change in changes) for changes in runs)
         rows.append((fault, len(runs), len(opened), in_words(opened), len(paged), in_words(paged), named))
         caught, least = len(opened) / len(runs), target.least_caught
-        checks.append((f"{view}: {fault}, caught", f"{caught:.0%}", f">= {least:.0%}", caught >= least))
+        is_met = chance_of_as_few(len(opened), len(runs), least) >= BY_CHANCE
+        checks.append((f"{view}: {fault}, caught", f"{caught:.0%}", f">= {least:.0%}, within chance", is_met))
         limits = (("opens", opened, target.longest_median_delay), ("pages", paged, target.longest_median_page))
         for what, delays, limit in limits:
             if limit:
@@ -181,18 +197,18 @@ def some_of(*declarations, choices, default):
 @some_of("--views", "view_names", choices=VIEWS, default=("everything", "no_step_timings"))
 @some_of("--traces", choices=TRACES, default=TRACES)
 @some_of("--loads", choices=LOADS, default=LOADS)
-@click.option("--seed", default=0, help="Seed for the arrivals, the servers' noise and the stalls.")
+@click.option("--seed", "seeds", default=(0,), multiple=True, help="Seeds the arrivals, noise and stalls. Repeatable.")
 @click.option("--mistakes", is_flag=True, help="List the false alarms and the misses.")
-def main(servers, view_names, traces, loads, seed, mistakes):
+def main(servers, view_names, traces, loads, seeds, mistakes):
     # Every trace is needed even for a narrower run, because one situation shifts to another trace's prompts.
     paths = {name: ROOT.parent / "shared" / "traces" / f"{name}.csv.gz" for name in TRACES}
     absent = [str(path) for path in paths.values() if not path.exists()]
     if absent:
         raise click.ClickException(f"these traces, which are not in the repository, are absent: {', '.join(absent)}")
-    runs = [Run(*values) for values in itertools.product(servers, traces, loads, SITUATIONS)]
-    print(f"Simulating {len(runs)} runs on {', '.join(servers)} with seed {seed}.", flush=True)
+    runs = [Run(*values) for values in itertools.product(servers, traces, loads, SITUATIONS, seeds)]
+    print(f"Simulating {len(runs)} runs on {', '.join(servers)}.", flush=True)
     with Pool() as pool:
-        results = pool.starmap(simulate, [(run, view_names, paths, seed) for run in runs], chunksize=1)
+        results = pool.starmap(simulate, [(run, view_names, paths) for run in runs], chunksize=1)
     checks = []
     for view in view_names:
         replays = [each for result in results for each in result if each.view == view]
