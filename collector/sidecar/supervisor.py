@@ -90,8 +90,9 @@ class Supervisor:
         """Resume from what the folder holds, and keep it up to date. This reads files, so it comes before `run`."""
         self._state_dir = state_dir
         self.stream.subscribe("recording", state_dir.record)
-        for watcher, state in self._load_states(self._watchers.values()).items():
-            watcher.health.resume(state)
+        for watcher in self._watchers.values():
+            if state := state_dir.load(watcher.name, watcher.health.pace):
+                watcher.health.resume(state)
 
     def _load_states(self, watchers: Iterable[Watcher]) -> dict[Watcher, DetectorState]:
         assert self._state_dir

@@ -1,6 +1,7 @@
 """What is learned outlives a reload and the process, and no fault of the disk stops the sidecar."""
 
 import asyncio
+import gc
 import json
 import os
 import shutil
@@ -14,7 +15,7 @@ from pytest import approx
 from collector.base.event_loop import run_loop
 from collector.config.resolve import resolve
 from collector.data.observation import time_of
-from collector.health.detector import Detector
+from collector.health.detector import Detector, DetectorState
 from collector.history import learned
 from collector.sidecar import disk_queue, state_dir
 from collector.sidecar.disk_queue import DiskQueue
@@ -166,6 +167,27 @@ def test_a_hung_disk_is_logged_once_and_its_queue_is_bounded(monkeypatch, caplog
     assert all(done.acquire(timeout=30) for _ in range(5))
     assert disk.drain(30)
     assert not done.acquire(blocking=False)
+
+
+def test_a_fleet_resumes_without_holding_all_of_its_saved_states_at_once(tmp_path):
+    names = [f"t{number}" for number in range(8)]
+    for name in names:
+        learned.write_state(learned.learned_path(tmp_path, name), learned.encode_state(name, HEALTHY))
+    config = tmp_path / "config.yml"
+    config.write_text(json.dumps({"targets": [{"name": name, "url": f"127.0.0.1:1/{name}"} for name in names]}))
+    supervisor, folder = Supervisor(resolve("run", {"config": str(config)}).targets), StateDir(tmp_path)
+    alive, load = [], folder.load
+
+    def watched_load(name, pace):
+        alive.append(sum(isinstance(each, DetectorState) for each in gc.get_objects()))
+        return load(name, pace)
+
+    folder.load = watched_load
+    supervisor.keep_state_in(folder)
+    folder.close()
+    assert len(alive) == len(names)
+    assert max(alive) <= alive[0] + 1
+    assert supervisor._watchers["t7"].health.detector.state().learned == HEALTHY.learned
 
 
 def test_a_reload_keeps_what_was_learned_without_a_state_folder():
