@@ -94,8 +94,9 @@ def checks(streams, results, highest):
     error = f"{ours.error_ms:.2f} ms"
     yield f"{at} TTFT error against the floor", error, f"<= {bound:.2f} ms", ours.error_ms <= bound
     yield f"{at} TTFT error against the best peer", error, f"< {least:.2f} ms", complete and ours.error_ms < least
-    cost = ours.cpu_us / floor.cpu_us
-    yield f"{at} CPU a token over the floor's", f"{cost:.2f}", "<= 1.5", cost <= 1.5
+    # The floor decodes and stores nothing, so only the peers do work that can be compared with ours.
+    cost = ours.cpu_us / min((peer.cpu_us for peer in peers), default=float("nan"))
+    yield f"{at} CPU a token over the best peer's", f"{cost:.2f}", "<= 0.5", complete and cost <= 0.5
     if highest:
         share = ours.tokens_per_second / floor.tokens_per_second
         lead = ours.tokens_per_second / max((peer.tokens_per_second for peer in peers), default=float("nan"))

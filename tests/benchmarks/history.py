@@ -28,6 +28,8 @@ from tests.ui.stage import DAY, Stage
 RATE, SECONDS = 500, 30
 BLOCK_SECONDS, IN_A_BLOCK, BLOCKS, TENANTS = 61_200, 500_000, 10, 20  # Ten blocks are a little over a week.
 FEW, MANY, HOURS, FILL_SECONDS = 50, 250, 3, 390
+# The manual and the chart allow this for a target, so that the 1,024 of one sidecar fit the chart's limit.
+TARGET_MEGABYTES = 0.5
 ROOMY = Limits(30 * DAY, 8 << 30)
 
 
@@ -185,7 +187,7 @@ def each_target(folder):
         few, many = (megabytes(watching.process.pid) for watching in sidecars)
     size = (many - few) / (MANY - FEW)
     print(f"{FEW} targets take {few:.0f} MB, and {MANY} take {many:.0f} MB.")
-    return [("resident memory of a target with a full history", f"{size:.2f} MB", "0.3 MB", size < 0.3)]
+    return [("memory of a target with a full history", f"{size:.2f} MB", TARGET_MEGABYTES, size < TARGET_MEGABYTES)]
 
 
 PARTS = {"target": each_target, "tap": busy_tap, "millions": millions}

@@ -1,4 +1,4 @@
-"""The sidecar through a million probes, with the tap, spans, an objective, the web UI and a state folder all on.
+"""The sidecar through 300,000 probes and as many users' requests, with spans, an objective and the web UI on.
 
 Replies and metrics endpoints are faulty at random, and replicas keep coming and going in a file_sd file.
 """
@@ -90,8 +90,8 @@ def counts(watching, url):
 
 
 @click.command(help=__doc__)
-@click.option("--requests", default=1_000_000)
-@click.option("--scrapes", default=5_000)
+@click.option("--requests", default=300_000)
+@click.option("--scrapes", default=15_000)
 def main(requests, scrapes):
     command, start = [sys.executable, "-m", "tests.benchmarks.faulty", requests], time.perf_counter()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": ROOT}

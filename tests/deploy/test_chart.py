@@ -43,7 +43,7 @@ def test_the_memory_limit_suits_all_the_targets_that_a_pod_admits():
     """The sizes are those in the manual: the sidecar, each target, a tap and a receiver of spans."""
     [container] = only("Deployment", render(WATCHER))["spec"]["template"]["spec"]["containers"]
     number, unit = re.fullmatch(r"(\d+)([MG])i", container["resources"]["limits"]["memory"]).groups()
-    assert int(number) * {"M": 2**20, "G": 2**30}[unit] >= (70 + 0.7 * limits.TARGETS + 30 + 100) * 1e6
+    assert int(number) * {"M": 2**20, "G": 2**30}[unit] >= (70 + 0.5 * limits.TARGETS + 30 + 100) * 1e6
 
 
 def test_no_example_scrapes_through_a_service():

@@ -124,7 +124,7 @@ dashboards:
   annotations: {}
 
 # No CPU limit: throttling would be measured as latency, and a tap would pass it on to users.
-# A pod needs about 70 MB, and 0.7 MB for each healthy target or replica, so the limit suits the 1,024 that it admits.
+# A pod needs about 70 MB, and 0.5 MB for each healthy target or replica, so the limit suits the 1,024 that it admits.
 # For a fleet, raise the request to match. Each tap adds about 16 MB.
 resources:
   requests: {cpu: 100m, memory: 128Mi}
