@@ -1,6 +1,6 @@
 """The sidecar's error against the simulator's true timings: on an idle server, and while watching 100 targets.
 
-Single requests are read from the exemplars on the sidecar's web UI, and matched with the truth by their trace ids.
+Single requests are read from the exemplars on the sidecar's /metrics, and matched with the truth by their trace ids.
 """
 
 import re
@@ -28,14 +28,14 @@ TRUTHS = {
 
 def errors(folder, server, arguments, seconds, every):
     """Absolute errors in milliseconds by figure, and the sidecar's memory and share of a core."""
-    seen, pages = {}, []
+    seen, scrapes = {}, []
     with sidecar(folder, *arguments) as watching:
         cpu, start = cpu_seconds(watching.process.pid), time.perf_counter()
         while (elapsed := time.perf_counter() - start) < seconds:
             time.sleep(every)
-            pages.append(get(f"{watching.url}/metrics", Accept="application/openmetrics-text; version=1.0.0"))
+            scrapes.append(get(f"{watching.url}/metrics", Accept="application/openmetrics-text; version=1.0.0"))
         cost = megabytes(watching.process.pid, "VmHWM"), (cpu_seconds(watching.process.pid) - cpu) / elapsed
-    for name, labels, trace, value in (match for metrics in pages for match in EXEMPLAR.findall(metrics)):
+    for name, labels, trace, value in (match for metrics in scrapes for match in EXEMPLAR.findall(metrics)):
         phase = re.search(r'phase="(\w+)"', labels)
         if (figure := phase[1] if phase else name) in TRUTHS:
             seen[figure, trace] = float(value)

@@ -38,7 +38,7 @@ class Run:
     start: float = 0.0
     end: float = 0.0
     metrics: str = ""
-    page_seconds: list = field(default_factory=list)
+    scrape_seconds: list = field(default_factory=list)
     threads: int = 0
     core_share: float = 0.0
     memory: float = 0.0
@@ -84,7 +84,7 @@ def watch(targets, seconds):
                 time.sleep(0.2)
             asked = time.perf_counter()
             run.metrics = get(f"{url}/metrics")
-            run.page_seconds.append(time.perf_counter() - asked)
+            run.scrape_seconds.append(time.perf_counter() - asked)
         run.end = time.time()
         run.core_share = (cpu_seconds(process.pid) - cpu) / (run.end - run.start)
         run.memory = megabytes(process.pid, "VmHWM")
@@ -102,8 +102,8 @@ def show(run, *more):
         ("Share of a core, %", f"{100 * run.core_share:.0f}"),
         ("Threads, at most", run.threads),
         ("Peak resident memory, MB", f"{run.memory:.0f}"),
-        ("/metrics, MB", f"{len(run.page) / 1e6:.1f}"),
-        ("/metrics, s", ", ".join(f"{seconds:.2f}" for seconds in run.page_seconds)),
+        ("/metrics, MB", f"{len(run.metrics) / 1e6:.1f}"),
+        ("/metrics, s", ", ".join(f"{seconds:.2f}" for seconds in run.scrape_seconds)),
         ("SIGTERM to exit, s", f"{run.stop_seconds:.2f}"),
     ]
     table(("Figure", "Measured"), [*rows, *more])
@@ -125,7 +125,7 @@ def outage(count, seconds):
     return [
         ("Outage: the good target's probes that were kept, %", f"{100 * kept:.0f}", ">= 90", kept >= 0.9),
         ("Outage: the others' timeouts", f"{others['timeout']:.0f} of {others.total():.0f}", "all", all_timed_out),
-        under("Outage: the slowest /metrics, s", max(run.page_seconds), 5),
+        under("Outage: the slowest /metrics, s", max(run.scrape_seconds), 5),
         under("Outage: peak memory, MB", run.memory, 400),
         under("Outage: SIGTERM to exit, s", run.stop_seconds, 5),
     ]
@@ -149,7 +149,7 @@ def healthy(count, seconds):
         ("TTFT error at P90 and P99, ms", f"{percentiles[89]:.2f}, {percentiles[98]:.2f}"),
     )
     return [
-        under("Healthy: the slowest /metrics, s", max(run.page_seconds), 5),
+        under("Healthy: the slowest /metrics, s", max(run.scrape_seconds), 5),
         under("Healthy: the median TTFT error, ms", median(errors), 2),
     ]
 

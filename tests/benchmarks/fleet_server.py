@@ -28,8 +28,8 @@ CAPTURE = ROOT / "tests/captures/tgi/queueing_6_on_batch_2/metrics_after.respons
 MOVING = rb"^(tgi_request_(?:(?:inference_|queue_|validation_)?duration|generated_tokens)_(?:sum|count)) (\S+)\n"
 
 
-class Pages:
-    """A real TGI's page, on which each server's sums and counts follow its requests."""
+class Metrics:
+    """A real TGI's metrics, in which each server's sums and counts follow its requests."""
 
     def __init__(self):
         metrics = CAPTURE.read_bytes().partition(b"\r\n\r\n")[2]
@@ -59,7 +59,7 @@ def fleet_server(core):
 
 
 def main():
-    pages, truth = Pages(), []
+    metrics, truth = Metrics(), []
 
     class Server(Connection):
         def on_message_begin(self):
@@ -81,7 +81,7 @@ def main():
             elif route == "v1/chat/completions":
                 self.generate()
             elif route == "metrics":
-                self.transport.write(pages.of(self.server))
+                self.transport.write(metrics.of(self.server))
             else:
                 self.transport.write(INFO if route == "info" else reply("", 404))
 
@@ -105,7 +105,7 @@ def main():
 
         def finish(self, data):
             if not self.transport.is_closing():
-                pages.count(self.server, perf_counter() - self.arrived)
+                metrics.count(self.server, perf_counter() - self.arrived)
                 self.transport.write(data)
 
     gc.disable()

@@ -32,17 +32,17 @@ def seconds_to_serve(command, log):
 
 
 def steady(commands, log, seconds):
-    """The peak memory and the share of a core of both, side by side, and the sidecar's last page."""
+    """The peak memory and the share of a core of both, side by side, and the sidecar's last metrics."""
     ports = [free_port(), free_port()]
     with running(commands[0](ports[0]), log) as bare, running(commands[1](ports[1]), log) as ours:
         time.sleep(5)
         before, start = [cpu_seconds(process.pid) for process in (bare, ours)], time.perf_counter()
         for _ in range(seconds // SCRAPE_EVERY):
             time.sleep(SCRAPE_EVERY)
-            pages = [get(f"http://127.0.0.1:{port}/metrics") for port in ports]
+            scrapes = [get(f"http://127.0.0.1:{port}/metrics") for port in ports]
         elapsed = time.perf_counter() - start
         shares = [(cpu_seconds(process.pid) - cpu) / elapsed for process, cpu in zip((bare, ours), before, strict=True)]
-        return [megabytes(process.pid, "VmHWM") for process in (bare, ours)], shares, Metrics(pages[1])
+        return [megabytes(process.pid, "VmHWM") for process in (bare, ours)], shares, Metrics(scrapes[1])
 
 
 @click.command(help=__doc__)

@@ -109,7 +109,7 @@ def text(data):
 
 def seeds(target):
     names = [(path.parent.name, path.name.split(".")[0]) for path in CAPTURES.glob("*/*.response.http")]
-    if target == "page":
+    if target == "metrics":
         return [captured_body(*name)[:8000] for name in names if "metrics" in name[1]] + [
             b'tgi_queue_size 1\ntgi_request_duration_bucket{le="1"} 1\ntgi_request_duration_count 1\n',
             b'sglang:num_running_reqs{tp_rank="0",model_name="m"} 3\n',
