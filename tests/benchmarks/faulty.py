@@ -52,7 +52,7 @@ def handler_span(traceparent):
     }
 
 
-def metrics_page():
+def metrics_reply():
     served["scrapes"] += 1
     number = served["scrapes"]
     if chance.random() < FAULT_SHARE:
@@ -83,7 +83,7 @@ class Faulty(Connection):
         elif self.method == b"POST":
             self.generate()
         elif self.path == b"/metrics":
-            self.transport.write(metrics_page())
+            self.transport.write(metrics_reply())
         elif self.path == b"/log":
             self.transport.write(reply({"outcomes": outcomes, "users": users, **served}))
         else:

@@ -94,12 +94,12 @@ def run_round(server_url, route, streams):
     def ttft(metrics, part):
         return metrics(f"user_time_to_first_token_seconds_{part}") or 0
 
-    totals_before, page_before = json.loads(get(f"{server_url}/totals")), route.sidecar.metrics()
+    totals_before, before = json.loads(get(f"{server_url}/totals")), route.sidecar.metrics()
     window, scrape_ms = uvloop.run(load(server_url, route, streams))
     totals = json.loads(get(f"{server_url}/totals"))
     requests = totals["firsts"] - totals_before["firsts"]
-    metrics = route.sidecar.until(lambda metrics: ttft(metrics, "count") - ttft(page_before, "count") == requests)
-    reported = (ttft(metrics, "sum") - ttft(page_before, "sum")) / requests
+    metrics = route.sidecar.until(lambda metrics: ttft(metrics, "count") - ttft(before, "count") == requests)
+    reported = (ttft(metrics, "sum") - ttft(before, "sum")) / requests
     return Round(*window, 1000 * (reported - steady.true_ttft(totals_before, totals)), scrape_ms)
 
 

@@ -10,13 +10,14 @@ import click
 
 from tests.benchmarks.growth import growth_checks, process_tree, sample
 from tests.benchmarks.reporting import judge, megabytes, table
-from tests.benchmarks.rough.waves import WAVE_REQUESTS, traffic
+from tests.benchmarks.rough.waves import UNKNOWABLE, WAVE_REQUESTS, traffic
 
 
 def by_outcome(counters):
     totals = Counter()
-    for (name, _, outcome), count in counters.items():
-        totals[outcome or name] += count
+    for (name, tenant, outcome), count in counters.items():
+        if (name, tenant, outcome) != UNKNOWABLE:
+            totals[outcome or name] += count
     return totals
 
 

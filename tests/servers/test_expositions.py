@@ -19,7 +19,7 @@ def read(kind, text, model=None):
     return read_snapshot(text, ServerInfo(kind=kind, model=model))
 
 
-def case_page(name):
+def case_text(name):
     return (CASES / name / "metrics.txt").read_text()
 
 
@@ -58,7 +58,7 @@ def test_trtllms_error_statuses_are_outcomes():
 
 
 def test_a_total_beside_its_parts_counts_once():
-    gauges = read("sglang", case_page("sglang-priority-counted-twice")).gauges
+    gauges = read("sglang", case_text("sglang-priority-counted-twice")).gauges
     assert gauges == {"requests_running": 10, "requests_waiting": 7}
 
 
@@ -107,7 +107,7 @@ def test_a_disaggregated_workers_queues_are_waiting(queues):
 
 
 def test_blocks_become_tokens():
-    text = case_page("vllm-cache-counted-in-blocks") + 'vllm:cache_config_info{block_size="16"} 1\n'
+    text = case_text("vllm-cache-counted-in-blocks") + 'vllm:cache_config_info{block_size="16"} 1\n'
     assert read("vllm", text).counters == {
         "input_tokens": 16000,
         "cache_lookup_tokens": 16000,
@@ -118,7 +118,7 @@ def test_blocks_become_tokens():
 @pytest.mark.parametrize("sizes", [(), ("None",), ("16", "32"), ("1" * 3000,)], ids=len)
 def test_blocks_of_an_unknown_size_are_unknown(sizes):
     settings = exposition("vllm:cache_config_info", *(f'{{block_size="{size}"}} 1' for size in sizes))
-    snapshot = read("vllm", case_page("vllm-cache-counted-in-blocks") + settings)
+    snapshot = read("vllm", case_text("vllm-cache-counted-in-blocks") + settings)
     assert snapshot.counters == {"input_tokens": 16000}
     assert "no block size" in snapshot.caveat
 
@@ -263,7 +263,7 @@ def test_lmdeploy():
     ],
 )
 def test_a_routers_requests_count_only_if_they_are_this_models(model, more, running):
-    snapshot = read("vllm", case_page("vllm-router-page") + more, model)
+    snapshot = read("vllm", case_text("vllm-router-page") + more, model)
     assert (snapshot.gauges.get("requests_running"), snapshot.counters) == (running, {})
     assert "router" in snapshot.caveat
 

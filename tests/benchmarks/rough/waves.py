@@ -45,7 +45,7 @@ class Traffic:
 
     def counted(self):
         """Return the sidecar's counters, with the keys of `expected`."""
-        metrics, found = self._page(), Counter()
+        metrics, found = self._metrics(), Counter()
         for name in COUNTERS:
             for sample in metrics.find(name):
                 found[name, pooled(sample.labels["tenant"]), sample.labels.get("outcome")] += int(sample.value)
@@ -56,8 +56,8 @@ class Traffic:
         keys = sorted((self.expected.keys() | counted.keys()) - {UNKNOWABLE}, key=str)
         return {key: (self.expected[key], counted[key]) for key in keys if self.expected[key] != counted[key]}
 
-    def _page(self):
-        """Histograms are most of the page, and parsing them would take most of the run."""
+    def _metrics(self):
+        """Histograms are most of the text, and parsing them would take most of the run."""
         lines = get(f"{self.sidecar.url}/metrics").splitlines()
         return Metrics("\n".join(line for line in lines if "_bucket{" not in line and not line.startswith("#")))
 
