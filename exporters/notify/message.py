@@ -105,7 +105,7 @@ def who_is_hurt(tenants: list[Usage] | None, sees_users: bool, open_requests: in
     if tenants:
         return f"{_some_of([_tenant(row) for row in tenants])}.{waiting}"
     if not sees_users:
-        return "All its users may be. With --tap, the sidecar could name them."
+        return "Possibly all its users. With --tap, the sidecar could name them."
     why = "The history could not be read." if tenants is None else "No user's request has ended in this time."
     return why + waiting
 

@@ -32,7 +32,7 @@ def test_a_report_has_the_incident_the_objectives_and_the_usage_and_names_stay_t
     result = tokenpulse("report", folder, "--csv", "usage.csv", cwd=tmp_path)
     page = (tmp_path / "tokenpulse-report.html").read_text()
     assert result.stdout.splitlines() == [
-        "There was 1 incident, of which 1 paged. Those lasted 3 min 10 s in all.",
+        "There was 1 incident, of which 1 paged, for 3 min 10 s in all.",
         "2 tenants sent 240 requests and got 4,420 tokens. The server failed 19 of them, and 0 were refused.",
         "The 0.331 replica hours with a price cost 0.99, of which 96% was idle.",
         "Objectives that were missed: errors<1% on t.",

@@ -81,7 +81,7 @@ def _about_incidents(found: Findings) -> str:
     if not paged:
         return f"{count}, and none paged."
     length = _covered_seconds((each for group in paged for each in group), found.period)
-    return f"{count}, of which {len(paged):,} paged. Those lasted {span(length)} in all."
+    return f"{count}, of which {len(paged):,} paged, for {span(length)} in all."
 
 
 def _about_users(rows: list[Usage]) -> str:
