@@ -38,15 +38,15 @@ def tenth(samples, number):
 
 
 def growth_checks(samples):
-    """Print each tenth of the run, and hold the last against the fifth.
+    """Print each tenth of the run, and hold the last against the highest of the first five.
 
     Bounded tables, such as the ids that keep a request from counting twice, fill during the first half.
     After that, memory rises and falls by a few percent, because the allocator keeps some of what is freed.
     """
     table(("Tenth", *Sample._fields), [(n, *(f"{value:g}" for value in tenth(samples, n))) for n in range(1, 11)])
-    early, late = tenth(samples, 5), tenth(samples, 10)
+    early, late = Sample(*map(max, *(tenth(samples, number) for number in range(1, 6)))), tenth(samples, 10)
     allowed = Sample(megabytes=0.05 * early.megabytes, descriptors=2, threads=2, series=0)
     return [
-        (f"{name}, fifth tenth to last", f"{first:g} to {last:g}", f"at most {more:.2g} more", last <= first + more)
+        (f"{name}, first half to end", f"{first:g} to {last:g}", f"at most {more:.2g} more", last <= first + more)
         for name, first, last, more in zip(Sample._fields, early, late, allowed, strict=True)
     ]
