@@ -86,9 +86,14 @@ def simulated(folder, shape):
 
 def real(folder):
     """Requests come at random, so plain steps at a rate are a check that shares no code with the scaling."""
-    lengths, rule = ("--input-tokens", "16-48", "--output-tokens", "2-6"), "--slo=latency.p90<1.5s"
+    lengths = ("--input-tokens", "4-8", "--output-tokens", "1-3")
     with llama_server(folder, "-np", 2) as url:
-        recorded = record(folder, url, *lengths, "--rate", 1, "--duration", "90s")
+        # The load must decide whether the objective is met, so the objective follows this machine's speed.
+        [idle] = bench(folder, url, *lengths, "--concurrency", 1, "--requests", 20).steps
+        seconds = idle["request_duration_seconds"]["mean"]
+        rule = f"--slo=latency.p90<{5 * seconds:.2f}s"
+        print(f"A request alone takes {seconds:.2f} s, so the objective is {rule}.", flush=True)
+        recorded = record(folder, url, *lengths, "--rate", f"{0.5 / seconds:.3g}", "--duration", "90s")
         plan = plan_for(folder, url, *recorded, rule)
         rate = plan["peaks_carried"] * plan["traffic"]["peak_requests"] / plan["traffic"]["peak_seconds"]
         checks = []
