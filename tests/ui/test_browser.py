@@ -30,6 +30,10 @@ DROP = {"slow": SLOW, "readings": Readings(speed=20, expected_speed=60)}
 GPUS = ("--gpu-metrics-url", "/gpu/metrics", "--gpu", "gpu=[23]")
 TOO_WIDE = """[...document.querySelectorAll('html, .scroll, td')]
     .filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.outerHTML.slice(0, 80))"""
+HOLD_THE_HISTORY = """() => {
+    const ask = fetch, released = new Promise(resolve => window.release = resolve);
+    window.fetch = async (url, options) => (url.startsWith('api/past') && await released, ask(url, options));
+}"""
 expect.set_options(timeout=30_000)
 
 
@@ -183,6 +187,20 @@ def test_among_200_targets_the_worst_is_first_and_a_filter_finds_any(page, stage
     page.go_back()
     expect(links.nth(120)).to_be_focused()
     expect(links.nth(120)).to_be_in_viewport()
+
+
+def test_a_history_that_comes_late_leaves_the_viewer_typing(page, stage):
+    stage.judge("pod 2")
+    page.goto(f"{stage.url}#target=t")
+    expect(page.locator("#chart-phases .plot")).to_be_visible()
+    page.evaluate(HOLD_THE_HISTORY)
+    page.get_by_role("link", name="All 2 targets").click()
+    page.get_by_label("Filter").click()
+    page.keyboard.type("po")
+    page.evaluate("release()")
+    expect(page.locator("#incidents")).to_be_visible()
+    page.keyboard.type("d 2")
+    assert page.get_by_label("Filter").input_value() == "pod 2"
 
 
 def test_the_last_replica_may_leave_while_its_charts_are_read(page, stage):

@@ -26,6 +26,7 @@ let back = null; // This has what came from the history: `past` and `requests`, 
 let backDueAt = 0;
 let lastHeard = null;
 let listAddress = null;
+let doings = 0; // This counts what the viewer has pressed, scrolled or focused.
 const places = new Map(); // By address, this has where the viewer was when leaving it.
 
 async function fetchJson(path, query) {
@@ -162,14 +163,18 @@ addEventListener("hashchange", async (event) => {
   if (wasView === "fleet") listAddress = from || "#";
   byId("waterfall").close();
   const y = scrollY;
+  const doingsBefore = doings;
+  const address = location.hash;
   await moveOn();
-  if (!live) return;
+  // The history can come late. A viewer who has begun to use the view by then keeps their place and their focus.
+  if (!live || doings !== doingsBefore || location.hash !== address) return;
   if (view() === wasView && wasTarget === chosen().target && view() !== "incident") return scrollTo(0, y); // Only the period has changed.
   const place = places.get(location.hash || "#");
   const row = place?.key && byId("targets").querySelector(`[data-key="${CSS.escape(place.key)}"] a`);
   (row || byId(TITLES[view()] ?? "target-name")).focus({ preventScroll: true });
   scrollTo(0, place?.y ?? 0);
 });
+for (const doing of ["focusin", "keydown", "pointerdown", "wheel"]) addEventListener(doing, () => doings++, { passive: true });
 addEventListener("choice", () => {
   if (live && view() === "fleet") return draw();
   round++;
