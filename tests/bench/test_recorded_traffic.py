@@ -13,7 +13,7 @@ from pytest import approx
 from tests.benchmarks.tapped import tapped
 from tests.history.test_traffic import recording
 from tests.support.bench import bench
-from tests.support.programs import ROOT, TOKENPULSE, tokenpulse
+from tests.support.programs import ROOT, TOKENPULSE, tokenpulse, wait_for
 from tests.support.simulator import FAST, simulator
 
 pytestmark = pytest.mark.integration
@@ -26,19 +26,22 @@ def outcomes(path):
 
 def test_what_the_tap_saw_is_replayed_while_the_sidecar_runs(tmp_path):
     state = tmp_path / "state"
-    with simulator(*FAST, "--max-total-tokens", 500) as server:
-        with tapped(tmp_path, server.url, "--state-dir", state, "--hourly-cost", "3600") as (watching, port):
-            watching.until(lambda metrics: metrics("target_info"))
-            for words, tokens, streamed in ((30, 5, True), (60, 9, False), (2000, 4, False)):
-                body = {"messages": [{"role": "user", "content": "secret " * words}], "max_tokens": tokens}
-                body |= {"stream": True, "stream_options": {"include_usage": True}} if streamed else {}
-                server.http.post(f"http://127.0.0.1:{port}/v1/chat/completions", json=body)
-            watching.until(lambda metrics: metrics("user_requests_total", outcome="invalid"))
-            metrics = watching.until(lambda metrics: metrics("busy_with_users_seconds_total") and watching.requests())
-            assert metrics("hourly_cost") == 3600 and metrics("user_work_tokens_total") == approx(14 + 9, abs=2)
-            seen = server.timings()[:2]
-            run = bench(tmp_path, server.url, "--dataset", state, "--api", "chat", "--store-text")
-        assert "was idle" in tokenpulse("report", state, "--out", tmp_path / "period.html").stdout
+    with (
+        simulator(*FAST, "--max-total-tokens", 500) as server,
+        tapped(tmp_path, server.url, "--state-dir", state, "--hourly-cost", "3600") as (watching, port),
+    ):
+        watching.until(lambda metrics: metrics("target_info"))
+        for words, tokens, streamed in ((30, 5, True), (60, 9, False), (2000, 4, False)):
+            body = {"messages": [{"role": "user", "content": "secret " * words}], "max_tokens": tokens}
+            body |= {"stream": True, "stream_options": {"include_usage": True}} if streamed else {}
+            server.http.post(f"http://127.0.0.1:{port}/v1/chat/completions", json=body)
+        watching.until(lambda metrics: metrics("user_requests_total", outcome="invalid"))
+        metrics = watching.until(lambda metrics: metrics("busy_with_users_seconds_total") and watching.requests())
+        assert metrics("hourly_cost") == 3600 and metrics("user_work_tokens_total") == approx(14 + 9, abs=2)
+        seen = server.timings()[:2]
+        run = bench(tmp_path, server.url, "--dataset", state, "--api", "chat", "--store-text")
+        # Time is priced from one verdict to the next, so the report has no cost before the second.
+        wait_for(lambda: "was idle" in tokenpulse("report", state, "--out", tmp_path / "period.html").stdout)
     first, second, refused = sorted(
         run.records, key=lambda record: record["offset_seconds"] - record["schedule_lag_seconds"]
     )
