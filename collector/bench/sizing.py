@@ -4,12 +4,15 @@ Short steps on the busiest part of the peak find a rough answer. Steps over the 
 """
 
 import math
+from collections.abc import Sequence
 
-from collector.bench.search import WORTH_ONE_MORE_TRY, Trial
+from collector.bench.search import MOST_STEPS, WORTH_ONE_MORE_TRY, Trial
 from collector.data.traffic import MOST_REQUESTS, Traffic
 from collector.results.summary import StepSummary
+from collector.results.tally import Tally
 from collector.results.verdicts import capacity
 from collector.results.verdicts.plan import Limits, limits_of, meets_as_measured
+from collector.results.verdicts.pooling import backing, thin_objectives
 
 _SHORT_SHARE = 1 / 6
 _SHORT_PRECISION, _PRECISION = 1.5, 1.08
@@ -19,9 +22,9 @@ _FEWEST_REQUESTS = 5
 
 
 class SizingSearch:
-    """This is used like `Search`."""
+    """This is used like `Search`. The caller adds each step's tally to `tallies` before it records the step."""
 
-    def __init__(self, start: float, highest: float, traffic: Traffic) -> None:
+    def __init__(self, start: float, highest: float, traffic: Traffic, tallies: Sequence[Tally]) -> None:
         self.is_out_of_time = False
         self._start = start
         self._lowest = min(_FEWEST_REQUESTS / traffic.peak_requests, start)
@@ -29,6 +32,7 @@ class SizingSearch:
         self._seconds = traffic.peak_seconds
         self._trials: list[Trial] = []
         self._steps: list[StepSummary] = []
+        self._tallies = tallies
 
     def record(self, trial: Trial, step: StepSummary) -> None:
         self._trials.append(trial)
@@ -45,6 +49,8 @@ class SizingSearch:
     def _wanted(self) -> Trial | None:
         if not self._steps:
             return Trial(self._bounded(self._start), _SHORT_SHARE)
+        if len(self._steps) == MOST_STEPS:  # The plan then gives the range that it has.
+            return None
         last = self._steps[-1]
         if last.doubt in WORTH_ONE_MORE_TRY and self._trials.count(self._trials[-1]) == 1:
             return self._trials[-1]
@@ -52,7 +58,7 @@ class SizingSearch:
             return None
         if not last.confirming:
             return self._explore()
-        level = self._narrow(limits_of(self._steps))
+        level = self._narrow(limits_of(self._steps, self._tallies))
         return Trial(level, confirming=True) if level else None
 
     def _bounded(self, level: float) -> float:
@@ -73,14 +79,31 @@ class SizingSearch:
             return Trial(level, confirming=True)
         return Trial(level, _SHORT_SHARE)
 
+    def _gather(self, whole: list[StepSummary]) -> float | None:
+        """Steps with too few requests cannot narrow the range. Repeat the lowest load for more, or go below it."""
+        lowest = min(step.level or 0 for step in whole)
+        alike = [step for step in whole if step.level == lowest]
+        if not thin_objectives(self._tallies[alike[0].step]):
+            return None
+        so_far = backing(alike[0], alike, self._tallies)
+        if so_far == "too_few" and any(step.verdict == "met" for step in alike):
+            return lowest
+        lower = self._bounded(lowest / _STRIDE)
+        may_yet_pass = so_far != "missed" and any(map(meets_as_measured, alike))
+        return lower if lower < lowest or may_yet_pass else None
+
     def _narrow(self, found: Limits) -> float | None:
         whole = [step for step in self._steps if step.confirming]
         tried = [step.level for step in whole]
-        low, high = (each.level if each else None for each in (found.carried, found.too_much))
+        low, high = (each.level if each else None for each in (found.looks_carried, found.too_much))
         if not (low and high):
             stride = min(_STRIDE ** ((len(whole) + 1) / 2), 2)
             level = self._bounded(low * stride if low else (high or 0) / stride)
-            return None if level in tried else level
+            if level not in tried:
+                return level
+            return None if found.clearly_carried else self._gather(whole)
+        if not found.clearly_carried and (again := self._gather(whole)):
+            return again
         if high / low > _PRECISION:
             return self._bounded(math.sqrt(low * high))
         if sum(step.level == low and meets_as_measured(step) for step in whole) == 1:

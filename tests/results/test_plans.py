@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.support import slow_replicas
 from tests.support.virtual_load import Model, Server, load_test
 
 SERVER = Server(slots=8, tokens=50, spread=0.5)
@@ -51,6 +52,28 @@ def test_a_plan_rests_on_no_short_step():
     conclusion = sized(20, search_for=200).conclusion
     assert (conclusion.verdict, conclusion.plan, conclusion.capacity) == ("inconclusive", None, None)
     assert "--search-for" in conclusion.text
+
+
+@pytest.mark.parametrize("seed", [1, 8, 14, 96, 159, 245])
+def test_a_handful_of_requests_that_miss_the_tail_give_no_plan_with_too_few_replicas(seed):
+    case = slow_replicas.case(seed)
+    conclusion = slow_replicas.planned(case).conclusion
+    assert conclusion.verdict != "passed" or not slow_replicas.is_too_low(case, conclusion.plan)
+
+
+def test_a_percentile_that_the_steps_cannot_show_gives_a_lower_bound_and_more_time_gives_the_plan():
+    slow, rule = Server(slots=1, tokens=200, spread=0.3), "latency.p99<15s"
+    hurried, patient = (sized(1, slow, rule, seconds).conclusion for seconds in (1800, 7200))
+    assert (hurried.verdict, hurried.plan, hurried.capacity) == ("inconclusive", None, None)
+    assert "in a step of only" in hurried.text and "Today's traffic needs at least" in hurried.text
+    assert patient.verdict == "passed"
+    assert not slow_replicas.is_too_low(slow_replicas.Case(0, slow, 99, 15, traffic(1)), patient.plan)
+
+
+def test_a_search_gathers_requests_for_no_more_steps_than_a_run_may_have():
+    slow = Server(slots=1, tokens=200, spread=0.3)
+    conclusion = sized(1, slow, "latency.p99.99<15s", search_for=10**6).conclusion
+    assert conclusion.verdict == "inconclusive" and "It takes 30,000 or more" in conclusion.text
 
 
 def test_time_that_is_left_goes_to_confirming():

@@ -181,7 +181,7 @@ def load_test(server, *slo, seed=0, trace=None, **settings):
 
     planned = levels(load, timed_trace=False)
     if load.search:
-        search = SizingSearch(planned[0], load.search_max, traffic) if load.scale else Search(load, planned[0])
+        search = SizingSearch(planned[0], load.search_max, traffic, tallies) if load.scale else Search(load, planned[0])
         while (trial := search.next_trial(deadline - model.now)) and len(steps) < MOST_STEPS:
             search.record(trial, measure(make_step(load, len(steps), *trial[:3]), trial.hurried))
             if manifest.out_of_time:

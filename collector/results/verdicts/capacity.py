@@ -75,8 +75,9 @@ def contradiction(steps: Sequence[StepSummary]) -> tuple[StepSummary, StepSummar
     if last.verdict != "missed" or last.needs_more_load:
         return None
     higher = [step for step in steps if _level(step) >= _level(last)]
-    if last.requests.ok:  # A short step may have passed by luck.
-        good = [s for s in higher if s.confirming and s.verdict == "met" and _level(s) >= _CHANGED_GAP * _level(last)]
+    if last.requests.ok:  # A short step may have passed by luck, and so may one with few requests.
+        sure = [s for s in higher if s.confirming and s.verdict == "met" and not any(r.few_samples for r in s.slos)]
+        good = [step for step in sure if _level(step) >= _CHANGED_GAP * _level(last)]
     else:
         good = [step for step in higher if step.requests.ok]
     return next(((step, last) for step in good), None)

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from collector.data.objective import Objective, rules_that_more_load_cures
+from collector.data.objective import rules_that_more_load_cures
 from collector.data.traffic import Traffic
 from collector.results.store import Manifest
 from collector.results.summary import Plan, RunVerdict, StepSummary, by_level
 from collector.results.tally import Tally
-from collector.results.verdicts import capacity, plan
+from collector.results.verdicts import capacity, plan, pooling
 from collector.results.verdicts.capacity import Bracket
 from collector.results.verdicts.saturation import saturation
 
@@ -85,10 +85,33 @@ def _out_of_time(manifest: Manifest, found: Bracket) -> Conclusion:
     return Conclusion("passed", text, confirmed.level, found.limit.level if found.limit else None)
 
 
-def _of_sizing(manifest: Manifest, steps: list[StepSummary], traffic: Traffic) -> Conclusion:
-    found, made = plan.limits_of(steps), plan.make_plan(steps, traffic, manifest.config.get("hourly_cost"))
-    lowest = found.too_much
+def _unbacked(best: StepSummary, limit: StepSummary | None, tally: Tally, backing: pooling.Backing) -> Conclusion:
+    """The objectives were met only in steps with too few requests to show it."""
+    hardest = max(pooling.thin_objectives(tally), key=pooling.requests_needed)
+    why = (
+        "Together with the steps at that load and above, they are missed."
+        if backing == "missed"
+        else f"It takes {pooling.requests_needed(hardest):,} or more to judge {hardest.text}."
+    )
+    fewest = plan.replicas_for(1, limit) or 1
+    text = _sentences(
+        f"Inconclusive: the objectives were met at {best.load}, but in a step of only {best.requests.ok:,} requests.",
+        why,
+        f"Today's traffic needs at least {fewest} replicas." if fewest > 1 else None,
+        "Raise --search-for and --duration.",
+    )
+    return Conclusion("inconclusive", text, None, limit.level if limit else None, best.level)
+
+
+def _of_sizing(manifest: Manifest, steps: list[StepSummary], tallies: Sequence[Tally], traffic: Traffic) -> Conclusion:
+    found = plan.limits_of(steps, tallies)
+    made, lowest = plan.make_plan(found, traffic, manifest.config.get("hourly_cost")), found.too_much
     if made is None:
+        whole = by_level(step for step in steps if step.confirming)
+        best = found.looks_carried or next(filter(plan.meets_as_measured, whole), None)
+        if best and pooling.thin_objectives(tallies[best.step]):
+            limit = found.clearly_too_much if found.looks_carried else None
+            return _unbacked(best, limit, tallies[best.step], pooling.backing(best, whole, tallies))
         if lowest and lowest.verdict == "missed" and not manifest.out_of_time:
             return Conclusion("failed", f"{_miss(lowest)} No load that was tried passed.", first_missed=lowest.level)
         if manifest.out_of_time or not lowest:
@@ -100,13 +123,14 @@ def _of_sizing(manifest: Manifest, steps: list[StepSummary], traffic: Traffic) -
     if lowest and lowest.doubt not in (None, "noise"):  # Something other than the server set the limit.
         text = _sentences(text, f"Fewer may do: {_at(lowest)}")
     if not found.clearly_carried:
-        doubt = "Inconclusive: no step met the objectives by more than its noise. Raise --search-for or --duration."
-        return Conclusion("inconclusive", _sentences(text, doubt), None, made.most_peaks, made.peaks_carried, made)
+        doubt = "Inconclusive: no step met the objectives by more than its noise, so these counts may be too low."
+        text = _sentences(doubt, text, "Raise --search-for or --duration.")
+        return Conclusion("inconclusive", text, None, made.most_peaks, made.peaks_carried, made)
     return Conclusion("passed", text, made.peaks_carried, made.most_peaks, plan=made)
 
 
-def _of_search(manifest: Manifest, steps: list[StepSummary], objectives: Sequence[Objective]) -> Conclusion:
-    found = capacity.bracket(steps, rules_that_more_load_cures(objectives))
+def _of_search(manifest: Manifest, steps: list[StepSummary], tallies: Sequence[Tally]) -> Conclusion:
+    found = capacity.bracket(steps, rules_that_more_load_cures(tallies[0].objectives))
     best, limit, last = found.best, found.limit, steps[-1]
     so_far = f"The objectives were met at {best.load}." if best else None
     if last.doubt in capacity.ENDS_A_SEARCH:
@@ -122,7 +146,7 @@ def _of_search(manifest: Manifest, steps: list[StepSummary], objectives: Sequenc
         text = f"Inconclusive: {hang}, so the server may have hung. Check it, and repeat the search."
         return Conclusion("inconclusive", _sentences(text, so_far))
     if last.scale and manifest.traffic:
-        return _of_sizing(manifest, steps, manifest.traffic)
+        return _of_sizing(manifest, steps, tallies, manifest.traffic)
     is_settled = best and limit and best.confirming and capacity.is_close(best, limit)
     if (best and manifest.steps[best.step].hurried) or (manifest.out_of_time and not is_settled):
         return _out_of_time(manifest, found)
@@ -182,5 +206,5 @@ def conclude(manifest: Manifest, steps: list[StepSummary], tallies: Sequence[Tal
         return Conclusion("failed", text)
     if manifest.config.get("search"):
         counted = [step for step in steps if not was_cut_for_time(manifest, step)]
-        return _of_search(manifest, counted, tallies[0].objectives) if counted else _unconfirmed(None, None)
+        return _of_search(manifest, counted, tallies) if counted else _unconfirmed(None, None)
     return _of_sweep(manifest, steps, tallies)

@@ -38,17 +38,26 @@ def misses(objective: Objective, values: Column) -> Column:
     return np.array([not objective.holds(value) for value in values.tolist()], dtype=float)
 
 
+def allowed_share(objective: Objective) -> float:
+    """Return the share of requests that may be beyond the limit of a percentile."""
+    percentile = percent_of(objective.statistic or "") / 100
+    return 1 - percentile if objective.sign.startswith("<") else percentile
+
+
+def statistic_of(objective: Objective, values: Column) -> float:
+    statistic = objective.statistic or "mean"
+    return float(values.mean() if statistic == "mean" else np.percentile(values, percent_of(statistic)))
+
+
 def _of_percentile(objective: Objective, result: ObjectiveResult, values: Column, in_clusters: bool) -> Finding:
     missed = misses(objective, values)
     if missed.all():
         return "missed"
-    from_above = objective.sign.startswith("<")
     if not missed.any():
         # A tail that has not been seen is taken to reach as far past the worst value as that lies from the median.
-        worst = values.max() if from_above else values.min()
+        worst = values.max() if objective.sign.startswith("<") else values.min()
         return "noise" if result.few_samples and not objective.holds(2 * worst - np.median(values)) else "met"
-    percentile = percent_of(objective.statistic or "") / 100
-    allowed = 1 - percentile if from_above else percentile
+    allowed = allowed_share(objective)
     low, high = noise.bounds_of_share(missed, in_clusters)
     if result.met:
         return "met" if high <= allowed else "noise"
@@ -58,10 +67,7 @@ def _of_percentile(objective: Objective, result: ObjectiveResult, values: Column
 def _holds_after_the_start(objective: Objective, values: Column, clients: int) -> bool:
     """A closed loop starts with all its clients at once, and a server may be cold."""
     later = values[max(clients, round(_START_SHARE * len(values)), 1) :]
-    if len(later) < _FEWEST_AFTER_START:
-        return False
-    statistic = objective.statistic or "mean"
-    return objective.holds(later.mean() if statistic == "mean" else np.percentile(later, percent_of(statistic)))
+    return len(later) >= _FEWEST_AFTER_START and objective.holds(statistic_of(objective, later))
 
 
 def weigh(objective: Objective, result: ObjectiveResult, step: StepSummary, tally: Tally) -> Finding:

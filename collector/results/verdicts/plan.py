@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from collector.data.traffic import Traffic
 from collector.results.summary import Plan, Replicas, StepSummary, by_level, cost_of_a_million
+from collector.results.tally import Tally
+from collector.results.verdicts.pooling import backing, missed_by_chance
 
 GROWTHS = (1, 2, 5)
 SPARE = 1
@@ -16,6 +18,7 @@ class Limits(NamedTuple):
 
     clearly_carried: StepSummary | None
     carried: StepSummary | None
+    looks_carried: StepSummary | None  # This may have too few requests to show it. Otherwise it is `carried`.
     too_much: StepSummary | None
     clearly_too_much: StepSummary | None
 
@@ -24,21 +27,24 @@ def meets_as_measured(step: StepSummary) -> bool:
     return step.verdict == "met" or (step.doubt == "noise" and all(each.met for each in step.slos))
 
 
-def limits_of(steps: Sequence[StepSummary]) -> Limits:
+def limits_of(steps: Sequence[StepSummary], tallies: Sequence[Tally]) -> Limits:
     """Each step is another sample of the traffic. So a load is carried only if no step at or below it failed."""
     whole = by_level(step for step in steps if step.confirming)
     failed = [step for step in whole if not (meets_as_measured(step) or step.needs_more_load)]
+    failed = [step for step in failed if not missed_by_chance(step, whole, tallies)]
     ceiling = failed[0].level if failed else math.inf
-    carried = [step for step in reversed(whole) if (step.level or 0) < (ceiling or 0) and meets_as_measured(step)]
+    below = [step for step in reversed(whole) if (step.level or 0) < (ceiling or 0) and meets_as_measured(step)]
+    backed = [(step, backing(step, whole, tallies)) for step in below]
     return Limits(
-        next((step for step in carried if step.verdict == "met"), None),
-        next(iter(carried), None),
+        next((step for step, how in backed if how == "clear" and step.verdict == "met"), None),
+        next((step for step, how in backed if how in ("clear", "as_measured")), None),
+        next(iter(below), None),
         next(iter(failed), None),
         next((step for step in failed if step.verdict == "missed"), None),
     )
 
 
-def _count(growth: float, step: StepSummary | None) -> int | None:
+def replicas_for(growth: float, step: StepSummary | None) -> int | None:
     return math.ceil(round(growth / step.level, 9)) if step and step.level else None
 
 
@@ -58,16 +64,15 @@ def _assumptions(traffic: Traffic, has_cost: bool) -> Iterator[str]:
         yield "At the recorded use, today's replicas and the spare run all the time. Prompts are paid for in that cost."
 
 
-def make_plan(steps: Sequence[StepSummary], traffic: Traffic, hourly_cost: float | None) -> Plan | None:
-    found = limits_of(steps)
+def make_plan(found: Limits, traffic: Traffic, hourly_cost: float | None) -> Plan | None:
     if not (found.carried and found.carried.level):
         return None
     replicas = [
         Replicas(
             growth=growth,
-            count=(count := _count(growth, found.carried) or 1),
-            fewest=_count(growth, found.clearly_too_much) or 1,
-            most=_count(growth, found.clearly_carried),
+            count=(count := replicas_for(growth, found.carried) or 1),
+            fewest=replicas_for(growth, found.clearly_too_much) or 1,
+            most=replicas_for(growth, found.clearly_carried),
             with_spare=count + SPARE,
             hourly_cost=hourly_cost and hourly_cost * (count + SPARE),
         )
