@@ -98,7 +98,7 @@ USERS = (
     '{{- range . }} {{ .Labels.tenant }} sent {{ .Value | printf "%.0f" }}',
     f"{{{{- with query (printf $sum (printf \"%s,tenant=%q,outcome=~'{_FAILURES}'\" $own .Labels.tenant)) }}}}",
     "and " + _NUMBER + " failed{{ end }}.{{ end }}",
-    "{{- else }}All its users may be. No tap has seen a request end in the last 5 minutes.{{ end }}",
+    "{{- else }}Possibly all its users. No tap has seen a request end in the last 5 minutes.{{ end }}",
 )
 
 

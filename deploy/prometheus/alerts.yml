@@ -328,7 +328,7 @@ groups:
             {{- range . }} {{ .Labels.tenant }} sent {{ .Value | printf "%.0f" }}
             {{- with query (printf $sum (printf "%s,tenant=%q,outcome=~'server_error|truncated|unreachable|timeout|overloaded'" $own .Labels.tenant)) }}
             and {{ first . | value | printf "%.0f" }} failed{{ end }}.{{ end }}
-            {{- else }}All its users may be. No tap has seen a request end in the last 5 minutes.{{ end }}
+            {{- else }}Possibly all its users. No tap has seen a request end in the last 5 minutes.{{ end }}
           action: "Check that the server runs, and read its log. 'tokenpulse probe URL' shows its reply."
           runbook: >-
             {{ with query "setting:tokenpulse_links:info" }}{{ first . | label "runbook" }}

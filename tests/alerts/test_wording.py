@@ -25,7 +25,7 @@ from tests.support.programs import ROOT
 
 SUMMARY = {(rule["alert"], rule["labels"]["severity"]): rule["annotations"]["summary"] for rule in ALERTS}
 ACTION = {alert: symptom.first_step for symptom in SYMPTOMS for alert in symptom.alerts.values()}
-NO_USERS = "All its users may be. No tap has seen a request end in the last 5 minutes."
+NO_USERS = "Possibly all its users. No tap has seen a request end in the last 5 minutes."
 ON_DETAIL = (
     "QueueTimeHigh",
     "ServerMetricsUnavailable",
