@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import resource
+import ssl
 import sys
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -15,9 +16,23 @@ from collector.base.lookups import Lookups
 T = TypeVar("T")
 
 
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Leave out what uvloop says of a connection that we gave up during its handshake, on a timeout or a reload.
+
+    Either the handshake then fails with nobody waiting for it, or it succeeds and writes to the closed socket.
+    """
+    error, future = context.get("exception"), context.get("future")
+    is_waiter = future is not None and not isinstance(future, asyncio.Task)
+    failed_unheard = is_waiter and isinstance(error, ssl.SSLError | ConnectionError)
+    wrote_too_late = isinstance(error, RuntimeError) and "transport" in context and "handler is closed" in str(error)
+    if not (failed_unheard or wrote_too_late):
+        loop.default_exception_handler(context)
+
+
 class _Loop(uvloop.Loop):
     def __init__(self) -> None:
         super().__init__()
+        self.set_exception_handler(_report)
         self._lookups = Lookups()
 
     async def getaddrinfo(
