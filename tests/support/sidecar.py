@@ -61,8 +61,14 @@ class Sidecar:
         return Metrics(get(f"{self.url}/metrics"))
 
     def until(self, condition):
-        """The first page for which `condition` holds."""
-        return wait_for(lambda: metrics if condition(metrics := self.metrics()) else None)
+        """Return a page for which `condition` holds.
+
+        A page is written while the sidecar runs on, so its first series may be from before the condition held.
+        The next page is wholly from after, and is returned if the condition still holds.
+        """
+        first = wait_for(lambda: metrics if condition(metrics := self.metrics()) else None)
+        second = self.metrics()
+        return second if condition(second) else first
 
     def more(self, outcome, count=1, **labels):
         """Wait for more requests with this outcome."""
