@@ -74,7 +74,9 @@ def step_seconds(record: Record) -> float | None:
     if len(lumps) < _FEWEST_LUMPS:
         return record.tpot_seconds or None
     chunks_per_token = len(gaps) / max((tokens or 0) - 1, len(gaps))
-    longest_step = _SHORT_GAP * lumps[len(lumps) // 4]
+    quartile = lumps[len(lumps) // 4]
+    # Our own stall may have shortened the quartile too. It counts only so far that long prefills still stay out.
+    longest_step = _SHORT_GAP * (quartile + min(record.client_stall_seconds, quartile))
     return median(seconds for seconds in lumps if seconds <= longest_step) * chunks_per_token
 
 
