@@ -56,7 +56,6 @@ class Coordinator:
         self._scraper = StepScraper(Upstream(test.target), server, self._start)
         self._current: StepStatus | None = None
         self._vigil = vigil
-        self._tallies: list[Tally] = []  # Only the search for a plan keeps them.
         self.on_progress: Callable[[Step, bool, list[Record]], None] = lambda step, warmup, records: None
 
     def stop(self, reason: str) -> None:
@@ -89,7 +88,7 @@ class Coordinator:
         planned = levels(load, self._timed_trace)
         try:
             if load.search and load.scale and self._manifest.traffic:
-                self._search(SizingSearch(load.scale[0], load.search_max, self._manifest.traffic, self._tallies))
+                self._search(SizingSearch(load.scale[0], load.search_max, self._manifest.traffic))
             elif load.search:
                 self._search(Search(load, planned[0] or 1))
             else:
@@ -111,9 +110,7 @@ class Coordinator:
             tally = Tally(load.slo, load.threshold_tps, open_loop=not step.concurrency)
             if not self._measure(step, tally, trial.hurried):
                 return
-            if step.scale:
-                self._tallies.append(tally)
-            search.record(trial, summarise_step(self._manifest, len(steps) - 1, tally, self._scraper.brackets))
+            search.record(trial, summarise_step(self._manifest, len(steps) - 1, tally, self._scraper.brackets), tally)
         self._manifest.out_of_time = search.is_out_of_time
 
     def _measure(self, step: Step, tally: Tally | None = None, hurried: bool = False) -> bool:

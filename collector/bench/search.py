@@ -18,6 +18,7 @@ from collector.config.load_test import LoadSettings
 from collector.data.objective import Objective, rules_that_more_load_cures
 from collector.results.stats import percent_of
 from collector.results.summary import StepSummary
+from collector.results.tally import Tally
 from collector.results.verdicts import capacity
 from collector.results.verdicts.capacity import Bracket
 
@@ -72,7 +73,8 @@ class Search:
         self._trials: list[Trial] = []
         self._steps: list[StepSummary] = []
 
-    def record(self, trial: Trial, step: StepSummary) -> None:
+    def record(self, trial: Trial, step: StepSummary, tally: Tally) -> None:
+        """The summary is all that this search needs. `SizingSearch` also pools the tallies."""
         self._trials.append(trial)
         self._steps.append(step)
 

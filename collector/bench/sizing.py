@@ -4,7 +4,6 @@ Short steps on the busiest part of the peak find a rough answer. Steps over the 
 """
 
 import math
-from collections.abc import Sequence
 
 from collector.bench.search import MOST_STEPS, WORTH_ONE_MORE_TRY, Trial
 from collector.data.traffic import MOST_REQUESTS, Traffic
@@ -22,9 +21,9 @@ _FEWEST_REQUESTS = 5
 
 
 class SizingSearch:
-    """This is used like `Search`. The caller adds each step's tally to `tallies` before it records the step."""
+    """This is used like `Search`."""
 
-    def __init__(self, start: float, highest: float, traffic: Traffic, tallies: Sequence[Tally]) -> None:
+    def __init__(self, start: float, highest: float, traffic: Traffic) -> None:
         self.is_out_of_time = False
         self._start = start
         self._lowest = min(_FEWEST_REQUESTS / traffic.peak_requests, start)
@@ -32,11 +31,12 @@ class SizingSearch:
         self._seconds = traffic.peak_seconds
         self._trials: list[Trial] = []
         self._steps: list[StepSummary] = []
-        self._tallies = tallies
+        self._tallies: list[Tally] = []
 
-    def record(self, trial: Trial, step: StepSummary) -> None:
+    def record(self, trial: Trial, step: StepSummary, tally: Tally) -> None:
         self._trials.append(trial)
         self._steps.append(step)
+        self._tallies.append(tally)
 
     def next_trial(self, seconds_left: float) -> Trial | None:
         trial = self._wanted()

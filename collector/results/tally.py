@@ -8,7 +8,7 @@ from collector.data.record import Record, metrics_of
 from collector.data.replies import checks_of, finish_label
 from collector.data.task import Task
 from collector.results.cancellations import Cancellations
-from collector.results.course import Course
+from collector.results.course import Column, Course
 from collector.results.stats import Gaps, Series
 from collector.results.summary import CheckCount, FailureCount
 
@@ -80,6 +80,10 @@ class Tally:
     def series_name(self, metric: str) -> str:
         """In an open loop, objectives count from the due time: a user would have waited that long."""
         return f"{metric}_from_due" if self.open_loop and metric in ("latency", "ttft") else metric
+
+    def values_for(self, objective: Objective) -> Column:
+        """Return each request's value of the objective's metric. Some metrics have none for a single request."""
+        return self.course.known(self.series_name(objective.metric))
 
     def add(self, record: Record) -> None:
         self.reconnects += record.reconnects

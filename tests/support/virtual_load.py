@@ -181,9 +181,10 @@ def load_test(server, *slo, seed=0, trace=None, **settings):
 
     planned = levels(load, timed_trace=False)
     if load.search:
-        search = SizingSearch(planned[0], load.search_max, traffic, tallies) if load.scale else Search(load, planned[0])
+        search = SizingSearch(planned[0], load.search_max, traffic) if load.scale else Search(load, planned[0])
         while (trial := search.next_trial(deadline - model.now)) and len(steps) < MOST_STEPS:
-            search.record(trial, measure(make_step(load, len(steps), *trial[:3]), trial.hurried))
+            summary = measure(make_step(load, len(steps), *trial[:3]), trial.hurried)
+            search.record(trial, summary, tallies[-1])
             if manifest.out_of_time:
                 break
         manifest.finished = trial is None or manifest.out_of_time

@@ -82,7 +82,7 @@ def weigh(objective: Objective, result: ObjectiveResult, step: StepSummary, tall
     if objective.metric == "throughput":
         return _finding(objective, _around(result.value, noise.margin_of_throughput(tally.course)))
 
-    values = tally.course.known(tally.series_name(objective.metric))
+    values = tally.values_for(objective)
     if not len(values):  # No request has a value of its own: these are gaps between chunks, or a mean from scrapes.
         return as_measured
     if not (result.met or step.replays_trace) and _holds_after_the_start(objective, values, step.concurrency or 0):

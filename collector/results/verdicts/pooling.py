@@ -7,7 +7,7 @@ More load makes no request faster, so steps at the same or a higher load speak f
 import math
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -18,8 +18,7 @@ from collector.results.tally import Tally
 from collector.results.verdicts import noise
 from collector.results.verdicts.objectives import allowed_share, misses, statistic_of
 
-Backing = Literal["too_few", "missed", "as_measured", "clear"]
-_WEAKEST_FIRST: tuple[Backing, ...] = ("too_few", "missed", "as_measured", "clear")
+Backing = Literal["too_few", "missed", "as_measured", "clear"]  # The weakest is first.
 _RULE_OF_THREE = 3  # If none of n requests is beyond a limit, fewer than 3 in n are, with 95% confidence.
 _ENOUGH_FOR_A_MEAN = 30
 
@@ -33,20 +32,17 @@ def requests_needed(objective: Objective) -> int:
     return math.ceil(round(_RULE_OF_THREE / allowed_share(objective), 6))
 
 
-def _values(objective: Objective, tally: Tally) -> Column:
-    return tally.course.known(tally.series_name(objective.metric))
-
-
 def _is_clear(objective: Objective, values: Column) -> bool:
     if objective.statistic == "mean":
-        return all(objective.holds(values.mean() + sign * noise.margin_of_mean(values)) for sign in (-1, 1))
+        mean, margin = values.mean(), noise.margin_of_mean(values)
+        return objective.holds(mean - margin) and objective.holds(mean + margin)
     return noise.bounds_of_share(misses(objective, values), in_clusters=False)[1] <= allowed_share(objective)
 
 
 def _of_objective(objective: Objective, above: Sequence[StepSummary], tallies: Sequence[Tally]) -> Backing:
     pool = np.empty(0)
     for _, alike in groupby(above, key=lambda step: step.level):
-        pool = np.concatenate([pool, *(_values(objective, tallies[step.step]) for step in alike)])
+        pool = np.concatenate([pool, *(tallies[step.step].values_for(objective) for step in alike)])
         if len(pool) >= requests_needed(objective):
             if not objective.holds(statistic_of(objective, pool)):
                 return "missed"
@@ -57,14 +53,14 @@ def _of_objective(objective: Objective, above: Sequence[StepSummary], tallies: S
 def thin_objectives(tally: Tally) -> list[Objective]:
     """Return the objectives that a step has too few requests for. Some have no value for each request at all."""
     needed = {objective: requests_needed(objective) for objective in tally.objectives}
-    return [objective for objective, count in needed.items() if count and 0 < len(_values(objective, tally)) < count]
+    return [objective for objective, count in needed.items() if count and 0 < len(tally.values_for(objective)) < count]
 
 
 def backing(step: StepSummary, others: Sequence[StepSummary], tallies: Sequence[Tally]) -> Backing:
     """`others` includes the step. One that has enough requests of its own needs no backing, and is "clear"."""
     above = by_level(other for other in others if (other.level or 0) >= (step.level or 0))
     found = [_of_objective(objective, above, tallies) for objective in thin_objectives(tallies[step.step])]
-    return min(found, key=_WEAKEST_FIRST.index, default="clear")
+    return min(found, key=get_args(Backing).index, default="clear")
 
 
 def missed_by_chance(step: StepSummary, others: Sequence[StepSummary], tallies: Sequence[Tally]) -> bool:

@@ -154,9 +154,7 @@ def _greatest_steady_rate(result: ObjectiveResult, tally: Tally) -> float:
 
 def _every_request_is_within(tally: Tally) -> bool:
     return not any(
-        misses(objective, tally.course.known(tally.series_name(objective.metric))).any()
-        for objective in tally.objectives
-        if objective.statistic
+        misses(objective, tally.values_for(objective)).any() for objective in tally.objectives if objective.statistic
     )
 
 
